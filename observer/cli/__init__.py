@@ -1,0 +1,66 @@
+"""The `observer` command. Each subcommand is the `command` of the module with its name."""
+
+import importlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from observer import __version__
+from observer.errors import ObserverError
+from observer.text import printable
+
+COMMANDS = (
+    "run",
+    "watch",
+    "daemon",
+    "mark",
+    "tail",
+    "events",
+    "audit",
+    "policy",
+    "evaluator",
+    "doctor",
+    "demo",
+)
+
+
+class _LazyGroup(click.Group):
+    """Imports only the subcommand in use, so that `observer mark` starts quickly."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="observer")
+def observer() -> None:
+    """Tell whether an agent cheated, overstepped, left a mess, or was failed by its harness."""
+
+
+def main() -> NoReturn:
+    """Runs a subcommand, and exits with the status that it returns."""
+    try:
+        status = observer(prog_name="observer", standalone_mode=False)
+        sys.stdout.flush()
+    except ObserverError as error:
+        print("observer:", "\n".join(printable(line) for line in str(error).split("\n")), file=sys.stderr)
+        status = error.exit_code
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except click.Abort:
+        status = 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 128 + signal.SIGPIPE
+    sys.exit(status or 0)

@@ -1,0 +1,15 @@
+"""Turns what a sandbox wrote into text that is safe to show."""
+
+
+def decode(data: bytes) -> str:
+    """Decodes UTF-8, spelling any other byte as `\\xff`."""
+    return data.decode(errors="backslashreplace")
+
+
+def printable(text: str | bytes) -> str:
+    """One line with no control or direction characters: each is spelled out, as `\\x1b` or `\\n`."""
+    if isinstance(text, bytes):
+        text = decode(text)
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
