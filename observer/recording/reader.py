@@ -1,0 +1,186 @@
+"""Reads a recording, trusting none of its bytes."""
+
+import contextlib
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+import zstandard
+from google.protobuf.message import DecodeError
+
+from observer.errors import InputError
+from observer.recording import format
+from observer.recording.format import CutRecording, DamagedRecording
+from observer.v1.events_pb2 import Batch, Event
+
+# zstd expands at most 32,768 times, so a slice this long cannot overshoot a batch's limit by more than 16 MiB.
+_SLICE_BYTES = 512
+
+
+class Cursor:
+    """A position in an open recording, which may still be growing. `name` is only for messages."""
+
+    def __init__(self, fd: int, name: Path, from_seq: int = 1) -> None:
+        self._fd = fd
+        self._name = name
+        self._from_seq = from_seq
+        self._frame: zstandard.ZstdDecompressionObj | None = None
+        self._policy_hash = self._read_file_header()
+        self.offset = format.FILE_HEADER.size
+        self.next_seq = 1
+        if from_seq > 1:
+            self._skip_frames()
+
+    def read(self, size: int | None = None) -> Batch | None:
+        """The next batch within the file's first `size` bytes, or None when there is none yet."""
+        while (size is None or self.offset < size) and (batch := self._read_record()) is not None:
+            if self.next_seq > self._from_seq:
+                del batch.events[: max(0, self._from_seq - batch.events[0].seq)]
+                return batch
+        return None
+
+    def read_policy(self, fd: int) -> str:
+        """The text of the policy file open as `fd`, provided that the recording was made under it."""
+        data = os.pread(fd, min(os.fstat(fd).st_size, format.MAX_POLICY_BYTES), 0)
+        if hashlib.sha256(data).digest() != self._policy_hash:
+            raise DamagedRecording(
+                f"{self._name.with_name(format.POLICY_FILE)} has changed since the run was recorded; "
+                "restore it, or name a policy with --policy"
+            )
+        return data.decode(errors="replace")
+
+    def _read_file_header(self) -> bytes:
+        data = os.pread(self._fd, format.FILE_HEADER.size, 0)
+        if not format.MAGIC.startswith(data[: len(format.MAGIC)]):
+            raise DamagedRecording(f"{self._name} is not a recording; copy the run's folder again, unchanged")
+        _, version, policy_hash = format.FILE_HEADER.unpack(data.ljust(format.FILE_HEADER.size, b"\0"))
+        if version > format.VERSION:
+            raise DamagedRecording(
+                f"{self._name} has format version {version}, and this release reads up to {format.VERSION}; "
+                "upgrade sandbox-observer"
+            )
+        if len(data) < format.FILE_HEADER.size or version == 0:
+            raise DamagedRecording(f"{self._name} has a cut or corrupt header; restore it from a copy, or rerun")
+        return bytes(policy_hash)
+
+    def _skip_frames(self) -> None:
+        """Moves to the last frame that starts at or before the first event wanted, by headers alone."""
+        offset, size = self.offset, format.RECORD_HEADER.size + format.FIRST_SEQ.size
+        while len(data := os.pread(self._fd, size, offset)) == size:
+            word, _ = format.RECORD_HEADER.unpack_from(data)
+            if word & format.STARTS_FRAME:
+                (first_seq,) = format.FIRST_SEQ.unpack_from(data, format.RECORD_HEADER.size)
+                if not self.next_seq <= first_seq <= self._from_seq:
+                    return
+                self.offset, self.next_seq = offset, first_seq
+            elif word == 0:
+                return
+            offset += format.RECORD_HEADER.size + (word & ~format.STARTS_FRAME)
+
+    def _read_record(self) -> Batch | None:
+        header = os.pread(self._fd, format.RECORD_HEADER.size, self.offset)
+        if not header:
+            return None
+        if len(header) < format.RECORD_HEADER.size:
+            raise self._cut()
+        word, checksum = format.RECORD_HEADER.unpack(header)
+        length = word & ~format.STARTS_FRAME
+        if length > format.MAX_BODY_BYTES:
+            raise self._corrupt(f"a batch claims {length} bytes")
+        body = os.pread(self._fd, length, self.offset + len(header))
+        if len(body) < length:
+            raise self._cut()
+        if format.checksum(word, body) != checksum:
+            raise self._corrupt("a batch fails its checksum")
+        if word & format.STARTS_FRAME:
+            self._frame = zstandard.ZstdDecompressor(max_window_size=1 << format.WINDOW_LOG).decompressobj()
+            body = body[format.FIRST_SEQ.size :]
+        try:
+            batch = Batch.FromString(self._decompress(body))
+        except (zstandard.ZstdError, DecodeError, UnicodeDecodeError):
+            raise self._corrupt("a batch cannot be decoded") from None
+        events = batch.events
+        if not events or events[0].seq != self.next_seq or events[-1].seq != self.next_seq + len(events) - 1:
+            raise self._corrupt("events are missing or out of order")
+        self.offset += len(header) + length
+        self.next_seq += len(events)
+        return batch
+
+    def _decompress(self, body: bytes) -> bytes:
+        if self._frame is None:
+            raise self._corrupt("the first batch is missing")
+        data = bytearray()
+        for start in range(0, len(body), _SLICE_BYTES):
+            data += self._frame.decompress(body[start : start + _SLICE_BYTES])
+            if len(data) > format.MAX_BATCH_BYTES:
+                raise self._corrupt(f"a batch expands past the limit of {format.MAX_BATCH_BYTES >> 20} MiB")
+        return bytes(data)
+
+    def _cut(self) -> CutRecording:
+        return CutRecording(
+            f"{self._name} is cut short after event {self.next_seq - 1}; "
+            "if the run has ended, restore it from a copy, or rerun"
+        )
+
+    def _corrupt(self, cause: str) -> DamagedRecording:
+        return DamagedRecording(
+            f"{self._name} is corrupt after event {self.next_seq - 1}: {cause}; restore it from a copy, or rerun"
+        )
+
+
+class Recording:
+    """The recording in a run's folder.
+
+    Reading yields every sound batch and then raises `DamagedRecording` if more was there. A recording that
+    stops between batches reads without an error: only its lack of a `run_end` event shows that it is not whole.
+    """
+
+    def __init__(self, run_dir: str | Path) -> None:
+        self.path = Path(run_dir)
+        if self.path.name == format.EVENTS_FILE and os.path.isfile(self.path):
+            self.path = self.path.parent
+        with self._open(format.EVENTS_FILE) as fd:
+            Cursor(fd, self.path / format.EVENTS_FILE)
+
+    @property
+    def policy_text(self) -> str:
+        """The policy that the run was recorded under."""
+        with self._open(format.EVENTS_FILE) as events, self._open(format.POLICY_FILE) as policy:
+            return Cursor(events, self.path / format.EVENTS_FILE).read_policy(policy)
+
+    def batches(self, from_seq: int = 1) -> Iterator[Batch]:
+        with self._open(format.EVENTS_FILE) as fd:
+            cursor = Cursor(fd, self.path / format.EVENTS_FILE, from_seq)
+            while (batch := cursor.read()) is not None:
+                yield batch
+
+    def events(self, from_seq: int = 1) -> Iterator[Event]:
+        for batch in self.batches(from_seq):
+            yield from batch.events
+
+    @contextlib.contextmanager
+    def _open(self, name: str) -> Iterator[int]:
+        path = self.path / name
+        try:
+            # Without O_NONBLOCK, a FIFO in its place would hang the reader.
+            fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                if not stat.S_ISREG(os.fstat(fd).st_mode):
+                    raise DamagedRecording(f"{path} is not a regular file; copy the run's folder again, unchanged")
+                yield fd
+            finally:
+                os.close(fd)
+        except (FileNotFoundError, NotADirectoryError):
+            raise self._missing(name) from None
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}; check its permissions and its disk") from None
+
+    def _missing(self, name: str) -> InputError:
+        if name == format.POLICY_FILE:
+            return DamagedRecording(f"{self.path / name} is missing; restore it, or name a policy with --policy")
+        if inner := next(self.path.glob(f"*/{name}"), None):
+            return InputError(f"{self.path} is a folder of runs; name one of them, such as {inner.parent}")
+        cause = f"it holds no {name}" if self.path.exists() else "it does not exist"
+        return InputError(f"{self.path} is not a run's folder: {cause}; name a folder like observer-runs/<run id>")
