@@ -1,0 +1,36 @@
+"""System call numbers and names, for this machine's own ABI and for its 32-bit one."""
+
+import importlib
+import platform
+
+MAX_SYSCALLS = 512
+
+# Native and 32-bit tables of the `system-calls` package, by machine.
+ARCHITECTURES = {"x86_64": ("x86_64", "i386"), "aarch64": ("arm64", "arm")}
+
+# The probes give each operation of i386's socketcall() a number of its own, from SOCKETCALL_BASE + 1.
+SOCKETCALL_BASE = 490
+_SOCKETCALLS = (
+    "socket bind connect listen accept getsockname getpeername socketpair send recv sendto recvfrom shutdown "
+    "setsockopt getsockopt sendmsg recvmsg accept4 recvmmsg sendmmsg"
+)
+
+
+def _names(table: str) -> dict[int, str]:
+    numbers = getattr(importlib.import_module(f"system_calls.tables.{table}"), f"syscalls_{table}")
+    names = {number: name for name, number in numbers.items() if number < MAX_SYSCALLS}
+    if table == "i386":
+        names.update(enumerate(_SOCKETCALLS.split(), SOCKETCALL_BASE + 1))
+    return names
+
+
+# By call id: the native number, or MAX_SYSCALLS plus the 32-bit one.
+NAMES = {
+    abi * MAX_SYSCALLS + number: name
+    for abi, table in enumerate(ARCHITECTURES.get(platform.machine(), ()))
+    for number, name in _names(table).items()
+}
+
+
+def native_name(number: int) -> str:
+    return NAMES.get(number) or f"syscall_{number % MAX_SYSCALLS}"
