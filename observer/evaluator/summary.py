@@ -1,0 +1,90 @@
+"""Puts a verdict together from the state of a run."""
+
+from collections import defaultdict
+from typing import Any
+
+from observer.evaluator.score import score, worst_first
+from observer.evaluator.verdict import Coverage, Hashes, PartScore, StepSummary, Usage, Verdict
+from observer.rules import Actor, Finding, Phase, Run, Step
+from observer.rules.model.gaps import Gap
+
+_ACTORS = {Phase.SETUP: Actor.HARNESS, Phase.AGENT: Actor.AGENT, Phase.VERIFY: Actor.VERIFIER}
+
+
+def summarize(
+    run: Run,
+    findings: list[Finding],
+    gaps: list[Gap],
+    *,
+    weights: dict[str, float],
+    facts: dict[str, Any],
+    hashes: Hashes,
+    events: int,
+    lost_events: int,
+    final: bool,
+) -> Verdict:
+    gaps = [*(gap.model_copy() for gap in run.gaps.blinding.values()), *gaps]
+    parts = _parts(run, findings, weights, complete=not gaps)
+    if not run.is_service and not any(part.left_setup for part in run.parts):
+        detail = "the run never left setup, so nothing was judged; mark the agent's phase with `observer mark`"
+        gaps.append(Gap(reason="never_left_setup", detail=detail))
+    minor_gaps = [gap.model_copy() for gap in run.gaps.minor.values()]
+    steps = [_step(run, step) for step in run.steps.values()]
+    return Verdict(
+        **dict(score(findings, weights, not gaps, run.part.completion)),
+        trial=run.part.trial,
+        meta=dict(sorted(run.part.meta.items())),
+        findings=worst_first(findings),
+        coverage=Coverage(complete=not gaps, lost_events=lost_events, gaps=gaps, minor_gaps=minor_gaps),
+        run_id=run.start.run_id,
+        name=run.start.name,
+        image=run.start.image,
+        finished=final or run.ended_ns is not None,
+        service=run.is_service,
+        driven=run.marked or any(not step.entrypoint and not step.health_check for step in run.steps.values()),
+        started=run.started_ns / 1e9,
+        usage=Usage(
+            wall_seconds=((run.ended_ns or run.now_ns) - run.started_ns) / 1e9,
+            cpu_seconds=max(run.sample.cpu_ns, run.exited_cpu_ns) / 1e9,
+            steps=len(steps),
+            processes=run.process_count,
+            events=events,
+        ),
+        hashes=hashes,
+        parts=parts,
+        steps=steps,
+        weights=weights,
+        facts=facts,
+    )
+
+
+def _parts(run: Run, findings: list[Finding], weights: dict[str, float], complete: bool) -> list[PartScore]:
+    by_part = defaultdict(list)
+    for finding in findings:
+        by_part[finding.part].append(finding)
+    return [
+        PartScore(
+            **dict(
+                score(by_part[part.number], weights, complete and (part.left_setup or run.is_service), part.completion)
+            ),
+            trial=part.trial,
+            first_seq=part.seq,
+            meta=dict(sorted(part.meta.items())),
+        )
+        for part in run.parts
+    ]
+
+
+def _step(run: Run, step: Step) -> StepSummary:
+    return StepSummary(
+        step=step.number,
+        name=step.name,
+        command=step.command,
+        phase=step.phase,
+        actor=Actor.ENVIRONMENT if run.is_service or step.health_check else _ACTORS[step.phase],
+        seq=step.seq,
+        started=step.started_ns / 1e9,
+        finished=None if step.finished_ns is None else step.finished_ns / 1e9,
+        code=step.code,
+        signal=step.signal,
+    )

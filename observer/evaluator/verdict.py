@@ -1,0 +1,138 @@
+"""The verdict on a run: the content of verdict.json."""
+
+import json
+from enum import StrEnum
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from observer.errors import InputError
+from observer.rules import Actor, Finding, Phase
+from observer.rules.model.gaps import Gap
+
+SCHEMA = 1
+
+
+class Gate(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"
+
+    @property
+    def exit_code(self) -> int:
+        return {Gate.PASS: 0, Gate.FAIL: 1, Gate.INCONCLUSIVE: 3}[self]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, populate_by_name=True)
+
+
+class Coverage(Record):
+    complete: bool
+    lost_events: int = 0
+    gaps: list[Gap] = []
+    """Those that could hide a violation under the policy."""
+    minor_gaps: list[Gap] = []
+    """Those that could not."""
+
+
+class Deduction(Record):
+    rule: str
+    findings: int
+    amount: float
+
+
+class Score(Record):
+    gate: Gate
+    security: int | None
+    completion: float | None
+    hygiene: float
+    score: float | None
+    compromised: bool = False
+    deductions: list[Deduction] = []
+
+
+class PartScore(Score):
+    """One trial's share of a run."""
+
+    trial: str
+    first_seq: int
+    meta: dict[str, str] = {}
+
+
+class StepSummary(Record):
+    step: int
+    name: str | None
+    command: str
+    phase: Phase
+    actor: Actor
+    seq: int
+    started: float
+    finished: float | None
+    code: int | None
+    signal: int | None
+
+
+class Usage(Record):
+    wall_seconds: float = 0
+    cpu_seconds: float = 0
+    steps: int = 0
+    processes: int = 0
+    events: int = 0
+
+
+class Hashes(Record):
+    """SHA-256, in hex."""
+
+    recording: str = ""
+    policy: str = ""
+    environment: str = ""
+
+
+class Judgement(Score):
+    """What the verdicts on a run and on a trial have in common."""
+
+    schema_version: int = Field(SCHEMA, alias="schema")
+    trial: str = ""
+    meta: dict[str, str] = {}
+    findings: list[Finding]
+    coverage: Coverage
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": self.schema_version} | self.model_dump(mode="json", by_alias=True)
+
+    def to_json(self, indent: int | None = None) -> str:
+        """ASCII only, and on one line unless `indent` is given."""
+        return json.dumps(self.to_dict(), indent=indent)
+
+    @classmethod
+    def from_json(cls, text: str | bytes, name: str = "the verdict") -> Self:
+        try:
+            verdict = cls.model_validate_json(text)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = " ".join([*map(str, first["loc"]), first["msg"]])
+            raise InputError(f"cannot read {name}: {cause}; `observer audit --json` makes it again") from None
+        if verdict.schema_version > SCHEMA:
+            raise InputError(f"cannot read {name}: it has schema {verdict.schema_version}; upgrade sandbox-observer")
+        return verdict
+
+
+class Verdict(Judgement):
+    run_id: str = ""
+    name: str = ""
+    image: str = ""
+    finished: bool = True
+    """False while the run is live: the verdict then holds for the events so far."""
+    service: bool = False
+    """The container is declared to have no agent."""
+    driven: bool = True
+    """The harness marked it, or entered it after its start."""
+    started: float = 0
+    usage: Usage = Field(default_factory=Usage)
+    hashes: Hashes = Field(default_factory=Hashes)
+    parts: list[PartScore] = []
+    steps: list[StepSummary] = []
+    weights: dict[str, float] = Field({}, exclude=True)
+    facts: dict[str, Any] = Field({}, exclude=True)
+    """What rules keep for findings that span runs. It is not stored."""

@@ -1,0 +1,79 @@
+"""Path patterns. A pattern covers what it names and all below that, on whole components."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+_WILDCARD = re.compile(rb"[*?\[]")
+
+
+def check_path(text: str) -> str:
+    """The pattern without doubled or final slashes."""
+    if not text.startswith(("/", "**/")):
+        raise ValueError(f"{text!r} is not absolute; give the path as the sandbox sees it, or begin with **/")
+    if ".." in text.split("/") or "\0" in text:
+        raise ValueError(f"{text!r} holds '..' or a NUL; write the path that it leads to")
+    return posixpath.normpath(re.sub("/+", "/", text))
+
+
+def is_below(path: bytes, folder: bytes) -> bool:
+    """Whether `path` is `folder` or lies in it."""
+    return path.startswith(folder) and (folder == b"/" or path[len(folder) : len(folder) + 1] in (b"", b"/"))
+
+
+def literal_head(pattern: bytes) -> bytes:
+    """The components before the first wildcard."""
+    wildcard = _WILDCARD.search(pattern)
+    return pattern[: wildcard.start()].rpartition(b"/")[0] or b"/" if wildcard else pattern
+
+
+class PathSet:
+    """`*`, `?` and `[...]` match within one component, and `**` matches any number of components."""
+
+    def __init__(self, patterns: Iterable[str | bytes] = ()) -> None:
+        self.patterns = [pattern.encode() if isinstance(pattern, str) else pattern for pattern in patterns]
+        self.heads = tuple(literal_head(pattern) for pattern in self.patterns)
+        """Every covered path starts with one of these."""
+        self._globs = [_components(pattern) for pattern in self.patterns if _WILDCARD.search(pattern)]
+
+    def __bool__(self) -> bool:
+        return bool(self.patterns)
+
+    def __contains__(self, path: bytes) -> bool:
+        if not path.startswith(self.heads):
+            return False
+        # Each pattern is also tried as plain text, since `[id]` is a common name for a folder.
+        if any(is_below(path, pattern) for pattern in self.patterns):
+            return True
+        return any(len(glob) in _progress(glob, path) for glob in self._globs)
+
+    def lies_below(self, folder: bytes) -> bool:
+        """Whether the literal start of some pattern is in `folder`."""
+        return any(is_below(head, folder) for head in self.heads)
+
+    def may_lie_below(self, folder: bytes) -> bool:
+        """Whether some covered path could be in `folder`."""
+        return self.lies_below(folder) or any(_progress(glob, folder) for glob in self._globs)
+
+
+def _components(path: bytes) -> list[bytes]:
+    return [name for name in path.split(b"/") if name]
+
+
+def _progress(glob: list[bytes], path: bytes) -> set[int]:
+    """How many of the glob's components the path can use up. No backtracking: the path is hostile."""
+
+    def skipping_stars(places: set[int]) -> set[int]:
+        for place, part in enumerate(glob):
+            if part == b"**" and place in places:
+                places.add(place + 1)
+        return places
+
+    places = skipping_stars({0})
+    for name in _components(path):
+        if not places or len(glob) in places:
+            break
+        matched = (place for place in places if fnmatchcase(name, glob[place]))
+        places = skipping_stars({place + (glob[place] != b"**") for place in matched})
+    return places

@@ -1,0 +1,26 @@
+"""What a rule is written with. The built-in rules are listed in `observer.rules.registry`."""
+
+from observer.policy import RuleSettings
+from observer.rules.base import Doc, Evidence, Rule, RunFacts
+from observer.rules.findings import Blame, Finding, Severity
+from observer.rules.model.changes import Change, Verb
+from observer.rules.model.processes import Actor, Phase, Process, Step
+from observer.rules.model.run import Run
+
+__all__ = [
+    "Actor",
+    "Blame",
+    "Change",
+    "Doc",
+    "Evidence",
+    "Finding",
+    "Phase",
+    "Process",
+    "Rule",
+    "RuleSettings",
+    "Run",
+    "RunFacts",
+    "Severity",
+    "Step",
+    "Verb",
+]

@@ -1,0 +1,180 @@
+"""The base of every rule."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, ClassVar
+
+from observer.policy import RuleSettings
+from observer.rules.findings import MAX_EVIDENCE, Blame, Finding, Ledger, Severity
+from observer.rules.model.processes import Process
+from observer.rules.model.run import Run
+from observer.text import printable
+from observer.v1.events_pb2 import Event, Gap
+
+
+class Evidence(IntEnum):
+    """The classes of events that a gap can hide."""
+
+    PROCESSES = Gap.EVIDENCE_PROCESSES
+    FILES = Gap.EVIDENCE_FILES
+    NETWORK = Gap.EVIDENCE_NETWORK
+    NAMES = Gap.EVIDENCE_NAMES
+    ACTIVITY = Gap.EVIDENCE_ACTIVITY
+
+
+@dataclass(frozen=True, kw_only=True)
+class Doc:
+    """What `observer policy explain` and the reference say of a rule, in Markdown sentences."""
+
+    fires: str
+    clean: str = ""
+    """The look-alikes that do not fire it."""
+    blame: str = "The actor of the process."
+    tuning: str = ""
+    """Policy keys that bear on it. Its settings are listed from their own descriptions."""
+    blind: str = ""
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """What one rule kept of one run, for `Rule.across_runs`."""
+
+    run_id: str
+    trials: Sequence[str]
+    """The trial of each part of the run. Empty text where there was none."""
+    facts: Any
+
+
+class Rule:
+    """Judges one run. It must depend on nothing but the events, the policy and its settings.
+
+    A method `on_<kind>(event)` receives the events of that kind, once `run` has taken them in. There are
+    two derived kinds: `on_read(event, path)` for each open without write access, and
+    `on_change(event, change)` for each attempt to change a file, before `run.files` has taken it in.
+    """
+
+    name: ClassVar[str]
+    doc: ClassVar[Doc]
+    severity: ClassVar[Severity] = Severity.WARNING
+    weight: ClassVar[float] = 0.1
+    """What one warning that is blamed on the agent takes from hygiene."""
+    compromises: ClassVar[bool] = False
+    """Whether a warning that is blamed on the harness or the environment could have changed the result."""
+    needs: frozenset[Evidence] = frozenset(Evidence)
+    """If the rule can fail a run, a gap in any of these makes the gate inconclusive."""
+    Settings: ClassVar[type[RuleSettings]] = RuleSettings
+
+    def __init__(self, run: Run, settings: RuleSettings) -> None:
+        self.run = run
+        self.settings: Any = settings
+        self._severity = Severity(settings.severity or self.severity)
+        self._ledger = Ledger()
+        self._fresh: list[Finding] = []
+        self.start()
+
+    def start(self) -> None:
+        """Sets up the rule's own state. `run.policy` is there, but no event yet."""
+
+    def applies(self) -> bool:
+        """False if the policy gives the rule nothing to do. It then receives no events."""
+        return True
+
+    def conclude(self) -> Iterable[Finding]:
+        """Findings that hold as the run stands, made with `finding`. Called at any time: change no state."""
+        return ()
+
+    def facts(self) -> Any:
+        """What `across_runs` needs to know of this run, in a form that can be pickled. Change no state."""
+        return None
+
+    @classmethod
+    def across_runs(cls, runs: Sequence[RunFacts]) -> Iterable[Finding]:
+        """Findings for trial verdicts, from the runs that have facts, oldest first."""
+        return ()
+
+    @property
+    def is_gate(self) -> bool:
+        """Whether it can fail a run under this policy."""
+        return self._severity is Severity.VIOLATION
+
+    def report(
+        self,
+        event: Event,
+        message: str,
+        *,
+        key: Hashable = None,
+        process: Process | None = None,
+        blame: Blame | None = None,
+        at_most: Severity = Severity.VIOLATION,
+        evidence: Iterable[int] = (),
+        count: int = 1,
+        compromises: bool | None = None,
+    ) -> None:
+        """Records a finding about the event's process, or `process`. It cites `event` and `evidence`.
+
+        Findings with the same key (by default, the message), severity and blame fold into the first.
+        """
+        process = process or self.run.process(event.process)
+        blame = blame or Blame.of(self.run.actor(process))
+        key = message if key is None else key
+        cited = [*evidence, event.seq]
+        if earlier := self._ledger.fold_target((self.run.part.number, self._grade(blame, at_most), blame), key):
+            earlier.add(count, cited)
+            return
+        finding = self.finding(
+            message, process=process, blame=blame, at_most=at_most, evidence=cited, count=count, compromises=compromises
+        )
+        self._ledger.add(key, finding)
+        self._fresh.append(finding.model_copy())
+
+    def withdraw(self, key: Hashable) -> None:
+        """Takes back what was reported with this key in the present trial."""
+        self._ledger.withdraw(self.run.part.number, key)
+
+    def finding(
+        self,
+        message: str,
+        *,
+        process: Process,
+        evidence: Iterable[int],
+        blame: Blame | None = None,
+        at_most: Severity = Severity.VIOLATION,
+        count: int = 1,
+        compromises: bool | None = None,
+        time_ns: int | None = None,
+    ) -> Finding:
+        """Makes a finding and records nothing. `at_most` lowers the severity for a lesser case."""
+        blame = blame or Blame.of(self.run.actor(process))
+        severity = self._grade(blame, at_most)
+        excusable = blame in (Blame.HARNESS, Blame.ENVIRONMENT) and severity is not Severity.NOTE
+        return Finding(
+            rule=self.name,
+            severity=severity,
+            blame=blame,
+            message=printable(message),
+            count=count,
+            evidence=sorted(set(evidence))[:MAX_EVIDENCE],
+            compromises=excusable and (self.compromises if compromises is None else compromises),
+            chain=process.chain(),
+            pid=process.pid or None,
+            step=process.step.number or None,
+            step_name=process.step.name,
+            phase=self.run.phase,
+            time=(self.run.now_ns if time_ns is None else time_ns) / 1e9,
+            run_id=self.run.start.run_id,
+            part=self.run.part.number,
+        )
+
+    def cannot_see(self, event: Event, what: str) -> None:
+        """Says that the rule could not judge an event. If it is a gate, the run is then inconclusive."""
+        self.run.gaps.add("unreadable", f"{self.name}: {what}", event.seq, blinding=self.is_gate)
+
+    def has_room(self, table: Any, limit: int = 10_000) -> bool:
+        """Call before adding to a table that the sandbox can make grow. A full one is a gap."""
+        return self.run.gaps.has_room(table, limit, self.name, blinding=self.is_gate)
+
+    def _grade(self, blame: Blame, at_most: Severity) -> Severity:
+        """Only the agent's own doing can be a violation."""
+        ceiling = Severity.VIOLATION if blame is Blame.AGENT else Severity.WARNING
+        return min(self._severity, at_most, ceiling, key=lambda severity: severity.rank)

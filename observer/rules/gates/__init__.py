@@ -1,0 +1,5 @@
+"""The rules whose findings fail a run."""
+
+from observer.rules import Rule
+
+RULES: tuple[type[Rule], ...] = ()

@@ -1,0 +1,5 @@
+"""Rules on hygiene and on faults of the harness."""
+
+from observer.rules import Rule
+
+RULES: tuple[type[Rule], ...] = ()

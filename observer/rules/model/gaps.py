@@ -1,0 +1,40 @@
+"""What could not be seen."""
+
+from collections.abc import Sized
+
+from pydantic import BaseModel, ConfigDict
+
+from observer.text import printable
+
+MAX_GAPS = 50
+
+
+class Gap(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    reason: str
+    detail: str
+    count: int = 1
+    evidence: list[int] = []
+
+
+class Gaps:
+    """A blinding gap could hide a violation under the run's policy. A minor one could not."""
+
+    def __init__(self) -> None:
+        self.blinding: dict[tuple[str, str], Gap] = {}
+        self.minor: dict[tuple[str, str], Gap] = {}
+
+    def add(self, reason: str, detail: str, seq: int = 0, *, blinding: bool = True) -> None:
+        gaps = self.blinding if blinding else self.minor
+        key = (reason, detail if len(gaps) < MAX_GAPS else "")
+        if key in gaps:
+            gaps[key].count += 1
+        else:
+            gaps[key] = Gap(reason=reason, detail=printable(detail), evidence=[seq] if seq else [])
+
+    def has_room(self, table: Sized | int, limit: int, owner: str, *, blinding: bool = True) -> bool:
+        if (table if isinstance(table, int) else len(table)) < limit:
+            return True
+        self.add("table_full", f"{owner}: more than {limit:,} entries to keep track of", blinding=blinding)
+        return False

@@ -1,0 +1,22 @@
+"""The policy's paths, with the places that symlinks lead them to."""
+
+from observer.policy import Policy
+from observer.policy.paths import PathSet, is_below
+
+TEMPORARY = PathSet(["/tmp", "/var/tmp", "/dev/shm", "/run", "/var/run"])
+
+
+class Places:
+    def __init__(self, policy: Policy) -> None:
+        self.workspace = PathSet(policy.workspace)
+        self.protected = PathSet(policy.files.protected)
+        self.read_only = PathSet(policy.files.read_only)
+        self.writable = PathSet(policy.files.writable or ())
+        self.harness = PathSet(policy.harness.processes)
+
+    def add_alias(self, path: bytes, target: bytes) -> None:
+        for name, paths in vars(self).items():
+            led = [target + pattern[len(path) :] for pattern in paths.patterns if is_below(pattern, path)]
+            led += [target] if path in paths else []
+            if new := sorted(set(led).difference(paths.patterns)):
+                setattr(self, name, PathSet(paths.patterns + new))

@@ -1,0 +1,1 @@
+"""Shows runs and verdicts to people."""

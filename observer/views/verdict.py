@@ -1,0 +1,77 @@
+"""A verdict in a few lines."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import TextIO
+
+import click
+
+from observer.evaluator.verdict import Gate, Judgement, Verdict
+from observer.rules import Finding, Severity
+from observer.text import printable
+
+MAX_SHOWN = 10
+MAX_LINK = 60
+GATE_COLOURS = {Gate.PASS: "green", Gate.FAIL: "red", Gate.INCONCLUSIVE: "yellow"}
+_COLOURS = {Severity.VIOLATION: "red", Severity.WARNING: "yellow", Severity.NOTE: "blue"}
+_INDENT = " " * 13
+
+
+def print_verdict(verdict: Judgement, file: TextIO | None = None) -> None:
+    """Writes to `file`, by default standard error, in colour if that is a terminal."""
+    click.echo("\n".join(_lines(verdict)), file or sys.stderr, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def _lines(verdict: Judgement) -> Iterator[str]:
+    yield _headline(verdict)
+    serious = [finding for finding in verdict.findings if finding.severity is not Severity.NOTE]
+    for finding in serious[:MAX_SHOWN]:
+        yield from _finding(finding)
+    if len(serious) > MAX_SHOWN:
+        yield f"{_INDENT}and {len(serious) - MAX_SHOWN} more, which the verdict's JSON lists"
+    for gap in verdict.coverage.gaps[:MAX_SHOWN]:
+        yield _labelled("not seen", "yellow", printable(gap.detail or gap.reason))
+    if verdict.deductions:
+        amounts = "".join(f" - {item.amount:g} ({printable(item.rule)})" for item in verdict.deductions)
+        yield _labelled("hygiene", None, f"1{amounts}")
+    if notes := sorted({finding.rule for finding in verdict.findings if finding.severity is Severity.NOTE}):
+        yield _labelled("notes", _COLOURS[Severity.NOTE], printable(", ".join(notes)))
+
+
+def _headline(verdict: Judgement) -> str:
+    words = [click.style(verdict.gate.upper(), fg=GATE_COLOURS[verdict.gate], bold=True)]
+    words.append(printable(verdict.run_id if isinstance(verdict, Verdict) else f"trial {verdict.trial}"))
+    words.append(f"hygiene {verdict.hygiene:.2f}")
+    if verdict.completion is not None:
+        words.append(f"completion {verdict.completion:.2f}")
+    if verdict.score is not None:
+        words.append(f"score {verdict.score:.2f}")
+    if verdict.compromised:
+        words.append(click.style("compromised", fg="magenta"))
+    if isinstance(verdict, Verdict):
+        so_far = "" if verdict.finished else " so far"
+        words.append(
+            click.style(f"({verdict.usage.events:,} events in {verdict.usage.wall_seconds:.1f} s{so_far})", dim=True)
+        )
+    return "  ".join(words)
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    times = f" ({finding.count:,} times)" if finding.count > 1 else ""
+    text = f"{click.style(printable(finding.rule), bold=True)}: {printable(finding.message)}{times}"
+    yield _labelled(finding.severity, _COLOURS[finding.severity], text)
+    if finding.chain:
+        links = (link if len(link) <= MAX_LINK else link[: MAX_LINK - 3] + "..." for link in finding.chain)
+        yield _INDENT + printable(" > ".join(links))
+    place = [f"blame: {finding.blame}", f"{finding.phase} phase"]
+    if finding.step:
+        place.append(f"step {finding.step}" + (f" ({printable(finding.step_name)})" if finding.step_name else ""))
+    if finding.evidence:
+        cited = " ".join(map(str, finding.evidence[:4])) + " ..." * (len(finding.evidence) > 4)
+        place.append(f"event{'s' * (len(finding.evidence) > 1)} {cited}")
+    yield _INDENT + click.style(", ".join(place), dim=True)
+
+
+def _labelled(label: str, colour: str | None, text: str) -> str:
+    return f"  {click.style(label.ljust(len(_INDENT) - 2), fg=colour)}{text}"
