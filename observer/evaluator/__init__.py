@@ -2,6 +2,7 @@
 
 from observer.evaluator.audit import audit
 from observer.evaluator.evaluator import Evaluator
-from observer.evaluator.verdict import Gate, Verdict
+from observer.evaluator.trials import judge_trials
+from observer.evaluator.verdict import Gate, TrialVerdict, Verdict
 
-__all__ = ["Evaluator", "Gate", "Verdict", "audit"]
+__all__ = ["Evaluator", "Gate", "TrialVerdict", "Verdict", "audit", "judge_trials"]

@@ -11,7 +11,7 @@ from observer.policy import Policy
 from observer.policy.catalog import installed_rules
 from observer.rules import Actor, Evidence, Finding, Rule, Run
 from observer.rules.model import changes
-from observer.rules.model.gaps import Gaps
+from observer.rules.model.gaps import Gap, Gaps
 from observer.v1 import events_pb2 as pb
 
 _KINDS = {field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["kind"].fields} | {"read", "change"}
@@ -175,4 +175,5 @@ def _handlers_of(rule: Rule) -> dict[str, Handler]:
 
 
 def _record_crash(gaps: Gaps, rule: str, error: Exception, seq: int = 0) -> None:
-    gaps.add("rule_crashed", f"the rule {rule} crashed: {type(error).__name__}: {str(error)[:300]}", seq)
+    crash = Gap.of_crash(rule, error)
+    gaps.add(crash.reason, crash.detail, seq)

@@ -69,6 +69,7 @@ def _parts(run: Run, findings: list[Finding], weights: dict[str, float], complet
             ),
             trial=part.trial,
             first_seq=part.seq,
+            left_setup=part.left_setup,
             meta=dict(sorted(part.meta.items())),
         )
         for part in run.parts

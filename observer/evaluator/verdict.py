@@ -1,6 +1,5 @@
 """The verdict on a run: the content of verdict.json."""
 
-import json
 from enum import StrEnum
 from typing import Any, Self
 
@@ -57,6 +56,7 @@ class PartScore(Score):
 
     trial: str
     first_seq: int
+    left_setup: bool = True
     meta: dict[str, str] = {}
 
 
@@ -98,17 +98,14 @@ class Judgement(Score):
     findings: list[Finding]
     coverage: Coverage
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         return {"schema": self.schema_version} | self.model_dump(mode="json", by_alias=True)
 
-    def to_json(self, indent: int | None = None) -> str:
-        """ASCII only, and on one line unless `indent` is given."""
-        return json.dumps(self.to_dict(), indent=indent)
-
     @classmethod
-    def from_json(cls, text: str | bytes, name: str = "the verdict") -> Self:
+    def from_json(cls, stored: dict[str, Any] | str | bytes, name: str = "the verdict") -> Self:
+        """Reads what `to_json` gave, or its text."""
         try:
-            verdict = cls.model_validate_json(text)
+            verdict = cls.model_validate(stored) if isinstance(stored, dict) else cls.model_validate_json(stored)
         except ValidationError as error:
             first = error.errors()[0]
             cause = " ".join([*map(str, first["loc"]), first["msg"]])
@@ -133,6 +130,15 @@ class Verdict(Judgement):
     hashes: Hashes = Field(default_factory=Hashes)
     parts: list[PartScore] = []
     steps: list[StepSummary] = []
-    weights: dict[str, float] = Field({}, exclude=True)
+    weights: dict[str, float] = {}
+    """The hygiene weight of each rule that judged the run."""
     facts: dict[str, Any] = Field({}, exclude=True)
     """What rules keep for findings that span runs. It is not stored."""
+
+
+class TrialVerdict(Judgement):
+    """The runs of one trial, judged together."""
+
+    runs: list[str] = []
+    services: list[str] = []
+    """The runs in which no agent ran."""

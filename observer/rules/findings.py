@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from enum import StrEnum
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -62,6 +63,9 @@ class Finding(BaseModel):
     run_id: str = ""
     part: int = 0
     """Which of the run's trials it belongs to, from 0."""
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
 
     def add(self, count: int, evidence: list[int]) -> None:
         self.count += count

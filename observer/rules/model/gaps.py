@@ -17,6 +17,11 @@ class Gap(BaseModel):
     count: int = 1
     evidence: list[int] = []
 
+    @classmethod
+    def of_crash(cls, rule: str, error: Exception) -> "Gap":
+        detail = f"the rule {rule} crashed: {type(error).__name__}: {str(error)[:300]}"
+        return cls(reason="rule_crashed", detail=printable(detail))
+
 
 class Gaps:
     """A blinding gap could hide a violation under the run's policy. A minor one could not."""
