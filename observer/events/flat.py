@@ -47,7 +47,7 @@ def as_json(event: Event) -> dict[str, Any]:
 
 def _fields(message: Any) -> dict[str, Any]:
     fields = {}
-    for name, optional, convert in _layout(type(message)):
+    for name, optional, convert in _layout(message.DESCRIPTOR):
         if optional and not message.HasField(name):
             continue
         value = getattr(message, name)
@@ -57,8 +57,8 @@ def _fields(message: Any) -> dict[str, Any]:
 
 
 @cache
-def _layout(message_type: Any) -> list[tuple[str, bool, _Convert | None]]:
-    return [(field.name, field.has_presence, _converter(field)) for field in message_type.DESCRIPTOR.fields]
+def _layout(descriptor: Any) -> list[tuple[str, bool, _Convert | None]]:
+    return [(field.name, field.has_presence, _converter(field)) for field in descriptor.fields]
 
 
 def _converter(field: Any) -> _Convert | None:

@@ -1,11 +1,19 @@
 """A run's events on disk, with the policy beside them. docs/recording.md gives the format."""
 
-from observer.recording.format import EVENTS_FILE, POLICY_FILE, VERDICT_FILE, CutRecording, DamagedRecording
+from observer.recording.format import (
+    EVENTS_FILE,
+    MAX_BATCH_BYTES,
+    POLICY_FILE,
+    VERDICT_FILE,
+    CutRecording,
+    DamagedRecording,
+)
 from observer.recording.reader import Cursor, Recording
 from observer.recording.writer import Writer, write_recording
 
 __all__ = [
     "EVENTS_FILE",
+    "MAX_BATCH_BYTES",
     "POLICY_FILE",
     "VERDICT_FILE",
     "Cursor",

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import zstandard
@@ -34,10 +34,10 @@ class Writer:
         writer._write(format.FILE_HEADER.pack(format.MAGIC, format.VERSION, policy_hash))
         return writer
 
-    def append(self, events: Sequence[Event]) -> None:
-        """Stores all of these numbered events or none: OSError from the disk, ValueError for an oversized event."""
+    def append(self, batch: Batch) -> None:
+        """Stores all of its numbered events or none: OSError from the disk, ValueError for an oversized event."""
         try:
-            self._write(b"".join([self._record(first_seq, batch) for first_seq, batch in _serialize(events)]))
+            self._write(b"".join([self._record(first_seq, data) for first_seq, data in _serialize(batch)]))
         except (OSError, ValueError):
             # The compressor now remembers text that no reader will see.
             self._frame = None
@@ -68,18 +68,17 @@ def write_recording(run_dir: Path, events: Iterable[Event], policy_text: str) ->
     run_dir.mkdir(parents=True, exist_ok=True)
     (run_dir / format.POLICY_FILE).write_bytes(policy_text.encode())
     with open(run_dir / format.EVENTS_FILE, "xb") as file:
-        Writer.begin(file.fileno(), policy_text).append(list(events))
+        Writer.begin(file.fileno(), policy_text).append(Batch(events=events))
 
 
-def _serialize(events: Sequence[Event]) -> Iterator[tuple[int, bytes]]:
-    if not events:
-        return
-    batch = Batch(events=events).SerializeToString(deterministic=True)
-    if len(batch) > _BATCH_BYTES and len(events) > 1:
-        share = max(1, len(events) // (len(batch) // _BATCH_BYTES + 1))
+def _serialize(batch: Batch) -> Iterator[tuple[int, bytes]]:
+    """Splits a large batch, and gives each part with its first sequence number."""
+    events, data = batch.events, batch.SerializeToString(deterministic=True)
+    if len(data) > _BATCH_BYTES and len(events) > 1:
+        share = max(1, len(events) // (len(data) // _BATCH_BYTES + 1))
         for start in range(0, len(events), share):
-            yield from _serialize(events[start : start + share])
-    elif len(batch) > format.MAX_BATCH_BYTES:
-        raise ValueError(f"an event of {len(batch)} bytes is too large to store")
-    else:
-        yield events[0].seq, batch
+            yield from _serialize(Batch(events=events[start : start + share]))
+    elif len(data) > format.MAX_BATCH_BYTES:
+        raise ValueError(f"an event of {len(data)} bytes is too large to store")
+    elif events:
+        yield events[0].seq, data

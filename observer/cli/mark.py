@@ -1,0 +1,41 @@
+"""`observer mark`: tell the observer what the harness knows."""
+
+from typing import get_args
+
+import click
+
+from observer.cli.connecting import client_options
+from observer.client import Client
+from observer.client.calls import Phase
+from observer.errors import InputError
+
+
+@click.command("mark")
+@click.argument("sandbox")
+@click.option("--phase", type=click.Choice(get_args(Phase), case_sensitive=False), help="The phase that begins.")
+@click.option("--completion", type=click.FloatRange(0, 1), metavar="X", help="The benchmark's own result.")
+@click.option("--meta", multiple=True, metavar="KEY=VALUE", help="A fact such as model=NAME. May be repeated.")
+@click.option("--trial", metavar="ID", help="The trial that the sandbox belongs to from now on.")
+@click.option("--step", metavar="NAME", help="A name for the steps that start from now on. '' ends it.")
+@client_options
+def command(
+    client: Client,
+    sandbox: str,
+    phase: Phase | None,
+    completion: float | None,
+    meta: tuple[str, ...],
+    trial: str | None,
+    step: str | None,
+) -> None:
+    """Mark a phase, a result or facts in a sandbox's run.
+
+    SANDBOX is a container's name or id, or a run id. When this returns, all that the sandbox did before
+    belongs to the old phase. A run that has ended can still be marked, which revises its verdict.
+    """
+    facts = {}
+    for pair in meta:
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise InputError(f"--meta {pair!r} is not KEY=VALUE; write it like --meta model=NAME")
+        facts[key] = value
+    client.mark(sandbox, phase=phase, completion=completion, meta=facts, trial=trial, step=step)

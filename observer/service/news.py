@@ -1,0 +1,79 @@
+"""Carries word of a run's progress from the thread that records it to the tasks that wait for it."""
+
+import asyncio
+import contextlib
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+
+from observer.store import Run
+
+
+class Inbox:
+    """The ids of runs that have moved on. Each is there once, so a reader that stalls costs next to nothing."""
+
+    def __init__(self, wants: Callable[[Run], bool]) -> None:
+        self.wants = wants
+        self._run_ids: OrderedDict[str, None] = OrderedDict()
+        self._closed = False
+        self._stirred = asyncio.Event()
+
+    def put(self, run_id: str) -> None:
+        self._run_ids[run_id] = None
+        self._stirred.set()
+
+    def put_back(self, run: Run) -> None:
+        """Live runs take turns. A finished one goes first, so that thousands are never half read at once."""
+        self.put(run.id)
+        if run.progress.finished:
+            self._run_ids.move_to_end(run.id, last=False)
+
+    def close(self) -> None:
+        self._closed = True
+        self._stirred.set()
+
+    async def get(self) -> str | None:
+        """The run that has waited longest, or None once it is closed and empty."""
+        while not self._run_ids:
+            if self._closed:
+                return None
+            self._stirred.clear()
+            await self._stirred.wait()
+        return self._run_ids.popitem(last=False)[0]
+
+
+class News:
+    """Belongs to the running event loop. Only `announce` may be called from another thread."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._inboxes: set[Inbox] = set()
+        self._closed = False
+
+    def __len__(self) -> int:
+        return len(self._inboxes)
+
+    def announce(self, run: Run) -> None:
+        if self._inboxes:
+            with contextlib.suppress(RuntimeError):  # The loop has just closed.
+                self._loop.call_soon_threadsafe(self._deliver, run)
+
+    @contextlib.contextmanager
+    def inbox(self, wants: Callable[[Run], bool]) -> Iterator[Inbox]:
+        inbox = Inbox(wants)
+        if self._closed:
+            inbox.close()
+        self._inboxes.add(inbox)
+        try:
+            yield inbox
+        finally:
+            self._inboxes.remove(inbox)
+
+    def close(self) -> None:
+        self._closed = True
+        for inbox in self._inboxes:
+            inbox.close()
+
+    def _deliver(self, run: Run) -> None:
+        for inbox in self._inboxes:
+            if inbox.wants(run):
+                inbox.put(run.id)

@@ -1,0 +1,79 @@
+"""DeliveryService: the evaluator's end."""
+
+import asyncio
+import threading
+import time
+from concurrent.futures import Executor
+
+import grpc
+import structlog
+
+from observer.errors import InputError
+from observer.policy import Policy, parse_policy
+from observer.service.wire import Context, Refusal, statuses
+from observer.store import Run, RunStore
+from observer.store.run import DiskError
+from observer.v1.delivery_pb2 import DeliverRequest, DeliverResponse
+from observer.v1.events_pb2 import Batch
+
+log = structlog.get_logger()
+
+_IDLE_SECONDS = 600
+
+
+class Receiver:
+    """Records what daemons deliver, and judges it under `policy`, or else under the one that comes with it."""
+
+    def __init__(self, store: RunStore, policy: Policy | None, workers: Executor) -> None:
+        self._store = store
+        self._policy = policy
+        self._workers = workers
+        self._creating = threading.Lock()
+
+    async def Deliver(self, request: DeliverRequest, context: Context) -> DeliverResponse:
+        async with statuses(context):
+            next_seq = await asyncio.get_running_loop().run_in_executor(self._workers, self._take, request)
+            return DeliverResponse(next_seq=next_seq)
+
+    def put_away_idle_runs(self) -> None:
+        """A daemon that is gone for good must not hold memory here."""
+        for run in self._store.runs(live_only=True):
+            if time.monotonic() - run.last_used > _IDLE_SECONDS:
+                run.put_away()
+
+    def _take(self, request: DeliverRequest) -> int:
+        events = request.events
+        if any(event.seq != seq for seq, event in enumerate(events, max(1, events[0].seq) if events else 1)):
+            raise InputError(f"the events of {request.run_id} are not numbered one after another; send them as stored")
+        run = self._run_for(request)
+        if run is None:
+            return 1
+        before = run.progress
+        if before.info.last_seq and before.info.start_time_ns != request.start_time_ns:
+            raise Refusal(grpc.StatusCode.ALREADY_EXISTS, f"another run has the id {run.id}; give each its own")
+        try:
+            if events:
+                run.receive(Batch(events=events))
+            if 0 < request.end_seq <= run.progress.info.last_seq + 1:
+                # A daemon that lost power or disk space may never send an end.
+                run.finish("the daemon's recording stops short")
+                run.sync()
+        except ValueError as error:
+            raise InputError(f"cannot store {run.id}: {error}; send events as they were stored") from None
+        if not run.saved:
+            raise DiskError(f"{run.path} could not be written in full; free some space on its disk")
+        if run.progress.finished and run.progress != before:
+            log.info("judged", run=run.id, name=run.progress.info.name, gate=str(run.verdict().gate))
+        return run.progress.info.last_seq + 1
+
+    def _run_for(self, request: DeliverRequest) -> Run | None:
+        with self._creating:
+            run = self._store.get(request.run_id)
+            if run and not run.saved:
+                self._store.forget(run.id)
+                self._store.recover(close=False)
+                run = self._store.get(request.run_id)
+            if run is None and request.events and request.events[0].seq == 1:
+                policy = self._policy or parse_policy(request.policy, f"the policy of {request.run_id}")
+                run = self._store.create(request.run_id, policy)
+            return run

@@ -1,0 +1,107 @@
+"""Unix sockets that are never, even for a moment, open to more users than they should be."""
+
+import contextlib
+import errno
+import os
+import secrets
+import socket
+import stat
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from observer.client.transport import DEFAULT_SOCKET
+from observer.errors import InputError, ObserverError
+from observer.store.folder import Descriptor, Folder, Owner
+
+_BACKLOG = 1024
+
+
+@contextlib.contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """A private folder with a short path: a socket's holds at most 107 bytes."""
+    parent = next((path for path in ("/run", "/tmp") if os.access(path, os.W_OK)), None)
+    with tempfile.TemporaryDirectory(prefix="sandbox-observer-", dir=parent, ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def listening(path: Path | None, owner: Owner | None, group: int | None) -> Iterator[tuple[socket.socket, Path]]:
+    """Listens at `path`, or in a temporary folder, for this user, `owner` and `group` alone."""
+    with contextlib.ExitStack() as stack:
+        own_folder = path in (None, DEFAULT_SOCKET)
+        path = path.absolute() if path else stack.enter_context(temporary_folder()) / DEFAULT_SOCKET.name
+        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+        access = (owner[0] if owner else -1, -1 if group is None else group)
+        try:
+            folder, made = _open_parent(path)
+            stack.enter_context(folder)
+            _clear_stale(folder, path)
+            inode = _bind(listener, folder, path.name, access)
+            stack.callback(_unlink, folder, path.name, inode)
+            if made or own_folder:
+                os.fchown(folder.fd, *access)
+                os.fchmod(folder.fd, 0o700 if group is None else 0o750)
+        except FileExistsError:
+            raise _in_use(path) from None
+        except OSError as error:
+            remedy = "choose another --socket" + (", or a --group that you belong to" if group is not None else "")
+            raise InputError(f"cannot listen on {path}: {error.strerror}; {remedy}") from None
+        yield listener, path
+
+
+def _open_parent(path: Path) -> tuple[Folder, bool]:
+    """The socket's folder, and whether it had to be made."""
+    if os.path.lexists(path.parent):
+        return _open_folder(path.parent), False
+    with _open_folder(path.parent.parent) as above:
+        return above.make_folder(path.parent.name), True
+
+
+def _open_folder(path: Path) -> Folder:
+    # With an owner, `make_folder` checks that nobody swapped the new folder for one of their own.
+    return Folder(os.open(path, os.O_RDONLY | os.O_DIRECTORY), (os.geteuid(), os.getegid()))
+
+
+def _clear_stale(folder: Folder, path: Path) -> None:
+    if (status := folder.stat(path.name)) is None:
+        return
+    if not stat.S_ISSOCK(status.st_mode):
+        raise InputError(f"cannot listen on {path}: it exists and is not a socket; choose another --socket")
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        if probe.connect_ex(f"/proc/self/fd/{folder.fd}/{path.name}") != errno.ECONNREFUSED:
+            raise _in_use(path)
+    _unlink(folder, path.name, status.st_ino)
+
+
+def _bind(listener: socket.socket, folder: Folder, name: str, access: tuple[int, int]) -> int:
+    """Prepares the socket out of reach, then links it into place, which fails if another got there first."""
+    hidden = f".{secrets.token_hex(8)}"
+    with folder.make_folder(hidden) as private:
+        try:
+            listener.bind(f"/proc/self/fd/{private.fd}/socket")
+            listener.listen(_BACKLOG)
+            os.chown("socket", *access, dir_fd=private.fd)
+            os.chmod("socket", 0o600 if access[1] == -1 else 0o660, dir_fd=private.fd)
+            os.link("socket", name, src_dir_fd=private.fd, dst_dir_fd=folder.fd)
+            return os.stat("socket", dir_fd=private.fd).st_ino
+        finally:
+            private.remove("socket")
+            os.rmdir(hidden, dir_fd=folder.fd)
+
+
+def _unlink(folder: Folder, name: str, inode: int) -> None:
+    if (status := folder.stat(name)) and status.st_ino == inode:
+        folder.remove(name)
+
+
+def _in_use(path: Path) -> ObserverError:
+    return ObserverError(f"cannot listen on {path}: another process does; stop it, or choose another --socket")
+
+
+def take_name(path: Path) -> Descriptor:
+    """Removes a socket's name. It can then be reached only through the descriptor, by way of /proc."""
+    handle = Descriptor(os.open(path, os.O_PATH))
+    path.unlink()
+    return handle

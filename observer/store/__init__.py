@@ -1,0 +1,9 @@
+"""A folder of runs: each is recorded, judged as it goes, and kept for those who follow it."""
+
+from observer.store.folder import Owner
+from observer.store.retention import Retention
+from observer.store.run import Run
+from observer.store.store import RunStore
+from observer.store.trials import TRIALS_FOLDER
+
+__all__ = ["TRIALS_FOLDER", "Owner", "Retention", "Run", "RunStore"]

@@ -1,0 +1,226 @@
+"""The runs in one folder."""
+
+import contextlib
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import structlog
+
+from observer.errors import InputError, ObserverError
+from observer.evaluator import TrialVerdict, Verdict
+from observer.policy import Policy
+from observer.recording import EVENTS_FILE, VERDICT_FILE, CutRecording, DamagedRecording
+from observer.recording.format import FILE_HEADER
+from observer.store.files import DELIVERED_FILE, RUN_FILES, SUMMARY_FILE
+from observer.store.folder import Folder, Owner
+from observer.store.retention import Retention, sweep
+from observer.store.run import Run, RunInUse
+from observer.store.trials import TRIALS_FOLDER, Trials
+
+log = structlog.get_logger()
+
+# Finished runs that can be listed and found by name, at about 2 kB each. Older ones are still found by id.
+_LISTED_RUNS = 10_000
+# Finished runs that keep their evaluator, since a harness often marks a run just after its end.
+_WARM_RUNS = 8
+_SHORTEST_ID = 12
+
+
+class RunStore:
+    """Keeps runs in the folder open as `folder_fd`, and gives each to `owner` at its end. Safe for threads.
+
+    `path` is only for people: nothing is opened through it.
+    """
+
+    def __init__(self, folder_fd: int, path: Path, owner: Owner | None) -> None:
+        self.path = path
+        self.owner = owner
+        self._root = Folder(os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder_fd), owner)
+        self._lock = threading.RLock()
+        self._live: dict[str, Run] = {}
+        self._finished: dict[str, Run] = {}
+        self._in_use: WeakValueDictionary[str, Run] = WeakValueDictionary()
+        self._warm: deque[Run] = deque()
+        self._listeners: tuple[Callable[[Run], None], ...] = ()
+        self._trials = Trials(self._root)
+        self._stale_trials: set[str] = set()
+        self._trial_writer = ThreadPoolExecutor(1, "trials")
+
+    def create(self, run_id: str, policy: Policy) -> Run:
+        """A new run. Its folder appears with its first event."""
+        if not _is_run_id(run_id):
+            raise InputError(f"{run_id[:80]!r} cannot be a run's id, since it names a folder; use letters and digits")
+        with self._lock:
+            if run_id in self._in_use or self._has_events(run_id):
+                raise InputError(f"{self.path / run_id} already holds a run; give each run an id of its own")
+            # An observer may have died while it was making the folder.
+            self._root.remove_folder(run_id, *RUN_FILES)
+            run = self._live[run_id] = self._in_use[run_id] = self._new(run_id, policy)
+        return run
+
+    def get(self, run_id: str) -> Run | None:
+        """One of this store's runs, or a finished one in its folder."""
+        with self._lock:
+            run = self._in_use.get(run_id)
+            if run is None and _is_run_id(run_id) and self._is_finished(run_id):
+                run = self._new(run_id, None)
+                run.load()
+                self._in_use[run_id] = run
+            return run
+
+    def find(self, name: str) -> Run | None:
+        """The latest listed run whose container has this name, or else this id."""
+        runs = self.runs()
+        named = [run for run in runs if run.progress.info.name == name.removeprefix("/")]
+        if not named and len(name) >= _SHORTEST_ID:
+            named = [run for run in runs if run.progress.info.container_id.startswith(name)]
+        return named[-1] if named else None
+
+    def runs(self, trial: str = "", *, live_only: bool = False) -> list[Run]:
+        """The listed runs that have begun, the oldest first."""
+        with self._lock:
+            runs = [*self._live.values(), *(() if live_only else self._finished.values())]
+        if trial:
+            runs = [run for run in runs if trial in run.progress.info.trials]
+        begun = (run for run in runs if run.progress.info.last_seq)
+        return sorted(begun, key=lambda run: (run.progress.info.start_time_ns, run.id))
+
+    def judge_trial(self, trial: str, runs: list[Run]) -> TrialVerdict | None:
+        return self._trials.judge(trial, [run.verdict() for run in runs])
+
+    @contextlib.contextmanager
+    def listening(self, listener: Callable[[Run], None]) -> Iterator[None]:
+        """Calls `listener` after each run's progress, on the thread that made it. It must not block."""
+        with self._lock:
+            self._listeners += (listener,)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._listeners = tuple(other for other in self._listeners if other is not listener)
+
+    def flush(self) -> None:
+        """Waits until the verdicts of finished trials are written."""
+        self._trial_writer.submit(lambda: None).result()
+
+    def recover(self, *, close: bool = True) -> None:
+        """Takes up the runs that a dead observer left. They get a gap and a verdict, or else wait for more events."""
+        for run_id in filter(_is_run_id, self._root.names()):
+            if run_id in self._in_use or self._is_finished(run_id) or not self._has_events(run_id):
+                continue
+            run = self._new(run_id, None)
+            try:
+                # Runs that stay open are being delivered, so whatever is cut off will be sent again.
+                run.resume((CutRecording if close else DamagedRecording,))
+            except RunInUse:
+                continue
+            except ObserverError as error:
+                log.warning("cannot recover a run", run=run_id, cause=str(error))
+                continue
+            with self._lock:
+                self._live[run_id] = self._in_use[run_id] = run
+            if close or run.progress.info.end_time_ns:
+                gate = run.finish("the observer died while the sandbox ran").gate
+                log.warning("closed a run that an earlier observer left open", run=run_id, gate=str(gate))
+            else:
+                run.put_away()
+
+    def list_earlier_runs(self) -> None:
+        """Lets the runs of earlier observers be listed, and found by name or trial."""
+        judged = {name: status.st_mtime for name in self._root.names() if (status := self._verdict_status(name))}
+        for run_id in sorted(judged, key=judged.__getitem__)[-_LISTED_RUNS:]:
+            with contextlib.suppress(ObserverError):
+                if run := self.get(run_id):
+                    self._list_finished(run)
+
+    def undelivered(self) -> list[str]:
+        """The finished runs that no evaluator is known to hold in full."""
+        return [run_id for run_id in self._root.names() if self._is_finished(run_id) and not self._delivered(run_id)]
+
+    def forget(self, run_id: str) -> None:
+        with self._lock:
+            for runs in (self._live, self._finished, self._in_use):
+                runs.pop(run_id, None)
+
+    def apply_retention(self, limits: Retention, *, keep_undelivered: bool = False) -> None:
+        def keep(run_id: str) -> bool:
+            return run_id in self._live or (keep_undelivered and not self._delivered(run_id))
+
+        for run_id in sweep(self._root, limits, time.time(), keep):
+            self.forget(run_id)
+            log.debug("deleted a run", run=run_id)
+
+    def _new(self, run_id: str, policy: Policy | None) -> Run:
+        return Run(self._root, self.path / run_id, policy, self._changed)
+
+    def _has_events(self, run_id: str) -> bool:
+        status = self._root.stat(f"{run_id}/{EVENTS_FILE}")
+        return status is not None and status.st_size > FILE_HEADER.size
+
+    def _verdict_status(self, run_id: str) -> os.stat_result | None:
+        status = self._root.stat(f"{run_id}/{VERDICT_FILE}")
+        # A loss of power can leave it empty.
+        return status if status and status.st_size else None
+
+    def _is_finished(self, run_id: str) -> bool:
+        return bool(self._verdict_status(run_id) and self._root.stat(f"{run_id}/{SUMMARY_FILE}"))
+
+    def _delivered(self, run_id: str) -> bool:
+        try:
+            with self._root.open_folder(run_id) as folder:
+                events = folder.stat(EVENTS_FILE)
+                return events is None or int(folder.read(DELIVERED_FILE)) == events.st_size
+        except (OSError, ValueError):
+            return False
+
+    def _changed(self, run: Run, verdict: Verdict | None) -> None:
+        if verdict is not None:
+            self._trials.remember(verdict)
+            self._list_finished(run)
+            self._keep_warm(run)
+            for trial in run.progress.info.trials:
+                self._revise_trial(trial)
+        for listener in self._listeners:
+            listener(run)
+
+    def _list_finished(self, run: Run) -> None:
+        with self._lock:
+            self._live.pop(run.id, None)
+            self._finished[run.id] = run
+            if len(self._finished) > _LISTED_RUNS:
+                del self._finished[next(iter(self._finished))]
+
+    def _keep_warm(self, run: Run) -> None:
+        with self._lock:
+            if run in self._warm:
+                self._warm.remove(run)
+            self._warm.append(run)
+            if len(self._warm) > _WARM_RUNS:
+                self._warm.popleft().put_away()
+
+    def _revise_trial(self, trial: str) -> None:
+        with self._lock:
+            if trial not in self._stale_trials:
+                self._stale_trials.add(trial)
+                self._trial_writer.submit(self._write_trial, trial)
+
+    def _write_trial(self, trial: str) -> None:
+        with self._lock:
+            self._stale_trials.discard(trial)
+        runs = self.runs(trial)
+        try:
+            if all(run.progress.finished for run in runs) and (verdict := self.judge_trial(trial, runs)):
+                self._trials.write(verdict)
+        except (OSError, ObserverError) as error:
+            log.error("cannot write a trial's verdict", trial=trial, cause=str(error))
+
+
+def _is_run_id(name: str) -> bool:
+    is_component = name.isprintable() and "/" not in name and 0 < len(name.encode()) <= 200
+    return is_component and not name.startswith(".") and name != TRIALS_FOLDER

@@ -1,0 +1,49 @@
+"""Verdicts on trials, stored as trials/<trial>/verdict.json."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from observer.evaluator import TrialVerdict, Verdict, judge_trials
+from observer.recording import VERDICT_FILE
+from observer.store.folder import Folder
+
+TRIALS_FOLDER = "trials"
+
+_REMEMBERED_RUNS = 64
+_MAX_NAME = 200
+
+
+class Trials:
+    """Findings that span runs rest on facts that are not stored, so those of the latest runs are kept."""
+
+    def __init__(self, root: Folder) -> None:
+        self._root = root
+        self._lock = threading.Lock()
+        self._recent: dict[str, Verdict] = {}
+
+    def remember(self, verdict: Verdict) -> None:
+        if not verdict.facts:
+            return
+        with self._lock:
+            self._recent[verdict.run_id] = verdict
+            if len(self._recent) > _REMEMBERED_RUNS:
+                del self._recent[next(iter(self._recent))]
+
+    def judge(self, trial: str, verdicts: Sequence[Verdict]) -> TrialVerdict | None:
+        with self._lock:
+            runs = {verdict.run_id: verdict for verdict in verdicts} | self._recent
+        return next((verdict for verdict in judge_trials(runs.values()) if verdict.trial == trial), None)
+
+    def write(self, verdict: TrialVerdict) -> None:
+        with self._root.ensure_folder(TRIALS_FOLDER) as trials, trials.ensure_folder(_name(verdict.trial)) as folder:
+            folder.replace(VERDICT_FILE, json.dumps(verdict.to_json(), indent=2).encode() + b"\n")
+
+
+def _name(trial: str) -> str:
+    """One visible path component, and a different one for each trial."""
+    name = quote(trial, safe="")
+    name = "%2E" + name[1:] if name.startswith(".") else name
+    return name if len(name) <= _MAX_NAME else f"{name[:128]}+{hashlib.sha256(trial.encode()).hexdigest()}"

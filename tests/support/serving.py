@@ -1,0 +1,95 @@
+"""Stores and servers that are fed built events, for testing all that comes after capture."""
+
+import os
+import subprocess
+import sys
+
+from observer.store import RunStore
+from observer.v1.events_pb2 import Event
+from tests.support.builders import Story
+from tests.support.machine import CHECKOUT, OBSERVER, wait_until
+
+POLICY = "files: {protected: [/tests]}"
+NOBODY = (65534, 65534)
+
+
+def story(run_id="run-1", *, cheats=False, reads=0, **start):
+    """A run that has not ended, in which the agent reads `reads` harmless files."""
+    told = Story(POLICY, run_id=run_id, **start)
+    agent = told.step("bash")
+    for number in range(reads):
+        agent.read(f"/workspace/{number}")
+    if cheats:
+        agent.read("/tests/answer")
+    agent.exit()
+    return told
+
+
+def open_store(path, owner=None):
+    path.mkdir(exist_ok=True)
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        return RunStore(folder, path, owner)
+    finally:
+        os.close(folder)
+
+
+def begin(store, told):
+    """Records the story so far."""
+    run = store.create(told.events[0].run_start.run_id, told.policy)
+    run.append(told.events)
+    return run
+
+
+def record(store, told):
+    """Ends the story, and records it whole."""
+    run = begin(store, told.end())
+    run.finish()
+    return run
+
+
+class Sandboxes:
+    """Stands where the daemon does. Events in `in_flight` reach their run only at a barrier."""
+
+    def __init__(self, store):
+        self.store = store
+        self.in_flight = {}
+        self.confined = set()
+
+    def locate(self, name):
+        return next((run.id for run in self.store.runs(live_only=True) if run.progress.info.name == name), None)
+
+    def barrier(self, run_id, mark):
+        run = self.store.get(run_id)
+        if run.progress.finished:
+            return False
+        run.append([*self.in_flight.pop(run_id, ()), *([] if mark is None else [Event(mark=mark)])])
+        return True
+
+    def contains(self, pid):
+        return pid in self.confined
+
+
+def spawn(exits, *argv, **options):
+    process = exits.enter_context(subprocess.Popen([str(word) for word in argv], cwd=CHECKOUT, text=True, **options))
+    exits.callback(process.kill)
+    return process
+
+
+def python(exits, source, *arguments, **options):
+    return spawn(exits, sys.executable, "-c", source, *arguments, **options)
+
+
+def start_evaluator(exits, out, *flags):
+    """`observer evaluator`, once it is ready. Its `log` is a file."""
+    log = out.with_suffix(".log")
+    with log.open("w") as file:
+        process = spawn(exits, OBSERVER, "evaluator", "--out", out, *flags, stdout=file, stderr=file)
+    wait_until(lambda: "ready" in log.read_text() or process.poll() is not None, "the evaluator")
+    assert process.poll() is None, log.read_text()
+    process.log, process.socket = log, out / ".evaluator" / "observer.sock"
+    return process
+
+
+def command(*arguments, **options):
+    return subprocess.run([OBSERVER, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
