@@ -1,6 +1,92 @@
-.PHONY: probes proto
+# `make help` lists the targets. Those that observe need root: run them with sudo.
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+
+BIN := .venv/bin
+PYTHON ?= $(shell tools/find_python.sh)
+CLANG_FORMAT ?= $(shell command -v clang-format-16 || echo clang-format)
+C_SOURCES := $(wildcard probes/*.[ch] observer/capture/*.[ch])
+PROBES := observer/capture/observer.bpf.o
+KERNELS ?= 6.1 6.12
+# Most tests wait on a sandbox, so more workers than cores are worth having.
+WORKERS ?= $(shell echo $$(( $$(nproc) < 6 ? $$(nproc) + 2 : 8 )))
+PYTEST = $(AS_ROOT) $(BIN)/pytest --no-skips --quiet
+
+# Under sudo the checkout stays its owner's: the owner builds and lints, and gets back what root's tests leave.
+ifeq ($(shell id -u):$(SUDO_UID),0:$(shell stat -c %u .))
+AS_OWNER := runuser -u $(SUDO_USER) --
+AS_ROOT := trap 'chown -hR --from=0 $(SUDO_UID):$(SUDO_GID) .' EXIT; trap 'exit 130' INT TERM;
+endif
+
+.PHONY: help demo test setup setup-tests probes proto lint format test-kernels engine engine-stop wheel clean root packages
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' Makefile
+
+demo: root .venv/.runtime $(PROBES) ## Install what is missing, then observe three scripted agents (root)
+	@$(AS_ROOT) $(BIN)/observer demo
+
+test: root lint setup-tests ## Install what is missing, then run the linters and the tests (root)
+	$(PYTEST) --numprocesses $(WORKERS) --dist worksteal $(TESTS)
+
+test-kernels: root setup-tests ## Run the probe and runtime tests under Debian's kernels in QEMU (root, slow)
+	$(AS_ROOT) for kernel in $(KERNELS); do \
+	  $(BIN)/python -m tests.support.guest $$kernel pytest --no-skips --quiet --numprocesses 2 --timeout 1800 \
+	    -m portable $(or $(TESTS),tests/capture tests/runtimes) || exit; \
+	done
+
+setup: .venv/.dev $(PROBES) ## Install the build tools, and the package with its development tools in .venv
+
+setup-tests: setup ## Also install the system packages that the tests need (root)
+	@tools/install_packages.sh tests
+
 probes: ## Compile the probes and the C library
-	python3 tools/compile.py
+	$(AS_OWNER) $(PYTHON) tools/compile.py
 
 proto: ## Generate observer/v1 from proto/
-	tools/generate_proto.sh
+	$(AS_OWNER) env PYTHON=$(PYTHON) tools/generate_proto.sh
+
+lint: setup ## Check style, types, import order, the protocol, and the probes for arm64
+	@tools/install_packages.sh lint
+	$(AS_OWNER) $(BIN)/ruff check --quiet .
+	$(AS_OWNER) $(BIN)/ruff format --quiet --diff .
+	$(AS_OWNER) $(BIN)/mypy
+	$(AS_OWNER) $(BIN)/lint-imports --no-logo
+	$(AS_OWNER) $(CLANG_FORMAT) --dry-run --Werror $(C_SOURCES)
+	$(AS_OWNER) $(BIN)/buf lint proto
+	$(AS_OWNER) $(BIN)/python tools/check_generated.py
+	$(AS_OWNER) $(BIN)/python tools/compile.py --arch arm64 --out build/arm64
+
+format: setup ## Format the Python and C sources
+	@tools/install_packages.sh lint
+	$(AS_OWNER) $(BIN)/ruff check --quiet --select I --fix .
+	$(AS_OWNER) $(BIN)/ruff format --quiet .
+	$(AS_OWNER) $(CLANG_FORMAT) -i $(C_SOURCES)
+
+engine: root setup-tests ## Keep the tests' Docker engine running, and print how to reach it (root)
+	@$(AS_ROOT) $(BIN)/python -m tests.support.engine up
+
+engine-stop: root ## Stop that engine, once no test run uses it (root)
+	@$(AS_ROOT) $(BIN)/python -m tests.support.engine down
+
+wheel: setup ## Build a wheel in dist/ that needs no compiler
+	$(AS_OWNER) $(BIN)/hatchling build --target wheel
+
+clean: ## Remove what was built, except .venv
+	rm -rf build dist $(PROBES) observer/capture/*.so .hypothesis .*_cache
+
+root:
+	@[ $$(id -u) = 0 ] || { echo "make $(MAKECMDGOALS) needs root: run \`sudo make $(MAKECMDGOALS)\`" >&2; exit 1; }
+
+packages:
+	@tools/install_packages.sh build
+
+$(BIN)/pip: | packages
+	$(AS_OWNER) $(or $(PYTHON),$(error no Python 3.11 or newer was found: install one, or name it with PYTHON=)) -m venv .venv
+
+.venv/.runtime .venv/.dev: pyproject.toml | $(BIN)/pip
+	$(AS_OWNER) $(BIN)/pip install --quiet --editable '.$(if $(filter %.dev,$@),[dev])'
+	@$(AS_OWNER) touch .venv/.runtime $@
+
+$(PROBES): $(C_SOURCES) tools/compile.py | $(BIN)/pip
+	$(AS_OWNER) $(BIN)/python tools/compile.py

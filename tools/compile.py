@@ -24,7 +24,7 @@ COMMON_FLAGS = [
     "-Iprobes",
     f"-ffile-prefix-map={ROOT}=.",
 ]
-REMEDY = "on Debian or Ubuntu run `sudo apt-get install clang llvm gcc libbpf-dev`, or install a built wheel"
+REMEDY = "on Debian or Ubuntu run `sudo apt-get install clang gcc libbpf-dev`, or install a built wheel"
 
 
 class BuildError(Exception):
@@ -75,6 +75,7 @@ def build(folder: Path, architecture: str | None) -> None:
     machine = platform.machine()
     if sys.platform != "linux" or machine not in ARCHITECTURES:
         raise BuildError(f"cannot build on {sys.platform} {machine}: the probes need Linux on x86-64 or arm64")
+    folder.mkdir(parents=True, exist_ok=True)
     # A running observer may have the old files mapped, so they are replaced and never rewritten.
     with tempfile.TemporaryDirectory(dir=folder, prefix=".build-") as name:
         scratch = Path(name)
