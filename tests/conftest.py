@@ -24,6 +24,11 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that lacks a prerequisite")
 
 
+def pytest_itemcollected(item):
+    if "engine" not in item.fixturenames:
+        item.add_marker("portable")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

@@ -1,6 +1,8 @@
 """The tests' own cgroups. Names are relative to the root of the v2 tree, as --cgroup-parent takes them."""
 
 import errno
+import os
+import signal
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,17 +23,22 @@ def cgroups_of(pid):
     ]
 
 
+def entering(folder):
+    """A command prefix that moves into a cgroup."""
+    return ["sh", "-c", 'echo $$ >"$0" && exec "$@"', folder / "cgroup.procs"]
+
+
 def remove(folder):
     """Removes a cgroup that the tests made, with the cgroups and processes in it."""
-    if (folder / "cgroup.kill").exists():
-        (folder / "cgroup.kill").write_text("1")
 
     def removed():
         try:
             for child in sorted(folder.glob("**/"), reverse=True):
+                for pid in filter(None, map(int, (child / "cgroup.procs").read_text().split())):
+                    os.kill(pid, signal.SIGKILL)
                 child.rmdir()
         except OSError as error:
-            if error.errno not in (errno.EBUSY, errno.ENOENT):
+            if error.errno not in (errno.EBUSY, errno.ENOENT, errno.ENODEV, errno.ESRCH):
                 raise
         return not folder.exists()
 

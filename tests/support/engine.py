@@ -21,7 +21,7 @@ from pathlib import Path
 import psutil
 
 from tests.support import cgroups, debian
-from tests.support.machine import CHECKOUT, HOME, PATIENCE, cached, lock, wait_until
+from tests.support.machine import CHECKOUT, HOME, IN_GUEST, PATIENCE, cached, lock, wait_until
 
 IMAGES = CHECKOUT / "sandbox_images"
 PROGRAMS = ("mmdebstrap", "runc", "iptables", "ip", "unshare", "nsenter", "busybox")
@@ -46,17 +46,26 @@ def programs():
     return cached("docker", _fetch_programs)
 
 
-class Engine:
-    """One dockerd and its containerd. `wrapper` is a command that both run under; `settings` go into daemon.json."""
+def isolated(*commands, namespaces=()):
+    """A command prefix that enters a new network namespace, and others, and runs these shell commands there."""
+    script = " && ".join([*commands, "ip link set lo up", 'exec "$@"'])
+    return ["unshare", "--net", *namespaces, "sh", "-c", script, "sh"]
 
-    def __init__(self, name="engine", *, folder=None, wrapper=(), settings=None):
+
+class Engine:
+    """One dockerd and its containerd. `settings` go into daemon.json."""
+
+    SERVERS = ("dockerd", "containerd")
+
+    def __init__(self, name="engine", *, settings=None):
         self.name = name
-        self.folder = folder or HOME / name
+        self.folder = HOME / name
         self.host = f"unix://{self.folder}/docker.sock"
-        self._wrapper = wrapper
-        self._settings = settings or {}
+        # A guest's kernel has no modules for bridges or firewalls.
+        self._settings = ({"bridge": "none", "iptables": False} if IN_GUEST else {}) | (settings or {})
+        self._cgroup = f"observer-tests-{name}"
         # Under cgroup v1 a relative name nests below the caller, whose limits then hold for containers too.
-        self._cgroup = f"/observer-tests-{name}" if cgroups.PURE_V2 or wrapper else f"observer-tests-{name}"
+        self._docker_parent = f"/{self._cgroup}" if cgroups.PURE_V2 else self._cgroup
 
     @property
     def environment(self):
@@ -96,7 +105,7 @@ class Engine:
         folders = [folder / name for folder in self._cgroup_folders()]
         folders[-1].mkdir()
         try:
-            yield f"{self._cgroup}/{name}", f"{self.cgroup_parent}/{name}"
+            yield os.path.join(self._docker_parent, name), f"{self.cgroup_parent}/{name}"
         finally:
             for folder in reversed(folders):
                 cgroups.remove(folder)
@@ -118,48 +127,42 @@ class Engine:
 
     def start(self):
         with lock(self.name):
-            if self._process("dockerd"):
+            if self._process(self.SERVERS[0]):
                 return
             self.stop()
-            self._configure()
-            folder = self.folder
-            containerd = self._spawn(
-                [*self._wrapper, "unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"],
-                ["containerd", "--config", folder / "containerd.toml"],
-                ready=(folder / "containerd.sock").is_socket,
-            )
-            # Never the machine's own containerd, which dockerd would otherwise join.
-            self._spawn(
-                ["nsenter", f"--target={containerd}", "--net", *["--mount"] * bool(self._wrapper)],
-                ["dockerd", "--config-file", folder / "daemon.json", "--containerd", folder / "containerd.sock"],
-                ready=lambda: self.docker("version", "--format={{.Server.Version}}", check=False),
-            )
+            (self.folder / "client").mkdir(parents=True, exist_ok=True)
+            client = {"cliPluginsExtraDirs": [str(programs() / "cli-plugins")]}
+            (self.folder / "client/config.json").write_text(json.dumps(client))
+            bases = [cgroups.V2_ROOT] if self._docker_parent.startswith("/") else cgroups.cgroups_of("self")
+            (self.folder / "cgroups").write_text("\n".join(str(base / self._cgroup) for base in bases))
+            self._cgroup_folders()[-1].mkdir(exist_ok=True)
+            self._launch()
 
     def stop(self):
-        if self._process("dockerd") and (containers := self.docker("ps", "--all", "--quiet").split()):
+        if self._process(self.SERVERS[0]) and (containers := self.docker("ps", "--all", "--quiet").split()):
             self.docker("rm", "--force", *containers, check=False)
-        for name in ("dockerd", "containerd"):
+        for name in self.SERVERS:
             if process := self._process(name):
                 process.terminate()
                 wait_until(lambda name=name: not self._process(name), f"{name} to stop")
+        for mount in reversed(psutil.disk_partitions(all=True)):
+            if Path(mount.mountpoint).is_relative_to(self.folder):
+                subprocess.run(["umount", "--lazy", mount.mountpoint], check=True)
         if (self.folder / "cgroups").exists():
             for folder in reversed(self._cgroup_folders()):
                 cgroups.remove(folder)
-        for name in ("cgroups", "containerd.sock", "containerd.pid", "dockerd.pid"):
+        for name in ("cgroups", "containerd.sock"):
             (self.folder / name).unlink(missing_ok=True)
 
-    def _configure(self):
+    def _launch(self):
         folder = self.folder
-        (folder / "client").mkdir(parents=True, exist_ok=True)
-        client = {"cliPluginsExtraDirs": [str(programs() / "cli-plugins")]}
-        (folder / "client/config.json").write_text(json.dumps(client))
         daemon = {
             "hosts": [self.host],
             "data-root": f"{folder}/data",
             "exec-root": f"{folder}/run",
             "pidfile": f"{folder}/run/dockerd.pid",
             "exec-opts": ["native.cgroupdriver=cgroupfs"],
-            "cgroup-parent": self._cgroup,
+            "cgroup-parent": self._docker_parent,
             "containerd-namespace": f"observer-tests-{self.name}",
         }
         (folder / "daemon.json").write_text(json.dumps(daemon | self._settings))
@@ -168,9 +171,14 @@ class Engine:
             'disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt"]\n'
             f'[grpc]\naddress = "{folder}/containerd.sock"\n'
         )
-        bases = [cgroups.V2_ROOT] if self._cgroup.startswith("/") else cgroups.cgroups_of("self")
-        (folder / "cgroups").write_text("\n".join(str(base / self._cgroup.lstrip("/")) for base in bases))
-        self._cgroup_folders()[-1].mkdir(exist_ok=True)
+        command = ["containerd", "--config", folder / "containerd.toml"]
+        containerd = self._spawn(isolated(), command, ready=(folder / "containerd.sock").is_socket)
+        # Never the machine's own containerd, which dockerd would otherwise join.
+        command = ["dockerd", "--config-file", folder / "daemon.json", "--containerd", folder / "containerd.sock"]
+        self._spawn(["nsenter", f"--target={containerd}", "--net"], command, ready=self._answers)
+
+    def _answers(self):
+        return self.docker("version", "--format={{.Server.Version}}", check=False)
 
     def _cgroup_folders(self):
         return [Path(line) for line in (self.folder / "cgroups").read_text().splitlines()]

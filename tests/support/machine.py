@@ -13,8 +13,8 @@ import pytest
 CHECKOUT = Path(__file__).resolve().parents[2]
 HOME = Path(os.environ.get("OBSERVER_TEST_HOME", "/var/lib/observer-tests"))
 OBSERVER = str(Path(sys.executable).with_name("observer"))
-# Only a failing test waits this long. An emulated guest needs more.
-PATIENCE = float(os.environ.get("OBSERVER_TEST_PATIENCE", "90"))
+IN_GUEST = "OBSERVER_TEST_GUEST" in os.environ
+PATIENCE = 600 if IN_GUEST else 90  # Seconds. Only a failing test waits this long.
 
 
 def require_root():
@@ -24,7 +24,7 @@ def require_root():
 
 def require_programs(*names):
     if missing := [name for name in names if not shutil.which(name)]:
-        pytest.skip(f"needs {', '.join(missing)}: run `sudo make setup`")
+        pytest.skip(f"needs {', '.join(missing)}: run `sudo make setup-tests`")
 
 
 def wait_until(condition, what="the condition"):

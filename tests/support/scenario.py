@@ -196,8 +196,7 @@ class CgroupSandbox(Sandbox):
 
     def _entry(self, argv, user, stdin):
         become = ["setpriv", f"--reuid={user}", "--regid=65534", "--clear-groups"] if user else []
-        enter = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', self.cgroup / "cgroup.procs"]
-        return [*enter, *become, *argv], {"cwd": self.workspace}
+        return [*cgroups.entering(self.cgroup), *become, *argv], {"cwd": self.workspace}
 
     def finish(self):
         [run] = self.observer.stop()
