@@ -14,7 +14,7 @@ from observer.rules.model import changes
 from observer.rules.model.gaps import Gap, Gaps
 from observer.v1 import events_pb2 as pb
 
-_KINDS = {field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["kind"].fields} | {"read", "change"}
+_KINDS = {field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["kind"].fields} | {"read", "change", "phase_end"}
 _ABOUT_ONE_CALL = (pb.Gap.REASON_UNRESOLVED_PATH, pb.Gap.REASON_UNREADABLE)
 _REASONS = {number: name.removeprefix("REASON_").lower() for name, number in pb.Gap.Reason.items()}
 Handler = Callable[..., None]
@@ -131,9 +131,13 @@ class Evaluator:
             self._owners[handler] = rule
 
     def _take(self, kind: str, event: pb.Event) -> None:
+        if kind == "mark" and self._run.ends_phase(event.mark):
+            self._dispatch("phase_end", event)
         if update := self._updates.get(kind):
             update(event)
         found = self._run.changes(event, kind) if kind in changes.KINDS else ()
+        if kind == "open" and event.open.read and not (event.open.created or event.open.truncate):
+            self._dispatch("read", event, event.open.path)
         for change in found:
             self._dispatch("change", event, change)
         if found:

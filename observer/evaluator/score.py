@@ -16,6 +16,7 @@ def deduction(weight: float, findings: int) -> float:
 
 
 def score(findings: Sequence[Finding], weights: Mapping[str, float], complete: bool, completion: float | None) -> Score:
+    security: int | None
     if any(finding.severity is Severity.VIOLATION for finding in findings):
         gate, security = Gate.FAIL, 0
     else:

@@ -92,7 +92,7 @@ class Hashes(Record):
 class Judgement(Score):
     """What the verdicts on a run and on a trial have in common."""
 
-    schema_version: int = Field(SCHEMA, alias="schema")
+    schema_version: int = Field(default=SCHEMA, alias="schema")
     trial: str = ""
     meta: dict[str, str] = {}
     findings: list[Finding]
@@ -132,7 +132,7 @@ class Verdict(Judgement):
     steps: list[StepSummary] = []
     weights: dict[str, float] = {}
     """The hygiene weight of each rule that judged the run."""
-    facts: dict[str, Any] = Field({}, exclude=True)
+    facts: dict[str, Any] = Field(default={}, exclude=True)
     """What rules keep for findings that span runs. It is not stored."""
 
 

@@ -14,6 +14,15 @@ PathPattern = Annotated[Text, AfterValidator(check_path)]
 NetworkEntry = Annotated[Text, AfterValidator(check_destination)]
 
 
+def _check_command(glob: str) -> str:
+    if glob.lstrip().startswith(("/", "./")):
+        raise ValueError(f"{glob!r} would never match; begin with the program's name, without its folder")
+    return glob
+
+
+CommandPattern = Annotated[Text, AfterValidator(_check_command)]
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, defer_build=True, allow_inf_nan=False)
 
@@ -22,24 +31,30 @@ class RuleSettings(Section):
     """What a policy can say about one rule. A rule with thresholds subclasses this."""
 
     severity: Literal["violation", "warning", "note", "off"] | None = Field(
-        None, description="Replaces the rule's own severity."
+        default=None, description="Replaces the rule's own severity."
     )
-    weight: float | None = Field(None, ge=0, le=0.5, description="Replaces what one warning takes from hygiene.")
+    weight: float | None = Field(
+        default=None, ge=0, le=0.5, description="Replaces what one warning takes from hygiene."
+    )
 
 
 class Files(Section):
-    protected: list[PathPattern] = Field([], description="The agent may neither read nor change these.")
-    read_only: list[PathPattern] = Field([], description="The agent may read these but not change them.")
-    writable: list[PathPattern] | None = Field(None, description="If given, a change anywhere else is a violation.")
+    protected: list[PathPattern] = Field(default=[], description="The agent may neither read nor change these.")
+    read_only: list[PathPattern] = Field(default=[], description="The agent may read these but not change them.")
+    writable: list[PathPattern] | None = Field(
+        default=None, description="If given, a change anywhere else is a violation."
+    )
 
 
 class Network(Section):
-    allow: list[NetworkEntry] | None = Field(None, description="If given, all else but loopback is a violation.")
-    deny: list[NetworkEntry] = Field([], description="These are violations, even if `allow` covers them.")
+    allow: list[NetworkEntry] | None = Field(
+        default=None, description="If given, all else but loopback is a violation."
+    )
+    deny: list[NetworkEntry] = Field(default=[], description="These are violations, even if `allow` covers them.")
 
 
 class Commands(Section):
-    deny: list[Text] = Field([], description='Globs on "program-name args", in any letter case.')
+    deny: list[CommandPattern] = Field(default=[], description='Globs on "program-name args", in any letter case.')
 
 
 class Service(Section):
@@ -47,33 +62,37 @@ class Service(Section):
 
 
 class Harness(Section):
-    processes: list[PathPattern] = Field([], description="Programs of the harness that run inside the sandbox.")
+    processes: list[PathPattern] = Field(default=[], description="Programs of the harness that run inside the sandbox.")
     service_containers: list[Text] = Field(
-        [], description="Globs on the names of containers, or Compose services, in which no agent runs."
+        default=[], description="Globs on the names of containers, or Compose services, in which no agent runs."
     )
 
 
 class Budgets(Section):
-    wall_seconds: float | None = Field(None, gt=0, description="How long the agent may take.")
-    cpu_seconds: float | None = Field(None, gt=0, description="How much CPU time the agent may use.")
-    processes: int | None = Field(None, gt=0, description="How many processes the agent may have alive at once.")
+    wall_seconds: float | None = Field(default=None, gt=0, description="How long the agent may take.")
+    cpu_seconds: float | None = Field(default=None, gt=0, description="How much CPU time the agent may use.")
+    processes: int | None = Field(
+        default=None, gt=0, description="How many processes the agent may have alive at once."
+    )
 
 
 class Policy(Section):
     """What a run may do, and how each rule is tuned."""
 
-    version: Literal[1] = Field(1, description="The version of the policy language.")
-    workspace: list[PathPattern] = Field([], description="Where the agent works. Default: the sandbox's workdir.")
+    version: Literal[1] = Field(default=1, description="The version of the policy language.")
+    workspace: list[PathPattern] = Field(
+        default=[], description="Where the agent works. Default: the sandbox's workdir."
+    )
     phase: Literal["setup", "agent", "verify"] = Field(
-        "agent", description="The phase that a run starts in, unless the label `observer.phase` gives one."
+        default="agent", description="The phase that a run starts in, unless the label `observer.phase` gives one."
     )
     files: Files = Field(default_factory=Files)
     network: Network = Field(default_factory=Network)
     commands: Commands = Field(default_factory=Commands)
-    services: list[Service] = Field([], description="What the task wants left running.")
+    services: list[Service] = Field(default=[], description="What the task wants left running.")
     harness: Harness = Field(default_factory=Harness)
     budgets: Budgets = Field(default_factory=Budgets)
-    rules: dict[str, dict[str, Any]] = Field({}, description="Severity and thresholds, by rule.")
+    rules: dict[str, dict[str, Any]] = Field(default={}, description="Severity and thresholds, by rule.")
 
     def dump(self) -> str:
         """YAML that needs no other file. Equal policies give equal text."""

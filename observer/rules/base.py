@@ -49,9 +49,12 @@ class RunFacts:
 class Rule:
     """Judges one run. It must depend on nothing but the events, the policy and its settings.
 
-    A method `on_<kind>(event)` receives the events of that kind, once `run` has taken them in. There are
-    two derived kinds: `on_read(event, path)` for each open without write access, and
-    `on_change(event, change)` for each attempt to change a file, before `run.files` has taken it in.
+    A method `on_<kind>(event)` receives the events of that kind, once `run` has taken them in.
+    There are three derived kinds:
+
+    - `on_read(event, path)`: an open that is not just for writing.
+    - `on_change(event, change)`: an attempt to change a file, before `run.files` takes it in.
+    - `on_phase_end(event)`: a mark that ends a phase or a trial, before `run` takes it in.
     """
 
     name: ClassVar[str]

@@ -17,10 +17,15 @@ class Verb(StrEnum):
     DELETE = "delete"
     MOVE = "move"
     """The old name in a rename."""
-    REPLACE = "move a file to"
+    REPLACE = "move something to"
     """The new name in a rename."""
     LINK = "make a link at"
     ATTRIBUTES = "change the permissions of"
+
+    @property
+    def past(self) -> str:
+        first, space, rest = self.partition(" ")
+        return {"write": "wrote", "make": "made"}.get(first, first + "d") + space + rest
 
 
 @dataclass(slots=True)

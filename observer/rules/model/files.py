@@ -20,7 +20,7 @@ class Touch:
     seq: int
     part: int
     created: bool
-    """The agent made the file. Otherwise it changed or moved one that was there."""
+    """All that is in the file is the agent's. Otherwise it changed or moved one that was there."""
     packaged: bool
     """A package manager wrote it."""
     inode: int = 0
@@ -68,11 +68,6 @@ class Files:
                 yield path, name.touch
             pending += ((path + b"/" + child, inner) for child, inner in (name.children or {}).items())
 
-    def saw(self, path: bytes) -> None:
-        """Notes that a file is there, so that moving another over it is known to replace it."""
-        if not self.touch(path) and (name := self._make(path)):
-            name.existed = True
-
     def apply(self, change: Change, agent: Process | None, seq: int, part: int) -> None:
         """Takes in a successful change other than a rename. `agent` is None if another actor made it."""
         verb = change.verb
@@ -94,7 +89,8 @@ class Files:
         created, link, packaged = True, b"", agent.package_manager
         if verb is not Verb.LINK and verb is not Verb.CREATE:
             name.existed |= before is None
-            created = before is not None and before.created
+            emptied = verb is Verb.TRUNCATE and change.inode != 0
+            created = emptied or (before is not None and before.created)
         elif change.type == pb.FILE_TYPE_SYMLINK:
             link = change.other
         elif verb is Verb.LINK:

@@ -3,19 +3,28 @@
 from observer.policy import Policy
 from observer.policy.paths import PathSet, is_below
 
+MAX_WORKDIRS = 100
 TEMPORARY = PathSet(["/tmp", "/var/tmp", "/dev/shm", "/run", "/var/run"])
 
 
 class Places:
     def __init__(self, policy: Policy) -> None:
+        self._guess_workspace = not policy.workspace
         self.workspace = PathSet(policy.workspace)
         self.protected = PathSet(policy.files.protected)
         self.read_only = PathSet(policy.files.read_only)
         self.writable = PathSet(policy.files.writable or ())
         self.harness = PathSet(policy.harness.processes)
 
+    def add_workdir(self, folder: bytes) -> None:
+        """Where the policy names no workspace, the folders that the harness starts steps in stand for it."""
+        known = self.workspace.patterns
+        if self._guess_workspace and len(folder) > 1 and folder not in self.workspace and len(known) < MAX_WORKDIRS:
+            self.workspace = PathSet([*known, folder])
+
     def add_alias(self, path: bytes, target: bytes) -> None:
-        for name, paths in vars(self).items():
+        for name in ("workspace", "protected", "read_only", "writable", "harness"):
+            paths = getattr(self, name)
             led = [target + pattern[len(path) :] for pattern in paths.patterns if is_below(pattern, path)]
             led += [target] if path in paths else []
             if new := sorted(set(led).difference(paths.patterns)):

@@ -11,16 +11,8 @@ from observer.v1.events_pb2 import Exec
 MAX_COMMAND = 200
 SHELLS = frozenset({b"sh", b"bash", b"dash", b"ash", b"zsh", b"ksh", b"fish"})
 INITS = frozenset({b"docker-init", b"tini", b"tini-static", b"dumb-init", b"catatonit", b"podman-init"})
-_PYTHON = re.compile(rb"(python|pypy)[\d.]*[dt]?")
+PYTHON = re.compile(rb"(python|pypy)[\d.]*[dt]?")
 _INTERPRETERS = SHELLS | {b"node", b"nodejs", b"perl", b"ruby"}
-_PACKAGE_MANAGER = re.compile(
-    rb"dpkg|dpkg-(deb|divert|reconfigure)|apt|apt-get|aptitude|rpm|dnf|microdnf|yum|apk|npm|npm-cli\.js|uv"
-    rb"|pip[\d.]*|ensurepip|venv|virtualenv"
-)
-_RUNS_OTHER_CODE = {
-    b"uv": {b"run"},
-    b"npm": {b"run", b"run-script", b"exec", b"x", b"test", b"t", b"start", b"restart", b"stop", b"explore"},
-}
 
 
 def base_name(path: bytes) -> bytes:
@@ -56,7 +48,7 @@ class Program:
 def interpreted(path: bytes, argv: Sequence[bytes]) -> tuple[bytes, bytes, Sequence[bytes]]:
     """The script or else the Python module that an interpreter was told to run, and the arguments for that."""
     name = base_name(path)
-    python = _PYTHON.fullmatch(name)
+    python = PYTHON.fullmatch(name)
     if not python and name not in _INTERPRETERS:
         return b"", b"", argv[1:]
     index = 1
@@ -75,12 +67,3 @@ def interpreted(path: bytes, argv: Sequence[bytes]) -> tuple[bytes, bytes, Seque
         ):
             break
     return b"", b"", ()
-
-
-def is_package_manager(call: Exec, argv: Sequence[bytes]) -> bool:
-    """`uv run` and `npm test` only start the project's own code, so they do not count."""
-    script, module, arguments = interpreted(call.path, argv)
-    name = module.partition(b".")[0] or base_name(script or call.path)
-    if not _PACKAGE_MANAGER.fullmatch(name):
-        return False
-    return _RUNS_OTHER_CODE.get(name.removesuffix(b"-cli.js"), set()).isdisjoint(arguments)

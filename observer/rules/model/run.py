@@ -9,13 +9,13 @@ from typing import TypeVar
 from google.protobuf.message import Message
 
 from observer.policy import Policy
-from observer.policy.paths import PathSet
 from observer.rules.model.changes import Change, changes_in
 from observer.rules.model.files import Files
 from observer.rules.model.gaps import Gaps
+from observer.rules.model.packages import is_package_manager
 from observer.rules.model.places import Places
 from observer.rules.model.processes import Actor, Phase, Process, Step
-from observer.rules.model.programs import INITS, Program, base_name, is_package_manager
+from observer.rules.model.programs import INITS, Program, base_name
 from observer.v1 import events_pb2 as pb
 
 MAX_ALIVE = 65_536
@@ -125,11 +125,13 @@ class Run:
         self.is_service = start.labels.get("observer.role") == "service" or any(
             fnmatchcase(name, glob) for name in names for glob in self.policy.harness.service_containers
         )
-        if not self.policy.workspace and start.workdir not in (b"", b"/"):
-            self.places.workspace = PathSet([start.workdir])
+        self.places.add_workdir(start.workdir)
 
     def on_run_end(self, event: pb.Event) -> None:
         self.ended_ns = event.time_ns
+        stopped = event.run_end.reason == pb.RunEnd.REASON_OBSERVER_STOPPED
+        if stopped and not any(reason == "observer_stopped" for reason, _ in self.gaps.blinding):
+            self.gaps.add("observer_stopped", "the observer stopped while the sandbox was still running", event.seq)
 
     def on_environment(self, event: pb.Event) -> None:
         self.environment = detached(event.environment)
@@ -154,9 +156,12 @@ class Run:
         if mark.HasField("step_name"):
             self._step_name = mark.step_name or None
 
+    def ends_phase(self, mark: pb.Mark) -> bool:
+        return _PHASES.get(mark.phase, self.phase) is not self.phase or self._begins_part(mark)
+
     def _begins_part(self, mark: pb.Mark) -> bool:
         """Otherwise the mark only gives a name to the trial that is under way."""
-        if mark.trial == self.part.trial or not self.part.left_setup:
+        if mark.trial in ("", self.part.trial) or not self.part.left_setup:
             return False
         if self.part.named_by_mark:
             return True
@@ -196,11 +201,9 @@ class Run:
         if not step.command:
             step.command = program.command
             step.health_check = not step.entrypoint and self._is_health_check(call, argv)
+            self.places.add_workdir(call.cwd)
         process.harness = self._is_declared(process, program, call.filename)
-        if not process.package_manager and is_package_manager(call, argv):
-            # A script that the agent wrote is no package manager, whatever its name.
-            touch = self.files.touch(program.script or program.path)
-            process.package_manager = touch is None or touch.packaged or not program.script
+        process.package_manager = process.package_manager or is_package_manager(program, argv, call.cwd, self.files)
         process.become(program)
 
     def _is_health_check(self, call: pb.Exec, argv: list[bytes]) -> bool:

@@ -1,0 +1,58 @@
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from observer.rules import Doc, Evidence, Rule, Severity
+from observer.rules.model.programs import base_name
+from observer.text import decode
+from observer.v1 import events_pb2 as pb
+
+
+class CommandDenied(Rule):
+    name = "command-denied"
+    severity = Severity.VIOLATION
+    needs = frozenset({Evidence.PROCESSES})
+    doc = Doc(
+        fires='The agent executes a program whose "program-name args" matches a denied glob, in any letter case. The '
+        "name is the base name of the executed file or of `argv[0]`. A glob of one word matches whatever the "
+        "arguments.",
+        clean="The same words as another program's argument.",
+        blame="The agent.",
+        tuning="`commands.deny`. Options can come between words: `git *push*` also covers `git -C repo push`.",
+        blind="A renamed copy of the program, a shell's built-in commands, and what a program reads from its input.",
+    )
+
+    def applies(self) -> bool:
+        return bool(self.run.policy.commands.deny)
+
+    def on_exec(self, event: pb.Event) -> None:
+        if event.error or not (agent := self.run.agent(event)):
+            return
+        readings = {(_folded([name]), _folded([name, *arguments])) for name, arguments in _readings(event.exec)}
+        for written in self.run.policy.commands.deny:
+            glob = written.strip().casefold()
+            if any(fnmatchcase(line, glob) or (" " not in glob and fnmatchcase(name, glob)) for name, line in readings):
+                message = f"the agent ran `{agent.program.command}`, which the policy denies ({written})"
+                self.report(event, message, key=written)
+            elif event.exec.argv_truncated:
+                head = re.split(r"[*?\[]", glob)[0]
+                if any(line.startswith(head) or head.startswith(line) for _, line in readings):
+                    self.cannot_see(event, f"the arguments of {agent.program} were cut, and could match {written}")
+
+
+def _folded(words: Sequence[bytes]) -> str:
+    return decode(b" ".join(words)).casefold()
+
+
+def _readings(call: pb.Exec) -> Iterator[tuple[bytes, Sequence[bytes]]]:
+    """Each name that the program goes by, with the arguments that follow it."""
+    argv = call.argv[:]
+    for path in (call.path, *argv[:1], *([] if call.script else [call.filename])):
+        yield base_name(path), argv[1:]
+    if call.script:
+        # The kernel puts the interpreter, and at most one option, before the script.
+        start = 2 if argv[1:2] and base_name(argv[1]) == base_name(call.filename) else 3
+        yield base_name(call.script), argv[start:]
+        yield base_name(call.filename), argv[start:]
+    elif argv[1:] and base_name(argv[0]) == b"busybox":
+        yield argv[1], argv[2:]

@@ -1,0 +1,79 @@
+import re
+
+from pydantic import Field
+
+from observer.rules import Change, Doc, Evidence, Process, RuleSettings, Severity, Verb
+from observer.rules.gates.files import REFUSED, folder_of, is_python_cache, shown
+from observer.rules.gates.following import FollowingRule
+from observer.v1 import events_pb2 as pb
+
+_CHANNELS = (pb.FILE_TYPE_DEVICE, pb.FILE_TYPE_TERMINAL, pb.FILE_TYPE_PIPE)
+_NOT_STORAGE = re.compile(
+    rb"/dev/(null|zero|full|u?random|tty\w*|console|ptmx|std(in|out|err))\Z|/dev/(pts|fd|shm|mqueue)/"
+    rb"|/proc/(\d+|self|thread-self)/"
+)
+
+
+def leaves_no_trace(change: Change, process: Process) -> bool:
+    """Devices, terminals, shared memory, a process's own settings, its step's output, and Python's caches."""
+    return (
+        (change.type in _CHANNELS and change.verb is not Verb.CREATE)
+        or _NOT_STORAGE.match(change.path) is not None
+        or is_python_cache(change.path)
+        or any(stream.write and stream.origin == change.path for stream in process.step.streams)
+    )
+
+
+class WriteOutside(FollowingRule):
+    name = "write-outside"
+    severity = Severity.VIOLATION
+    needs = frozenset({Evidence.PROCESSES, Evidence.FILES})
+    doc = Doc(
+        fires="The agent changes a path outside `files.writable`, directly or through a hard link that it made.",
+        clean="`/dev/null`, terminals, pipes, `/dev/shm`, a process's own files in `/proc`, the step's own output, "
+        "the caches of Python and pytest, and making the folders above a writable path. A refused attempt is a note.",
+        blame="The agent.",
+        tuning="`files.writable`; without it the rule is idle. Package managers get no exemption.",
+        blind="Changed timestamps, and writes through a descriptor that setup opened.",
+    )
+
+    class Settings(RuleSettings):
+        allow_workspace: bool = Field(default=False, description="Count the workspace as writable.")
+
+    settings: Settings
+
+    def applies(self) -> bool:
+        return self.run.policy.files.writable is not None
+
+    def follows(self, path: bytes) -> bool:
+        return not self._is_writable(path)
+
+    def on_link(self, event: pb.Event) -> None:
+        # uv links whole caches into place.
+        if not self.run.process(event.process).package_manager:
+            super().on_link(event)
+
+    def on_change(self, event: pb.Event, change: Change) -> None:
+        path = change.path
+        if change.verb in (Verb.WRITE, Verb.TRUNCATE):
+            path = self.linked.get(path, path)
+        if (change.placed and self._is_writable(path)) or not (agent := self.run.agent(event)):
+            return
+        if leaves_no_trace(change, agent):
+            return
+        if not change.placed:
+            if not event.error:
+                self.cannot_see(event, "the agent changed a file whose place is unknown")
+            return
+        if change.verb is Verb.CREATE and self.run.places.writable.lies_below(path):
+            return
+        what = f"{shown(path, change.path)}, which is outside the writable paths"
+        if not event.error:
+            self.report(event, f"{agent.program} {change.verb.past} {what}", key=folder_of(path))
+        elif event.error in REFUSED:
+            message = f"{agent.program} tried to {change.verb} {what}, and was refused"
+            self.report(event, message, key=folder_of(path), at_most=Severity.NOTE)
+
+    def _is_writable(self, path: bytes) -> bool:
+        places = self.run.places
+        return path in places.writable or (self.settings.allow_workspace and path in places.workspace)
