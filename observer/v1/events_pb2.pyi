@@ -823,11 +823,13 @@ class ProcessSample(_message.Message):
         STATE_SLEEPING: _ClassVar[ProcessSample.State]
         STATE_STOPPED: _ClassVar[ProcessSample.State]
         STATE_ZOMBIE: _ClassVar[ProcessSample.State]
+        STATE_GONE: _ClassVar[ProcessSample.State]
     STATE_UNSPECIFIED: ProcessSample.State
     STATE_RUNNING: ProcessSample.State
     STATE_SLEEPING: ProcessSample.State
     STATE_STOPPED: ProcessSample.State
     STATE_ZOMBIE: ProcessSample.State
+    STATE_GONE: ProcessSample.State
     STATE_FIELD_NUMBER: _ClassVar[int]
     CPU_NS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]

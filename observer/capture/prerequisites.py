@@ -1,0 +1,64 @@
+"""What a machine needs before the probes can load, each with its remedy."""
+
+import os
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from observer.capture import libbpf, native
+from observer.capture.syscalls import ARCHITECTURES
+from observer.errors import ObserverError
+
+KERNEL_TYPES = Path("/sys/kernel/btf/vmlinux")
+PROBES = Path(__file__).with_name("observer.bpf.o")
+
+_CAP_SYS_ADMIN, _CAP_PERFMON, _CAP_BPF = 21, 38, 39
+
+
+class Check(NamedTuple):
+    name: str
+    ok: bool
+    finding: str
+    remedy: str
+
+
+def _may_load_probes() -> bool:
+    granted = int(Path("/proc/self/status").read_bytes().partition(b"\nCapEff:")[2].split()[0], 16)
+    return bool(granted >> _CAP_SYS_ADMIN & 1 or granted >> _CAP_PERFMON & granted >> _CAP_BPF & 1)
+
+
+def _has_libbpf() -> bool:
+    try:
+        libbpf.library()
+    except (OSError, AttributeError):
+        return False
+    return True
+
+
+def _check(name: str, ok: bool, good: str, bad: str, remedy: str) -> Check:
+    return Check(name, ok, good if ok else bad, remedy)
+
+
+def checks() -> Iterator[Check]:
+    machine = f"{platform.system()} on {platform.machine()}"
+    supported = platform.system() == "Linux" and platform.machine() in ARCHITECTURES
+    yield _check("machine", supported, machine, f"this is {machine}", "use Linux on x86-64 or arm64")
+    if not supported:
+        return
+    lacking = "this is not root" if os.geteuid() else "root here lacks CAP_BPF and CAP_PERFMON"
+    remedy = "run it with sudo" if os.geteuid() else "give the container or service those capabilities"
+    yield _check("root", _may_load_probes(), "may load probes", lacking, remedy)
+    remedy = "use a kernel built with CONFIG_DEBUG_INFO_BTF=y"
+    yield _check("BTF", KERNEL_TYPES.exists(), str(KERNEL_TYPES), f"{KERNEL_TYPES} is missing", remedy)
+    remedy = "install it (Debian and Ubuntu: apt install libbpf1)"
+    yield _check("libbpf", _has_libbpf(), libbpf.SONAME, f"{libbpf.SONAME} is missing", remedy)
+    remedy = "reinstall the package, or run `make probes` in a checkout"
+    built = PROBES.exists() and native.LIBRARY.exists()
+    yield _check("probes", built, "compiled", f"the compiled probes are not in {PROBES.parent}", remedy)
+
+
+def require() -> None:
+    for check in checks():
+        if not check.ok:
+            raise ObserverError(f"cannot load the probes: {check.finding}; {check.remedy}")

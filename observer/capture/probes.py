@@ -1,0 +1,163 @@
+"""Loads the probes, and speaks to them."""
+
+import errno
+import os
+import platform
+import struct
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Self
+
+from observer.capture import libbpf, prerequisites
+from observer.capture.calls import call_specs
+from observer.capture.records import WATCHED_BYTES, Command, Overflows, Sandbox, Settings, Tally, Traffic, TrafficKey
+from observer.capture.ring import Ring
+from observer.errors import ObserverError
+
+RING_BYTES = 16 << 20
+OUTPUT_BYTES = 256 << 10
+
+# In the order of attachment: a task must not be marked before all that follows it is watched.
+_PROGRAMS = {
+    "on_exit": "sched_process_exit",
+    "on_fork": "sched_process_fork",
+    "on_signal": "signal_generate",
+    "on_oom_kill": "mark_victim",
+    "on_cgroup_move": "cgroup_attach_task",
+    "on_tcp_state": "inet_sock_set_state",
+    "on_ring_request": "io_uring_submit_req",
+    "on_ring_entry": "io_uring_submit_sqe",
+    "on_syscall_entry": "sys_enter",
+    "on_syscall": "sys_exit",
+    "on_exec": "sched_process_exec",
+}
+# A connect's address and a call's result reach the recording without these.
+_DISPENSABLE = {"on_tcp_state", "on_syscall_entry"}
+
+_ID = struct.Struct("Q")
+
+
+@dataclass(frozen=True)
+class Options:
+    find_containers: bool = False
+    only_container: str = ""
+    parent_cgroup: int = 0
+    syscalls: frozenset[str] = frozenset()
+    capture_output: bool = False
+    watched_paths: tuple[bytes, ...] = ()
+    ring_bytes: int = RING_BYTES
+
+
+def boot_time() -> int:
+    """The probes' clock."""
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+
+def _wanted_programs(options: Options) -> list[str]:
+    types = prerequisites.KERNEL_TYPES.read_bytes()
+    return [
+        program
+        for program, tracepoint in _PROGRAMS.items()
+        if (program != "on_syscall_entry" or options.syscalls)
+        and (not tracepoint.startswith("io_uring") or f"btf_trace_{tracepoint}\0".encode() in types)
+    ]
+
+
+def _refusal(error: OSError) -> ObserverError:
+    if error.errno == errno.EPERM:
+        remedy = "check that no lockdown, seccomp profile or user namespace forbids bpf() here"
+    else:
+        remedy = "they need Linux 6.1 or later with CONFIG_FTRACE_SYSCALLS; OBSERVER_LOG=debug shows the loader's log"
+    refusal = ObserverError(f"cannot load the probes: Linux {platform.release()} says {error.strerror!r}; {remedy}")
+    refusal.add_note(libbpf.warnings())
+    return refusal
+
+
+class Probes:
+    """Attached from construction to close(). A sandbox is known by its cgroup's id."""
+
+    def __init__(self, options: Options) -> None:
+        prerequisites.require()
+        try:
+            with ExitStack() as undo:
+                self._object = libbpf.Object(prerequisites.PROBES)
+                undo.callback(self._object.close)
+                self._load(options)
+                undo.callback(self.ring.close)
+                for program in self._programs.values():
+                    self._object.attach(program)
+                self._undo = undo.pop_all()
+        except OSError as error:
+            raise _refusal(error) from None
+        self.attached_at = boot_time()
+
+    def _load(self, options: Options) -> None:
+        self._programs = {name: self._object.program(name) for name in _wanted_programs(options)}
+        for name in _PROGRAMS.keys() - self._programs:
+            self._object.program(name).leave_out()
+        settings = Settings(
+            parent_cgroup=options.parent_cgroup,
+            ring_bytes=options.ring_bytes,
+            output_bytes=OUTPUT_BYTES if options.capture_output else 0,
+            find_containers=options.find_containers,
+            only_container=options.only_container.encode(),
+            calls=call_specs(options.syscalls),
+        )
+        self._object.map(".rodata.settings").preset(bytes(settings))
+        self._object.map("ring").resize(options.ring_bytes)
+        self._object.map("watched").resize(len(options.watched_paths) + 1)
+        self._object.load()
+        self._control = self._object.program("control")
+        self._sandboxes, self._threads = self._object.map("sandboxes"), self._object.map("threads")
+        self._traffic, self._overflows = self._object.map("traffic"), self._object.map(".data.overflows")
+        for path in options.watched_paths:
+            key = struct.pack(f"I{WATCHED_BYTES}s", 8 * min(len(path), WATCHED_BYTES - 1), path)
+            self._object.map("watched").put(key, b"\1")
+        self.command(Command.HELLO, 0)
+        self.ring = Ring(self._object.map("ring").fd, options.ring_bytes)
+
+    def command(self, command: Command, sandbox: int, value: int = 0) -> None:
+        self._control.run(command, sandbox, value)
+
+    def sandbox_ids(self) -> list[int]:
+        return [_ID.unpack(key)[0] for key in self._sandboxes]
+
+    def sandbox(self, sandbox: int) -> Sandbox | None:
+        value = self._sandboxes.get(_ID.pack(sandbox))
+        return Sandbox.from_buffer_copy(value) if value else None
+
+    def forget(self, sandbox: int) -> None:
+        self.command(Command.MUTE, sandbox)
+        self._sandboxes.pop(_ID.pack(sandbox))
+
+    def tally(self, pid: int) -> Tally | None:
+        """What a process's main thread has counted. None if it is not marked."""
+        try:
+            pidfd = os.pidfd_open(pid)
+        except OSError:
+            return None
+        value = self._threads.get(struct.pack("i", pidfd))
+        os.close(pidfd)
+        return Tally.from_buffer_copy(value) if value else None
+
+    def take_traffic(self) -> Iterator[tuple[TrafficKey, Traffic]]:
+        for key in list(self._traffic):
+            if value := self._traffic.pop(key):
+                yield TrafficKey.from_buffer_copy(key), Traffic.from_buffer_copy(value)
+
+    def overflows(self) -> Overflows:
+        return Overflows.from_buffer_copy(self._overflows.get(bytes(4)) or b"")
+
+    def misses(self) -> int:
+        return sum(program.misses() for name, program in self._programs.items() if name not in _DISPENSABLE)
+
+    def close(self) -> None:
+        self._undo.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

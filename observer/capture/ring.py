@@ -1,0 +1,72 @@
+"""Reads the ring that all probes write to."""
+
+import ctypes
+import mmap
+import select
+from ctypes import c_size_t, c_uint64, c_void_p
+
+from observer.capture import native
+
+_BATCH_BYTES = 1 << 20
+_BATCH_SANDBOXES = 128
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.mmap.argtypes = (c_void_p, c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long)
+_libc.munmap.argtypes = (c_void_p, c_size_t)
+
+
+class _Ring(ctypes.Structure):
+    _fields_ = (("consumer", c_void_p), ("producer", c_void_p), ("data", c_void_p), ("size", c_size_t))
+
+
+class _Span(ctypes.Structure):
+    _fields_ = (("sandbox", c_uint64), ("start", c_size_t), ("end", c_size_t))
+
+
+def _map(fd: int, size: int, protection: int, offset: int) -> int:
+    # Python's mmap gives no address for a read-only mapping.
+    address: int = _libc.mmap(None, size, protection, mmap.MAP_SHARED, fd, offset)
+    if address == -1:
+        raise OSError(ctypes.get_errno(), "cannot map the ring")
+    return address
+
+
+class Ring:
+    """One thread at a time may drain it."""
+
+    def __init__(self, fd: int, size: int) -> None:
+        page = mmap.PAGESIZE
+        consumer = _map(fd, page, mmap.PROT_READ | mmap.PROT_WRITE, 0)
+        producer = _map(fd, page + 2 * size, mmap.PROT_READ, page)
+        self._ring = _Ring(consumer, producer, producer + page, size)
+        self._consumed, self._produced = c_uint64.from_address(consumer), c_uint64.from_address(producer)
+        self._output = ctypes.create_string_buffer(_BATCH_BYTES)
+        self._spans = (_Span * _BATCH_SANDBOXES)()
+        # Edge-triggered, so that only an urgent record ends a wait and the rest gather into batches.
+        self._urgent = select.epoll()
+        self._urgent.register(fd, select.EPOLLIN | select.EPOLLET)
+
+    @property
+    def produced(self) -> int:
+        return self._produced.value
+
+    @property
+    def consumed(self) -> int:
+        return self._consumed.value
+
+    def wait(self, seconds: float) -> None:
+        self._urgent.poll(seconds)
+
+    def drain(self) -> list[tuple[int, bytes]]:
+        """Takes one batch: for each sandbox in it, the id and the records."""
+        output = ctypes.addressof(self._output)
+        count = native.library().drain_ring(
+            ctypes.byref(self._ring), output, _BATCH_BYTES, self._spans, _BATCH_SANDBOXES
+        )
+        return [(s.sandbox, ctypes.string_at(output + s.start, s.end - s.start)) for s in self._spans[:count]]
+
+    def close(self) -> None:
+        self._urgent.close()
+        _libc.munmap(self._ring.consumer, mmap.PAGESIZE)
+        _libc.munmap(self._ring.producer, mmap.PAGESIZE + 2 * self._ring.size)

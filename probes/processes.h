@@ -1,0 +1,143 @@
+/* The life of a process: fork, exec and exit. */
+#pragma once
+#include "steps.h"
+#include "tally.h"
+
+#define MAX_TEXT_BYTES (128 * 1024)
+#define SIGNAL_GROUP_EXIT 4
+
+/* Fires before the child first runs, so it is never unmarked. */
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *ctx)
+{
+	struct task_struct *task = (void *)ctx[0], *child_task = (void *)ctx[1];
+	struct thread *parent = current_thread();
+	struct sandbox *sandbox = parent ? observed(parent->lineage.who.sandbox) : NULL;
+	struct thread *child = sandbox ? mark(child_task, sandbox, &parent->lineage.who) : NULL;
+
+	if (!child)
+		return 0;
+	struct identity who = child->lineage.who;
+
+	child->lineage = parent->lineage;
+	child->lineage.who = who;
+	if (child_task->tgid == task->tgid)
+		return 0;
+	EMIT(&who, KIND_FORK, MAJOR, fork_record, child_task->start_boottime, pid_at(child_task, sandbox->pid_level, 0),
+	     parent->lineage.who.process);
+	/* CLONE_INTO_CGROUP fires no cgroup tracepoint. */
+	if (cgroup_of(child_task) != cgroup_of(task))
+		check_cgroup(&who, cgroup_of(child_task));
+	return 0;
+}
+
+SHARED int report_text(struct identity *who, __u64 start, __u64 size, int is_environment)
+{
+	struct draft *draft = draft_for(FOR_EXEC);
+
+	if (!who || !draft)
+		return 0;
+	for (__u32 offset = 0; offset < size && offset < MAX_TEXT_BYTES; offset += PATH_MAX) {
+		struct text_record *text = begin(draft, who, KIND_TEXT, sizeof(*text));
+
+		*text = (struct text_record){ is_environment, offset };
+		add_bytes(draft, start + offset, size - offset, USER);
+		finish(draft, MAJOR);
+	}
+	return 0;
+}
+
+/* Fires only once exec has succeeded. The arguments are the new program's own copy, which no thread can race. */
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *ctx)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct linux_binprm *program = (void *)ctx[2];
+	bool is_step = !thread_of(task) && start_step();
+	struct thread *thread = thread_of(task);
+	struct draft *draft = draft_for(FOR_EXEC);
+
+	if (!thread || !draft || !observed(thread->lineage.who.sandbox))
+		return 0;
+	struct lineage *lineage = &thread->lineage;
+	struct mm_struct *memory = task->mm;
+
+	flush_repeats(thread);
+	thread->last_dentry = 0;
+	lineage->next_fd_alarm = FIRST_FD_ALARM;
+	/* Never stored: it tells the redactor which values are secrets. */
+	if (is_step)
+		report_text(&lineage->who, memory->env_start, memory->env_end - memory->env_start, true);
+	report_text(&lineage->who, memory->arg_start, memory->arg_end - memory->arg_start, false);
+
+	struct exec_record *exec = begin(draft, &lineage->who, KIND_EXEC, sizeof(*exec));
+	struct file *file = BPF_CORE_READ(program, file);
+	const char *filename = BPF_CORE_READ(program, filename);
+	struct sandbox *sandbox = observed(lineage->who.sandbox);
+
+	if (sandbox)
+		exec->ids = current_ids(sandbox);
+	exec->argv_bytes = memory->arg_end - memory->arg_start;
+	exec->is_script = BPF_CORE_READ(program, interp) != filename;
+	identify(&exec->file, (__u64)file);
+	add_file_path(draft, file);
+	ADD_TASK_PATH(draft, pwd);
+	add_name(draft, AT_FDCWD, (__u64)filename, KERNEL);
+	finish(draft, MAJOR);
+	check_credentials(lineage);
+	return 0;
+}
+
+/* Who takes over a dying process's children: the nearest subreaper in its PID namespace, or else that one's init. */
+SHARED __u32 heir_of_current(void)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	__u32 level = BPF_CORE_READ(pid, level);
+	struct upid *upid = upid_at(pid, level);
+	struct task_struct *heir = BPF_CORE_READ(upid, ns, child_reaper), *ancestor = task;
+
+	for (int i = 0; i < 64; i++) {
+		ancestor = BPF_CORE_READ(ancestor, real_parent);
+		if (ancestor == heir || BPF_CORE_READ(ancestor, thread_pid, level) != level)
+			break;
+		struct signal_struct *signal = BPF_CORE_READ(ancestor, signal);
+
+		if (BPF_CORE_READ_BITFIELD_PROBED(signal, is_child_subreaper)) {
+			heir = ancestor;
+			break;
+		}
+	}
+	struct process *process = process_of(heir);
+
+	return process && BPF_CORE_READ(heir, tgid) != BPF_CORE_READ(task, tgid) ? process->who.process : 0;
+}
+
+/* Fires for each thread, before the parent can reap it. */
+SEC("tp_btf/sched_process_exit")
+int on_exit(__u64 *ctx)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = thread_of(task);
+	struct process *process = thread ? process_of(task) : NULL;
+
+	if (!process)
+		return 0;
+	flush_repeats(thread);
+	flush_counts(thread, FOR_EXIT);
+	__sync_fetch_and_add(&process->cpu, task->se.sum_exec_runtime);
+	if (__sync_fetch_and_add(&process->threads, -1) != 1)
+		return 0;
+
+	struct signal_struct *signal = task->signal;
+	struct sandbox *sandbox = observed(process->who.sandbox);
+	__u32 tgid = task->tgid, heir = heir_of_current();
+
+	EMIT(&process->who, KIND_EXIT, MAJOR, exit_record, process->cpu, signal->maxrss,
+	     signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : task->exit_code, heir);
+	bpf_map_delete_elem(&processes, &tgid);
+	/* Last, so that user space finds every record in the ring once it sees none alive. */
+	if (sandbox)
+		__sync_fetch_and_sub(&sandbox->alive, 1);
+	return 0;
+}

@@ -1,0 +1,320 @@
+/* All that the probes share with user space. observer/capture/records.py mirrors it, and a test compares the two. */
+#pragma once
+
+typedef unsigned char __u8;
+typedef unsigned short __u16;
+typedef unsigned int __u32;
+typedef unsigned long long __u64;
+typedef short __s16;
+typedef int __s32;
+typedef long long __s64;
+
+#define MAX_SYSCALLS 512
+#define SOCKETCALL_BASE 490
+#define WATCHED_BYTES 64
+#define CONTAINER_ID_BYTES 64
+#define MAX_BLOB_BYTES 4096
+
+/* Consoles, serial lines, /dev/tty, /dev/ptmx and pseudo-terminals, by the major part of a kernel device number. */
+#define IS_TERMINAL(rdev) ((rdev) >> 20 == 4 || (rdev) >> 20 == 5 || ((rdev) >> 20) - 136 < 8)
+
+/* What the probes do when a system call returns. */
+enum op {
+	OP_NONE,
+	OP_OPEN,
+	OP_CHANGE,
+	OP_EXEC,
+	OP_STAT,
+	OP_FLOCK,
+	OP_FCNTL,
+	OP_SYNC,
+	OP_READ,
+	OP_WRITE,
+	OP_CONNECT,
+	OP_BIND,
+	OP_LISTEN,
+	OP_ACCEPT,
+	OP_NEW_FD,
+	OP_CLONE,
+	OP_WAIT,
+	OP_WAITID,
+	OP_KILL,
+	OP_SET_ID,
+	OP_PRIVILEGED,
+	OP_SOCKETCALL,
+};
+
+/* Where a call keeps its data, or for OP_OPEN and OP_CLONE its flags. */
+enum form {
+	FORM_PLAIN,
+	FORM_ADDRESSED,
+	FORM_VECTOR,
+	FORM_MESSAGE,
+	FORM_MESSAGES,
+	FORM_HIDDEN,
+	FORM_INDIRECT,
+};
+
+/* Two more argument positions, with fixed values, for calls that lack a real one. */
+enum position { ARG_ZERO = 6, ARG_CWD = 7 };
+
+/* One system call: fd, path and flags are argument positions. */
+struct call_spec {
+	__u8 op;
+	__u8 form;
+	__u8 fd;
+	__u8 path;
+	__u8 new_fd;
+	__u8 new_path;
+	__u8 flags;
+	__u8 traced;
+};
+
+struct settings {
+	__u64 parent_cgroup; /* containers count only below it; 0: anywhere */
+	__u64 ring_bytes;
+	__u32 output_bytes; /* per step; 0: no output is captured */
+	__u32 find_containers;
+	char only_container[CONTAINER_ID_BYTES];  /* empty: any */
+	struct call_spec calls[2 * MAX_SYSCALLS]; /* native, then 32-bit */
+};
+
+enum command { COMMAND_HELLO, COMMAND_ADD, COMMAND_ADOPT, COMMAND_MUTE, COMMAND_CREDIT, COMMAND_SHED, COMMAND_MARK };
+
+/* How many times the free space a sandbox's backlog may be before records of this rank are dropped. */
+enum rank { MINOR = 1, MAJOR = 4 };
+
+/* Keyed by the id of the sandbox's cgroup. */
+struct sandbox {
+	__u64 backlog; /* bytes in the ring */
+	__u64 lost;
+	__u64 root;	      /* dentry */
+	__u64 user_namespace; /* pointer */
+	__u64 late_before;    /* tasks that started before this boot time are adopted; 0: none are */
+	__u32 processes;      /* numbers given out */
+	__u32 steps;
+	__u32 alive; /* processes */
+	__u32 marks;
+	__u32 changes; /* of files and of phase: each ends the folding of opens */
+	__u32 pid_level;
+	__u32 shed; /* records up to this rank are dropped, since user space is too far behind */
+	__u16 muted;
+	__u16 is_container;
+	char container[CONTAINER_ID_BYTES];
+};
+
+/* How often a table that all sandboxes share had no room. */
+struct overflows {
+	__u64 sandboxes;
+	__u64 traffic;
+};
+
+struct identity {
+	__u64 sandbox;
+	__u32 process;
+	__u32 pid;
+	__u32 step;
+	__u32 pad;
+};
+
+struct traffic_key {
+	__u64 sandbox;
+	__u64 socket;
+};
+
+struct traffic {
+	struct identity first_user;
+	__u64 sent;
+	__u64 received;
+};
+
+struct file_id {
+	__u64 inode;
+	__u32 device;
+	__u32 rdev;
+	__u32 links;
+	__u32 flags; /* O_* */
+	__u32 fmode; /* FMODE_* */
+	__u32 mode;  /* S_IF* */
+};
+
+/* The start of a thread's state, which user space reads when a recording ends before the thread. */
+struct tally {
+	__u32 calls[MAX_SYSCALLS];
+	__u32 errors[MAX_SYSCALLS];
+	struct file_id repeated;
+	__u64 repeats;
+	__u32 first_call; /* 0, or MAX_SYSCALLS while the counts are of 32-bit calls */
+	__u32 pad;
+};
+
+/* A record is a header, the body for its kind, then the blobs that the body's comment lists. */
+enum kind {
+	KIND_OPEN,
+	KIND_REPEAT,
+	KIND_CALL,
+	KIND_STEP,
+	KIND_FORK,
+	KIND_TEXT,
+	KIND_EXEC,
+	KIND_EXIT,
+	KIND_COUNTS,
+	KIND_CREDENTIALS,
+	KIND_SIGNAL,
+	KIND_OOM,
+	KIND_LEFT_CGROUP,
+	KIND_SOCKET,
+	KIND_PAYLOAD,
+	KIND_STREAM,
+	KIND_OUTPUT,
+	KIND_DESCRIPTORS,
+	KIND_SYSCALL,
+	KIND_BLIND,
+};
+
+struct header {
+	__u64 sandbox;
+	__u64 time; /* boot clock */
+	__u32 size; /* of the whole record */
+	__u32 process;
+	__u32 pid;
+	__u32 step;
+	__u16 kind;
+	__u16 call; /* an index of settings.calls */
+	__u32 error;
+};
+
+enum blob_state { BLOB_WHOLE, BLOB_CUT, BLOB_UNKNOWN, BLOB_ANONYMOUS };
+
+/* Followed by `size` bytes, unpadded. A "name" is two blobs: a directory's path and the caller's string. */
+struct blob {
+	__u32 size;
+	__u16 state;
+	__u16 skip; /* leading bytes of a string, such as /proc/self/fd/3, that the directory stands for */
+};
+
+/* Blobs: path. */
+struct open_record {
+	struct file_id file;
+};
+
+struct repeat_record {
+	struct file_id file;
+	__u64 count;
+};
+
+/* A call that user space interprets. Blobs: a name for each path that the call has. */
+struct call_record {
+	struct file_id file; /* of the descriptor, for locks and writes */
+	__u64 args[6];
+	__s64 result;
+	__u64 detail; /* what the call passed by pointer: open flags, a lock's type, a pid */
+};
+
+/* Blobs, unless late: the path of each stream. */
+struct step_record {
+	struct file_id streams[3];
+	__u64 start;
+	__u32 sandbox_pid;
+	__u32 late;
+};
+
+struct fork_record {
+	__u64 start;
+	__u32 sandbox_pid;
+	__u32 parent;
+};
+
+/* A piece of the arguments of the exec that follows, or of a step's environment. Blobs: the piece. */
+struct text_record {
+	__u32 is_environment;
+	__u32 offset;
+};
+
+struct ids {
+	__u32 uid, euid, suid, gid, egid, sgid;
+};
+
+/* Blobs: path, cwd, and the name that the caller gave. */
+struct exec_record {
+	struct file_id file;
+	struct ids ids;
+	__u32 argv_bytes;
+	__u32 is_script;
+};
+
+struct exit_record {
+	__u64 cpu;
+	__u64 peak_pages;
+	__u32 status;
+	__u32 heir; /* the process that takes over its children */
+};
+
+/* KIND_COUNTS has no body, and one blob of these. */
+struct count {
+	__u32 call;
+	__u32 calls;
+	__u32 errors;
+};
+
+struct credentials_record {
+	struct ids before;
+	struct ids after;
+};
+
+struct signal_record {
+	__u32 signal;
+	__u32 target;
+	__u32 is_explicit;
+	__u32 pad;
+};
+
+struct address {
+	__u8 ip[16]; /* IPv4 is mapped */
+	__u16 port;
+	__u16 is_set;
+};
+
+/*
+ * KIND_SOCKET: `op` is the call's, or OP_NONE for a connect's late outcome. Blobs, for a Unix socket: the
+ * caller's sockaddr, cwd, and the sockaddr of the peer or, without one, of the socket itself.
+ * KIND_PAYLOAD: `op` is OP_READ or OP_WRITE. Blobs: the start of the data, in pieces.
+ */
+struct socket_record {
+	__u64 inode;
+	struct address local;
+	struct address remote;
+	__u16 family;
+	__u16 type;
+	__u16 protocol;
+	__u16 op;
+};
+
+enum activity { ACTIVITY_READ = 1, ACTIVITY_WROTE, ACTIVITY_END_OF_INPUT, ACTIVITY_BROKEN };
+
+/* Also the body of KIND_OUTPUT, with blobs: the data, in pieces. */
+struct stream_record {
+	__u32 fd;
+	__u32 activity;
+	__u64 bytes;
+};
+
+/* Indexes are S_IFMT >> 12, which leaves this one free. */
+#define TERMINAL_GROUP 3
+
+/* Blobs: the path of the newest descriptor of the largest group. */
+struct descriptors_record {
+	__u32 groups[16];
+};
+
+struct syscall_record {
+	__s64 result;
+	__u64 duration;
+};
+
+enum blindness { BLIND_IO_URING, BLIND_ABI, BLIND_SOCKET_FAMILY };
+
+struct blind_record {
+	__u32 reason;
+	__u32 detail; /* the opcode or the address family */
+};

@@ -1,0 +1,200 @@
+/* Which tasks are observed: those that exec inside a sandbox's cgroup, and all that descend from them. */
+#pragma once
+#include "emit.h"
+
+static __always_inline struct cgroup *cgroup_of(struct task_struct *task)
+{
+	return BPF_CORE_READ(task, cgroups, dfl_cgrp);
+}
+
+static __always_inline struct cgroup *parent_of(struct cgroup *cgroup)
+{
+	return BPF_CORE_READ(cgroup, self.parent, cgroup);
+}
+
+struct container_id {
+	char digits[CONTAINER_ID_BYTES];
+};
+
+/* Docker, Podman and containerd end a container's cgroup's name with its id, and under systemd with ".scope". */
+SHARED int read_container_id(struct container_id *id, __u64 cgroup_address)
+{
+	struct cgroup *cgroup = (void *)cgroup_address;
+	const char *name = BPF_CORE_READ(cgroup, kn, name);
+	struct draft *draft = draft_for(FOR_EXEC);
+	char dot = 0;
+
+	if (!id || !draft)
+		return false;
+	long length = bpf_probe_read_kernel_str(draft->path, NAME_MAX + 1, name) - 1;
+
+	if (length < CONTAINER_ID_BYTES)
+		return false;
+	bpf_probe_read_kernel(&dot, 1, name + length - (sizeof(".scope") - 1));
+	if (dot == '.')
+		length -= sizeof(".scope") - 1;
+	if (length < CONTAINER_ID_BYTES || bpf_probe_read_kernel(id, sizeof(*id), name + length - sizeof(*id)))
+		return false;
+	for (int i = 0; i < CONTAINER_ID_BYTES; i++) {
+		__u64 place = (__u8)id->digits[i] - '0';
+
+		/* A bit for each of 0-9 and a-f. */
+		if (place >= 64 || !(0x7e0000000003ffULL >> place & 1))
+			return false;
+		if (settings.only_container[0] && settings.only_container[i] != id->digits[i])
+			return false;
+	}
+	return true;
+}
+
+struct search {
+	struct container_id scratch;
+	__u64 cgroup;
+	__u64 known;
+	__u64 container;
+	bool by_name;
+	bool in_parent;
+};
+
+static long search_level(__u32 index, struct search *search)
+{
+	struct cgroup *cgroup = (void *)search->cgroup;
+	__u64 id = BPF_CORE_READ(cgroup, kn, id);
+
+	if (!cgroup || id == settings.parent_cgroup) {
+		search->in_parent = cgroup || !settings.parent_cgroup;
+		return 1;
+	}
+	search->cgroup = (__u64)parent_of(cgroup);
+	if (bpf_map_lookup_elem(&sandboxes, &id)) {
+		search->known = id;
+		search->container = 0;
+	} else if (search->by_name && id != own_cgroups[BPF_CORE_READ(cgroup, level) & (MAX_CGROUP_LEVELS - 1)] &&
+		   read_container_id(&search->scratch, (__u64)cgroup)) {
+		/* A container around the observer itself is no sandbox. */
+		search->container = (__u64)cgroup;
+	}
+	return 0;
+}
+
+/* The id of the outermost sandbox around a cgroup, or 0. With `by_name`, a container met here first becomes one. */
+SHARED __u64 sandbox_around(__u64 cgroup, int by_name)
+{
+	struct search search = { .cgroup = cgroup, .by_name = by_name };
+
+	bpf_loop(4096, search_level, &search, 0);
+	if (!search.container || !search.in_parent)
+		return search.known;
+
+	struct sandbox sandbox = { .is_container = true };
+	struct cgroup *container = (void *)search.container;
+	__u64 id = BPF_CORE_READ(container, kn, id);
+
+	read_container_id((struct container_id *)sandbox.container, search.container);
+	bpf_map_update_elem(&sandboxes, &id, &sandbox, BPF_NOEXIST);
+	if (!bpf_map_lookup_elem(&sandboxes, &id))
+		__sync_fetch_and_add(&overflows.sandboxes, 1);
+	return id;
+}
+
+static __always_inline __u64 root_of(struct task_struct *task)
+{
+	return (__u64)BPF_CORE_READ(task, fs, root.dentry);
+}
+
+/* A runtime may exec its own helper inside the cgroup. That still has the root of the runtime outside. */
+static __always_inline bool is_workload(struct task_struct *task, struct sandbox *sandbox)
+{
+	struct task_struct *outsider = task;
+
+	if (!sandbox->is_container || root_of(task) == sandbox->root)
+		return true;
+	for (int i = 0; i < 8 && cgroup_of(outsider) == cgroup_of(task); i++)
+		outsider = BPF_CORE_READ(outsider, real_parent);
+	return root_of(outsider) != root_of(task);
+}
+
+static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
+{
+	return (void *)pid + bpf_core_field_offset(struct pid, numbers) + level * bpf_core_type_size(struct upid);
+}
+
+/* A process's id in the PID namespace at `level`, or 0 if it has none there. */
+static __always_inline __u32 pid_at(struct task_struct *task, __u32 level, __u64 namespace)
+{
+	struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
+	struct upid *upid = upid_at(pid, level);
+
+	if (level > BPF_CORE_READ(pid, level) || (namespace && (__u64)BPF_CORE_READ(upid, ns) != namespace))
+		return 0;
+	return BPF_CORE_READ(upid, nr);
+}
+
+static __always_inline void meet_observer(void)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct cgroup *cgroup = cgroup_of(task);
+
+	own_pid_level = BPF_CORE_READ(pid, level);
+	struct upid *upid = upid_at(pid, own_pid_level);
+
+	own_pid_namespace = (__u64)BPF_CORE_READ(upid, ns);
+	for (int i = 0; i < MAX_CGROUP_LEVELS && cgroup; i++, cgroup = parent_of(cgroup))
+		own_cgroups[BPF_CORE_READ(cgroup, level) & (MAX_CGROUP_LEVELS - 1)] = BPF_CORE_READ(cgroup, kn, id);
+}
+
+/* Never attached: the observer runs it to change one field of a sandbox, which a map update cannot do. */
+SEC("raw_tp")
+int control(__u64 *ctx)
+{
+	__u64 command = ctx[0], id = ctx[1], value = ctx[2];
+	struct sandbox fresh = { .is_container = command == COMMAND_ADOPT };
+
+	if (command == COMMAND_HELLO) {
+		meet_observer();
+		return 0;
+	}
+	if (command == COMMAND_ADD || command == COMMAND_ADOPT)
+		bpf_map_update_elem(&sandboxes, &id, &fresh, BPF_NOEXIST);
+	struct sandbox *sandbox = observed(id);
+
+	if (!sandbox)
+		return 1;
+	if (command == COMMAND_ADOPT && !sandbox->late_before) {
+		sandbox->late_before = value;
+		__sync_fetch_and_add(&late_sandboxes, 1);
+	} else if (command == COMMAND_MUTE) {
+		sandbox->muted = true;
+		if (sandbox->late_before)
+			__sync_fetch_and_sub(&late_sandboxes, 1);
+	} else if (command == COMMAND_CREDIT) {
+		__sync_fetch_and_sub(&sandbox->backlog, value);
+	} else if (command == COMMAND_SHED) {
+		sandbox->shed = value;
+	} else if (command == COMMAND_MARK) {
+		__sync_fetch_and_add(&sandbox->marks, 1);
+		__sync_fetch_and_add(&sandbox->changes, 1);
+	}
+	return 0;
+}
+
+static __always_inline void check_cgroup(const struct identity *who, struct cgroup *cgroup)
+{
+	struct header header = header_for(who, KIND_LEFT_CGROUP);
+
+	if (sandbox_around((__u64)cgroup, false) != who->sandbox)
+		submit(&header, sizeof(header), MAJOR);
+}
+
+/* A task that leaves stays marked, so this hides nothing. */
+SEC("tp_btf/cgroup_attach_task")
+int on_cgroup_move(__u64 *ctx)
+{
+	struct cgroup *destination = (void *)plain_argument(ctx, 0);
+	struct process *process = process_of((void *)ctx[2]);
+
+	if (process && !BPF_CORE_READ(destination, root, hierarchy_id))
+		check_cgroup(&process->who, destination);
+	return 0;
+}

@@ -1,0 +1,60 @@
+/* Signals, and the OOM killer's victims. */
+#pragma once
+#include "emit.h"
+
+enum { SIGHUP = 1, SIGINT, SIGQUIT, SIGKILL = 9, SIGPIPE = 13, SIGCHLD = 17, SIGTSTP = 20, SIGTTIN, SIGTTOU };
+enum { SIGURG = 23, SIGXCPU, SIGXFSZ, SIGRTMIN = 32, SI_TIMER = -2, SI_SIGIO = -5 };
+
+/* Of the signals that the kernel raises, those that end or stop a process. */
+#define TELLING_SIGNALS                                                                           \
+	(1 << SIGHUP | 1 << SIGINT | 1 << SIGQUIT | 1 << SIGKILL | 1 << SIGPIPE | 1 << SIGTSTP | \
+	 1 << SIGTTIN | 1 << SIGTTOU | 1 << SIGXCPU | 1 << SIGXFSZ)
+
+/* Refused signals never get here: OP_KILL reports them. Of an outsider, nothing is recorded but that it is one. */
+SEC("tp_btf/signal_generate")
+int on_signal(__u64 *ctx)
+{
+	__u32 signal = ctx[0];
+	struct kernel_siginfo *info = (void *)ctx[1];
+	int code = 1;
+
+	if (signal == SIGCHLD)
+		return 0;
+	/* The read fails for the kernel's two special values of `info`. */
+	bool is_explicit = !bpf_core_read(&code, sizeof(code), &info->si_code) && code <= 0 &&
+			   (code > SI_TIMER || code < SI_SIGIO);
+
+	if (!is_explicit && (signal >= SIGRTMIN || !(TELLING_SIGNALS >> signal & 1)))
+		return 0;
+	struct process *sender = is_explicit ? process_of(bpf_get_current_task_btf()) : NULL;
+	struct process *target = process_of((void *)ctx[2]);
+	bool inside = sender && target && sender->who.sandbox == target->who.sandbox;
+
+	/* Go and glibc steer their own threads with these. */
+	if (inside && sender->who.process == target->who.process && (signal == SIGURG || signal >= SIGRTMIN))
+		return 0;
+	if (sender)
+		EMIT(&sender->who, KIND_SIGNAL, MAJOR, signal_record, signal, inside ? target->who.process : 0, true, 0);
+	if (target && !inside) {
+		struct identity nobody = { .sandbox = target->who.sandbox };
+
+		EMIT(&nobody, KIND_SIGNAL, MAJOR, signal_record, signal, target->who.process, is_explicit, 0);
+	}
+	return 0;
+}
+
+SEC("tp_btf/mark_victim")
+int on_oom_kill(__u64 *ctx)
+{
+	/* A pid until Linux 6.9, then a task. */
+	__u64 victim = plain_argument(ctx, 0);
+	__u32 tgid = victim >> 32 ? (__u64)BPF_CORE_READ((struct task_struct *)victim, tgid) : victim;
+	struct process *process = bpf_map_lookup_elem(&processes, &tgid);
+
+	if (process) {
+		struct header header = header_for(&process->who, KIND_OOM);
+
+		submit(&header, sizeof(header), MAJOR);
+	}
+	return 0;
+}

@@ -1,0 +1,217 @@
+/* Connecting, binding, listening and accepting. */
+#pragma once
+#include "paths.h"
+
+struct attempt {
+	struct identity who;
+	struct socket_record socket;
+};
+
+/* TCP connects that had no outcome when their call returned, by sock. */
+MAP(attempts, BPF_MAP_TYPE_HASH, 8192, __u64, struct attempt, 0);
+
+static __always_inline struct sock *sock_of(struct file *file)
+{
+	if ((BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) != S_IFSOCK)
+		return NULL;
+	struct socket *socket = BPF_CORE_READ(file, private_data);
+
+	return BPF_CORE_READ(socket, sk);
+}
+
+static __always_inline void set_ipv4(struct address *address, __be32 ip)
+{
+	__builtin_memset(address->ip, 0, 10);
+	address->ip[10] = address->ip[11] = 0xff;
+	__builtin_memcpy(&address->ip[12], &ip, sizeof(ip));
+}
+
+SHARED int describe_sock(struct socket_record *socket, __u64 sock_address)
+{
+	struct sock *sock = (void *)sock_address;
+
+	if (!socket)
+		return 0;
+	*socket = (struct socket_record){
+		.family = BPF_CORE_READ(sock, __sk_common.skc_family),
+		.type = BPF_CORE_READ(sock, sk_type),
+		.protocol = BPF_CORE_READ(sock, sk_protocol),
+	};
+	if (socket->family == AF_INET) {
+		set_ipv4(&socket->local, BPF_CORE_READ(sock, __sk_common.skc_rcv_saddr));
+		set_ipv4(&socket->remote, BPF_CORE_READ(sock, __sk_common.skc_daddr));
+	} else if (socket->family == AF_INET6 && bpf_core_field_exists(sock->__sk_common.skc_v6_daddr)) {
+		bpf_core_read(socket->local.ip, 16, &sock->__sk_common.skc_v6_rcv_saddr);
+		bpf_core_read(socket->remote.ip, 16, &sock->__sk_common.skc_v6_daddr);
+	} else {
+		return 0;
+	}
+	socket->local.port = BPF_CORE_READ(sock, __sk_common.skc_num);
+	socket->remote.port = __builtin_bswap16(BPF_CORE_READ(sock, __sk_common.skc_dport));
+	socket->local.is_set = socket->remote.is_set = true;
+	return 0;
+}
+
+/* Fills thread->socket. Returns the sock if it is a Unix or IP one. */
+static __always_inline struct sock *describe(struct thread *thread, struct file *file, enum op op)
+{
+	struct sock *sock = sock_of(file);
+
+	if (!sock)
+		return NULL;
+	describe_sock(&thread->socket, (__u64)sock);
+	thread->socket.inode = BPF_CORE_READ(file, f_inode, i_ino);
+	thread->socket.op = op;
+	__u16 family = thread->socket.family;
+
+	if (family == AF_UNIX || family == AF_INET || family == AF_INET6)
+		return sock;
+	if (family != AF_NETLINK && family != AF_ALG && !thread->call.error && (op == OP_WRITE || op == OP_CONNECT))
+		report_blindness(&thread->lineage.who, BLIND_SOCKET_FAMILY, family);
+	return NULL;
+}
+
+/* Reads the caller's sockaddr. An IPv4 socket sends to the address whatever family it claims. */
+SHARED int read_address(struct address *address, __u64 source, __u32 socket_family)
+{
+	struct {
+		__u16 family;
+		__be16 port;
+		__be32 ip;
+	} given;
+
+	if (!address)
+		return 0;
+	*address = (struct address){};
+	if (bpf_probe_read_user(&given, sizeof(given), (void *)source))
+		return 0;
+	address->port = __builtin_bswap16(given.port);
+	if (given.family == AF_INET || socket_family == AF_INET)
+		set_ipv4(address, given.ip);
+	else if (bpf_probe_read_user(address->ip, sizeof(address->ip), (void *)source + sizeof(given)))
+		return 0;
+	address->is_set = true;
+	return 0;
+}
+
+/* Reports thread->socket. `given` is the caller's sockaddr, if the call has one. */
+SHARED int report_socket(struct thread *thread, __u64 sock_address, __u64 given, __u32 given_size)
+{
+	struct draft *draft = draft_for(FOR_SYSCALL);
+
+	if (!thread || !draft)
+		return 0;
+	struct socket_record *record = begin_call(draft, thread, KIND_SOCKET, sizeof(*record));
+
+	*record = thread->socket;
+	if (record->family == AF_UNIX) {
+		struct unix_sock *sock = (void *)sock_address;
+		bool outgoing = record->op == OP_CONNECT || record->op == OP_WRITE;
+		struct unix_sock *named = outgoing ? (void *)BPF_CORE_READ(sock, peer) : sock;
+		struct unix_address *name = BPF_CORE_READ(named, addr);
+
+		add_bytes(draft, given, given ? given_size : 0, USER);
+		ADD_TASK_PATH(draft, pwd);
+		add_bytes(draft, (__u64)name + bpf_core_field_offset(struct unix_address, name), BPF_CORE_READ(name, len),
+			  KERNEL);
+	}
+	return finish(draft, MAJOR);
+}
+
+/* Reports a SYN that the current call sent, with the outcome if there is one yet. */
+SHARED int report_dial(struct thread *thread, __u64 sock_address)
+{
+	struct sock *sock = (void *)sock_address;
+
+	if (!thread)
+		return 0;
+	struct call *call = &thread->call;
+	__u32 error = call->error;
+
+	thread->socket.op = OP_CONNECT;
+	thread->socket.remote = thread->dialed;
+	thread->dialed.is_set = false;
+	if (!error || error == EINPROGRESS || error == EINTR) {
+		struct attempt attempt = { thread->lineage.who, thread->socket };
+		/* Whoever deletes the entry reports the outcome. */
+		bool shared = !bpf_map_update_elem(&attempts, &sock_address, &attempt, BPF_ANY);
+		__u8 state = BPF_CORE_READ(sock, __sk_common.skc_state);
+
+		if (state == TCP_SYN_SENT || (shared && bpf_map_delete_elem(&attempts, &sock_address)))
+			call->error = EINPROGRESS;
+		else
+			call->error = error && state == TCP_CLOSE ? BPF_CORE_READ(sock, sk_err) : 0;
+	}
+	report_socket(thread, sock_address, 0, 0);
+	call->error = error;
+	return 0;
+}
+
+SHARED int on_socket_call(struct thread *thread)
+{
+	if (!thread)
+		return 0;
+	struct call *call = &thread->call;
+	struct socket_record *socket = &thread->socket;
+	enum op op = call->spec.op;
+
+	if (op == OP_ACCEPT && call->error)
+		return 0;
+	struct sock *sock = describe(thread, file_at(op == OP_ACCEPT ? (__u64)call->result : call->args[0]), op);
+
+	if (!sock)
+		return 0;
+	if (op == OP_LISTEN || op == OP_ACCEPT)
+		return report_socket(thread, (__u64)sock, 0, 0);
+	if (op == OP_CONNECT && socket->family != AF_UNIX) {
+		struct seen_key key = { thread->lineage.who.sandbox, socket->inode, .purpose = SEEN_CONNECT };
+		bool again = socket->type == SOCK_STREAM && !is_news(&key, 0);
+		__u16 family = 0;
+
+		if (thread->dialed.is_set)
+			return report_dial(thread, (__u64)sock);
+		/* Asking how an earlier connect went, or dissolving it with AF_UNSPEC, is no new attempt. */
+		if (again && (!call->error || call->error == EALREADY || call->error == EISCONN))
+			return 0;
+		if (!bpf_probe_read_user(&family, sizeof(family), (void *)call->args[1]) && !family)
+			return 0;
+	}
+	if (call->error && socket->family != AF_UNIX)
+		read_address(op == OP_BIND ? &socket->local : &socket->remote, call->args[1], socket->family);
+	return report_socket(thread, (__u64)sock, call->args[1], call->args[2]);
+}
+
+/* Gives the address that the stack really dialed, which a failed connect then erases, and late outcomes. */
+SEC("tp_btf/inet_sock_set_state")
+int on_tcp_state(__u64 *ctx)
+{
+	struct sock *sock = (void *)ctx[0];
+	int old_state = ctx[1], new_state = ctx[2];
+	struct {
+		struct header header;
+		struct socket_record socket;
+	} record;
+	__u64 key = plain_argument(ctx, 0);
+
+	if (new_state == TCP_SYN_SENT) {
+		struct thread *thread = thread_of(bpf_get_current_task_btf());
+
+		if (thread) {
+			describe_sock(&record.socket, key);
+			thread->dialed = record.socket.remote;
+		}
+		return 0;
+	}
+	struct attempt *attempt = bpf_map_lookup_elem(&attempts, &key);
+
+	if (!attempt)
+		return 0;
+	record.header = header_for(&attempt->who, KIND_SOCKET);
+	record.socket = attempt->socket;
+	record.socket.op = OP_NONE;
+	if (old_state == TCP_SYN_SENT && new_state == TCP_CLOSE)
+		record.header.error = sock->sk_err ?: ECANCELED;
+	if (!bpf_map_delete_elem(&attempts, &key))
+		submit(&record.header, sizeof(record), MAJOR);
+	return 0;
+}

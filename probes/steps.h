@@ -1,0 +1,125 @@
+/* Marking tasks: a step's first process, a forked child, or one that was running before the observer. */
+#pragma once
+#include "credentials.h"
+#include "paths.h"
+#include "scope.h"
+
+#define FIRST_FD_ALARM 64
+
+/* Makes `task` a thread of its process, which if new gets a number and the sandbox and step of `origin`. */
+static __always_inline struct thread *mark(struct task_struct *task, struct sandbox *sandbox,
+					   const struct identity *origin)
+{
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	struct process *process = process_of(task);
+	__u32 tgid = task->tgid;
+
+	if (thread && !process) {
+		struct process fresh = { .who = *origin };
+
+		fresh.who.process = __sync_fetch_and_add(&sandbox->processes, 1) + 1;
+		fresh.who.pid = pid_at(task, own_pid_level, own_pid_namespace);
+		if (!bpf_map_update_elem(&processes, &tgid, &fresh, BPF_NOEXIST))
+			__sync_fetch_and_add(&sandbox->alive, 1);
+		process = process_of(task);
+	}
+	if (!thread || !process) {
+		if (thread)
+			bpf_task_storage_delete(&threads, task);
+		count_loss(sandbox);
+		return NULL;
+	}
+	__sync_fetch_and_add(&process->threads, 1);
+	thread->lineage.who = process->who;
+	return thread;
+}
+
+/* Marks the current task as the first of a step. Another thread of a late process may have begun it already. */
+static __always_inline struct thread *enter(__u64 id, struct sandbox *sandbox)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct identity origin = { .sandbox = id };
+
+	if (!sandbox->root) {
+		sandbox->root = root_of(task);
+		sandbox->user_namespace = (__u64)BPF_CORE_READ(task, cred, user_ns);
+		sandbox->pid_level = BPF_CORE_READ(task, thread_pid, level);
+	}
+	if (!process_of(task))
+		origin.step = __sync_fetch_and_add(&sandbox->steps, 1) + 1;
+	struct thread *thread = mark(task, sandbox, &origin);
+
+	if (thread) {
+		thread->lineage.ids = current_ids(sandbox);
+		thread->lineage.next_fd_alarm = FIRST_FD_ALARM;
+	}
+	return thread;
+}
+
+#define NULL_DEVICE (1 << 20 | 3)
+
+/* At the exec of an unmarked task: tells whether it begins a step. */
+SHARED int start_step(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 id = sandbox_around((__u64)cgroup_of(task), settings.find_containers);
+	struct sandbox *sandbox = observed(id);
+	struct draft *draft = draft_for(FOR_EXEC);
+
+	if (!sandbox || !draft || !is_workload(task, sandbox))
+		return false;
+	struct thread *thread = enter(id, sandbox);
+
+	if (!thread)
+		return false;
+	struct step_record *step = begin(draft, &thread->lineage.who, KIND_STEP, sizeof(*step));
+
+	step->start = task->start_boottime;
+	step->sandbox_pid = pid_at(task, sandbox->pid_level, 0);
+	for (int fd = 0; fd < 3; fd++) {
+		struct file *file = file_at(fd);
+
+		identify(&step->streams[fd], (__u64)file);
+		add_file_path(draft, file);
+		if (step->streams[fd].rdev != NULL_DEVICE) {
+			thread->lineage.stream_inodes[fd] = (__u64)BPF_CORE_READ(file, f_inode);
+			thread->lineage.stream_numbers[fd] = step->streams[fd].inode;
+		}
+	}
+	finish(draft, MAJOR);
+	return true;
+}
+
+SHARED int report_late_step(struct identity *who, __u64 start, __u32 sandbox_pid)
+{
+	if (who)
+		EMIT(who, KIND_STEP, MAJOR, step_record, .start = start, .sandbox_pid = sandbox_pid, .late = true);
+	return 0;
+}
+
+SHARED int join_late(__u64 id)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 start = BPF_CORE_READ(task, group_leader, start_boottime);
+	struct sandbox *sandbox = observed(id);
+	bool known = process_of(task);
+
+	if (!sandbox || start >= sandbox->late_before)
+		return false;
+	struct thread *thread = enter(id, sandbox);
+
+	if (thread && !known)
+		report_late_step(&thread->lineage.who, start, pid_at(task, sandbox->pid_level, 0));
+	return thread != NULL;
+}
+
+/* The current thread's state. While a sandbox that was attached late lives, its tasks are marked as they act. */
+static __always_inline struct thread *current_thread(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = thread_of(task);
+
+	if (!thread && late_sandboxes && join_late(sandbox_around((__u64)cgroup_of(task), false)))
+		thread = thread_of(task);
+	return thread && !thread->muted ? thread : NULL;
+}
