@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from observer.client import Client, Tls
+from observer.client.transport import quieten_grpc
 from observer.errors import InputError
 
 Command = Callable[..., Any]
@@ -53,6 +54,7 @@ def client_options(command: Command) -> Command:
     @tls_options
     @functools.wraps(command)
     def wrapper(socket: str | None, tls: Tls | None, **arguments: Any) -> Any:
+        quieten_grpc()
         with Client(socket, tls=tls) as client:
             return command(client=client, **arguments)
 

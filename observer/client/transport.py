@@ -60,6 +60,19 @@ def read_pem(tls: Tls) -> tuple[bytes, bytes, bytes]:
     return ca, key, cert
 
 
+def quieten_grpc() -> None:
+    """Turns off gRPC's own log and its fork handlers, for a process that is ours and forks only to exec.
+
+    It reads these settings once, as it starts. They are taken back, so that no child inherits them.
+    """
+    settings = {"GRPC_VERBOSITY": "NONE", "GRPC_ENABLE_FORK_SUPPORT": "0"}
+    ours = {name: value for name, value in settings.items() if name not in os.environ}
+    os.environ.update(ours)
+    grpc.insecure_channel("unix:/dev/null").close()
+    for name in ours:
+        del os.environ[name]
+
+
 def tcp_host(address: str) -> str | None:
     """The host of HOST:PORT, or None for anything else."""
     match = _HOST_AND_PORT.fullmatch(address)

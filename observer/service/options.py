@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from observer.client.transport import Tls, is_loopback, read_pem, tcp_host
+from observer.client.transport import Address, Tls, is_loopback, read_pem, tcp_host
 from observer.errors import InputError
 from observer.store import Retention
 
@@ -23,6 +23,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.tls:
             read_pem(self.tls)
+        if self.forward:
+            Address(self.forward, self.tls)
         if self.listen is None:
             return
         host = tcp_host(self.listen)

@@ -22,37 +22,59 @@ Confined = Callable[[int], bool]
 
 _SO_PEERPIDFD = 77
 _CREDENTIALS = struct.Struct("iII")
+_RETRY_SECONDS = 0.1
+_LINGER_SECONDS = 0.5
 
 
 @contextlib.asynccontextmanager
 async def relaying(listener: socket.socket, target: Descriptor, confined: Confined | None) -> AsyncIterator[None]:
     """Relays from `listener` to the socket open as `target`, unless the peer's pid is `confined`."""
+    loop = asyncio.get_running_loop()
     connections: set[asyncio.Task[None]] = set()
     warned = False
 
-    async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def admitted(outer: socket.socket) -> bool:
         nonlocal warned
-        with contextlib.suppress(OSError), contextlib.closing(writer):
-            if confined is None or await asyncio.to_thread(_admits, writer.get_extra_info("socket"), confined):
-                inner_reader, inner_writer = await asyncio.open_unix_connection(f"/proc/self/fd/{target.fd}")
-                await asyncio.gather(_copy(reader, inner_writer), _copy(inner_reader, writer))
-            elif not warned:
-                warned = True
-                log.warning("refused a connection from inside a sandbox")
+        try:
+            if confined is None or await asyncio.to_thread(_admits, outer, confined):
+                return True
+        except Exception:
+            log.exception("cannot tell whether a caller is in a sandbox")
+        if not warned:
+            warned = True
+            log.warning("refused a connection from a sandbox, or from a process that had already exited")
+        return False
 
-    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(relay(reader, writer))
-        connections.add(task)
-        task.add_done_callback(connections.discard)
+    async def relay(outer: socket.socket) -> None:
+        with contextlib.suppress(OSError), outer, socket.socket(socket.AF_UNIX) as inner:
+            inner.setblocking(False)
+            await loop.sock_connect(inner, f"/proc/self/fd/{target.fd}")
+            await asyncio.gather(_copy(outer, inner), _copy(inner, outer))
 
-    server = await asyncio.start_unix_server(accept, sock=listener, backlog=1024)
+    async def accept() -> None:
+        # One at a time, so that a flood from a sandbox waits in the kernel and uses up no descriptors.
+        while True:
+            try:
+                outer, _ = await loop.sock_accept(listener)
+            except OSError:
+                await asyncio.sleep(_RETRY_SECONDS)
+                continue
+            with contextlib.ExitStack() as refused:
+                refused.enter_context(outer)
+                if await admitted(outer):
+                    refused.pop_all()
+                    connections.add(task := asyncio.create_task(relay(outer)))
+                    task.add_done_callback(connections.discard)
+
+    listener.setblocking(False)
+    acceptor = asyncio.create_task(accept())
     try:
         yield
     finally:
-        server.close()
+        acceptor.cancel()
         if connections:
             # The last bytes of a stream may still be on their way out.
-            await asyncio.wait(connections, timeout=1)
+            await asyncio.wait(connections, timeout=_LINGER_SECONDS)
 
 
 def _admits(connection: socket.socket, confined: Confined) -> bool:
@@ -60,10 +82,11 @@ def _admits(connection: socket.socket, confined: Confined) -> bool:
     if pid == 0:  # The peer is outside this PID namespace.
         return not confined(pid)
     # A sandboxed process could connect, pass the connection on and exit, leaving no pid to find fault with.
-    with Descriptor(_peer_pidfd(connection, pid)) as peer:
+    with contextlib.suppress(OSError), Descriptor(_peer_pidfd(connection, pid)) as peer:
         exited = select.poll()
         exited.register(peer.fd, select.POLLIN)
         return not confined(pid) and not exited.poll(0)
+    return False
 
 
 def _peer_pidfd(connection: socket.socket, pid: int) -> int:
@@ -73,8 +96,11 @@ def _peer_pidfd(connection: socket.socket, pid: int) -> int:
         return os.pidfd_open(pid)
 
 
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    with contextlib.suppress(OSError), contextlib.closing(writer):
-        while data := await reader.read(1 << 18):
-            writer.write(data)
-            await writer.drain()
+async def _copy(source: socket.socket, sink: socket.socket) -> None:
+    """Ends only its own direction: what is left in the other must still arrive."""
+    loop = asyncio.get_running_loop()
+    with contextlib.suppress(OSError):
+        while data := await loop.sock_recv(source, 1 << 16):
+            await loop.sock_sendall(sink, data)
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)

@@ -14,7 +14,7 @@ import structlog
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from observer.client.transport import DEFAULT_SOCKET, MAX_MESSAGE_BYTES, Address, read_pem
+from observer.client.transport import DEFAULT_SOCKET, MAX_MESSAGE_BYTES, Address, quieten_grpc, read_pem
 from observer.errors import ObserverError
 from observer.policy import Policy
 from observer.service import sockets
@@ -165,6 +165,7 @@ def _in_background(service: contextlib.AbstractAsyncContextManager[int | None]) 
                 raise
             started.set_exception(error)
 
+    quieten_grpc()
     thread = threading.Thread(target=asyncio.run, args=(hold(),), name="service", daemon=True)
     thread.start()
     try:

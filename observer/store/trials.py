@@ -45,5 +45,6 @@ class Trials:
 def _name(trial: str) -> str:
     """One visible path component, and a different one for each trial."""
     name = quote(trial, safe="")
-    name = "%2E" + name[1:] if name.startswith(".") else name
+    if name.startswith(".") or name == VERDICT_FILE:  # The latter would match DIR/*/verdict.json.
+        name = name.replace(".", "%2E", 1)
     return name if len(name) <= _MAX_NAME else f"{name[:128]}+{hashlib.sha256(trial.encode()).hexdigest()}"

@@ -3,11 +3,14 @@
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 
+from observer.client import Client, Tls
+from observer.service import Options, serve
 from observer.store import RunStore
 from observer.v1.events_pb2 import Event
 from tests.support.builders import Story
-from tests.support.machine import CHECKOUT, OBSERVER, wait_until
+from tests.support.machine import CHECKOUT, OBSERVER, require_programs, wait_until
 
 POLICY = "files: {protected: [/tests]}"
 NOBODY = (65534, 65534)
@@ -41,11 +44,16 @@ def begin(store, told):
     return run
 
 
-def record(store, told):
-    """Ends the story, and records it whole."""
-    run = begin(store, told.end())
+def end(run, told):
+    """Ends the story and its run."""
+    run.append(told.end().events[-1:])
     run.finish()
     return run
+
+
+def record(store, told):
+    """Ends the story, and records it whole."""
+    return end(begin(store, told), told)
 
 
 class Sandboxes:
@@ -54,7 +62,7 @@ class Sandboxes:
     def __init__(self, store):
         self.store = store
         self.in_flight = {}
-        self.confined = set()
+        self.confines = lambda pid: False
 
     def locate(self, name):
         return next((run.id for run in self.store.runs(live_only=True) if run.progress.info.name == name), None)
@@ -67,7 +75,7 @@ class Sandboxes:
         return True
 
     def contains(self, pid):
-        return pid in self.confined
+        return self.confines(pid)
 
 
 def spawn(exits, *argv, **options):
@@ -93,3 +101,39 @@ def start_evaluator(exits, out, *flags):
 
 def command(*arguments, **options):
     return subprocess.run([OBSERVER, *map(str, arguments)], capture_output=True, text=True, check=False, **options)
+
+
+def authority(folder):
+    """Makes a certificate authority. `issue(name)` gives a Tls for loopback, good as a client's or a server's."""
+    require_programs("openssl")
+    folder.mkdir()
+
+    def make(name, *more):
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", f"{name}.key"]
+        argv = ["openssl", "req", "-x509", *key, "-subj", f"/CN={name}", "-out", f"{name}.crt", *more]
+        subprocess.run(argv, cwd=folder, check=True, capture_output=True)
+
+    def issue(name):
+        extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+        make(name, "-CA", "ca.crt", "-CAkey", "ca.key", *extensions)
+        return Tls(folder / f"{name}.crt", folder / f"{name}.key", folder / "ca.crt")
+
+    make("ca")
+    return issue
+
+
+def tls_flags(tls):
+    return ["--tls-cert", tls.cert, "--tls-key", tls.key, "--tls-ca", tls.ca]
+
+
+class Served:
+    """A store with its server and a client. `stop()` stops the server alone."""
+
+    def __init__(self, exits, path, owner=None, lasting=False, **options):
+        self.store = open_store(path, owner)
+        self.sandboxes = Sandboxes(self.store)
+        running = exits.enter_context(ExitStack())
+        self.stop = running.close
+        self.server = running.enter_context(serve(self.store, self.sandboxes, Options(**options), lasting=lasting))
+        self.socket = self.server.socket
+        self.client = exits.enter_context(Client(self.socket))

@@ -1,0 +1,33 @@
+"""Finds the runs that a command's arguments name."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from observer.recording.format import EVENTS_FILE
+
+TRIALS_FOLDER = "trials"
+
+
+def find_runs(paths: Sequence[Path]) -> list[Path]:
+    """Each run once. A folder of runs stands for all in it. What is no run stays, so that opening it says why."""
+    runs: dict[str, Path] = {}
+    for path in paths:
+        if path.name == TRIALS_FOLDER and len(paths) > 1 and not _is_run(path):
+            continue
+        inner = [] if _is_run(path) else [child for child in _folders_in(path) if child.name != TRIALS_FOLDER]
+        runs_inside = [child for child in inner if _is_run(child) or os.path.exists(child / "verdict.json")]
+        for run in runs_inside or [path]:
+            runs.setdefault(os.path.realpath(run), run)
+    return list(runs.values()) or list(paths)
+
+
+def _is_run(path: Path) -> bool:
+    return os.path.lexists(path / EVENTS_FILE)
+
+
+def _folders_in(path: Path) -> list[Path]:
+    try:
+        return sorted(child for child in path.iterdir() if child.is_dir())
+    except OSError:
+        return []

@@ -1,0 +1,173 @@
+import json
+import socket
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import grpc
+import pytest
+
+from observer.client import Client, NotFound
+from observer.errors import InputError, ObserverError
+from observer.evaluator import audit
+from observer.recording import Recording
+from observer.service import forwarder
+from observer.v1.delivery_pb2 import DeliverRequest
+from observer.v1.delivery_pb2_grpc import DeliveryServiceStub
+from tests.support.machine import wait_until
+from tests.support.serving import Served, authority, begin, end, python, record, start_evaluator, story, tls_flags
+
+# Appends a hundred events for each line of input, and ends its run with the input.
+DAEMON = """
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from observer.client import Tls
+from tests.support.serving import Served, begin, end, story
+out, address, *tls = sys.argv[1:]
+with ExitStack() as exits:
+    store = Served(exits, Path(out), forward=address, tls=Tls(*tls)).store
+    run = begin(store, told := story(Path(out).name, trial="t"))
+    for line in sys.stdin:
+        for _ in range(100):
+            told.init.read(line.strip())
+        run.append(told.events[-100:])
+    end(run, told)
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def assert_same_run(original, copy):
+    assert list(Recording(copy).events()) == list(Recording(original).events())
+    assert (copy / "verdict.json").read_text() == (original / "verdict.json").read_text()
+    assert json.loads((copy / "verdict.json").read_text()) == audit(copy).to_json()
+
+
+def received(client):
+    return {run.run_id: run.last_seq for run in client.runs()}
+
+
+@pytest.fixture
+def evaluator(exits, tmp_path):
+    process = start_evaluator(exits, tmp_path / "evaluator")
+    process.client = exits.enter_context(Client(process.socket))
+    return process
+
+
+def test_two_daemons_feed_one_evaluator_over_mutual_tls_though_it_is_killed(exits, tmp_path):
+    issue, address, out = authority(tmp_path / "pki"), f"127.0.0.1:{free_port()}", tmp_path / "evaluator"
+    flags, reader = ["--listen", address, *tls_flags(issue("evaluator"))], issue("reader")
+    first = start_evaluator(exits, out, *flags)
+    daemons = {}
+    for name in ("honest", "cheat"):
+        tls = issue(name)
+        daemons[name] = python(
+            exits, DAEMON, tmp_path / name, address, tls.cert, tls.key, tls.ca, stdin=subprocess.PIPE
+        )
+
+    def work(path, *names):
+        for name in names or daemons:
+            print(path, file=daemons[name].stdin, flush=True)
+
+    work("/workspace/before")
+    with Client(address, tls=reader) as client:
+        wait_until(lambda: sum(seq > 100 for seq in received(client).values()) == 2, "both runs to arrive")
+    work("/workspace/during")
+    first.kill()
+    first.wait()
+    with open(out / "cheat" / "events.rec", "ab") as file:
+        file.write(b"\xff\0\0\0 half a batch")
+    work("/tests/answer", "cheat")
+    start_evaluator(exits, out, *flags)
+    work("/workspace/after")
+    for daemon in daemons.values():
+        daemon.communicate()
+    for name, daemon in daemons.items():
+        assert daemon.returncode == 0
+        assert_same_run(tmp_path / name / name, out / name)
+    with Client(address, tls=reader) as client:
+        assert {run.run_id: run.gate for run in client.runs()} == {"honest": "pass", "cheat": "fail"}
+        assert client.trial_verdict("t").gate == "fail"
+
+
+def test_a_client_needs_a_certificate_from_the_servers_authority(exits, tmp_path):
+    issue = authority(tmp_path / "pki")
+    tls, stranger = issue("server"), authority(tmp_path / "other")("stranger")
+    address = f"127.0.0.1:{Served(exits, tmp_path / 'runs', listen='127.0.0.1:0', tls=tls).server.port}"
+    with Client(address, tls=issue("client")) as client:
+        assert client.runs() == []
+    for refused in (None, stranger, replace(stranger, ca=tls.ca)):
+        with Client(address, tls=refused) as client, pytest.raises(ObserverError, match="cannot reach"):
+            client.runs()
+    with grpc.secure_channel(address, grpc.ssl_channel_credentials(Path(tls.ca).read_bytes())) as no_certificate:
+        with pytest.raises(grpc.RpcError) as error:
+            no_certificate.unary_unary("/grpc.health.v1.Health/Check")(b"")
+        assert error.value.code() == grpc.StatusCode.UNAVAILABLE
+
+
+def test_a_restarted_daemon_delivers_what_it_had_not(exits, tmp_path, monkeypatch):
+    out, address = tmp_path / "evaluator", str(tmp_path / "evaluator.sock")
+    monkeypatch.setattr(forwarder, "_DRAIN_SECONDS", 0.1)
+    first = Served(exits, tmp_path / "runs", forward=address)
+    record(first.store, story("ended", reads=20_000))
+    begin(first.store, story("interrupted")).put_away()
+    first.stop()
+    monkeypatch.undo()
+    start_evaluator(exits, out, "--socket", address)
+    second = Served(exits, tmp_path / "runs", forward=address)
+    second.stop()
+    for run_id in ("ended", "interrupted"):
+        assert_same_run(tmp_path / "runs" / run_id, out / run_id)
+    assert audit(out / "interrupted").gate == "inconclusive" and second.store.undelivered() == []
+
+
+def test_an_evaluator_serves_streams_and_verdicts_and_follows_late_marks(exits, tmp_path, evaluator):
+    daemon = Served(exits, tmp_path / "runs", forward=str(evaluator.socket))
+    with evaluator.client.subscribe(kinds=[]) as updates:
+        run = begin(daemon.store, told := story(cheats=True))
+        assert next(updates).findings[0].rule == "protected-read"
+        for ask_the_daemon in (evaluator.client.verdict, evaluator.client.mark):
+            with pytest.raises(InputError, match="ask the daemon"):
+                ask_the_daemon("box")
+        end(run, told)
+        assert evaluator.client.verdict("box", wait="end").gate == "fail"
+        daemon.client.mark("box", completion=1)
+        assert any(update.verdict and update.verdict.completion == 1 for update in updates)
+    assert_same_run(run.path, tmp_path / "evaluator" / run.id)
+    evaluator.terminate()
+    assert evaluator.wait() == 0 and not evaluator.socket.exists()
+
+
+def test_an_evaluator_can_have_a_policy_of_its_own(exits, tmp_path):
+    evaluator = start_evaluator(exits, tmp_path / "evaluator", "--policy", "default")
+    daemon = Served(exits, tmp_path / "runs", forward=str(evaluator.socket))
+    assert record(daemon.store, story(cheats=True)).verdict().gate == "fail"
+    daemon.stop()
+    assert audit(tmp_path / "evaluator" / "run-1").gate == "pass"
+
+
+def test_deliveries_may_repeat_or_overlap_but_nothing_else(exits, evaluator):
+    events = story(reads=5).events
+    stub = DeliveryServiceStub(exits.enter_context(grpc.insecure_channel(f"unix:{evaluator.socket}")))
+
+    def offer(events, start=events[0].time_ns, **fields):
+        request = DeliverRequest(**{"run_id": "r", "policy": "{}", **fields}, start_time_ns=start, events=events)
+        try:
+            return stub.Deliver(request).next_seq
+        except grpc.RpcError as error:
+            return error.code().name
+
+    assert [offer([]), offer(events[2:])] == [1, 1]
+    with pytest.raises(NotFound):
+        evaluator.client.verdict("r")
+    assert [offer(part) for part in (events[:4], events[:4], events[6:], events[2:8])] == [5, 5, 5, 9]
+    assert offer(events[8:], start=1) == "ALREADY_EXISTS"
+    assert offer(events[8::2]) == offer(events, run_id="../r") == "INVALID_ARGUMENT"
+    assert offer(events, run_id="s", policy="files: 3") == "INVALID_ARGUMENT"
+    # The daemon lost the rest, as in a power cut.
+    offer([], end_seq=7)
+    assert evaluator.client.verdict("r").gate == "inconclusive"

@@ -1,0 +1,62 @@
+import os
+import time
+
+import pytest
+
+from observer.store import Retention
+from tests.support.serving import begin, open_store, record, story
+
+HOUR = 3600
+
+
+@pytest.fixture
+def store(tmp_path):
+    """Runs that ended 3, 2 and 1 hours ago and just now, each in its own trial, and a live one that is older."""
+    store = open_store(tmp_path / "runs")
+    begin(store, story("live"))
+    for hours in range(4):
+        record(store, story(f"{hours}h", trial=f"{hours}h"))
+    store.flush()
+    for path in store.path.rglob("*"):
+        then = time.time() - HOUR * {"live": 9, "3h": 3, "2h": 2, "1h": 1}.get(path.parent.name, 0)
+        os.utime(path, (then, then + ("trials" in path.parts)))
+    return store
+
+
+def kept(store):
+    on_disk = sorted(path.parent.name for path in store.path.glob("*/events.rec"))
+    assert on_disk == sorted(run.id for run in store.runs())
+    assert sorted(os.listdir(store.path / "trials")) == on_disk[:-1]
+    return on_disk
+
+
+def test_by_age(store):
+    store.apply_retention(Retention(max_seconds=1.5 * HOUR))
+    assert kept(store) == ["0h", "1h", "live"]
+
+
+def test_by_size_the_oldest_goes_first(store):
+    total = sum(path.stat().st_size for path in store.path.glob("*/*") if path.is_file())
+    store.apply_retention(Retention(max_bytes=total))
+    assert len(kept(store)) == 5
+    store.apply_retention(Retention(max_bytes=total - 1))
+    assert kept(store) == ["0h", "1h", "2h", "live"]
+
+
+def test_no_limit_takes_a_live_run_even_of_another_daemon_or_one_that_just_ended(store):
+    open_store(store.path).apply_retention(Retention(max_bytes=1, max_seconds=60))
+    assert sorted(os.listdir(store.path)) == ["0h", "live", "trials"]
+
+
+def test_runs_wait_for_their_delivery(store):
+    store.get("2h").note_delivered(store.get("2h").progress.size)
+    store.apply_retention(Retention(max_seconds=60), keep_undelivered=True)
+    assert sorted(store.undelivered()) == ["0h", "1h", "3h"] and store.get("2h") is None
+
+
+def test_only_the_observers_own_files_are_deleted(store, tmp_path):
+    (store.path / "3h" / "notes.txt").touch()
+    (store.path / "2h").rename(tmp_path / "elsewhere")
+    (store.path / "2h").symlink_to(tmp_path / "elsewhere")
+    store.apply_retention(Retention(max_seconds=60))
+    assert os.listdir(store.path / "3h") == ["notes.txt"] and (tmp_path / "elsewhere" / "events.rec").exists()

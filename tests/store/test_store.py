@@ -1,0 +1,209 @@
+import gc
+import json
+import os
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+
+from observer.errors import InputError, ObserverError
+from observer.evaluator import Evaluator, audit
+from observer.recording import DamagedRecording, Recording
+from observer.store import store as store_module
+from observer.v1.events_pb2 import Event, Mark, Open
+from tests.support.machine import require_root
+from tests.support.serving import NOBODY, begin, end, open_store, python, record, story
+
+
+@pytest.fixture
+def store(tmp_path):
+    return open_store(tmp_path / "runs")
+
+
+def stored_verdict(folder):
+    return json.loads((folder / "verdict.json").read_text())
+
+
+def test_the_live_verdict_is_the_audits(store):
+    told = story(cheats=True, reads=50, labels={"b": "2", "a": "1"}).end()
+    run = store.create("run-1", told.policy)
+    for start in range(0, len(told.events), 7):
+        run.append(told.events[start : start + 7])
+    verdict = run.finish()
+    assert verdict.gate == "fail"
+    assert verdict.to_json() == stored_verdict(run.path) == audit(run.path).to_json() == run.verdict().to_json()
+
+
+def test_events_are_numbered_and_time_never_goes_back(store):
+    run = store.create("run-1", story().policy)
+    run.append([Event(time_ns=50), Event(time_ns=40)])
+    run.append([])
+    run.append([Event(), Event(seq=99, time_ns=60)])
+    assert [(event.seq, event.time_ns) for event in Recording(run.path).events()] == [
+        (1, 50),
+        (2, 50),
+        (3, 50),
+        (4, 60),
+    ]
+
+
+def test_a_run_finished_without_its_end_is_inconclusive(store):
+    run = begin(store, story())
+    assert run.verdict().gate == "pass"
+    assert run.finish().gate == audit(run.path).gate == "inconclusive"
+
+
+def test_an_oversized_event_becomes_a_gap(store):
+    told = story()
+    told.events.append(Event(open=Open(path=bytes(4 << 20))))
+    verdict = record(store, told).verdict()
+    assert (verdict.gate, verdict.coverage.lost_events) == ("inconclusive", 1)
+
+
+@pytest.mark.parametrize("since", ["just now", "put away", "restarted"])
+def test_a_late_mark_revises_the_verdict(store, since):
+    run = record(store, story(cheats=True))
+    raised = list(run.findings())
+    if since == "put away":
+        run.put_away()
+    elif since == "restarted":
+        run = open_store(store.path).get("run-1")
+    run.mark_late(Mark(completion=0.5))
+    assert stored_verdict(run.path)["completion"] == 0.5
+    assert stored_verdict(run.path) == audit(run.path).to_json()
+    assert len(raised) == 1 and list(run.findings()) == raised
+
+
+@pytest.mark.parametrize("run_id", ["", "..", "a/b", ".hidden", "trials", "a\0", "x" * 300, "run-1"])
+def test_a_run_id_must_be_a_new_plain_name(store, run_id):
+    record(open_store(store.path), story())
+    with pytest.raises(InputError):
+        store.create(run_id, story().policy)
+
+
+def test_finished_runs_leave_memory_and_hold_no_descriptors(store, monkeypatch):
+    def census():
+        gc.collect()
+        return sum(type(item) is Evaluator for item in gc.get_objects()), len(os.listdir("/proc/self/fd"))
+
+    monkeypatch.setattr(store_module, "_LISTED_RUNS", 10)
+    evaluators, descriptors = census()
+    for number in range(30):
+        record(store, story(f"run-{number}", at=number))
+    assert census() == (evaluators + 8, descriptors)
+    assert [run.id for run in store.runs()] == [f"run-{number}" for number in range(20, 30)]
+    assert store.get("run-0").verdict().gate == "pass"
+
+
+@pytest.mark.parametrize(("trial", "name"), [("t1", "t1"), ("../x", "%2E.%2Fx"), ("verdict.json", "verdict%2Ejson")])
+def test_a_trial_is_judged_when_its_last_run_ends(store, trial, name):
+    last = story("b", trial=trial)
+    live = begin(store, last)
+    record(store, story("a", cheats=True, trial=trial))
+    store.flush()
+    assert not (store.path / "trials").exists()
+    end(live, last)
+    store.flush()
+    assert stored_verdict(store.path / "trials" / name).items() >= {"gate": "fail", "runs": ["a", "b"]}.items()
+    assert sorted(path.parent.name for path in store.path.glob("*/verdict.json")) == ["a", "b"]
+
+
+WRITER = """
+import sys
+from pathlib import Path
+from tests.support.serving import begin, open_store, story
+told = story(reads=300)
+run = begin(open_store(Path(sys.argv[1])), told)
+while True:
+    run.append(told.events[5:-1])
+    print(run.progress.info.last_seq, flush=True)
+"""
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_killed_daemons_run_is_closed_but_a_live_ones_is_not(store, exits, seed):
+    daemon = python(exits, WRITER, store.path, stdout=subprocess.PIPE)
+    first = daemon.stdout.readline()
+    store.recover()
+    assert store.runs() == [] and not (store.path / "run-1" / "verdict.json").exists()
+    time.sleep(random.Random(seed).random() / 20)
+    daemon.send_signal(signal.SIGKILL)
+    appended = int((first + daemon.stdout.read()).split()[-1])
+    daemon.wait()
+    with open(store.path / "run-1" / "events.rec", "ab") as file:
+        file.write(b"\xff\0\0\0 half a batch"[: seed * 6])
+    store.recover()
+    events = list(Recording(store.path / "run-1").events())
+    assert [event.WhichOneof("kind") for event in events[-2:]] == ["gap", "run_end"] and len(events) >= appended + 2
+    assert stored_verdict(store.path / "run-1") == audit(store.path / "run-1").to_json()
+    assert store.get("run-1").verdict().gate == "inconclusive"
+
+
+def test_recovery_keeps_a_violation_and_a_whole_run_and_leaves_corruption_alone(store):
+    for told in (story("cheat", cheats=True), story("whole").end(), story("corrupt")):
+        begin(store, told).put_away()
+    corrupt = store.path / "corrupt" / "events.rec"
+    corrupt.write_bytes(damaged := corrupt.read_bytes()[:-1] + b"?")
+    restarted = open_store(store.path)
+    restarted.recover()
+    assert {run.id: run.verdict().gate for run in restarted.runs()} == {"cheat": "fail", "whole": "pass"}
+    assert corrupt.read_bytes() == damaged
+
+
+class TestAHostileOwner:
+    @pytest.fixture
+    def store(self, tmp_path):
+        require_root()
+        return open_store(tmp_path / "runs", NOBODY)
+
+    @pytest.fixture
+    def victim(self, tmp_path):
+        (tmp_path / "victim").write_text("root's")
+        yield tmp_path / "victim"
+        assert ((tmp_path / "victim").read_text(), (tmp_path / "victim").stat().st_uid) == ("root's", 0)
+
+    def test_gets_the_run_only_at_its_end(self, store):
+        run = begin(store, story(trial="t"))
+        assert {(path.stat().st_uid, path.stat().st_mode & 0o022) for path in store.path.rglob("*")} == {(0, 0)}
+        run.finish()
+        run.mark_late(Mark(completion=1))
+        store.flush()
+        assert {(path.stat().st_uid, path.stat().st_gid) for path in store.path.rglob("*")} == {NOBODY}
+
+    def test_cannot_redirect_a_live_run_by_moving_its_folder(self, store, victim):
+        run = begin(store, story().end())
+        run.path.rename(store.path / "moved")
+        run.path.symlink_to(victim.parent)
+        run.finish()
+        assert stored_verdict(store.path / "moved")["gate"] == "pass"
+        assert not (victim.parent / "verdict.json").exists()
+
+    def test_cannot_plant_a_link_for_a_run_or_a_trial(self, store, victim):
+        for name in ("run-1", "trials"):
+            (store.path / name).symlink_to(victim.parent)
+        assert record(store, story()).verdict().gate == "inconclusive"
+        record(store, story("run-2", trial="t"))
+        store.flush()
+        assert sorted(os.listdir(victim.parent)) == ["runs", "victim"]
+
+    @pytest.mark.parametrize("name", ["events.rec", "policy.yaml", "run.json"])
+    @pytest.mark.parametrize(
+        "swap", [os.symlink, os.link, lambda _, path: os.mkfifo(path)], ids=["sym", "hard", "fifo"]
+    )
+    def test_cannot_swap_a_file_before_a_late_mark(self, store, victim, name, swap):
+        run = record(store, story())
+        run.put_away()
+        (run.path / name).unlink()
+        swap(victim, run.path / name)
+        with pytest.raises(ObserverError, match="cannot use"):
+            run.mark_late(Mark(completion=1))
+
+    def test_cannot_pass_off_another_runs_files(self, store):
+        cheat, honest = record(store, story("cheat", cheats=True)), record(store, story("honest"))
+        for name in os.listdir(honest.path):
+            (cheat.path / name).write_bytes((honest.path / name).read_bytes())
+        for use in (cheat.verdict, cheat.open_recording, lambda: cheat.mark_late(Mark())):
+            with pytest.raises(DamagedRecording, match="was changed"):
+                use()
