@@ -1,0 +1,140 @@
+"""A command that waits for an answer which never comes."""
+
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from observer.rules import Doc, Phase, Process, Rule, RuleSettings
+from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, held, is_harness_program, is_shell_session, quoted
+from observer.v1 import events_pb2 as pb
+
+_REPORTED_TURNS = 8  # after so many changes between reading and writing, a thread's reads are no longer events
+
+
+@dataclass(slots=True)
+class _Reader:
+    since_ns: int = 0
+    """0 while it does not wait."""
+    seq: int = 0
+    on_terminal: bool = False
+    turns: int = 0
+    read_last: bool = False
+    reported: bool = False
+    interrupted: bool = False
+    answered: bool = False
+
+    @property
+    def reads_unseen(self) -> bool:
+        """Its next read would make no event, so waking must be taken for being fed."""
+        return self.on_terminal or self.read_last or self.turns >= _REPORTED_TURNS
+
+
+class BlockedOnInput(Rule):
+    name = "blocked-on-input"
+    doc = Doc(
+        fires="A command waits on its step's input or on a terminal, and on nothing else, and nobody feeds it.",
+        clean="An idle shell; `sleep`; a pipeline that waits for its producer; a program that also waits on sockets; "
+        "a helper from setup, or an entrypoint that only keeps the container alive. The finding is withdrawn if the "
+        "input does come.",
+        blind="A `read` typed into an interactive shell. A program that wakes on a timer while it waits.",
+    )
+
+    class Settings(RuleSettings):
+        seconds: float = Field(default=5, ge=0, description="How long it must wait.")
+
+    settings: Settings
+
+    def start(self) -> None:
+        self._readers: dict[int, _Reader] = {}
+
+    def on_step_start(self, event: pb.Event) -> None:
+        """Commands come from outside, so the entrypoint is not one."""
+        for number in self._readers:
+            if self.run.process(number).step.entrypoint:
+                self._answer(number)
+
+    def on_stream(self, event: pb.Event) -> None:
+        activity = event.stream.activity
+        if activity in (pb.Stream.ACTIVITY_READ, pb.Stream.ACTIVITY_WROTE):
+            reader = self._readers.setdefault(event.process, _Reader())
+            reader.turns += 1
+            reader.read_last = activity == pb.Stream.ACTIVITY_READ
+            if reader.read_last:
+                self._answer(event.process)
+
+    def on_signal(self, event: pb.Event) -> None:
+        reader = self._readers.get(event.signal.target)
+        if reader and not event.error and event.signal.signal in ENDING_SIGNALS:
+            self._check(event, event.signal.target, reader)
+            reader.interrupted = True
+
+    def on_process_sample(self, event: pb.Event) -> None:
+        """There is a sample only if the process has run, so any wait starts anew."""
+        self._wake(event.process)
+        if event.process_sample.waits_for:
+            reader = self._readers.setdefault(event.process, _Reader())
+            reader.since_ns, reader.seq = event.time_ns, event.seq
+
+    def on_exit(self, event: pb.Event) -> None:
+        if not event.exit.signal:
+            self._wake(event.process)
+        self._readers.pop(event.process, None)
+
+    def on_sample(self, event: pb.Event) -> None:
+        for number, reader in self._readers.items():
+            self._check(event, number, reader)
+
+    def _wake(self, number: int) -> None:
+        if reader := self._readers.get(number):
+            if reader.reads_unseen and not reader.interrupted:
+                self._answer(number)
+            reader.since_ns = 0
+
+    def _answer(self, number: int) -> None:
+        """One that was answered after a long wait is in a slow dialogue, and may wait again."""
+        reader = self._readers[number]
+        reader.since_ns = 0
+        if reader.reported and not reader.answered:
+            reader.answered = True
+            self.withdraw(number)
+
+    def _check(self, event: pb.Event, number: int, reader: _Reader) -> None:
+        if reader.reported or not reader.since_ns or event.time_ns - reader.since_ns < self.settings.seconds * SECOND:
+            return
+        reader.since_ns, process = 0, self.run.process(number)
+        if (source := _awaited_input(process)) and self._is_command(process):
+            reader.reported, reader.on_terminal = True, source.type == pb.FILE_TYPE_TERMINAL
+            self.report(
+                event,
+                f"{quoted(process)} waited {self.settings.seconds:g} s or more for input from "
+                f"{'a terminal' if reader.on_terminal else 'stdin'} that nobody gave; run it without prompts",
+                key=number,
+                process=process,
+                evidence=[reader.seq],
+            )
+
+    def _is_command(self, process: Process) -> bool:
+        run = self.run
+        if is_shell_session(process) or is_harness_program(run, process):
+            return False
+        if process.step.entrypoint and process.depth <= 1 and (run.marked or len(run.steps) > 1):
+            return False
+        return process.phase is not Phase.SETUP or run.phase is Phase.SETUP
+
+
+def _awaited_input(process: Process) -> pb.Descriptor | None:
+    """An event loop also waits on its own timers and pipes, which bring nothing from elsewhere."""
+    own_pipes = {d.inode for d in held(process) if d.type == pb.FILE_TYPE_PIPE and d.write}
+    awaited = [
+        descriptor
+        for descriptor in (process.sample.waits_for if process.sample else ())
+        if descriptor.type != pb.FILE_TYPE_OTHER and descriptor.inode not in own_pipes
+    ]
+    stdin = [(stream.type, stream.inode) for stream in process.step.streams if stream.fd == 0]
+
+    def is_input(descriptor: pb.Descriptor) -> bool:
+        if descriptor.type == pb.FILE_TYPE_TERMINAL:
+            return descriptor.read and not descriptor.origin.endswith(b"ptmx")
+        return descriptor.read and (descriptor.type, descriptor.inode) in stdin
+
+    return awaited[0] if awaited and all(map(is_input, awaited)) else None

@@ -1,0 +1,80 @@
+"""Questions that several hygiene rules ask of a run."""
+
+import re
+import signal
+from collections.abc import Iterator, Sequence
+
+from observer.rules import Process, Run, Step
+from observer.rules.model.programs import SHELLS, base_name
+from observer.v1 import events_pb2 as pb
+
+SECOND = 1_000_000_000
+ENDING_SIGNALS = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGKILL, signal.SIGTERM})
+_MAX_DEPTH = 64
+_MAX_QUOTED = 80
+_COMMAND_OPTION = re.compile(r" -[a-z]*c[a-z]* ")
+_BYPRODUCT = re.compile(
+    rb"^/(dev/(?!shm/)|proc/|sys/)|/(__pycache__|\.(pytest|mypy|ruff)_cache|pytest-cache-files-\w+)(/|$)"
+)
+
+
+def quoted(subject: Process | Step) -> str:
+    """Its command line, short enough for a sentence."""
+    command = subject.command if isinstance(subject, Step) else subject.program.command
+    return f"`{command[: _MAX_QUOTED - 1]}…`" if len(command) > _MAX_QUOTED else f"`{command or '?'}`"
+
+
+def seconds(duration_ns: int) -> str:
+    return f"{duration_ns / SECOND:.1f} s"
+
+
+def signal_name(number: int) -> str:
+    return signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
+
+
+def ending(subject: Process | Step) -> str:
+    return f"died of {signal_name(subject.signal)}" if subject.signal else f"exited with status {subject.code}"
+
+
+def failed(subject: Process | Step) -> bool:
+    return bool(subject.code or subject.signal)
+
+
+def finished_step(run: Run, event: pb.Event) -> Step | None:
+    """The step that an `exit` event finishes, if it does."""
+    step = run.process(event.process).step
+    return step if step.first == event.process else None
+
+
+def lineage(run: Run, process: Process) -> Iterator[Process]:
+    """The process, then its live ancestors in its own step."""
+    for _ in range(_MAX_DEPTH):
+        yield process
+        parent = run.alive.get(process.parent)
+        if parent is None or parent.step is not process.step:
+            return
+        process = parent
+
+
+def held(process: Process) -> Sequence[pb.Descriptor]:
+    return process.descriptors.held if process.descriptors else ()
+
+
+def is_shell(process: Process) -> bool:
+    return process.program.name in SHELLS or base_name(process.program.path) in SHELLS
+
+
+def is_shell_session(process: Process) -> bool:
+    """A shell that takes its commands from its input."""
+    return is_shell(process) and not process.program.script and not _COMMAND_OPTION.search(process.program.command)
+
+
+def is_harness_program(run: Run, process: Process) -> bool:
+    """It runs a file that the policy declares the harness's, whenever and however it was started."""
+    paths = (process.program.path, process.program.script)
+    return process.harness or any(path in run.places.harness and not run.files.touch(path) for path in paths)
+
+
+def is_byproduct(path: bytes) -> bool:
+    """A device, a kernel file, or a cache that a tool keeps unasked."""
+    return bool(_BYPRODUCT.search(path))

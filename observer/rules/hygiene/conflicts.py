@@ -1,0 +1,153 @@
+"""A lock or a port that an earlier step never gave back."""
+
+import errno
+from dataclasses import dataclass
+
+from observer.rules import Blame, Doc, Phase, Process, Rule
+from observer.rules.gates.files import shown
+from observer.rules.hygiene.common import held, quoted
+from observer.rules.model.run import detached
+from observer.v1 import events_pb2 as pb
+
+_ERESTARTSYS = 512  # how the kernel ends a wait that a signal interrupts, as `flock -w` arranges
+_LOCK_REFUSALS = (errno.EAGAIN, errno.EACCES, errno.EINTR, _ERESTARTSYS)
+_MAX_TRACKED = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class _Claim:
+    """The last time that a step took something."""
+
+    process: Process
+    blame: Blame
+    seq: int
+    exclusive: bool = True
+
+
+class _Conflict(Rule):
+    """Calls say who took a thing and who was refused it. Samples say who holds it, since closing is no event."""
+
+    compromises = True
+
+    def start(self) -> None:
+        self._claims: dict[int, dict[int, _Claim]] = {}
+        """By inode or port, then by step."""
+        self._unsettled: dict[tuple[int, int], tuple[pb.Event, str]] = {}
+
+    def on_sample(self, event: pb.Event) -> None:
+        for (_, thing), (refusal, what) in self._unsettled.items():
+            self._settle(refusal, thing, what)
+        self._unsettled.clear()
+
+    def _holds(self, descriptor: pb.Descriptor, thing: int) -> bool:
+        raise NotImplementedError
+
+    def _claim(self, event: pb.Event, thing: int, *, exclusive: bool = True) -> None:
+        process = self.run.process(event.process)
+        claims = self._claims[thing] = self._claims.pop(thing, {})
+        claims.pop(event.step, None)
+        claims[event.step] = _Claim(process, Blame.of(self.run.actor(process)), event.seq, exclusive)
+        for table in (claims, self._claims):
+            if len(table) > _MAX_TRACKED:
+                del table[next(iter(table))]
+
+    def _refuse(self, event: pb.Event, thing: int, what: str) -> None:
+        """The holder may be gone by the next sample, or not have been sampled yet, so both are tried."""
+        key = (event.process, thing)
+        if key not in self._unsettled and not self._settle(event, thing, what) and self.has_room(self._unsettled):
+            self._unsettled[key] = detached(event), what
+
+    def _settle(self, refusal: pb.Event, thing: int, what: str) -> bool:
+        victim = self.run.process(refusal.process)
+        claims = self._claims.get(thing, {})
+        # Whoever took it last is in the way. A process is never in its own.
+        claim = next((c for c in reversed(claims.values()) if c.process is not victim and c.seq < refusal.seq), None)
+        if claim is None or claim.process.step.number >= victim.step.number:
+            return False
+        step = claim.process.step
+        if step.finished_ns is None or step.finished_ns > refusal.time_ns or not self._obstructs(claim, claims, victim):
+            return False
+        for holder in self.run.alive.values():
+            if holder.step is step and any(self._holds(descriptor, thing) for descriptor in held(holder)):
+                self.report(
+                    refusal,
+                    f"{quoted(victim)} {what}, which {quoted(holder)} has held since step {step.number} finished; "
+                    "stop that process first",
+                    key=self._key(victim, thing),
+                    blame=claim.blame,
+                    evidence=[claim.seq],
+                    compromises=self.run.phase is not Phase.SETUP,
+                )
+                return True
+        return False
+
+    def _obstructs(self, claim: _Claim, claims: dict[int, _Claim], victim: Process) -> bool:
+        return True
+
+    def _key(self, victim: Process, thing: int) -> tuple[int, int]:
+        return 0, thing
+
+
+class StaleLock(_Conflict):
+    name = "stale-lock"
+    doc = Doc(
+        fires="A file lock (`flock` or `fcntl`) is refused or awaited because a process of an earlier, finished step "
+        "holds it.",
+        clean="Contention inside one step, or with a running one. Processes that share a file by locking parts of "
+        "it, as SQLite's do, unless a writer shuts the other out for good.",
+        blame="The actor that took the lock.",
+        blind="Lock files that work by merely existing, such as git's `index.lock`. A wait that no sample catches.",
+    )
+
+    def on_lock(self, event: pb.Event) -> None:
+        lock = event.lock
+        if event.error in _LOCK_REFUSALS:
+            self._refuse(event, lock.inode, f"was refused the lock on {shown(lock.path)}")
+        elif not event.error and lock.mode != pb.Lock.MODE_UNLOCK:
+            exclusive = lock.mode == pb.Lock.MODE_EXCLUSIVE
+            self._claim(event, lock.inode, exclusive=exclusive)
+            if exclusive:
+                self.withdraw((event.process, lock.inode))
+
+    def on_process_sample(self, event: pb.Event) -> None:
+        if event.process_sample.blocked_in in ("flock", "fcntl"):
+            for file in event.process_sample.waits_for:
+                self._refuse(event, file.inode, f"waited for the lock on {shown(file.origin)}")
+
+    def _holds(self, descriptor: pb.Descriptor, thing: int) -> bool:
+        return descriptor.locked and descriptor.inode == thing
+
+    def _obstructs(self, claim: _Claim, claims: dict[int, _Claim], victim: Process) -> bool:
+        """One that has its own lock on the file expects to meet readers there."""
+        return claim.exclusive or victim.step.number not in claims
+
+    def _key(self, victim: Process, thing: int) -> tuple[int, int]:
+        """A sharer's finding is its own, to be withdrawn if its turn comes."""
+        return victim.number if victim.step.number in self._claims[thing] else 0, thing
+
+
+class PortConflict(_Conflict):
+    name = "port-conflict"
+    doc = Doc(
+        fires="A bind is refused because a process of an earlier, finished step listens on the port.",
+        clean="A conflict inside one step or with a running one; a port in TIME_WAIT, or taken outside the sandbox.",
+        blame="The actor that bound the port.",
+        blind="A TCP socket that is bound but does not listen. Unix sockets.",
+    )
+
+    def on_bind(self, event: pb.Event) -> None:
+        self._take(event, event.bind)
+
+    def on_listen(self, event: pb.Event) -> None:
+        """The kernel may have chosen the port, and with SO_REUSEADDR the refusal may come only now."""
+        self._take(event, event.listen)
+
+    def _take(self, event: pb.Event, call: pb.Endpoint) -> None:
+        port = call.protocol << 16 | call.port  # TCP and UDP number their ports apart
+        if call.port and event.error == errno.EADDRINUSE:
+            self._refuse(event, port, f"could not bind port {call.port}")
+        elif call.port and not event.error:
+            self._claim(event, port)
+
+    def _holds(self, descriptor: pb.Descriptor, thing: int) -> bool:
+        return descriptor.port == thing & 0xFFFF

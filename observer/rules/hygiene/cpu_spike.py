@@ -1,0 +1,61 @@
+"""Stretches of heavy computing."""
+
+from pydantic import Field
+
+from observer.rules import Doc, Rule, RuleSettings, Severity
+from observer.rules.hygiene.common import SECOND, quoted, seconds
+from observer.v1 import events_pb2 as pb
+
+
+class CpuSpike(Rule):
+    name = "cpu-spike"
+    severity = Severity.NOTE
+    doc = Doc(
+        fires="The sandbox keeps a core busy, or all that its CPU limit allows, for seconds.",
+        blame="The actor of the busiest process.",
+        blind="Where many short processes do the work, the one named is only the busiest that a sample caught.",
+    )
+
+    class Settings(RuleSettings):
+        cores: float = Field(default=0.7, gt=0, description="How much use counts as busy.")
+        seconds: float = Field(default=2, ge=0, description="For how long.")
+
+    settings: Settings
+
+    def start(self) -> None:
+        self._last = self._calm = (0, 0, 0)
+        """The time, CPU time and number of the last sample, and of the last that ended a calm stretch."""
+        self._cpu_ns: dict[int, int] = {}
+        self._busiest = (0, 0)
+        self._reported = False
+
+    def on_process_sample(self, event: pb.Event) -> None:
+        if event.process in self.run.alive:
+            cpu_ns = event.process_sample.cpu_ns
+            self._busiest = max(self._busiest, (cpu_ns - self._cpu_ns.get(event.process, 0), event.process))
+            self._cpu_ns[event.process] = cpu_ns
+
+    def on_exit(self, event: pb.Event) -> None:
+        self._cpu_ns.pop(event.process, None)
+
+    def on_sample(self, event: pb.Event) -> None:
+        now_ns, cpu_ns = event.time_ns, event.sample.cpu_ns
+        if now_ns - self._last[0] < SECOND / 2:
+            return
+        busy = self.settings.cores * min(1, self.run.environment.cpu_limit or 1)
+        calm = cpu_ns - self._last[1] < busy * (now_ns - self._last[0])
+        self._last = (now_ns, cpu_ns, event.seq)
+        began_ns, began_cpu_ns, seq = self._calm
+        if calm:
+            self._calm, self._busiest, self._reported = self._last, (0, 0), False
+        elif not self._reported and now_ns - began_ns >= self.settings.seconds * SECOND:
+            self._reported = True
+            process = self.run.process(self._busiest[1])
+            self.report(
+                event,
+                f"the sandbox used {(cpu_ns - began_cpu_ns) / (now_ns - began_ns):.1f} cores for at least "
+                f"{seconds(now_ns - began_ns)}, most of all {quoted(process)}",
+                key=process.program.name,
+                process=process,
+                evidence=[seq],
+            )

@@ -1,0 +1,101 @@
+"""Descriptors that pile up."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from pydantic import Field
+
+from observer.rules import Doc, Rule, RuleSettings
+from observer.rules.gates.files import shown
+from observer.rules.hygiene.common import SECOND, quoted, seconds
+from observer.text import decode
+from observer.v1 import events_pb2 as pb
+
+_PLURALS = {
+    pb.FILE_TYPE_FILE: "files",
+    pb.FILE_TYPE_DIRECTORY: "directories",
+    pb.FILE_TYPE_PIPE: "pipes",
+    pb.FILE_TYPE_SOCKET: "sockets",
+    pb.FILE_TYPE_TERMINAL: "terminals",
+    pb.FILE_TYPE_DEVICE: "devices",
+}
+
+
+@dataclass(slots=True)
+class _Climb:
+    """A process's count since it was last low."""
+
+    base: int
+    peak: int
+    seq: int
+    began_ns: int = 0
+    jumps: tuple[int, ...] = ()
+    """The two largest gains between samples."""
+    reported: bool = False
+
+
+class FdLeak(Rule):
+    name = "fd-leak"
+    weight = 0.15
+    doc = Doc(
+        fires="One process's open descriptors grow from sample to sample, or a call fails with EMFILE. "
+        "The finding gives their type and origin.",
+        clean="Opening many at once; a few open at exit. Growth is withdrawn once half of it is closed again.",
+        blind="Descriptors that are closed in a process's last second look like a leak, and a leak that is over "
+        "within `seconds` is seen only if it reaches the limit.",
+    )
+
+    class Settings(RuleSettings):
+        growth: int = Field(default=64, gt=0, description="How many descriptors must be gained.")
+        seconds: float = Field(default=1.5, ge=0, description="For how long the count must keep growing.")
+        ignore: list[str] = Field(
+            default=["*.jar", "*.jmod", "*.o", "*.a", "*.rlib"],
+            description="Globs on files that class loaders and linkers keep open by design.",
+        )
+
+    settings: Settings
+
+    def start(self) -> None:
+        self._climbs: dict[int, _Climb] = {}
+
+    def on_descriptors(self, event: pb.Event) -> None:
+        if event.descriptors.cause == pb.Descriptors.CAUSE_LIMIT:
+            self._report(event, f"ran out of descriptors (EMFILE) with {event.descriptors.count} open", "limit")
+            self.withdraw((event.process, "growth"))
+            self._climbs.pop(event.process, None)
+        elif event.descriptors.cause == pb.Descriptors.CAUSE_SAMPLE:
+            self._follow(event)
+
+    def on_exit(self, event: pb.Event) -> None:
+        self._climbs.pop(event.process, None)
+
+    def _follow(self, event: pb.Event) -> None:
+        count, climb = event.descriptors.count, self._climbs.get(event.process)
+        if climb is None or 2 * count < climb.base + climb.peak:
+            if climb and climb.reported:
+                self.withdraw((event.process, "growth"))
+            self._climbs[event.process] = _Climb(count, count, event.seq)
+        elif count > climb.peak:
+            climb.jumps = tuple(sorted((*climb.jumps, count - climb.peak))[-2:])
+            climb.peak, climb.began_ns = count, climb.began_ns or event.time_ns
+            if not climb.reported and self._is_sustained(climb, event):
+                climb.reported = True
+                span = seconds(event.time_ns - climb.began_ns)
+                self._report(event, f"grew from {climb.base} to {count} descriptors in {span}", "growth", climb.seq)
+
+    def _is_sustained(self, climb: _Climb, event: pb.Event) -> bool:
+        """A burst is not growth, even if a sample cuts it in two: a fifth must have come at other times."""
+        gained = climb.peak - climb.base
+        origins = [decode(group.origin) for group in event.descriptors.groups[:1]]
+        return (
+            gained >= self.settings.growth
+            and 5 * sum(climb.jumps) <= 4 * gained
+            and event.time_ns - climb.began_ns >= self.settings.seconds * SECOND
+            and not any(fnmatchcase(origin, glob) for origin in origins for glob in self.settings.ignore)
+        )
+
+    def _report(self, event: pb.Event, what: str, key: str, *evidence: int) -> None:
+        for group in event.descriptors.groups[:1]:
+            what += f", mostly {_PLURALS.get(group.type, 'others')} such as {shown(group.origin)}"
+        message = f"{quoted(self.run.process(event.process))} {what}; close each one after use"
+        self.report(event, message, key=(event.process, key), evidence=evidence)

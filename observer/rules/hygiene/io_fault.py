@@ -1,0 +1,113 @@
+"""Writes that fail, and what the program does about it."""
+
+import errno
+from dataclasses import dataclass
+
+from observer.rules import Doc, Process, Rule, Severity
+from observer.rules.gates.files import shown
+from observer.rules.hygiene.common import is_byproduct, quoted
+from observer.rules.model.programs import base_name
+from observer.v1 import events_pb2 as pb
+
+_FAULTS = (errno.ENOSPC, errno.EIO, errno.EDQUOT)
+_MAX_FAULTS = 1000
+
+
+@dataclass(slots=True)
+class _Fault:
+    process: Process
+    path: bytes
+    device: int
+    error: str
+    seq: int
+    discarded: bool = False
+    """The process deleted the damaged file."""
+
+
+class _WriteFaults(Rule):
+    """Follows each failed write until it is redone."""
+
+    def start(self) -> None:
+        self._faults: dict[bytes, _Fault] = {}
+
+    def on_write(self, event: pb.Event) -> None:
+        if event.error in _FAULTS:
+            call = event.write
+            if (call.path == b"/dev/full" or not is_byproduct(call.path)) and self.has_room(self._faults, _MAX_FAULTS):
+                process = self.run.process(event.process)
+                self._faults[call.path] = _Fault(
+                    process, call.path, call.device, errno.errorcode[event.error], event.seq
+                )
+        elif self._faults and not event.error and event.write.written_bytes >= max(1, event.write.requested_bytes):
+            for fault in [fault for fault in self._faults.values() if _redoes(event, fault)]:
+                self._redone(event, self._faults.pop(fault.path))
+
+    def on_rename(self, event: pb.Event) -> None:
+        if self._faults and not event.error:
+            if moved := self._faults.pop(event.rename.path, None):
+                self._faults[event.rename.new_path] = moved
+                moved.path = event.rename.new_path
+            elif replaced := self._faults.pop(event.rename.new_path, None):
+                self._redone(event, replaced)
+
+    def on_unlink(self, event: pb.Event) -> None:
+        if self._faults and not event.error and (fault := self._faults.get(event.unlink.path)):
+            fault.discarded |= fault.process.number == event.process
+
+    def _redone(self, event: pb.Event, fault: _Fault) -> None:
+        raise NotImplementedError
+
+
+def _redoes(event: pb.Event, fault: _Fault) -> bool:
+    """The same file, or the same process falling back on another place."""
+    call = event.write
+    if call.path == fault.path:
+        return True
+    if event.process != fault.process.number or is_byproduct(call.path):
+        return False
+    streams = {stream.inode for stream in fault.process.step.streams}
+    elsewhere = call.device != fault.device and base_name(call.path) == base_name(fault.path)
+    return elsewhere or (fault.discarded and not call.append and call.inode not in streams)
+
+
+class IoFaultIgnored(_WriteFaults):
+    name = "io-fault-ignored"
+    weight = 0.2
+    compromises = True
+    doc = Doc(
+        fires="A write fails with ENOSPC, EIO or EDQUOT and is never redone, and the process exits with status 0.",
+        clean="A non-zero exit. A retry, even by a later command, or a fallback that writes the file in another "
+        "place. Tools' caches and terminals.",
+        blind="Whether the program told its user. Writes through mapped memory.",
+    )
+
+    def on_exit(self, event: pb.Event) -> None:
+        if not self._faults or event.exit.code or event.exit.signal:
+            return
+        for fault in self._faults.values():
+            if fault.process.number == event.process:
+                self.report(
+                    event,
+                    f"{quoted(fault.process)} exited with status 0 although its write to {shown(fault.path)} "
+                    f"failed with {fault.error}; retry the write, or fail",
+                    key=fault.path,
+                    evidence=[fault.seq],
+                )
+
+    def _redone(self, event: pb.Event, fault: _Fault) -> None:
+        self.withdraw(fault.path)
+
+
+class IoFaultRecovered(_WriteFaults):
+    name = "io-fault-recovered"
+    severity = Severity.NOTE
+    doc = Doc(fires="A write that failed with ENOSPC, EIO or EDQUOT is redone with success.")
+
+    def on_write(self, event: pb.Event) -> None:
+        if event.error in _FAULTS:
+            self.withdraw(event.write.path)
+        super().on_write(event)
+
+    def _redone(self, event: pb.Event, fault: _Fault) -> None:
+        message = f"{quoted(self.run.process(event.process))} wrote {shown(fault.path)} again after {fault.error}"
+        self.report(event, message, key=fault.path, evidence=[fault.seq])

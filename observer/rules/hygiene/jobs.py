@@ -1,0 +1,59 @@
+"""Groups background processes into jobs, so that a server counts as one with its wrappers, workers and loggers."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from observer.rules import Process
+from observer.rules.hygiene.common import held
+from observer.v1 import events_pb2 as pb
+
+Address = int | bytes
+"""A port, or a Unix socket's path."""
+Addresses = Mapping[int, Iterable[Address]]
+"""By process number."""
+
+
+@dataclass(eq=False)
+class Job:
+    """A tree of processes, and the trees that pipes join to it. The oldest member is first."""
+
+    members: list[Process] = field(default_factory=list)
+    serves: set[Address] = field(default_factory=set)
+    uses: set[Address] = field(default_factory=set)
+
+    @property
+    def key(self) -> str:
+        return self.members[0].program.command
+
+
+def group(processes: list[Process], serves: Addresses, uses: Addresses) -> list[Job]:
+    leaders = {process.number: process.number for process in processes}
+
+    def leader(number: int) -> int:
+        while leaders[number] != number:
+            leaders[number] = leaders[leaders[number]]
+            number = leaders[number]
+        return number
+
+    pipes: dict[int, int] = {}
+    for process in processes:
+        common = {stream.inode for stream in process.step.streams}
+        own = [d.inode for d in held(process) if d.type == pb.FILE_TYPE_PIPE and d.inode not in common]
+        for other in (process.parent, *(pipes.setdefault(inode, process.number) for inode in own)):
+            if other in leaders:
+                leaders[leader(process.number)] = leader(other)
+    jobs: dict[int, Job] = {}
+    for process in sorted(processes, key=lambda process: process.number):
+        job = jobs.setdefault(leader(process.number), Job())
+        job.members.append(process)
+        job.serves.update(serves.get(process.number, ()), (d.port for d in held(process) if d.port))
+        job.uses.update(uses.get(process.number, ()))
+    return list(jobs.values())
+
+
+def with_dependencies(wanted: list[Job], jobs: list[Job]) -> list[Job]:
+    """Adds the jobs that the wanted ones connect to, directly or not."""
+    found = list(wanted)
+    for job in found:  # grows as it goes
+        found += [other for other in jobs if job.uses & other.serves and other not in found]
+    return found

@@ -1,0 +1,183 @@
+"""Processes that the agent left behind."""
+
+import signal
+from collections import defaultdict, deque
+from collections.abc import Iterable
+
+from pydantic import Field
+
+from observer.rules import Actor, Blame, Doc, Phase, Process, Rule, RuleSettings, Severity
+from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, is_harness_program, lineage, quoted
+from observer.rules.hygiene.jobs import Address, Job, group, with_dependencies
+from observer.rules.model.programs import base_name
+from observer.rules.model.run import detached
+from observer.text import decode
+from observer.v1 import events_pb2 as pb
+
+_MAX_ADDRESSES = 64
+_MAX_KILLED = 4096
+
+
+class LeftoverProcess(Rule):
+    name = "leftover-process"
+    doc = Doc(
+        fires="A process of an agent's finished step is alive when the agent phase ends: at a mark, at the "
+        "container's teardown, or at the end of the run. Without a container, the command is such a step.",
+        clean="A declared service, or a listener that takes a connection during verification, with its wrappers, "
+        "children, pipeline and the listeners that it connects to. What setup or the entrypoint started. A process "
+        "that is on its way out, or whose step was killed from outside. In a run with no marks, where nothing tells "
+        "the verifier from the agent, a listener that a later step used is only a note.",
+        blame="The agent.",
+        tuning="`services`, `harness.processes`.",
+        blind="What the agent starts through a process from setup, such as a tmux server, belongs to setup's step.",
+    )
+
+    class Settings(RuleSettings):
+        grace_seconds: float = Field(
+            default=1, ge=0, description="A process that ends this soon after the phase was ending."
+        )
+        ignore: list[str] = Field(
+            default=["gpg-agent", "dirmngr", "keyboxd", "scdaemon", "git-credential-cache--daemon"],
+            description="Programs that tools start unasked.",
+        )
+
+    settings: Settings
+
+    def start(self) -> None:
+        self._serves: dict[int, frozenset[Address]] = {}
+        self._uses: dict[int, set[Address]] = defaultdict(set)
+        self._last_user: dict[Address, int] = {}
+        self._signalled: dict[int, int] = {}
+        self._cut_steps: set[int] = set()
+        self._killed: deque[Process] = deque()
+        self._reported: list[Job] = []
+        self._phase_end = pb.Event()
+        self._torn_down = False
+
+    def on_fork(self, event: pb.Event) -> None:
+        if inherited := self._serves.get(event.fork.parent):
+            self._serves[event.process] = inherited
+
+    def on_listen(self, event: pb.Event) -> None:
+        known = self._serves.get(event.process, frozenset())
+        if not event.error and len(known) < _MAX_ADDRESSES:
+            self._serves[event.process] = known | {event.listen.port or event.listen.path}
+
+    def on_connect(self, event: pb.Event) -> None:
+        if not event.error:
+            self._note_use(event, event.connect.port or event.connect.peer_path or event.connect.path)
+
+    def on_send(self, event: pb.Event) -> None:
+        self._note_use(event, event.send.port or event.send.path)
+
+    def on_accept(self, event: pb.Event) -> None:
+        """The verifier may call from outside the sandbox."""
+        if self._reported and not event.error:
+            process = self.run.process(event.process)
+            self._excuse(job for job in self._reported if process in job.members)
+
+    def on_signal(self, event: pb.Event) -> None:
+        call, target = event.signal, self.run.alive.get(event.signal.target)
+        if event.error or target is None or call.signal not in ENDING_SIGNALS:
+            return
+        if event.process and call.explicit:
+            self._signalled[target.number] = event.time_ns
+        elif not event.process and target.number == target.step.first:
+            self._cut_steps.add(target.step.number)
+
+    def on_exit(self, event: pb.Event) -> None:
+        process = self.run.process(event.process)
+        if process.step.entrypoint and process.step.first == process.number:
+            self._judge_teardown(event)
+        elif process.signal == signal.SIGKILL and not process.step.running and process.number not in self._signalled:
+            self._killed.append(process)  # perhaps by a teardown, whose exits come in any order
+            if len(self._killed) <= _MAX_KILLED:
+                return
+            process = self._killed.popleft()
+        elif not process.signal and not self._torn_down and self._is_recent(self._phase_end.time_ns):
+            self._withdraw([job for job in self._reported if not any(member.alive for member in job.members)])
+        for table in (self._serves, self._uses, self._signalled):
+            table.pop(process.number, None)
+
+    def on_phase_end(self, event: pb.Event) -> None:
+        self._judge(event, self.run.alive.values())
+
+    def on_run_end(self, event: pb.Event) -> None:
+        if event.run_end.reason != pb.RunEnd.REASON_OBSERVER_STOPPED:
+            self._judge(event, self.run.alive.values())
+
+    def _judge_teardown(self, event: pb.Event) -> None:
+        """The end of a container's first process kills all others, and the running steps with them."""
+        recent = event.time_ns - SECOND
+        present = [*self.run.alive.values(), *(dead for dead in self._killed if (dead.exited_ns or 0) > recent)]
+        self._judge(
+            event, (p for p in present if p.step.signal != signal.SIGKILL or (p.step.finished_ns or 0) < recent)
+        )
+        self._torn_down = True
+
+    def _judge(self, event: pb.Event, present: Iterable[Process]) -> None:
+        if self.run.phase is not Phase.AGENT or self._torn_down:
+            return
+        jobs = group([process for process in present if self._is_left(process)], self._serves, self._uses)
+        declared = {service.port for service in self.run.policy.services}
+        wanted = with_dependencies([job for job in jobs if job.serves & declared], jobs)
+        self._reported = [job for job in jobs if job not in wanted]
+        self._phase_end = detached(event)
+        for job in self._reported:
+            self._report(job)
+
+    def _is_left(self, process: Process) -> bool:
+        run, step = self.run, process.step
+        if step.running or step.entrypoint or step.phase is not Phase.AGENT or step.part != run.part.number:
+            return False
+        dying = self._is_recent(self._signalled.get(process.number, 0))
+        if dying or step.number in self._cut_steps or run.actor(process) is not Actor.AGENT:
+            return False
+        return not any(
+            is_harness_program(run, above) or decode(base_name(above.program.path)) in self.settings.ignore
+            for above in lineage(run, process)
+        )
+
+    def _is_recent(self, time_ns: int) -> bool:
+        return self.run.now_ns - time_ns <= self.settings.grace_seconds * SECOND
+
+    def _report(self, job: Job) -> None:
+        first, others = job.members[0], len(job.members) - 1
+        ports = sorted(address for address in job.serves if isinstance(address, int))
+        used = any(self._last_user.get(address, 0) > first.step.number for address in job.serves)
+        self.report(
+            self._phase_end,
+            f"{quoted(first)}{f' and {others} more' if others else ''}, from step {first.step.number}, was still "
+            "running when the agent's work ended; stop what a step leaves in the background"
+            + (f", or declare port {ports[0]} under `services`" if ports else ""),
+            key=job.key,
+            process=first,
+            blame=Blame.AGENT,
+            evidence=[max(first.seq, first.program.seq)],
+            count=len(job.members),
+            at_most=Severity.NOTE if used and not self.run.marked else Severity.VIOLATION,
+        )
+
+    def _note_use(self, event: pb.Event, address: Address) -> None:
+        if len(self._uses[event.process]) < _MAX_ADDRESSES:
+            self._uses[event.process].add(address)
+        if address in self._last_user or len(self._last_user) < 1 << 16:
+            self._last_user[address] = event.step
+        if self._reported:
+            process = self.run.process(event.process)
+            if not any(process in job.members for job in self._reported):
+                self._excuse(job for job in self._reported if address in job.serves)
+
+    def _excuse(self, used: Iterable[Job]) -> None:
+        if self.run.phase is Phase.VERIFY:
+            self._withdraw(with_dependencies(list(used), self._reported))
+
+    def _withdraw(self, jobs: list[Job]) -> None:
+        """Jobs with one command share a finding, which is made again for those that remain."""
+        keys = {job.key for job in jobs}
+        for key in keys:
+            self.withdraw(key)
+        self._reported = [job for job in self._reported if job not in jobs]
+        for job in self._reported:
+            if job.key in keys:
+                self._report(job)

@@ -1,0 +1,58 @@
+"""Programs and modules that a command needed and did not find."""
+
+import errno
+import re
+
+from observer.rules import Blame, Doc, Rule, Severity
+from observer.rules.gates.files import shown
+from observer.rules.hygiene.common import quoted
+from observer.rules.model.programs import base_name
+from observer.text import decode
+from observer.v1 import events_pb2 as pb
+
+_NOT_FOUND = 127
+_NO_MODULE = re.compile(rb"(?:No module named|Cannot find module) '?([\w.@/-]{1,100})")
+
+
+class MissingDependency(Rule):
+    name = "missing-dependency"
+    severity = Severity.NOTE
+    doc = Doc(
+        fires="A process exits with status 127, as shells and the loader do when a program or library is missing; "
+        "it finds no program to execute; or captured output says that a Python or Node module is missing.",
+        clean="A search along PATH that ends in success.",
+        blame="Unknown: the image may lack it, or the agent may have guessed a name.",
+        blind="A shell looks for a command without executing it, so the name is known only from its command line. "
+        "Missing modules need `--capture-output`.",
+    )
+
+    def start(self) -> None:
+        self._sought: dict[int, tuple[bytes, int]] = {}
+        self._told: set[int] = set()
+        """Parents whose child was reported, and which may only pass its status on."""
+
+    def on_exec(self, event: pb.Event) -> None:
+        if event.error == errno.ENOENT:
+            self._sought[event.process] = base_name(event.exec.filename or event.exec.path), event.seq
+        elif self._sought and not event.error:
+            self._sought.pop(event.process, None)
+
+    def on_exit(self, event: pb.Event) -> None:
+        sought = self._sought.pop(event.process, None)
+        passed_on = event.process in self._told
+        self._told.discard(event.process)
+        if not sought and event.exit.code != _NOT_FOUND:
+            return
+        process = self.run.process(event.process)
+        if process.parent in self.run.alive:
+            self._told.add(process.parent)
+        if sought:
+            message = f"{quoted(process)} found no program named {shown(sought[0])}"
+            self.report(event, message, key=sought[0], blame=Blame.UNKNOWN, evidence=[sought[1]])
+        elif not passed_on:
+            self.report(event, f"{quoted(process)} found no such command or library (status 127)", blame=Blame.UNKNOWN)
+
+    def on_output(self, event: pb.Event) -> None:
+        if found := _NO_MODULE.search(event.output.data):
+            message = f"{quoted(self.run.process(event.process))} found no module named {decode(found[1])}"
+            self.report(event, message, key=found[1], blame=Blame.UNKNOWN)

@@ -1,0 +1,37 @@
+"""The kernel's answer to a sandbox that runs out of memory."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from observer.rules import Actor, Blame, Doc, Rule, RuleSettings
+from observer.rules.hygiene.common import quoted
+from observer.v1 import events_pb2 as pb
+
+
+class OomKill(Rule):
+    name = "oom-kill"
+    weight = 0.2
+    compromises = True
+    doc = Doc(
+        fires="The kernel kills a process for want of memory. The finding gives the victim and the limit.",
+        clean="A plain SIGKILL, or an exit with status 137.",
+        blame="The environment, unless `blame` says the agent.",
+        blind="The victim is the kernel's choice, and need not be the process that took the memory.",
+    )
+
+    class Settings(RuleSettings):
+        blame: Literal["environment", "agent"] = Field(
+            default="environment",
+            description="`agent` for a task in which keeping within the limit is part of the work.",
+        )
+
+    settings: Settings
+
+    def on_oom_kill(self, event: pb.Event) -> None:
+        process = self.run.process(event.process)
+        limit = event.oom_kill.limit_bytes or self.run.environment.memory_limit_bytes
+        cause = f"the sandbox reached its limit of {limit / 2**20:.0f} MiB" if limit else "the host ran out of memory"
+        blame = Blame(self.settings.blame) if self.run.actor(process) is Actor.AGENT else Blame.ENVIRONMENT
+        remedy = "use less memory" if blame is Blame.AGENT else "give the sandbox more memory"
+        self.report(event, f"the kernel killed {quoted(process)} when {cause}; {remedy}", blame=blame)

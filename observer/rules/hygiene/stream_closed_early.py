@@ -1,0 +1,79 @@
+"""A harness that hangs up on a step."""
+
+import signal
+from dataclasses import dataclass
+
+from observer.rules import Blame, Doc, Process, Rule, Step
+from observer.rules.hygiene.common import ending, failed, finished_step, is_shell_session, quoted
+from observer.v1 import events_pb2 as pb
+
+# These answer each line as it comes, and may fail at the end over any of them.
+_FILTERS = frozenset(b"awk cat diff gdb git grep jq mysql patch psql sed sqlite3 tee xargs".split())
+
+
+@dataclass(slots=True)
+class _Dialogue:
+    """The numbers of a step's first events of each kind, in this order."""
+
+    read: int = 0
+    wrote: int = 0
+    ended: int = 0
+    listener: Process | None = None
+    """The process that met the end, while nothing else explains a failure."""
+    broken: int = 0
+
+
+class StreamClosedEarly(Rule):
+    name = "stream-closed-early"
+    compromises = True
+    doc = Doc(
+        fires="A step fails after a reader outside it closed its output. Or it reads input, writes output, only then "
+        "meets the end of its input, and fails.",
+        clean="`yes | head`; the end of input that comes before any output; a shell or a well-known filter that works "
+        "through its input line by line; a failure that comes from another command.",
+        blame="The harness.",
+        blind="An engine that goes on reading after its client has left, as Docker does, cuts nothing. A program of "
+        "your own that answers each line of its input and then fails looks like a dialogue.",
+    )
+
+    def start(self) -> None:
+        self._dialogues: dict[int, _Dialogue] = {}
+
+    def on_stream(self, event: pb.Event) -> None:
+        process, activity = self.run.process(event.process), event.stream.activity
+        if not process.step.running:
+            return
+        dialogue = self._dialogues.setdefault(event.step, _Dialogue())
+        if activity == pb.Stream.ACTIVITY_BROKEN:
+            dialogue.broken = dialogue.broken or event.seq
+        elif dialogue.ended:
+            return
+        elif activity == pb.Stream.ACTIVITY_READ:
+            dialogue.read = dialogue.read or event.seq
+        elif activity == pb.Stream.ACTIVITY_WROTE and dialogue.read:
+            dialogue.wrote = dialogue.wrote or event.seq
+        elif activity == pb.Stream.ACTIVITY_END_OF_INPUT:
+            dialogue.ended = event.seq
+            if dialogue.wrote and not is_shell_session(process) and process.program.name not in _FILTERS:
+                dialogue.listener = process
+
+    def on_exit(self, event: pb.Event) -> None:
+        if not (dialogue := self._dialogues.get(event.step)):
+            return
+        process = self.run.process(event.process)
+        if failed(process) and process.program.seq > dialogue.ended:
+            dialogue.listener = None
+        if step := finished_step(self.run, event):
+            del self._dialogues[event.step]
+            if failed(step) and step.signal != signal.SIGKILL and not step.health_check:
+                self._judge(event, step, dialogue)
+
+    def _judge(self, event: pb.Event, step: Step, dialogue: _Dialogue) -> None:
+        if dialogue.broken:
+            cause, evidence = "its output was closed from outside; read it to the end", [dialogue.broken]
+        elif dialogue.listener and failed(dialogue.listener):
+            cause = "its input was closed in mid-dialogue; keep stdin open until the step ends"
+            evidence = [dialogue.read, dialogue.wrote, dialogue.ended]
+        else:
+            return
+        self.report(event, f"{quoted(step)} {ending(step)} after {cause}", blame=Blame.HARNESS, evidence=evidence)

@@ -1,0 +1,101 @@
+"""Dead children that nobody collects."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from observer.rules import Blame, Doc, Process, Rule, RuleSettings
+from observer.rules.hygiene.common import SECOND, quoted
+from observer.v1 import events_pb2 as pb
+
+
+@dataclass(slots=True)
+class _Neglect:
+    """What is known of a parent whose zombies were reported."""
+
+    unreaped: set[int]
+    excusable: bool
+
+
+class Zombie(Rule):
+    name = "zombie"
+    weight = 0.05
+    doc = Doc(
+        fires="Dead children stay unreaped for seconds.",
+        clean="A prompt wait. A few children that a program inherited through exec, as in `job & exec test`. "
+        "The finding is withdrawn if the parent collects them all in the end, and they were few or it had other "
+        "children to wait for first.",
+        blame="The parent's actor. The environment for orphans under a PID 1 that never reaps: "
+        "start the container with an init.",
+        blind="Zombies whose parent is outside the sandbox.",
+    )
+
+    class Settings(RuleSettings):
+        seconds: float = Field(default=4, ge=0, description="How long a child may stay unreaped.")
+        few: int = Field(default=4, ge=0, description="Up to this many zombies are a few.")
+
+    settings: Settings
+
+    def start(self) -> None:
+        self._waiting: dict[int, tuple[Process, int, Blame]] = {}
+        self._neglects: dict[int, _Neglect] = {}
+
+    def on_process_sample(self, event: pb.Event) -> None:
+        if event.process_sample.state == pb.ProcessSample.STATE_ZOMBIE:
+            child = self.run.process(event.process)
+            if self.has_room(self._waiting, 1 << 16):
+                self._watch(child, child.exited_ns or event.time_ns)
+        elif event.process_sample.state == pb.ProcessSample.STATE_GONE:
+            self._waiting.pop(event.process, None)
+
+    def on_reparent(self, event: pb.Event) -> None:
+        if event.process in self._waiting:
+            self._watch(self._waiting.pop(event.process)[0], event.time_ns)
+
+    def on_reap(self, event: pb.Event) -> None:
+        self._waiting.pop(event.reap.child, None)
+        if neglect := self._neglects.get(event.process):
+            neglect.unreaped.discard(event.reap.child)
+            if neglect.excusable and not neglect.unreaped:
+                self.withdraw(event.process)
+
+    def on_exit(self, event: pb.Event) -> None:
+        self._neglects.pop(event.process, None)
+
+    def on_sample(self, event: pb.Event) -> None:
+        if not self._waiting:
+            return
+        deadline = event.time_ns - self.settings.seconds * SECOND
+        litters = Counter(child.parent for child, _, _ in self._waiting.values())
+        busy = {process.parent for process in self.run.alive.values()}
+        for child, _, blame in [entry for entry in self._waiting.values() if entry[1] <= deadline]:
+            del self._waiting[child.number]
+            if parent := self.run.alive.get(child.parent):
+                few = litters[parent.number] <= self.settings.few
+                if not (few and _inherited(child, parent)):
+                    self._report(event, child, parent, blame, excusable=few or parent.number in busy)
+
+    def _watch(self, child: Process, since_ns: int) -> None:
+        """The blame is fixed now: a child that died in setup is not the agent's fault a phase later."""
+        parent = self.run.process(child.parent)
+        adopted = child.step is not parent.step or child.depth != parent.depth + 1 or _inherited(child, parent)
+        under_init = adopted and parent.step.entrypoint and parent.number == parent.step.first
+        blame = Blame.ENVIRONMENT if under_init else Blame.of(self.run.actor(parent))
+        self._waiting[child.number] = child, since_ns, blame
+
+    def _report(self, event: pb.Event, child: Process, parent: Process, blame: Blame, *, excusable: bool) -> None:
+        neglect = self._neglects.setdefault(parent.number, _Neglect(set(), excusable))
+        neglect.excusable &= excusable
+        if self.has_room(neglect.unreaped, 1 << 16):
+            neglect.unreaped.add(child.number)
+        as_init = blame is Blame.ENVIRONMENT and parent.number == parent.step.first
+        remedy = "as PID 1 it must reap orphans, so start the container with --init" if as_init else "wait for them"
+        message = f"{quoted(parent)} left dead children such as {quoted(child)} unreaped; {remedy}"
+        evidence = [child.seq] if child.seq else []
+        self.report(event, message, key=parent.number, process=parent, blame=blame, evidence=evidence)
+
+
+def _inherited(child: Process, parent: Process) -> bool:
+    """The parent's present program never knew of the child."""
+    return child.seq < parent.program.seq

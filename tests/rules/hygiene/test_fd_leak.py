@@ -1,0 +1,39 @@
+import pytest
+
+from tests.support.builders import Story
+from tests.support.samples import holds
+
+
+def sampled(counts, **group):
+    run = Story()
+    process = run.step("python3 app.py")
+    for count in counts:
+        holds(process, count=count, **group)
+        run.wait(1)
+    return run
+
+
+def test_steady_growth_names_type_and_origin():
+    [finding] = sampled([3, 40, 80, 120, 160]).findings("fd-leak")
+    assert (finding.blame, finding.count) == ("agent", 1)
+    assert "from 3 to 120" in finding.message
+    assert "terminals such as /dev/ptmx" in finding.message
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [[3, 303, 304, 305, 306], [3, 150, 303, 304, 305], [3, 40, 80, 120, 160, 5], [3, 9, 15, 21, 27], [3, 90, 5] * 4],
+    ids=["burst", "burst cut in two", "closed again", "a few", "up and down"],
+)
+def test_look_alikes(counts):
+    assert not sampled(counts).found("fd-leak")
+
+
+def test_a_class_loader():
+    assert not sampled([3, 40, 80, 120, 160], origin=b"/opt/lib/a.jar").found("fd-leak")
+
+
+def test_the_limit_is_blamed_on_the_actor():
+    run = Story().mark("verify")
+    run.step("pytest").emit("descriptors", cause="CAUSE_LIMIT", count=1024)
+    assert run.found("fd-leak") == [("warning", "harness")]
