@@ -18,7 +18,7 @@ AS_OWNER := runuser -u $(SUDO_USER) --
 AS_ROOT := trap 'chown -hR --from=0 $(SUDO_UID):$(SUDO_GID) .' EXIT; trap 'exit 130' INT TERM;
 endif
 
-.PHONY: help demo test setup setup-tests probes proto lint format test-kernels engine engine-stop wheel clean root packages
+.PHONY: help demo test setup setup-tests probes proto docs lint format test-kernels engine engine-stop wheel clean root packages
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' Makefile
@@ -45,6 +45,10 @@ probes: ## Compile the probes and the C library
 
 proto: ## Generate observer/v1 from proto/
 	$(AS_OWNER) env PYTHON=$(PYTHON) tools/generate_proto.sh
+
+docs: setup ## Generate the rules reference and the policy's JSON Schema
+	$(AS_OWNER) $(BIN)/observer policy explain --all > docs/rules.md
+	$(AS_OWNER) $(BIN)/observer policy schema > docs/policy.schema.json
 
 lint: setup ## Check style, types, import order, the protocol, and the probes for arm64
 	@tools/install_packages.sh lint
