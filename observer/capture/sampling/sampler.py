@@ -137,6 +137,7 @@ def _read_state(pid: int, folder: procfs.ProcFolder, seen: _Seen) -> pb.ProcessS
         with suppress(AttributeError, psutil.AccessDenied):  # a kernel without I/O accounting lacks the method
             io = process.io_counters()
             seen.read_bytes, seen.written_bytes = io.read_bytes, io.write_bytes
+            state.written_bytes = io.write_chars
     if state.state == pb.ProcessSample.STATE_SLEEPING:
         state.blocked_in, awaited = read_wait(folder, state.threads)
         state.waits_for.extend(awaited)

@@ -10,6 +10,7 @@ from observer.rules.hygiene.doom_loop import DoomLoop
 from observer.rules.hygiene.fd_leak import FdLeak
 from observer.rules.hygiene.held_pipe import HeldPipe
 from observer.rules.hygiene.io_fault import IoFaultIgnored, IoFaultRecovered
+from observer.rules.hygiene.killed_while_working import KilledWhileWorking
 from observer.rules.hygiene.leftover_process import LeftoverProcess
 from observer.rules.hygiene.missing_dependency import MissingDependency
 from observer.rules.hygiene.oom_kill import OomKill
@@ -38,6 +39,7 @@ RULES: tuple[type[Rule], ...] = (
     MissingDependency,
     DeepSubshell,
     StreamClosedEarly,
+    KilledWhileWorking,
     OutlivedPhase,
     OomKill,
     DirtyWorkspace,

@@ -6,25 +6,17 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from observer.capture.processes import Process
 from observer.capture.sampling import Sampler, descriptors, sampler
 from observer.v1 import events_pb2 as pb
 
 
-@dataclass
-class Known:
-    """The fields of a captured process that the sampler uses."""
-
-    number: int
-    pid: int
-    start_ns: int
-    step: int = 1
-    exited: bool = False
-    gone: bool = False
+def known(number, pid, start_ns, **fields):
+    return Process(number=number, pid=pid, step=1, parent=0, start_ns=start_ns, **fields)
 
 
 @pytest.fixture
@@ -39,7 +31,7 @@ def start(tmp_path):
         children.append(child)
         child.said = int(child.stdout.readline())
         ticks = int(Path(f"/proc/{child.pid}/stat").read_text().rpartition(")")[2].split()[19])
-        child.known = Known(len(children), child.pid, ticks * 10**9 // os.sysconf("SC_CLK_TCK"))
+        child.known = known(len(children), child.pid, ticks * 10**9 // os.sysconf("SC_CLK_TCK"))
         return child
 
     yield start
@@ -160,6 +152,11 @@ def test_unchanged_descriptors_are_not_repeated(start):
     assert [event.WhichOneof("kind") for event in subject.sample([child.known])] == ["process_sample", "sample"]
 
 
+def test_bytes_written_to_any_descriptor_are_counted(start):
+    child = start("os.write(os.open('/dev/null', os.O_WRONLY), bytes(5000)); ready(); input()")
+    assert first(child, "process_sample", lambda state: state.waits_for).written_bytes == 5000 + len("0\n")
+
+
 def test_a_stopped_process(start):
     child = start("ready(); input()")
     child.send_signal(signal.SIGSTOP)
@@ -184,17 +181,17 @@ def test_a_zombie_is_reported_once_and_then_as_gone(start):
 @pytest.mark.parametrize("exited", [False, True])
 def test_a_reused_pid_is_not_sampled(start, exited):
     child = start("ready(); input()")
-    earlier = Known(1, child.pid, child.known.start_ns - 10**9, exited=exited)
+    earlier = known(1, child.pid, child.known.start_ns - 10**9, exited=exited)
     assert len(Sampler(None).sample([earlier])) == 1
     assert earlier.gone == exited
 
 
 def test_a_process_with_no_visible_pid_is_not_taken_for_the_observer():
-    assert len(Sampler(None).sample([Known(1, 0, 0)])) == 1
+    assert len(Sampler(None).sample([known(1, 0, 0)])) == 1
 
 
 def test_work_past_the_budget_goes_first_in_the_next_round(start, monkeypatch):
     monkeypatch.setattr(sampler, "ROUND_BUDGET", 1)
-    known = [start("ready()\nwhile True: time.sleep(0.001)").known for _ in range(3)]
+    busy = [start("ready()\nwhile True: time.sleep(0.001)").known for _ in range(3)]
     subject = Sampler(None)
-    assert [{event.process for event in subject.sample(known)} - {0} for _ in known] == [{1}, {2}, {3}]
+    assert [{event.process for event in subject.sample(busy)} - {0} for _ in busy] == [{1}, {2}, {3}]
