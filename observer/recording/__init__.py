@@ -9,7 +9,7 @@ from observer.recording.format import (
     DamagedRecording,
 )
 from observer.recording.reader import Cursor, Recording
-from observer.recording.writer import Writer, write_recording
+from observer.recording.writer import Part, Writer, write_recording
 
 __all__ = [
     "EVENTS_FILE",
@@ -19,6 +19,7 @@ __all__ = [
     "Cursor",
     "CutRecording",
     "DamagedRecording",
+    "Part",
     "Recording",
     "Writer",
     "write_recording",

@@ -22,16 +22,29 @@ _SLICE_BYTES = 512
 class Cursor:
     """A position in an open recording, which may still be growing. `name` is only for messages."""
 
-    def __init__(self, fd: int, name: Path, from_seq: int = 1) -> None:
+    def __init__(self, fd: int, name: Path) -> None:
         self._fd = fd
         self._name = name
-        self._from_seq = from_seq
+        self._from_seq = 1
         self._frame: zstandard.ZstdDecompressionObj | None = None
         self._policy_hash = self._read_file_header()
         self.offset = format.FILE_HEADER.size
         self.next_seq = 1
-        if from_seq > 1:
-            self._skip_frames()
+
+    def skip_to(self, seq: int) -> None:
+        """Leaves out the events before `seq`. Whole frames are passed over by their headers alone."""
+        self._from_seq = seq
+        offset, size = self.offset, format.RECORD_HEADER.size + format.FIRST_SEQ.size
+        while self.next_seq < seq and len(data := os.pread(self._fd, size, offset)) == size:
+            word, _ = format.RECORD_HEADER.unpack_from(data)
+            if word & format.STARTS_FRAME:
+                (first_seq,) = format.FIRST_SEQ.unpack_from(data, format.RECORD_HEADER.size)
+                if not self.next_seq <= first_seq <= seq:
+                    return
+                self.offset, self.next_seq = offset, first_seq
+            elif word == 0:
+                return
+            offset += format.RECORD_HEADER.size + (word & ~format.STARTS_FRAME)
 
     def read(self, size: int | None = None) -> Batch | None:
         """The next batch within the file's first `size` bytes, or None when there is none yet."""
@@ -64,20 +77,6 @@ class Cursor:
         if len(data) < format.FILE_HEADER.size or version == 0:
             raise DamagedRecording(f"{self._name} has a cut or corrupt header; restore it from a copy, or rerun")
         return bytes(policy_hash)
-
-    def _skip_frames(self) -> None:
-        """Moves to the last frame that starts at or before the first event wanted, by headers alone."""
-        offset, size = self.offset, format.RECORD_HEADER.size + format.FIRST_SEQ.size
-        while len(data := os.pread(self._fd, size, offset)) == size:
-            word, _ = format.RECORD_HEADER.unpack_from(data)
-            if word & format.STARTS_FRAME:
-                (first_seq,) = format.FIRST_SEQ.unpack_from(data, format.RECORD_HEADER.size)
-                if not self.next_seq <= first_seq <= self._from_seq:
-                    return
-                self.offset, self.next_seq = offset, first_seq
-            elif word == 0:
-                return
-            offset += format.RECORD_HEADER.size + (word & ~format.STARTS_FRAME)
 
     def _read_record(self) -> Batch | None:
         header = os.pread(self._fd, format.RECORD_HEADER.size, self.offset)
@@ -152,7 +151,8 @@ class Recording:
 
     def batches(self, from_seq: int = 1) -> Iterator[Batch]:
         with self._open(format.EVENTS_FILE) as fd:
-            cursor = Cursor(fd, self.path / format.EVENTS_FILE, from_seq)
+            cursor = Cursor(fd, self.path / format.EVENTS_FILE)
+            cursor.skip_to(from_seq)
             while (batch := cursor.read()) is not None:
                 yield batch
 

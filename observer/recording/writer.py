@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import zstandard
 
@@ -15,6 +16,13 @@ _BATCH_BYTES = 1 << 20
 # A reader that resumes has to decompress at most about this much that it does not want.
 _FRAME_BYTES = 4 << 20
 _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(3, window_log=format.WINDOW_LOG)
+
+
+class Part(NamedTuple):
+    """A serialized batch."""
+
+    first_seq: int
+    data: bytes
 
 
 class Writer:
@@ -34,16 +42,18 @@ class Writer:
         writer._write(format.FILE_HEADER.pack(format.MAGIC, format.VERSION, policy_hash))
         return writer
 
-    def append(self, batch: Batch) -> None:
+    def append(self, batch: Batch) -> list[Part]:
         """Stores all of its numbered events or none: OSError from the disk, ValueError for an oversized event."""
+        parts = list(_serialize(batch))
         try:
-            self._write(b"".join([self._record(first_seq, data) for first_seq, data in _serialize(batch)]))
-        except (OSError, ValueError):
+            self._write(b"".join([self._record(*part) for part in parts]))
+        except OSError:
             # The compressor now remembers text that no reader will see.
             self._frame = None
             with contextlib.suppress(OSError):
                 os.ftruncate(self._fd, self.size)
             raise
+        return parts
 
     def _record(self, first_seq: int, batch: bytes) -> bytes:
         flag, body = 0, b""
@@ -71,8 +81,8 @@ def write_recording(run_dir: Path, events: Iterable[Event], policy_text: str) ->
         Writer.begin(file.fileno(), policy_text).append(Batch(events=events))
 
 
-def _serialize(batch: Batch) -> Iterator[tuple[int, bytes]]:
-    """Splits a large batch, and gives each part with its first sequence number."""
+def _serialize(batch: Batch) -> Iterator[Part]:
+    """Splits a batch that is large."""
     events, data = batch.events, batch.SerializeToString(deterministic=True)
     if len(data) > _BATCH_BYTES and len(events) > 1:
         share = max(1, len(events) // (len(data) // _BATCH_BYTES + 1))
@@ -81,4 +91,4 @@ def _serialize(batch: Batch) -> Iterator[tuple[int, bytes]]:
     elif len(data) > format.MAX_BATCH_BYTES:
         raise ValueError(f"an event of {len(data)} bytes is too large to store")
     elif events:
-        yield events[0].seq, data
+        yield Part(events[0].seq, data)

@@ -13,7 +13,7 @@ from observer.client.transport import Address
 from observer.errors import ObserverError
 from observer.service.news import Inbox, News
 from observer.store import Run, RunStore
-from observer.store.follower import Follower
+from observer.store.reader import READS_PER_TURN, Reader
 from observer.v1.delivery_pb2 import DeliverRequest
 from observer.v1.delivery_pb2_grpc import DeliveryServiceStub
 
@@ -57,31 +57,32 @@ class _Forwarder:
         self._address = address
         self._stub = stub
         self._inbox = inbox
-        self._followers: dict[str, Follower] = {}
+        # What the evaluator last asked for, of each run that is under way.
+        self._next_seq: dict[str, int] = {}
         # Runs that a sender has in hand, and whether they have moved on since.
         self._sending: dict[str, bool] = {}
         self._refused: set[str] = set()
         self._fault: grpc.StatusCode | None = None
 
     async def send(self) -> None:
-        """Takes turns among the runs, one call each."""
+        reader = Reader()
         while (run_id := await self._inbox.get()) is not None:
             if run_id in self._sending:
                 self._sending[run_id] = True
             elif run_id not in self._refused:
                 self._sending[run_id] = False
-                more = await self._try(run_id)
+                more = await self._take_turn(run_id, reader)
                 if self._sending.pop(run_id) or more:
                     self._inbox.put(run_id)
-                if more and (follower := self._followers.get(run_id)):
-                    self._inbox.put_back(follower.run)
 
-    async def _try(self, run_id: str) -> bool:
-        """Tells whether the run needs another turn."""
-        follower = self._followers.pop(run_id, None)
+    async def _take_turn(self, run_id: str, reader: Reader) -> bool:
+        """Tells whether the run needs another."""
         try:
-            run = follower.run if follower else await asyncio.to_thread(self._store.get, run_id)
-            return await self._offer(run, follower) if run else False
+            run = await asyncio.to_thread(self._store.get, run_id)
+            for _ in range(READS_PER_TURN):
+                if run is None or not await self._offer(run, reader):
+                    return False
+            return True
         except grpc.aio.AioRpcError as error:
             cause = explain(error, self._address)
             if error.code() not in _HOPELESS:
@@ -96,27 +97,23 @@ class _Forwarder:
         self._refused.add(run_id)
         return False
 
-    async def _offer(self, run: Run, follower: Follower | None) -> bool:
-        """With no follower it offers nothing, to learn where the evaluator stands."""
+    async def _offer(self, run: Run, reader: Reader) -> bool:
+        """Makes one call, and tells whether there is more. At first, and after a failure, it offers nothing."""
         progress = run.progress
         request = DeliverRequest(run_id=run.id, start_time_ns=progress.info.start_time_ns)
-        if follower:
-            request.events.extend((await asyncio.to_thread(follower.read, progress)).events)
-            if request.events and request.events[0].seq == 1:
+        if first_seq := self._next_seq.pop(run.id, 0):
+            request.events.extend((await asyncio.to_thread(reader.read, run, progress, first_seq)).events)
+            if request.events and first_seq == 1:
                 request.policy = await asyncio.to_thread(run.policy_text)
-            if progress.finished and follower.caught_up(progress):
-                request.end_seq = min(follower.next_seq, progress.info.last_seq + 1)
-            if not request.events and not request.end_seq:
-                self._followers[run.id] = follower
-                return False
-        next_seq = (await self._stub.Deliver(request, timeout=_CALL_SECONDS)).next_seq
+            if progress.finished and first_seq + len(request.events) > progress.stored_seq:
+                request.end_seq = progress.stored_seq + 1
+        next_seq: int = (await self._stub.Deliver(request, timeout=_CALL_SECONDS)).next_seq
         if self._fault:
             log.info("delivering again", evaluator=str(self._address))
             self._fault = None
         if 0 < request.end_seq <= next_seq:
-            with contextlib.suppress(ObserverError):  # It will only be offered once more.
+            with contextlib.suppress(ObserverError):  # It would only be offered once more.
                 await asyncio.to_thread(run.note_delivered, progress.size)
             return False
-        in_step = follower and follower.next_seq == next_seq
-        follower = self._followers[run.id] = follower if follower and in_step else Follower(run, next_seq)
-        return progress.finished or not follower.caught_up(progress)
+        self._next_seq[run.id] = next_seq
+        return progress.finished or next_seq <= progress.stored_seq

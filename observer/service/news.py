@@ -21,12 +21,6 @@ class Inbox:
         self._run_ids[run_id] = None
         self._stirred.set()
 
-    def put_back(self, run: Run) -> None:
-        """Live runs take turns. A finished one goes first, so that thousands are never half read at once."""
-        self.put(run.id)
-        if run.progress.finished:
-            self._run_ids.move_to_end(run.id, last=False)
-
     def close(self) -> None:
         self._closed = True
         self._stirred.set()

@@ -1,20 +1,23 @@
 """One run's folder: locked and private to the observer while it is written, then sealed and handed over."""
 
 import contextlib
-import errno
 import hashlib
 import os
 import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from observer.recording import EVENTS_FILE, POLICY_FILE, VERDICT_FILE, Cursor, DamagedRecording, Writer
+from observer.recording import EVENTS_FILE, POLICY_FILE, VERDICT_FILE, Cursor, DamagedRecording, Part, Writer
 from observer.store.folder import Descriptor, Folder
 from observer.v1.events_pb2 import Batch
 
 SUMMARY_FILE = "run.json"
 DELIVERED_FILE = "delivered"
 RUN_FILES = (EVENTS_FILE, POLICY_FILE, SUMMARY_FILE, DELIVERED_FILE, VERDICT_FILE)
+
+# The latest batches stay in memory, so that those who keep up with a run need no decompressor.
+_RECENT_PARTS = 64
+_RECENT_BYTES = 256 << 10
 
 Damage = tuple[type[DamagedRecording], ...]
 
@@ -31,7 +34,8 @@ class RunFiles:
         self._shared: Callable[[], Descriptor | None] = lambda: None
         # By file name, what this process left there. The owner may have changed it since.
         self._seals: dict[str, bytes] = {}
-        self.size = 0
+        self.size = self.last_seq = 0
+        self.recent: tuple[Part, ...] = ()
 
     @property
     def writable(self) -> bool:
@@ -64,22 +68,24 @@ class RunFiles:
             except discard:
                 os.ftruncate(events.fd, cursor.offset)
             self._use(events, Writer(events.fd, cursor.offset))
+            self.last_seq, self.recent = cursor.next_seq - 1, ()
 
         with self._locked.open(POLICY_FILE) as policy:
             return cursor.read_policy(policy.fd), batches()
 
     def write(self, batch: Batch) -> None:
         assert self._writer
-        self._writer.append(batch)
-        self.size = self._writer.size
+        recent = [*self.recent, *self._writer.append(batch)][-_RECENT_PARTS:]
+        size = sum(len(part.data) for part in recent)
+        while size > _RECENT_BYTES and len(recent) > 1:
+            size -= len(recent.pop(0).data)
+        self.size, self.last_seq, self.recent = self._writer.size, batch.events[-1].seq, tuple(recent)
 
     def seal(self, summary: bytes, verdict: bytes) -> None:
         """Stores the results, the verdict last: a folder without one is taken for a dead observer's."""
-        if self._locked is None:
-            raise OSError(errno.ENOENT, "its folder could not be made")
+        assert self._locked and self._events
         try:
-            if self._events:
-                self._seals[EVENTS_FILE] = _digest(self._events)
+            self._seals[EVENTS_FILE] = _digest(self._events)
             for name, data in ((SUMMARY_FILE, summary), (VERDICT_FILE, verdict)):
                 self._locked.replace(name, data)
                 self._seals[name] = hashlib.sha256(data).digest()

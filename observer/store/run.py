@@ -13,7 +13,7 @@ import structlog
 from observer.errors import ObserverError
 from observer.evaluator import Verdict
 from observer.policy import Policy
-from observer.recording import VERDICT_FILE, CutRecording, DamagedRecording
+from observer.recording import VERDICT_FILE, CutRecording, DamagedRecording, Part
 from observer.store.files import DELIVERED_FILE, SUMMARY_FILE, Damage, RunFiles
 from observer.store.folder import Descriptor, Folder
 from observer.store.journal import Journal
@@ -33,10 +33,15 @@ class RunInUse(DiskError):
 
 
 class Progress(NamedTuple):
-    """A snapshot that any thread may read. `size` is how many bytes of the recording are whole and judged."""
+    """A snapshot that any thread may read."""
 
     info: RunInfo
-    size: int
+    size: int = 0
+    """How many bytes of the recording are whole and judged."""
+    stored_seq: int = 0
+    """The last event in those bytes. Events that the disk refused come after it."""
+    recent: tuple[Part, ...] = ()
+    """The last few batches in those bytes."""
 
     @property
     def finished(self) -> bool:
@@ -52,7 +57,7 @@ class Run:
         """With no policy, the run is already on the disk: `load` or `resume` comes next."""
         self.id = path.name
         self.path = path
-        self.progress = Progress(RunInfo(run_id=self.id), 0)
+        self.progress = Progress(RunInfo(run_id=self.id))
         self.last_used = time.monotonic()
         self._changed = changed
         self._lock = threading.RLock()
@@ -150,7 +155,7 @@ class Run:
             summary, size = self._stored_summary()
         if summary.info.run_id != self.id or not summary.info.gate:
             raise DamagedRecording(f"{self.path / SUMMARY_FILE} is about another run; give the folder its old name")
-        self.progress = Progress(summary.info, size)
+        self.progress = Progress(summary.info, size, summary.info.last_seq)
 
     def resume(self, discard: Damage) -> None:
         """Takes up a run that an earlier observer did not finish. Damage of a kind in `discard` is cut off."""
@@ -160,7 +165,8 @@ class Run:
     def put_away(self) -> None:
         """Frees all that can be read from the disk again, unless the run is busy."""
         if self._lock.acquire(blocking=False):
-            self._journal = None
+            self._journal, self._files.recent = None, ()
+            self.progress = self.progress._replace(recent=())
             self._files.release()
             self._lock.release()
 
@@ -200,8 +206,10 @@ class Run:
         journal.summary.info.gate = Gate.Value(f"GATE_{verdict.gate.name}")  # type: ignore[assignment]
         try:
             try:
-                text = json.dumps(verdict.to_json(), indent=2) + "\n"
-                self._files.seal(journal.summary.dump(self._files.size), text.encode())
+                # Otherwise the next observer closes the run, with the verdict that an audit would give.
+                if whole:
+                    text = json.dumps(verdict.to_json(), indent=2) + "\n"
+                    self._files.seal(journal.summary.dump(self._files.size), text.encode())
             finally:
                 self._files.hand_over()
         except OSError as error:
@@ -216,7 +224,8 @@ class Run:
     def _publish(self, journal: Journal, verdict: Verdict | None = None) -> None:
         info = RunInfo()
         info.CopyFrom(journal.summary.info)
-        self.progress, self.last_used = Progress(info, self._files.size), time.monotonic()
+        self.progress = Progress(info, self._files.size, self._files.last_seq, self._files.recent)
+        self.last_used = time.monotonic()
         self._changed(self, verdict)
 
     def _stored_summary(self) -> tuple[Summary, int]:

@@ -6,7 +6,9 @@ import pytest
 
 from observer.client import Client, NotFound
 from observer.errors import InputError
+from observer.service.subscription import Subscription
 from observer.v1.events_pb2 import Event, Open
+from observer.v1.service_pb2 import SubscribeRequest
 from tests.support.machine import wait_until
 from tests.support.serving import begin, end, python, record, story
 
@@ -59,6 +61,13 @@ def test_a_stream_of_all_runs_takes_in_future_ones_and_late_marks(served):
     assert (revised.run_id, len(revised.events), revised.verdict.completion) == ("ended", 1, 1)
 
 
+def test_a_verdict_is_sent_once_however_often_its_run_is_announced(served):
+    run = record(served.store, story())
+    subscription = Subscription(served.store, SubscribeRequest(), None)
+    assert subscription._advance(run.id)[0].HasField("verdict")
+    assert subscription._advance(run.id) == (None, False)
+
+
 def test_a_trials_stream_takes_a_run_that_joins_from_its_start(served):
     begin(served.store, story("other", name="other"))
     begin(served.store, told := story())
@@ -103,7 +112,9 @@ def test_resuming_at_any_point_repeats_nothing_and_misses_nothing(served):
 
 
 def test_one_damaged_run_does_not_end_the_stream_of_the_others(served):
-    (record(served.store, story("damaged")).path / "events.rec").write_bytes(b"")
+    damaged = record(served.store, story("damaged"))
+    damaged.put_away()
+    (damaged.path / "events.rec").write_bytes(b"")
     record(served.store, story("sound", at=1))
     with served.client.subscribe(include_ended=True) as updates:
         assert next(updates).run_id == "sound"
