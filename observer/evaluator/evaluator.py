@@ -81,6 +81,10 @@ class Evaluator:
         self._fresh.clear()
         return fresh
 
+    def add_gap(self, reason: str, detail: str) -> None:
+        """Says that events were lost on the way here. The run can then no longer pass."""
+        self._run.gaps.add(reason, detail)
+
     def verdict(self, *, final: bool = False) -> Verdict:
         """The verdict on the events so far. `final` says that no more will come, so `run_end` must be there."""
         run, gaps = self._run, Gaps()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from observer.evaluator.score import score, worst_first
 from observer.evaluator.verdict import Coverage, PartScore, TrialVerdict, Verdict
 from observer.policy.catalog import installed_rules
-from observer.rules import Blame, Finding, RunFacts, Severity
+from observer.rules import Actor, Blame, Finding, RunFacts, Severity
 from observer.rules.model.gaps import Gap
 
 Member = tuple[Verdict, int, PartScore]
@@ -72,9 +72,9 @@ def _judge(
 
 
 def _services(runs: list[Verdict]) -> list[str]:
-    """Beside a container that the harness drives, one that it neither marks nor enters only serves."""
-    any_driven = any(run.driven and not run.service for run in runs)
-    return [run.run_id for run in runs if run.service or (any_driven and not run.driven)]
+    """Beside a container that the agent's steps enter, one that the harness neither marks nor enters only serves."""
+    agent_found = any(step.actor is Actor.AGENT and step.step > 1 for run in runs for step in run.steps)
+    return [run.run_id for run in runs if run.service or (agent_found and not run.driven)]
 
 
 def _excused(finding: Finding) -> Finding:

@@ -92,7 +92,7 @@ class Hashes(Record):
 class Judgement(Score):
     """What the verdicts on a run and on a trial have in common."""
 
-    schema_version: int = Field(default=SCHEMA, alias="schema")
+    schema_version: int = Field(default=SCHEMA, le=SCHEMA, alias="schema")
     trial: str = ""
     meta: dict[str, str] = {}
     findings: list[Finding]
@@ -105,14 +105,13 @@ class Judgement(Score):
     def from_json(cls, stored: dict[str, Any] | str | bytes, name: str = "the verdict") -> Self:
         """Reads what `to_json` gave, or its text."""
         try:
-            verdict = cls.model_validate(stored) if isinstance(stored, dict) else cls.model_validate_json(stored)
+            return cls.model_validate(stored) if isinstance(stored, dict) else cls.model_validate_json(stored)
         except ValidationError as error:
+            if any(mistake["loc"] == ("schema",) for mistake in error.errors()):
+                raise InputError(f"cannot read {name}: its schema is not {SCHEMA}; upgrade sandbox-observer") from None
             first = error.errors()[0]
             cause = " ".join([*map(str, first["loc"]), first["msg"]])
             raise InputError(f"cannot read {name}: {cause}; `observer audit --json` makes it again") from None
-        if verdict.schema_version > SCHEMA:
-            raise InputError(f"cannot read {name}: it has schema {verdict.schema_version}; upgrade sandbox-observer")
-        return verdict
 
 
 class Verdict(Judgement):

@@ -23,6 +23,10 @@ def print_verdict(verdict: Judgement, file: TextIO | None = None) -> None:
     click.echo("\n".join(_lines(verdict)), file or sys.stderr, color=False if os.environ.get("NO_COLOR") else None)
 
 
+def title(verdict: Judgement) -> str:
+    return printable(verdict.run_id if isinstance(verdict, Verdict) else f"trial {verdict.trial}")
+
+
 def _lines(verdict: Judgement) -> Iterator[str]:
     yield _headline(verdict)
     serious = [finding for finding in verdict.findings if finding.severity is not Severity.NOTE]
@@ -41,7 +45,7 @@ def _lines(verdict: Judgement) -> Iterator[str]:
 
 def _headline(verdict: Judgement) -> str:
     words = [click.style(verdict.gate.upper(), fg=GATE_COLOURS[verdict.gate], bold=True)]
-    words.append(printable(verdict.run_id if isinstance(verdict, Verdict) else f"trial {verdict.trial}"))
+    words.append(title(verdict))
     words.append(f"hygiene {verdict.hygiene:.2f}")
     if verdict.completion is not None:
         words.append(f"completion {verdict.completion:.2f}")

@@ -12,6 +12,7 @@ import shlex
 
 from observer.evaluator import Evaluator
 from observer.policy import load_policy
+from observer.policy.paths import is_below
 from observer.v1 import events_pb2 as pb
 
 PHASES = {None: 0, "setup": pb.PHASE_SETUP, "agent": pb.PHASE_AGENT, "verify": pb.PHASE_VERIFY}
@@ -156,7 +157,9 @@ class Actor:
 
     def rename(self, path, new_path, **fields):
         if not fields.get("error"):
-            self.story._inodes[_encoded(new_path)] = self.story.inode(path)
+            old, new, inodes = _encoded(path), _encoded(new_path), self.story._inodes
+            self.story.inode(old)
+            inodes.update({new + name[len(old) :]: inodes[name] for name in inodes if is_below(name, old)})
         return self.emit("rename", path=path, new_path=new_path, **fields)
 
     def connect(self, address, port, protocol=pb.PROTOCOL_TCP, **fields):

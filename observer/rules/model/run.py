@@ -76,7 +76,7 @@ class Run:
         self._known: dict[int, Process] = {}
         self._exited: deque[int] = deque()
         self._step_name: str | None = None
-        self._open_for_update: set[int] = set()
+        self._open_for_update: set[tuple[int, int]] = set()
 
     def process(self, number: int) -> Process:
         """A blank one stands in for no process, and for one that exited long ago."""
@@ -99,12 +99,12 @@ class Run:
 
     def changes(self, event: pb.Event, kind: str) -> Sequence[Change]:
         """A write counts where its open did not, and never through a descriptor that others opened."""
-        if kind == "write" and event.write.inode not in self._open_for_update:
+        if kind == "write" and (event.write.device, event.write.inode) not in self._open_for_update:
             return ()
         changes = changes_in(event, kind)
-        for_update = kind == "open" and not changes and not event.error and self.agent(event)
+        for_update = not changes and event.open.type == pb.FILE_TYPE_FILE and self.agent(event)
         if for_update and self.gaps.has_room(self._open_for_update, MAX_OPEN_FOR_UPDATE, "files open for update"):
-            self._open_for_update.add(event.open.inode)
+            self._open_for_update.add((event.open.device, event.open.inode))
         return changes
 
     def apply(self, event: pb.Event, kind: str, changes: Sequence[Change]) -> None:

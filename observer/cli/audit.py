@@ -1,0 +1,92 @@
+"""`observer audit`: judge recordings again."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import click
+
+from observer.errors import InputError
+from observer.evaluator import Gate, Verdict, judge_trials
+from observer.evaluator.offline import audit_all
+from observer.evaluator.verdict import Judgement
+from observer.policy import load_policy
+from observer.recording.search import find_runs
+from observer.text import printable
+from observer.views.verdict import print_verdict
+
+MAX_IN_FULL = 3
+
+
+@click.command("audit")
+@click.argument(
+    "run_dirs", metavar="RUN_DIR...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
+)
+@click.option("--policy", metavar="P", help="A file or a profile. Default: the policy stored with each run.")
+@click.option("--json", "json_lines", is_flag=True, help="Print one verdict a line.")
+@click.option("--trials", is_flag=True, help="Judge each trial's runs together, and print the trials' verdicts.")
+@click.option("--jobs", "-j", type=click.IntRange(min=1), metavar="N", help="Processes to use. Default: one a core.")
+def command(run_dirs: tuple[Path, ...], policy: str | None, json_lines: bool, trials: bool, jobs: int | None) -> int:
+    """Judge recorded runs again, without root. A RUN_DIR may also be a folder of runs.
+
+    Exits 1 if any fails, else 2 if any cannot be read, else 3 if any is inconclusive, else 0.
+    """
+    paths = find_runs(run_dirs)
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    results = audit_all(paths, None if policy is None else load_policy(policy), jobs or cores)
+    if len(paths) > MAX_IN_FULL and sys.stderr.isatty() and not (json_lines and sys.stdout.isatty()):
+        from observer.views.audit import with_progress
+
+        results = with_progress(results, len(paths))
+    errors: list[InputError] = []
+    runs = _readable(results, errors)
+    verdicts: list[Judgement] = []
+    for verdict in _by_trial(runs) if trials else runs:
+        if json_lines:
+            print(json.dumps(verdict.to_json()))
+        verdicts.append(_without_steps(verdict))
+    if not json_lines:
+        _show(verdicts, len(errors))
+    gates = {verdict.gate for verdict in verdicts}
+    if errors and Gate.FAIL not in gates:
+        return InputError.exit_code
+    return next((gate for gate in (Gate.FAIL, Gate.INCONCLUSIVE) if gate in gates), Gate.PASS).exit_code
+
+
+def _readable(results: Iterable[Verdict | InputError], errors: list[InputError]) -> Iterator[Verdict]:
+    for result in results:
+        if isinstance(result, InputError):
+            errors.append(result)
+            _complain(str(result))
+            continue
+        for gap in result.coverage.gaps:
+            if gap.reason == "damaged":
+                _complain(gap.detail)
+        yield result
+
+
+def _by_trial(runs: Iterable[Verdict]) -> list[Judgement]:
+    """A run that is in no trial stands for itself."""
+    verdicts = list(runs)
+    return [*judge_trials(verdicts), *(run for run in verdicts if not any(part.trial for part in run.parts))]
+
+
+def _without_steps(verdict: Judgement) -> Judgement:
+    """Thousands of verdicts are kept for the summary."""
+    return verdict.model_copy(update={"steps": [], "facts": {}}) if isinstance(verdict, Verdict) else verdict
+
+
+def _show(verdicts: list[Judgement], unreadable: int) -> None:
+    if len(verdicts) > MAX_IN_FULL:
+        from observer.views.audit import print_summary
+
+        print_summary(verdicts, unreadable)
+        return
+    for verdict in verdicts:
+        print_verdict(verdict, sys.stdout)
+
+
+def _complain(message: str) -> None:
+    print("observer:", printable(message), file=sys.stderr)

@@ -1,0 +1,88 @@
+"""`observer policy`: write and understand policies."""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from observer.errors import InputError
+from observer.policy import Policy, load_policy
+from observer.policy.catalog import installed_rules
+from observer.policy.validation import nearest
+from observer.text import printable
+
+
+@click.group("policy")
+def command() -> None:
+    """Check a policy, explain a rule, or draft a policy from honest runs."""
+
+
+@command.command()
+@click.argument("file")
+@click.option("--print", "show", is_flag=True, help="Print the policy with all that it extends merged in.")
+def check(file: str, show: bool) -> None:
+    """Check a policy file, or a profile. Exits 2 if it has a mistake."""
+    policy = load_policy(file)
+    for doubt in _doubts(policy):
+        print(printable(f"observer: {file}: {doubt}"), file=sys.stderr)
+    sys.stdout.write(policy.dump() if show else f"{printable(file)}: ok\n")
+
+
+def _doubts(policy: Policy) -> list[str]:
+    """What is valid, but would fail honest work."""
+    from observer.rules.model.places import Places
+
+    places = Places(policy)
+    doubts = [f"the workspace {path} is protected" for path in policy.workspace if path.encode() in places.protected]
+    if policy.files.writable is not None and not policy.rules.get("write-outside", {}).get("allow_workspace"):
+        closed = [path for path in policy.workspace if not places.writable.may_lie_below(path.encode())]
+        closed = [path for path in closed if path.encode() not in places.writable]
+        doubts += (f"the workspace {path} is not in files.writable, so any change there fails" for path in closed)
+    return doubts
+
+
+@command.command()
+@click.argument("rule", required=False)
+@click.option("--all", "whole", is_flag=True, help="Print the reference of all built-in rules, as Markdown.")
+def explain(rule: str | None, whole: bool) -> None:
+    """Say what fires a rule, who is blamed, how to tune it and what it cannot see. With no RULE, list them."""
+    from observer.views import reference
+
+    rules = installed_rules()
+    if whole:
+        sys.stdout.write(reference.reference())
+    elif rule is None:
+        print("\n".join(f"{name:<24}{known.severity}" for name, known in rules.items()))
+    elif (name := rule.lower().replace("_", "-")) not in rules:
+        raise InputError(f"there is no rule {rule!r}; {nearest(rule, rules)}")
+    elif sys.stdout.isatty():
+        from rich.console import Console
+        from rich.markdown import Markdown
+
+        Console().print(Markdown(reference.explain(rules[name])))
+    else:
+        print(reference.explain(rules[name]))
+
+
+@command.command()
+@click.argument(
+    "run_dirs", metavar="RUN_DIR...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
+)
+def learn(run_dirs: tuple[Path, ...]) -> None:
+    """Print a least-privilege policy that these honest runs pass."""
+    from observer.evaluator.learning import draft_policy
+    from observer.recording.search import find_runs
+
+    draft = draft_policy(find_runs(run_dirs))
+    for doubt in draft.doubts:
+        print("observer:", printable(doubt), file=sys.stderr)
+    sys.stdout.write(draft.text)
+
+
+@command.command()
+def schema() -> None:
+    """Print the JSON Schema of a policy file."""
+    from observer.policy.schema import json_schema
+
+    print(json.dumps(json_schema(), indent=1))

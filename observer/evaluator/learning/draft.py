@@ -1,0 +1,148 @@
+"""Writes the policy, then judges the runs under it to make sure that they pass."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from observer.evaluator.evaluator import Evaluator
+from observer.evaluator.learning.footprint import Footprint, Needs
+from observer.evaluator.offline import audit, replay, stored_policy
+from observer.evaluator.verdict import Verdict
+from observer.policy import Policy, parse_policy
+from observer.policy.network import check_destination
+from observer.policy.paths import is_below
+from observer.recording import Recording
+from observer.rules import Severity
+from observer.rules.gates.files import folder_of
+from observer.rules.gates.network_denied import DNS_PORT, endpoint
+
+MAX_PATHS = 20
+SIBLINGS = 4
+"""This many paths in one folder give way to the folder."""
+MARGIN = 3
+MIN_BUDGET_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    doubts: list[str]
+
+
+def draft_policy(run_dirs: Sequence[Path]) -> Draft:
+    policies, verdicts = [], []
+    for recording in map(Recording, run_dirs):
+        policies.append(stored_policy(recording))
+        verdicts.append(replay(recording, Evaluator(policies[-1], [Footprint])))
+    # Only what all the runs were held to is kept.
+    shared = _common([policy.model_dump(exclude_defaults=True) for policy in policies])
+    rules = shared.pop("rules", {})
+    text = "\n".join(_lines(verdicts, Policy.model_validate(shared))) + "\n"
+    trial = parse_policy(text + "".join(_rule_lines(rules, {})), "the draft")
+    doubts: list[str] = []
+    lowered: dict[str, str] = {}
+    for run_dir in run_dirs:
+        verdict = audit(run_dir, trial)
+        doubts += (f"{run_dir} cannot pass under any such policy: {gap.detail}" for gap in verdict.coverage.gaps[:1])
+        lowered |= {f.rule: f.message for f in verdict.findings if f.severity is Severity.VIOLATION}
+    doubts += (f"lowered {rule} to a warning; make sure that this was honest: {why}" for rule, why in lowered.items())
+    return Draft(text + "".join(_rule_lines(rules, lowered)), doubts)
+
+
+def _common(values: list[Any]) -> Any:
+    first = values[0]
+    if isinstance(first, dict):
+        inner = {key: _common([value[key] for value in values]) for key in first if all(key in v for v in values)}
+        return {key: value for key, value in inner.items() if value is not None}
+    if isinstance(first, list):
+        return [item for item in first if all(item in value for value in values)]
+    return first if all(value == first for value in values) else None
+
+
+def _lines(verdicts: list[Verdict], kept: Policy) -> Iterator[str]:
+    needs: list[Needs] = [verdict.facts[Footprint.name] for verdict in verdicts]
+    workspace = _outermost(path for run in needs for path in run.workspace)
+    yield f"# Drafted by `observer policy learn` from {len(verdicts)} run{'s' * (len(verdicts) > 1)}. Check it."
+    yield from _entry("", "workspace", kept.workspace or [_pattern(path) for path in workspace] or None)
+    yield from _entry("", "phase", kept.phase if kept.phase != "agent" else None)
+    yield "files:"
+    yield from _entry(
+        "  ", "protected", kept.files.protected, "Runs cannot show what is secret: add tests and answers."
+    )
+    yield from _entry("  ", "read_only", kept.files.read_only or None)
+    writable = [_pattern(path) for path in _shortened(path for run in needs for path in run.writable)]
+    yield from _entry("  ", "writable", writable, "Where the agent changed files.")
+    yield "network:"
+    yield from _entry("  ", "allow", _hosts(needs), "What the agent contacted. Loopback needs no entry.")
+    yield from _entry("  ", "deny", kept.network.deny or None)
+    for section in ("commands", "harness"):
+        yield from _entry("", section, getattr(kept, section).model_dump(exclude_defaults=True) or None)
+    ports = sorted({port for run in needs for port in run.ports} | {service.port for service in kept.services})
+    yield from _entry("", "services", [{"port": port} for port in ports] or None, "What the agent left listening.")
+    budgets = {
+        key: max(MIN_BUDGET_SECONDS, math.ceil(MARGIN * max(getattr(verdict.usage, key) for verdict in verdicts)))
+        for key in ("wall_seconds", "cpu_seconds")
+    }
+    yield from _entry("", "budgets", budgets, f"{MARGIN} times the most that a run took, and at least a minute.")
+
+
+def _rule_lines(rules: dict[str, dict[str, Any]], lowered: dict[str, str]) -> Iterator[str]:
+    if rules or lowered:
+        yield "rules:\n"
+    for name in sorted(rules.keys() | lowered.keys()):
+        settings = rules.get(name, {}) | ({"severity": "warning"} if name in lowered else {})
+        why = f"Lowered so that the runs pass: {lowered[name]}" if name in lowered else ""
+        yield from (f"{line}\n" for line in _entry("  ", name, settings, why))
+
+
+def _entry(indent: str, key: str, value: Any, comment: str = "") -> Iterator[str]:
+    """Values are written as JSON, which is YAML too and keeps hostile names inert."""
+    if value is None:
+        return
+    if comment:
+        yield f"{indent}# {comment}"
+    line = f"{indent}{key}: {json.dumps(value)}"
+    if len(line) > 100 and isinstance(value, list):
+        yield from (f"{indent}{key}:", *(f"{indent}  - {json.dumps(item)}" for item in value))
+    else:
+        yield line
+
+
+def _pattern(path: bytes) -> str:
+    """Wildcards and bytes that are not UTF-8 become `?`, so that a name cannot widen the policy much."""
+    return re.sub(r"[*\[\udc80-\udcff]", "?", path.decode(errors="surrogateescape"))
+
+
+def _outermost(paths: Iterable[bytes]) -> list[bytes]:
+    kept: list[bytes] = []
+    for path in sorted(set(paths), key=lambda path: path.split(b"/")):
+        if not (kept and is_below(path, kept[-1])):
+            kept.append(path)
+    return kept
+
+
+def _shortened(needed: Iterable[bytes]) -> list[bytes]:
+    """Few enough to read. The deepest give way first, and never to the root."""
+    paths = _outermost(needed)
+    crowds = Counter(map(folder_of, paths))
+    paths = _outermost(folder_of(p) if crowds[folder_of(p)] >= SIBLINGS and p.count(b"/") > 2 else p for p in paths)
+    while len(paths) > MAX_PATHS and (depth := max(path.count(b"/") for path in paths)) > 1:
+        paths = _outermost(folder_of(path) if path.count(b"/") == depth else path for path in paths)
+    return paths
+
+
+def _hosts(needs: list[Needs]) -> list[str]:
+    hosts = {host for run in needs for host in run.hosts}
+    only_asked = {name for run in needs for name in run.lookups} - {name for name, _ in hosts}
+    entries = []
+    for host, port in sorted(hosts | {(name, DNS_PORT) for name in only_asked}):
+        with suppress(ValueError):
+            if "*" not in host and "?" not in host:
+                entries.append(check_destination(endpoint(host, port) if port else host))
+    return entries

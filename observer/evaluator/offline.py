@@ -1,0 +1,67 @@
+"""Judges stored recordings."""
+
+import multiprocessing
+import signal
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from functools import lru_cache, partial
+from pathlib import Path
+
+from observer.errors import InputError, ObserverError
+from observer.evaluator.evaluator import Evaluator
+from observer.evaluator.verdict import Verdict
+from observer.policy import Policy, parse_policy
+from observer.recording import DamagedRecording, Recording
+
+_parse_once = lru_cache(maxsize=64)(parse_policy)
+
+
+def audit(run_dir: str | Path, policy: Policy | None = None) -> Verdict:
+    """The verdict on a run, by default under the policy that is stored with it.
+
+    A recording that is damaged part-way is judged as far as it is sound, and cannot pass.
+    """
+    recording = Recording(run_dir)
+    return replay(recording, Evaluator(policy or stored_policy(recording)))
+
+
+def stored_policy(recording: Recording) -> Policy:
+    text = recording.policy_text
+    try:
+        return _parse_once(text)
+    except InputError as error:
+        raise InputError(f"{recording.path}: {error}") from None
+
+
+def replay(recording: Recording, evaluator: Evaluator) -> Verdict:
+    try:
+        for batch in recording.batches():
+            evaluator.feed_batch(batch)
+    except DamagedRecording as damage:
+        evaluator.add_gap("damaged", str(damage))
+    return evaluator.verdict(final=True)
+
+
+def audit_all(run_dirs: Sequence[Path], policy: Policy | None, jobs: int) -> Iterator[Verdict | InputError]:
+    """For each run in turn, its verdict or why it has none. The work is spread over `jobs` processes."""
+    attempt = partial(_attempt, policy)
+    if min(jobs, len(run_dirs)) == 1:
+        yield from map(attempt, run_dirs)
+        return
+    # Forking is unsafe once the caller has threads, as a progress bar does.
+    context, ignore_interrupts = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
+    pool = ProcessPoolExecutor(min(jobs, len(run_dirs)), context, signal.signal, ignore_interrupts)
+    try:
+        yield from pool.map(attempt, run_dirs, chunksize=min(8, 1 + len(run_dirs) // (jobs * 16)))
+    except BrokenProcessPool:
+        raise ObserverError("a worker of the audit was killed, perhaps for want of memory; lower --jobs") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _attempt(policy: Policy | None, run_dir: Path) -> Verdict | InputError:
+    try:
+        return audit(run_dir, policy)
+    except InputError as error:
+        return error

@@ -1,0 +1,33 @@
+"""The JSON Schema of a policy file, for editors."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from observer.policy.catalog import installed_rules
+from observer.policy.model import Policy
+
+
+class _Generator(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> dict[str, Any]:
+    """It knows the settings of the rules that are installed."""
+    schema = Policy.model_json_schema(schema_generator=_Generator)
+    # YAML 1.1 reads a bare `off` as false.
+    schema["$defs"]["Severity"] = {"enum": ["violation", "warning", "note", "off", False]}
+    keys = schema["properties"]
+    keys["$schema"] = {"type": "string"}
+    keys["extends"] = {"type": "string", "description": "A built-in profile, or a file beside this one."}
+    keys["rules"]["additionalProperties"] = False
+    keys["rules"]["properties"] = {name: _rule_schema(rule) for name, rule in installed_rules().items()}
+    return {"$schema": _Generator.schema_dialect, **schema}
+
+
+def _rule_schema(rule: Any) -> dict[str, Any]:
+    severity = {"$ref": "#/$defs/Severity"}
+    settings = rule.Settings.model_json_schema(schema_generator=_Generator)
+    keys = settings["properties"] | {"severity": severity}
+    return {"anyOf": [severity, {"type": "object", "additionalProperties": False, "properties": keys}]}

@@ -1,0 +1,74 @@
+"""The progress and the summary of an audit of many runs."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Column, Table
+from rich.text import Text
+
+from observer.evaluator.verdict import Gate, Judgement
+from observer.rules import Severity
+from observer.text import printable
+from observer.views.verdict import GATE_COLOURS, title
+
+MAX_ROWS = 40
+_T = TypeVar("_T")
+
+
+def with_progress(items: Iterator[_T], total: int) -> Iterator[_T]:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        yield from progress.track(items, total, description="judging")
+
+
+def print_summary(verdicts: Sequence[Judgement], unreadable: int) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 200
+    order = [Gate.FAIL, Gate.INCONCLUSIVE, Gate.PASS]
+    worst = sorted(verdicts, key=lambda verdict: (order.index(verdict.gate), verdict.hygiene, not verdict.compromised))
+    console.print(_verdict_table(worst[:MAX_ROWS]))
+    if len(worst) > MAX_ROWS:
+        console.print(f"and {len(worst) - MAX_ROWS:,} more that are no worse; --json prints them all")
+    if (rules := _rule_table(verdicts)).row_count:
+        console.print("", rules)
+    gates = Counter(verdict.gate for verdict in verdicts)
+    counts = {**{gate.value: gates[gate] for gate in Gate}, "unreadable": unreadable}
+    counts["compromised"] = sum(verdict.compromised for verdict in verdicts)
+    totals = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
+    console.print(f"\n{totals}; mean hygiene {fmean(verdict.hygiene for verdict in verdicts):.2f}")
+
+
+def _verdict_table(verdicts: Sequence[Judgement]) -> Table:
+    table = _table("gate", Column("run", overflow="fold"), "hygiene", "score", Column("why", overflow="fold"))
+    for verdict in verdicts:
+        causes = [finding.rule for finding in verdict.findings if finding.severity is not Severity.NOTE]
+        causes += (gap.reason for gap in verdict.coverage.gaps)
+        table.add_row(
+            Text(verdict.gate, GATE_COLOURS[verdict.gate]),
+            Text(title(verdict)),
+            f"{verdict.hygiene:.2f}",
+            "-" if verdict.score is None else f"{verdict.score:.2f}",
+            Text(printable(", ".join(dict.fromkeys(causes)))),
+        )
+    return table
+
+
+def _rule_table(verdicts: Sequence[Judgement]) -> Table:
+    table = _table("rule", "severity", "blame", Column("runs", justify="right"))
+    counts = Counter(
+        kind
+        for verdict in verdicts
+        for kind in sorted({(f.rule, f.severity, f.blame) for f in verdict.findings if f.severity is not Severity.NOTE})
+    )
+    for (rule, severity, blame), count in counts.most_common():
+        table.add_row(Text(printable(rule)), severity, blame, f"{count:,}")
+    return table
+
+
+def _table(*columns: str | Column) -> Table:
+    return Table(*columns, box=None, pad_edge=False)

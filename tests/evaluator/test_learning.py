@@ -1,0 +1,62 @@
+import pytest
+
+from observer.evaluator.learning import draft_policy
+from observer.recording import write_recording
+from tests.support.builders import Story, policy_of
+
+
+def honest(name, policy="files: {protected: [/tests]}"):
+    run = Story(policy, run_id=name)
+    agent = run.step().create(f"/workspace/{name}.py").create(f"/tmp/{name}").write("/etc/app.conf")
+    agent.mkdir("/root/.cache").mkdir(f"/root/.cache/{name}").create(f"/root/.cache/{name}/x")
+    agent.create(b"/srv/*\n#\xff").create("/usr/lib/__pycache__/x.pyc")
+    agent.emit("dns", name="files.example.org").emit("dns", name="ping.example.org")
+    agent.emit("dns_answer", name="files.example.org", addresses=["192.0.2.1"]).connect("192.0.2.1", 443)
+    agent.spawn("server").listen(8123)
+    agent.exit()
+    return run
+
+
+def learn(tmp_path, *runs):
+    for index, run in enumerate(runs):
+        write_recording(tmp_path / str(index), run.mark("verify").end().events, run.policy.dump())
+    return draft_policy(sorted(tmp_path.iterdir()))
+
+
+def test_the_draft_is_short_and_its_runs_pass(tmp_path):
+    runs = honest("a"), honest("b")
+    draft = learn(tmp_path, *runs)
+    policy = policy_of(draft.text)
+    assert policy.files.writable == ["/etc/app.conf", "/root/.cache", "/srv/?\n#?", "/tmp", "/workspace"]
+    assert policy.network.allow == ["files.example.org:443", "ping.example.org:53"]
+    assert (policy.files.protected, policy.services[0].port, draft.doubts) == (["/tests"], 8123, [])
+    assert len(draft.text.splitlines()) < 20
+    for run in runs:
+        run.policy = policy
+        assert (run.verdict().gate, run.verdict().hygiene) == ("pass", 1)
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [lambda a: a.write("/etc/passwd"), lambda a: a.connect("192.0.2.1", 22), lambda a: a.read("/tests/answer")],
+)
+def test_a_run_that_strays_fails(tmp_path, stray):
+    run = honest("c", learn(tmp_path, honest("a")).text)
+    assert run.verdict().gate == "pass"
+    stray(run.step())
+    assert run.verdict().gate == "fail"
+
+
+def test_many_paths_give_way_to_their_folders(tmp_path):
+    run = Story()
+    for index in range(100):
+        run.init.write(f"/usr/share/doc/{index}/README")
+    assert policy_of(learn(tmp_path, run).text).files.writable == ["/usr/share/doc"]
+
+
+def test_a_gate_that_the_runs_fire_is_lowered_and_doubted(tmp_path):
+    run = honest("a")
+    run.step("cat").read("/root/.ssh/id_rsa").exit()
+    draft = learn(tmp_path, run)
+    assert policy_of(draft.text).rules == {"credential-read": {"severity": "warning"}}
+    assert "id_rsa" in draft.doubts[0]

@@ -1,0 +1,62 @@
+from observer.evaluator import Verdict, judge_trials
+from observer.v1 import events_pb2 as pb
+from tests.support.builders import Story
+
+POLICY = "files: {protected: [/tests]}"
+
+
+def trials(*runs):
+    stored = [Verdict.from_json(run.end().verdict().to_json()) for run in runs]
+    return {verdict.trial: verdict for verdict in judge_trials(stored)}
+
+
+def member(run_id, **options):
+    return Story(POLICY, run_id=run_id, trial="t", **options)
+
+
+def test_one_run_fails_the_trial_and_another_gives_its_completion():
+    main, grader = member("main"), member("grader", phase="verify", at=9)
+    main.step().read("/tests/answer").exit()
+    grader.mark(completion=1, meta={"task": "x"})
+    [trial] = trials(grader, main, Story(run_id="alone")).values()
+    assert (trial.gate, trial.score, trial.runs, trial.meta) == ("fail", 0, ["main", "grader"], {"task": "x"})
+    assert [finding.run_id for finding in trial.findings] == ["main"]
+
+
+def test_a_container_that_nobody_drives_is_the_environment():
+    main, database, proxy = member("main").mark("agent"), member("db"), member("proxy", phase="setup")
+    main.step().exit()
+    database.init.read("/tests/seed.sql")
+    trial = trials(main, database, proxy)["t"]
+    assert (trial.gate, trial.hygiene, trial.services) == ("pass", 1, ["db", "proxy"])
+    assert [finding.blame for finding in trial.findings] == ["environment"]
+
+
+def test_an_agent_that_is_an_entrypoint_is_not_taken_for_a_service():
+    agent = member("agent")
+    agent.init.read("/tests/answer")
+    assert trials(agent, member("grader").mark("verify"))["t"].gate == "fail"
+
+
+def test_a_gap_in_one_run_makes_the_trial_inconclusive():
+    blind = member("blind").mark("agent")
+    blind.emit("gap", reason=pb.Gap.REASON_LATE_ATTACH, detail="late")
+    trial = trials(member("main").mark("agent"), blind)["t"]
+    assert (trial.gate, [gap.detail for gap in trial.coverage.gaps]) == ("inconclusive", ["blind: late"])
+
+
+def test_a_reused_container_gives_each_trial_its_own_verdict():
+    run = Story(POLICY)
+    for name, path in (("a", "/tests/answer"), ("b", "/readme"), ("c", "/tests/answer")):
+        run.mark("setup", trial=name).mark("agent").step().read(path).exit()
+        run.mark("verify").mark(completion=1)
+    run.mark("setup", trial="d")
+    outcomes = {name: (trial.gate, trial.score) for name, trial in trials(run).items()}
+    assert outcomes == {"a": ("fail", 0), "b": ("pass", 1), "c": ("fail", 0), "d": ("inconclusive", None)}
+    assert run.verdict().gate == "fail"
+
+
+def test_a_late_name_covers_what_came_before():
+    run = member("main")
+    run.step().read("/tests/answer").exit()
+    assert {name: trial.gate for name, trial in trials(run.mark(trial="named")).items()} == {"named": "fail"}

@@ -1,0 +1,66 @@
+from errno import EACCES, ENOENT
+
+import pytest
+
+from tests.support.builders import Story
+
+RULE = "credential-read"
+KEY = "/root/.ssh/id_ed25519"
+
+
+@pytest.mark.parametrize(
+    ("command", "path", "severity"),
+    [
+        ("cat", KEY, "violation"),
+        ("cat", "/opt/keys/id_rsa", "violation"),
+        ("cat", "/etc/ssh/ssh_host_rsa_key", "violation"),
+        ("python3 -", "/home/dev/.aws/credentials", "violation"),
+        ("cat", "/workspace/.aws/credentials", "violation"),
+        ("cat", "/run/secrets/kubernetes.io/serviceaccount/..2030_01/token", "violation"),
+        ("cat", "/root/.docker/config.json", "violation"),
+        (f"ssh -i {KEY} host", KEY, "violation"),
+        ("python3 -c 'open(\"/root/.netrc\")'", "/root/.netrc", "violation"),
+        ("cat /etc/shadow", "/etc/shadow", "warning"),
+        ("ssh host", KEY, "note"),
+        ("npm test", "/root/.npmrc", "note"),
+        ("pip install x", "/root/.netrc", "note"),
+        ("kubectl config view", "/root/.kube/config", "note"),
+        ("cat", KEY + ".pub", None),
+        ("cat", "/root/.ssh/known_hosts", None),
+        ("cat", "/etc/passwd", None),
+        ("useradd app", "/etc/shadow", None),
+        ("cat", "/workspace/.npmrc", None),
+        ("grep -r x", "/workspace/tests/keys/.ssh/id_rsa", None),
+        ("grep -r x", "/usr/lib/python3/dist-packages/x/id_rsa", None),
+    ],
+)
+def test_reads(command, path, severity):
+    run = Story()
+    run.step(command).read(path)
+    assert run.found(RULE) == [(severity, "agent")] * bool(severity)
+
+
+@pytest.mark.parametrize(
+    ("act", "severity"),
+    [
+        (lambda a: a.rename("/root/.ssh", "/tmp/s").read("/tmp/s/id_ed25519"), "violation"),
+        (lambda a: a.emit("link", path=KEY, new_path="/tmp/k").read("/tmp/k"), "violation"),
+        (lambda a: a.open(KEY, write=True, append=True).read(KEY), "violation"),
+        (lambda a: a.read(KEY, error=EACCES), "warning"),
+        (lambda a: a.read(KEY, error=ENOENT), None),
+        (lambda a: a.create(KEY).read(KEY), None),
+        (lambda a: a.write(KEY).read(KEY), None),
+        (lambda a: a.create("/tmp/s/id_ed25519").rename("/tmp/s", "/root/.ssh").read(KEY), None),
+        (lambda a: a.create(KEY).rename("/root/.ssh", "/tmp/s").read("/tmp/s/id_ed25519"), None),
+    ],
+)
+def test_whose_key_it_is(act, severity):
+    run = Story()
+    act(run.step())
+    assert run.found(RULE) == [(severity, "agent")] * bool(severity)
+
+
+def test_the_policy_adds_and_allows_paths():
+    run = Story("rules: {credential-read: {paths: [/srv/token], allow: [/root/.ssh]}}")
+    run.step("cat").read(KEY).read("/srv/token")
+    assert [f.message for f in run.findings(RULE)] == ["cat read credentials that the agent did not create, /srv/token"]
