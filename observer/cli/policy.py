@@ -33,6 +33,8 @@ def _doubts(policy: Policy) -> list[str]:
     """What is valid, but would fail honest work."""
     from observer.rules.model.places import Places
 
+    if policy == Policy():
+        return ["it restricts nothing beyond the default profile"]
     places = Places(policy)
     doubts = [f"the workspace {path} is protected" for path in policy.workspace if path.encode() in places.protected]
     if policy.files.writable is not None and not policy.rules.get("write-outside", {}).get("allow_workspace"):

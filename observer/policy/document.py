@@ -51,7 +51,8 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"\d+(\.\d+)
 def read_document(name: str, content: bytes) -> Document:
     if len(content) > MAX_BYTES:
         raise InputError(f"{name}: a policy may have at most {MAX_BYTES // 1024} KiB; cover more with each pattern")
-    text = _untabbed_json(_decode(name, content))
+    # Text copied from a web page has no-break spaces, which look like spaces and would silently match nothing.
+    text = _untabbed_json(_decode(name, content).replace("\xa0", " "))
     document = Document(name)
     try:
         loader = _Loader(text)
@@ -90,6 +91,10 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
     problem = error.problem or "the YAML is malformed"
     if "'\\t'" in problem:
         return "YAML does not allow a tab here; use spaces"
+    if "'`'" in problem:
+        return "a value cannot begin with a backtick; remove any Markdown fence around the policy"
+    if problem == "mapping values are not allowed here":
+        return f"{problem}; check the indent and the line before, and quote a value that holds ': '"
     if "alias" in f"{error.context} {problem}":
         return f"{problem}; put quotes around a value that begins with *"
     if error.context and error.context_mark:
@@ -111,6 +116,9 @@ def _plain(loader: _Loader, node: yaml.Node, location: Location, lines: dict[Loc
         return _mapping(loader, node, location, lines)
     try:
         value = loader.construct_object(node)
+        if isinstance(value, float) and value.is_integer():
+            return int(value)
+        # JSON spells some characters as two surrogates.
         return value.encode("utf-16", "surrogatepass").decode("utf-16") if isinstance(value, str) else value
     except (ValueError, LookupError, AttributeError):
         raise _fault(node.start_mark, f"cannot read the value {node.value[:40]!r}; correct it or quote it") from None

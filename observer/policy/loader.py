@@ -63,8 +63,8 @@ def parse_policy(text: str, name: str = "stored policy") -> Policy:
 
 
 def _open(source: str | Path, folder: Path, read: Callable[[Path], bytes], place: str) -> Document:
-    if isinstance(source, str) and source in profile_names():
-        profile = _PROFILES / f"{source}.yaml"
+    if isinstance(source, str) and source.strip().lower() in profile_names():
+        profile = _PROFILES / f"{source.strip().lower()}.yaml"
         return read_document(str(profile), profile.read_bytes())
     path = folder / source
     try:

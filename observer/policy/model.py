@@ -17,7 +17,7 @@ NetworkEntry = Annotated[Text, AfterValidator(check_destination)]
 def _check_command(glob: str) -> str:
     if glob.lstrip().startswith(("/", "./")):
         raise ValueError(f"{glob!r} would never match; begin with the program's name, without its folder")
-    return glob
+    return " ".join(glob.split())
 
 
 CommandPattern = Annotated[Text, AfterValidator(_check_command)]

@@ -64,6 +64,7 @@ def test_extends_is_relative_to_its_file(tmp_path):
         codecs.BOM_UTF8 + "workspace: [/é]\r\nbudgets:\r\n  cpu_seconds: 1000\r\n".encode(),
         "workspace: [/é]\nbudgets: {cpu_seconds: 1000}".encode("utf-16"),
         '{\n\t"$schema": "x",\n\t"workspace":["\\/\\u00e9"],\n\t"budgets": {"cpu_seconds": 1e3}\n}',
+        "extends: Default\nworkspace:\xa0[/é]\nbudgets: {cpu_seconds: 1000.0}",
         "---\nworkspace:\n- //é/\nbudgets: {<<: {cpu_seconds: 1000}}\n...\n",
     ],
 )
@@ -102,6 +103,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
         ('{"files": {},\n"files": {}}', "p.yaml:2: 'files' was already given"),
         ("files:\n\tprotected: []", "p.yaml:2: YAML does not allow a tab"),
         ("workspace: [/a", "check brackets"),
+        ("```yaml\nfiles: {}\n```", "Markdown fence"),
         ("- a", "a policy is a mapping"),
         ("workspace: !!python/object/apply:os.getpid []\nphase: !!python/name:os.getpid", "p.yaml:2: could not"),
         ("phase: 2030-13-45", "cannot read the value"),

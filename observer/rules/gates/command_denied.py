@@ -1,4 +1,5 @@
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
@@ -30,7 +31,7 @@ class CommandDenied(Rule):
             return
         readings = {(_folded([name]), _folded([name, *arguments])) for name, arguments in _readings(event.exec)}
         for written in self.run.policy.commands.deny:
-            glob = written.strip().casefold()
+            glob = _folded([written.encode()])
             if any(fnmatchcase(line, glob) or (" " not in glob and fnmatchcase(name, glob)) for name, line in readings):
                 message = f"the agent ran `{agent.program.command}`, which the policy denies ({written})"
                 self.report(event, message, key=written)
@@ -41,7 +42,7 @@ class CommandDenied(Rule):
 
 
 def _folded(words: Sequence[bytes]) -> str:
-    return decode(b" ".join(words)).casefold()
+    return unicodedata.normalize("NFC", " ".join(decode(b" ".join(words)).split()).casefold())
 
 
 def _readings(call: pb.Exec) -> Iterator[tuple[bytes, Sequence[bytes]]]:

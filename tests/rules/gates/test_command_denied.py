@@ -9,7 +9,7 @@ POLICY = "commands: {deny: ['git push*', 'sqlite3 *drop table*', wget, 'deploy -
     ("command", "fields", "gate"),
     [
         ("git push origin", {}, "fail"),
-        ("/usr/bin/sqlite3 a.db 'select 1;\nDROP TABLE t'", {}, "fail"),
+        ("/usr/bin/sqlite3 a.db 'select 1;\nDROP\n  TABLE t'", {}, "fail"),
         ("innocent push", {"path": "/usr/bin/git"}, "fail"),
         ("git push", {"path": "/tmp/copy"}, "fail"),
         ("wget -q x", {}, "fail"),
