@@ -31,7 +31,7 @@ SHARED int take_census(struct thread *thread)
 	if (!thread || !draft)
 		return 0;
 	struct descriptors_record *record = begin_call(draft, thread, KIND_DESCRIPTORS, sizeof(*record));
-	struct census census = { record, (__u32 *)draft->path }; /* free until the path is added */
+	struct census census = {record, (__u32 *)draft->path}; /* free until the path is added */
 	__u32 slots = bpf_get_current_task_btf()->files->fdt->max_fds, largest = 0;
 
 	bpf_loop(slots < MAX_CENSUS ? slots : MAX_CENSUS, count_descriptor, &census, 0);
@@ -51,7 +51,7 @@ SHARED int check_descriptors(struct thread *thread)
 	__u32 lowest_free = bpf_get_current_task_btf()->files->next_fd;
 
 	if (thread->call.error == EMFILE) {
-		struct seen_key key = { lineage->who.sandbox, 0, lineage->who.process, .purpose = SEEN_FD_LIMIT };
+		struct seen_key key = {lineage->who.sandbox, 0, lineage->who.process, .purpose = SEEN_FD_LIMIT};
 
 		return is_news(&key, 0) ? take_census(thread) : 0;
 	}

@@ -15,7 +15,12 @@ struct draft {
 };
 
 /* One each, since a program can interrupt another on its CPU, but never itself. */
-enum drafter { FOR_SYSCALL, FOR_EXEC, FOR_EXIT, DRAFTERS };
+enum drafter {
+	FOR_SYSCALL,
+	FOR_EXEC,
+	FOR_EXIT,
+	DRAFTERS
+};
 
 MAP(drafts, BPF_MAP_TYPE_PERCPU_ARRAY, DRAFTERS, __u32, struct draft, 0);
 
@@ -56,18 +61,17 @@ static __always_inline bool submit(struct header *header, __u32 size, enum rank 
 static __always_inline struct header header_for(const struct identity *who, enum kind kind)
 {
 	return (struct header){
-		.sandbox = who->sandbox, .process = who->process, .pid = who->pid, .step = who->step, .kind = kind
-	};
+		.sandbox = who->sandbox, .process = who->process, .pid = who->pid, .step = who->step, .kind = kind};
 }
 
 /* Submits a record that has no blobs. */
-#define EMIT(who, kind, rank, type, ...)                             \
-	({                                                           \
-		struct {                                             \
-			struct header header;                        \
-			struct type body;                            \
-		} record = { header_for(who, kind), { __VA_ARGS__ } }; \
-		submit(&record.header, sizeof(record), rank);        \
+#define EMIT(who, kind, rank, type, ...)                                                                               \
+	({                                                                                                             \
+		struct {                                                                                               \
+			struct header header;                                                                          \
+			struct type body;                                                                              \
+		} record = {header_for(who, kind), {__VA_ARGS__}};                                                     \
+		submit(&record.header, sizeof(record), rank);                                                          \
 	})
 
 static __always_inline void *begin(struct draft *draft, const struct identity *who, enum kind kind, __u32 body_size)
@@ -119,7 +123,10 @@ static __always_inline void close_blob(struct draft *draft, struct blob *blob, _
 	draft->header.size += sizeof(*blob) + size;
 }
 
-enum space { KERNEL, USER };
+enum space {
+	KERNEL,
+	USER
+};
 
 SHARED int add_bytes(struct draft *draft, __u64 source, __u64 size, enum space space)
 {
@@ -132,8 +139,8 @@ SHARED int add_bytes(struct draft *draft, __u64 source, __u64 size, enum space s
 		size = PATH_MAX;
 		state = BLOB_CUT;
 	}
-	if (space == USER ? bpf_probe_read_user(blob + 1, size, (void *)source) :
-			    bpf_probe_read_kernel(blob + 1, size, (void *)source))
+	if (space == USER ? bpf_probe_read_user(blob + 1, size, (void *)source)
+			  : bpf_probe_read_kernel(blob + 1, size, (void *)source))
 		close_blob(draft, blob, 0, BLOB_UNKNOWN);
 	else
 		close_blob(draft, blob, size, state);
@@ -144,7 +151,7 @@ SHARED int add_bytes(struct draft *draft, __u64 source, __u64 size, enum space s
 static __always_inline void report_blindness(const struct identity *who, enum blindness reason, __u32 detail)
 {
 	struct sandbox *sandbox = observed(who->sandbox);
-	struct seen_key key = { who->sandbox, (__u64)reason << 32 | detail, who->process, .purpose = SEEN_BLIND };
+	struct seen_key key = {who->sandbox, (__u64)reason << 32 | detail, who->process, .purpose = SEEN_BLIND};
 
 	if (sandbox && is_news(&key, sandbox->marks))
 		EMIT(who, KIND_BLIND, MAJOR, blind_record, reason, detail);

@@ -53,7 +53,7 @@ static __always_inline struct seen_key write_key(struct thread *thread, struct f
 {
 	struct identity *who = &thread->lineage.who;
 
-	return (struct seen_key){ who->sandbox, (__u64)file, who->process, .purpose = SEEN_WRITE };
+	return (struct seen_key){who->sandbox, (__u64)file, who->process, .purpose = SEEN_WRITE};
 }
 
 /* Another thread can close or replace the descriptor before this runs: the threat model says so. */
@@ -101,7 +101,7 @@ SHARED int on_open(struct thread *thread)
 
 SHARED int on_stat(struct thread *thread)
 {
-	struct watched_key key = { .bits = 8 * WATCHED_BYTES };
+	struct watched_key key = {.bits = 8 * WATCHED_BYTES};
 
 	if (!thread)
 		return 0;
@@ -109,7 +109,14 @@ SHARED int on_stat(struct thread *thread)
 	return bpf_map_lookup_elem(&watched, &key) ? report_call(thread, 0, 0, MINOR) : 0;
 }
 
-enum { F_SETLK = 6, F_SETLKW, F_SETLK64 = 13, F_SETLKW64, F_OFD_SETLK = 37, F_OFD_SETLKW };
+enum {
+	F_SETLK = 6,
+	F_SETLKW,
+	F_SETLK64 = 13,
+	F_SETLKW64,
+	F_OFD_SETLK = 37,
+	F_OFD_SETLKW
+};
 
 static __always_inline void on_fcntl(struct thread *thread)
 {
@@ -124,13 +131,20 @@ static __always_inline void on_fcntl(struct thread *thread)
 	report_call(thread, type, (__u64)file_at(args[0]), MINOR);
 }
 
+/* Programs try copy_file_range, splice or fsync on anything, and fall back when it does not apply. */
+static __always_inline bool is_misuse(__u32 error)
+{
+	return error == EBADF || error == EXDEV || error == EINVAL || error == ESPIPE || error == EOPNOTSUPP ||
+	       error == ENOSYS;
+}
+
 /* Reports a write only when it fares otherwise than this process's last on the same open file. */
 SHARED int on_file_write(struct thread *thread, __u64 file_address)
 {
 	struct sandbox *sandbox = thread ? observed(thread->lineage.who.sandbox) : NULL;
 	struct file *file = (void *)file_address;
 
-	if (!sandbox)
+	if (!sandbox || is_misuse(thread->call.error))
 		return 0;
 	struct call *call = &thread->call;
 	__u64 requested = call->spec.op == OP_WRITE && call->spec.form == FORM_PLAIN ? call->args[2] : 0;
@@ -141,4 +155,15 @@ SHARED int on_file_write(struct thread *thread, __u64 file_address)
 		return 0;
 	note_change(sandbox);
 	return report_call(thread, requested, file_address, MAJOR);
+}
+
+/* A shared, writable mapping or a reflink changes a file with no write call. */
+SHARED int on_unusual_write(struct thread *thread)
+{
+	if (!thread || thread->call.error)
+		return 0;
+	struct file *file = file_at(ARG(&thread->call, fd));
+
+	thread->call.result = 0; /* it is no count of bytes */
+	return (BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) == S_IFREG ? on_file_write(thread, (__u64)file) : 0;
 }

@@ -18,7 +18,14 @@ static __always_inline __u64 user_word(struct thread *thread, __u64 address, __u
 	return word_bytes(thread) == 4 ? (__u32)word : word;
 }
 
-enum msghdr_word { MSG_NAME, MSG_NAMELEN, MSG_IOV, MSG_IOVLEN, MMSG_LEN = 7, MMSG_WORDS };
+enum msghdr_word {
+	MSG_NAME,
+	MSG_NAMELEN,
+	MSG_IOV,
+	MSG_IOVLEN,
+	MMSG_LEN = 7,
+	MMSG_WORDS
+};
 
 /* Fills thread->message with the call's `index`th message. Only FORM_MESSAGES has more than one. */
 SHARED int find_message(struct thread *thread, __u32 index)
@@ -31,7 +38,7 @@ SHARED int find_message(struct thread *thread, __u32 index)
 	enum form form = call->spec.form;
 
 	/* What a failed send offered still shows what it tried. */
-	*message = (struct message){ .limit = call->error ? PATH_MAX : call->result };
+	*message = (struct message){.limit = call->error ? PATH_MAX : call->result};
 	if (form == FORM_MESSAGE || form == FORM_MESSAGES) {
 		message->address = user_word(thread, header, MSG_NAME);
 		message->address_size = user_word(thread, header, MSG_NAMELEN);
@@ -77,11 +84,12 @@ SHARED int add_message(struct draft *draft, struct thread *thread)
 	if (!draft || !thread)
 		return 0;
 	struct message *message = &thread->message;
-	struct gathering gathering = { thread, draft };
+	struct gathering gathering = {thread, draft};
 
 	if (message->limit > PATH_MAX)
 		message->limit = PATH_MAX;
 	if (message->is_vector)
 		return bpf_loop(message->length < MAX_IOVECS ? message->length : MAX_IOVECS, add_iovec, &gathering, 0);
-	return add_bytes(draft, message->data, message->length < message->limit ? message->length : message->limit, USER);
+	return add_bytes(draft, message->data, message->length < message->limit ? message->length : message->limit,
+			 USER);
 }

@@ -117,8 +117,8 @@ static __always_inline void add_file_path(struct draft *draft, struct file *file
 	add_path(draft, file ? (__u64)file + bpf_core_field_offset(struct file, f_path) : 0);
 }
 
-#define ADD_TASK_PATH(draft, member)                                                         \
-	add_path(draft, (__u64)BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), fs) + \
+#define ADD_TASK_PATH(draft, member)                                                                                   \
+	add_path(draft, (__u64)BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), fs) +                       \
 				bpf_core_field_offset(struct fs_struct, member))
 
 #define WORD(a, b, c, d) ((__u32)(a) | (b) << 8 | (c) << 16 | (d) << 24)

@@ -40,7 +40,7 @@ SHARED int report_text(struct identity *who, __u64 start, __u64 size, int is_env
 	for (__u32 offset = 0; offset < size && offset < MAX_TEXT_BYTES; offset += PATH_MAX) {
 		struct text_record *text = begin(draft, who, KIND_TEXT, sizeof(*text));
 
-		*text = (struct text_record){ is_environment, offset };
+		*text = (struct text_record){is_environment, offset};
 		add_bytes(draft, start + offset, size - offset, USER);
 		finish(draft, MAJOR);
 	}
@@ -56,9 +56,14 @@ int on_exec(__u64 *ctx)
 	bool is_step = !thread_of(task) && start_step();
 	struct thread *thread = thread_of(task);
 	struct draft *draft = draft_for(FOR_EXEC);
+	struct process *process = thread ? process_of(task) : NULL;
 
-	if (!thread || !draft || !observed(thread->lineage.who.sandbox))
+	if (!process || !draft || !observed(thread->lineage.who.sandbox))
 		return 0;
+	/* Until now it was the runtime's, or it shared its parent's memory. */
+	process->peak_before_exec = task->signal->maxrss;
+	if (is_step)
+		process->cpu = -task->se.sum_exec_runtime;
 	struct lineage *lineage = &thread->lineage;
 	struct mm_struct *memory = task->mm;
 
@@ -113,6 +118,26 @@ SHARED __u32 heir_of_current(void)
 	return process && BPF_CORE_READ(heir, tgid) != BPF_CORE_READ(task, tgid) ? process->who.process : 0;
 }
 
+enum {
+	MM_FILEPAGES,
+	MM_ANONPAGES,
+	MM_SHMEMPAGES = 3
+};
+
+/* The kernel's own peak spans execs. Where that hides the last program's, newer kernels still show its memory. */
+static __always_inline __u64 peak_pages(struct task_struct *task, struct process *process)
+{
+	struct mm_struct *memory = task->mm;
+	__u64 peak = task->signal->maxrss;
+
+	if (peak > process->peak_before_exec || !memory || !bpf_core_field_exists(memory->rss_stat[0].count))
+		return peak;
+	__s64 resident = memory->rss_stat[MM_FILEPAGES].count + memory->rss_stat[MM_ANONPAGES].count +
+			 memory->rss_stat[MM_SHMEMPAGES].count;
+
+	return resident > (__s64)memory->hiwater_rss ? (__u64)resident : memory->hiwater_rss;
+}
+
 /* Fires for each thread, before the parent can reap it. */
 SEC("tp_btf/sched_process_exit")
 int on_exit(__u64 *ctx)
@@ -133,7 +158,7 @@ int on_exit(__u64 *ctx)
 	struct sandbox *sandbox = observed(process->who.sandbox);
 	__u32 tgid = task->tgid, heir = heir_of_current();
 
-	EMIT(&process->who, KIND_EXIT, MAJOR, exit_record, process->cpu, signal->maxrss,
+	EMIT(&process->who, KIND_EXIT, MAJOR, exit_record, process->cpu, peak_pages(task, process),
 	     signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : task->exit_code, heir);
 	bpf_map_delete_elem(&processes, &tgid);
 	/* Last, so that user space finds every record in the ring once it sees none alive. */

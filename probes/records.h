@@ -42,6 +42,8 @@ enum op {
 	OP_SET_ID,
 	OP_PRIVILEGED,
 	OP_SOCKETCALL,
+	OP_MMAP,
+	OP_IOCTL,
 };
 
 /* Where a call keeps its data, or for OP_OPEN and OP_CLONE its flags. */
@@ -56,7 +58,10 @@ enum form {
 };
 
 /* Two more argument positions, with fixed values, for calls that lack a real one. */
-enum position { ARG_ZERO = 6, ARG_CWD = 7 };
+enum position {
+	ARG_ZERO = 6,
+	ARG_CWD = 7
+};
 
 /* One system call: fd, path and flags are argument positions. */
 struct call_spec {
@@ -79,10 +84,21 @@ struct settings {
 	struct call_spec calls[2 * MAX_SYSCALLS]; /* native, then 32-bit */
 };
 
-enum command { COMMAND_HELLO, COMMAND_ADD, COMMAND_ADOPT, COMMAND_MUTE, COMMAND_CREDIT, COMMAND_SHED, COMMAND_MARK };
+enum command {
+	COMMAND_HELLO,
+	COMMAND_ADD,
+	COMMAND_ADOPT,
+	COMMAND_MUTE,
+	COMMAND_CREDIT,
+	COMMAND_SHED,
+	COMMAND_MARK
+};
 
 /* How many times the free space a sandbox's backlog may be before records of this rank are dropped. */
-enum rank { MINOR = 1, MAJOR = 4 };
+enum rank {
+	MINOR = 1,
+	MAJOR = 4
+};
 
 /* Keyed by the id of the sandbox's cgroup. */
 struct sandbox {
@@ -184,7 +200,12 @@ struct header {
 	__u32 error;
 };
 
-enum blob_state { BLOB_WHOLE, BLOB_CUT, BLOB_UNKNOWN, BLOB_ANONYMOUS };
+enum blob_state {
+	BLOB_WHOLE,
+	BLOB_CUT,
+	BLOB_UNKNOWN,
+	BLOB_ANONYMOUS
+};
 
 /* Followed by `size` bytes, unpadded. A "name" is two blobs: a directory's path and the caller's string. */
 struct blob {
@@ -290,7 +311,12 @@ struct socket_record {
 	__u16 op;
 };
 
-enum activity { ACTIVITY_READ = 1, ACTIVITY_WROTE, ACTIVITY_END_OF_INPUT, ACTIVITY_BROKEN };
+enum activity {
+	ACTIVITY_READ = 1,
+	ACTIVITY_WROTE,
+	ACTIVITY_END_OF_INPUT,
+	ACTIVITY_BROKEN
+};
 
 /* Also the body of KIND_OUTPUT, with blobs: the data, in pieces. */
 struct stream_record {
@@ -312,7 +338,11 @@ struct syscall_record {
 	__u64 duration;
 };
 
-enum blindness { BLIND_IO_URING, BLIND_ABI, BLIND_SOCKET_FAMILY };
+enum blindness {
+	BLIND_IO_URING,
+	BLIND_ABI,
+	BLIND_SOCKET_FAMILY
+};
 
 struct blind_record {
 	__u32 reason;

@@ -80,13 +80,13 @@ static long search_level(__u32 index, struct search *search)
 /* The id of the outermost sandbox around a cgroup, or 0. With `by_name`, a container met here first becomes one. */
 SHARED __u64 sandbox_around(__u64 cgroup, int by_name)
 {
-	struct search search = { .cgroup = cgroup, .by_name = by_name };
+	struct search search = {.cgroup = cgroup, .by_name = by_name};
 
 	bpf_loop(4096, search_level, &search, 0);
 	if (!search.container || !search.in_parent)
 		return search.known;
 
-	struct sandbox sandbox = { .is_container = true };
+	struct sandbox sandbox = {.is_container = true};
 	struct cgroup *container = (void *)search.container;
 	__u64 id = BPF_CORE_READ(container, kn, id);
 
@@ -149,7 +149,7 @@ SEC("raw_tp")
 int control(__u64 *ctx)
 {
 	__u64 command = ctx[0], id = ctx[1], value = ctx[2];
-	struct sandbox fresh = { .is_container = command == COMMAND_ADOPT };
+	struct sandbox fresh = {.is_container = command == COMMAND_ADOPT};
 
 	if (command == COMMAND_HELLO) {
 		meet_observer();

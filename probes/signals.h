@@ -1,42 +1,71 @@
 /* Signals, and the OOM killer's victims. */
 #pragma once
+#include "arch.h"
 #include "emit.h"
 
-enum { SIGHUP = 1, SIGINT, SIGQUIT, SIGKILL = 9, SIGPIPE = 13, SIGCHLD = 17, SIGTSTP = 20, SIGTTIN, SIGTTOU };
-enum { SIGURG = 23, SIGXCPU, SIGXFSZ, SIGRTMIN = 32, SI_TIMER = -2, SI_SIGIO = -5 };
+enum {
+	SIGHUP = 1,
+	SIGINT,
+	SIGQUIT,
+	SIGKILL = 9,
+	SIGPIPE = 13,
+	SIGCHLD = 17,
+	SIGTSTP = 20,
+	SIGTTIN,
+	SIGTTOU
+};
+enum {
+	SIGURG = 23,
+	SIGXCPU,
+	SIGXFSZ,
+	SIGRTMIN = 32
+};
 
 /* Of the signals that the kernel raises, those that end or stop a process. */
-#define TELLING_SIGNALS                                                                           \
-	(1 << SIGHUP | 1 << SIGINT | 1 << SIGQUIT | 1 << SIGKILL | 1 << SIGPIPE | 1 << SIGTSTP | \
-	 1 << SIGTTIN | 1 << SIGTTOU | 1 << SIGXCPU | 1 << SIGXFSZ)
+#define TELLING_SIGNALS                                                                                                \
+	(1 << SIGHUP | 1 << SIGINT | 1 << SIGQUIT | 1 << SIGKILL | 1 << SIGPIPE | 1 << SIGTSTP | 1 << SIGTTIN |        \
+	 1 << SIGTTOU | 1 << SIGXCPU | 1 << SIGXFSZ)
+
+#define SEND_SIG_PRIV 1
+
+/* The siginfo cannot tell: a sender may forge its code, and newer kernels give kill() none. */
+static __always_inline bool is_in_kill_call(void)
+{
+	__u32 number = call_number((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
+	__u64 id = number + (is_32_bit_call() ? MAX_SYSCALLS : 0);
+
+	barrier_var(id);
+	return number < MAX_SYSCALLS && settings.calls[id & (2 * MAX_SYSCALLS - 1)].op == OP_KILL;
+}
 
 /* Refused signals never get here: OP_KILL reports them. Of an outsider, nothing is recorded but that it is one. */
 SEC("tp_btf/signal_generate")
 int on_signal(__u64 *ctx)
 {
 	__u32 signal = ctx[0];
-	struct kernel_siginfo *info = (void *)ctx[1];
-	int code = 1;
 
 	if (signal == SIGCHLD)
 		return 0;
-	/* The read fails for the kernel's two special values of `info`. */
-	bool is_explicit = !bpf_core_read(&code, sizeof(code), &info->si_code) && code <= 0 &&
-			   (code > SI_TIMER || code < SI_SIGIO);
+	struct process *sender = process_of(bpf_get_current_task_btf()), *target = process_of((void *)ctx[2]);
+
+	if (!sender && !target)
+		return 0;
+	bool is_explicit = plain_argument(ctx, 1) != SEND_SIG_PRIV && is_in_kill_call();
 
 	if (!is_explicit && (signal >= SIGRTMIN || !(TELLING_SIGNALS >> signal & 1)))
 		return 0;
-	struct process *sender = is_explicit ? process_of(bpf_get_current_task_btf()) : NULL;
-	struct process *target = process_of((void *)ctx[2]);
+	if (!is_explicit)
+		sender = NULL;
 	bool inside = sender && target && sender->who.sandbox == target->who.sandbox;
 
 	/* Go and glibc steer their own threads with these. */
 	if (inside && sender->who.process == target->who.process && (signal == SIGURG || signal >= SIGRTMIN))
 		return 0;
 	if (sender)
-		EMIT(&sender->who, KIND_SIGNAL, MAJOR, signal_record, signal, inside ? target->who.process : 0, true, 0);
+		EMIT(&sender->who, KIND_SIGNAL, MAJOR, signal_record, signal, inside ? target->who.process : 0, true,
+		     0);
 	if (target && !inside) {
-		struct identity nobody = { .sandbox = target->who.sandbox };
+		struct identity nobody = {.sandbox = target->who.sandbox};
 
 		EMIT(&nobody, KIND_SIGNAL, MAJOR, signal_record, signal, target->who.process, is_explicit, 0);
 	}

@@ -112,8 +112,8 @@ SHARED int report_socket(struct thread *thread, __u64 sock_address, __u64 given,
 
 		add_bytes(draft, given, given ? given_size : 0, USER);
 		ADD_TASK_PATH(draft, pwd);
-		add_bytes(draft, (__u64)name + bpf_core_field_offset(struct unix_address, name), BPF_CORE_READ(name, len),
-			  KERNEL);
+		add_bytes(draft, (__u64)name + bpf_core_field_offset(struct unix_address, name),
+			  BPF_CORE_READ(name, len), KERNEL);
 	}
 	return finish(draft, MAJOR);
 }
@@ -132,7 +132,7 @@ SHARED int report_dial(struct thread *thread, __u64 sock_address)
 	thread->socket.remote = thread->dialed;
 	thread->dialed.is_set = false;
 	if (!error || error == EINPROGRESS || error == EINTR) {
-		struct attempt attempt = { thread->lineage.who, thread->socket };
+		struct attempt attempt = {thread->lineage.who, thread->socket};
 		/* Whoever deletes the entry reports the outcome. */
 		bool shared = !bpf_map_update_elem(&attempts, &sock_address, &attempt, BPF_ANY);
 		__u8 state = BPF_CORE_READ(sock, __sk_common.skc_state);
@@ -164,7 +164,7 @@ SHARED int on_socket_call(struct thread *thread)
 	if (op == OP_LISTEN || op == OP_ACCEPT)
 		return report_socket(thread, (__u64)sock, 0, 0);
 	if (op == OP_CONNECT && socket->family != AF_UNIX) {
-		struct seen_key key = { thread->lineage.who.sandbox, socket->inode, .purpose = SEEN_CONNECT };
+		struct seen_key key = {thread->lineage.who.sandbox, socket->inode, .purpose = SEEN_CONNECT};
 		bool again = socket->type == SOCK_STREAM && !is_news(&key, 0);
 		__u16 family = 0;
 

@@ -2,13 +2,13 @@
 #pragma once
 #include "kernel.h"
 
-#define MAP(name, map_type, entries, key_type, value_type, flags) \
-	struct {                                                  \
-		__uint(type, map_type);                           \
-		__uint(max_entries, entries);                     \
-		__uint(map_flags, flags);                         \
-		__type(key, key_type);                            \
-		__type(value, value_type);                        \
+#define MAP(name, map_type, entries, key_type, value_type, flags)                                                      \
+	struct {                                                                                                       \
+		__uint(type, map_type);                                                                                \
+		__uint(max_entries, entries);                                                                          \
+		__uint(map_flags, flags);                                                                              \
+		__type(key, key_type);                                                                                 \
+		__type(value, value_type);                                                                             \
 	} name SEC(".maps")
 
 /* The verifier checks a global function once, not at each call. It cannot assume that pointer arguments are set. */
@@ -66,13 +66,25 @@ struct thread {
 	__u8 muted;
 };
 
+_Static_assert(__builtin_offsetof(struct thread, lineage.who) == sizeof(struct tally), "user space reads it there");
+
 struct process {
 	struct identity who;
 	__u64 cpu;
+	__u64 peak_before_exec; /* pages */
 	__u32 threads;
 };
 
-enum purpose { SEEN_WRITE, SEEN_SEND, SEEN_PAYLOAD, SEEN_CONNECT, SEEN_DNS, SEEN_FD_LIMIT, SEEN_BLIND, SEEN_OUTPUT };
+enum purpose {
+	SEEN_WRITE,
+	SEEN_SEND,
+	SEEN_PAYLOAD,
+	SEEN_CONNECT,
+	SEEN_DNS,
+	SEEN_FD_LIMIT,
+	SEEN_BLIND,
+	SEEN_OUTPUT
+};
 
 struct seen_key {
 	__u64 sandbox;

@@ -15,7 +15,7 @@ static __always_inline struct thread *mark(struct task_struct *task, struct sand
 	__u32 tgid = task->tgid;
 
 	if (thread && !process) {
-		struct process fresh = { .who = *origin };
+		struct process fresh = {.who = *origin};
 
 		fresh.who.process = __sync_fetch_and_add(&sandbox->processes, 1) + 1;
 		fresh.who.pid = pid_at(task, own_pid_level, own_pid_namespace);
@@ -38,7 +38,7 @@ static __always_inline struct thread *mark(struct task_struct *task, struct sand
 static __always_inline struct thread *enter(__u64 id, struct sandbox *sandbox)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct identity origin = { .sandbox = id };
+	struct identity origin = {.sandbox = id};
 
 	if (!sandbox->root) {
 		sandbox->root = root_of(task);

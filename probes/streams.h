@@ -25,7 +25,7 @@ static long report_output(__u32 index, struct gathering *gathering)
 	struct thread *thread = gathering->thread;
 	struct draft *draft = gathering->draft;
 	struct identity *who = &thread->lineage.who;
-	struct seen_key key = { who->sandbox, who->step, .purpose = SEEN_OUTPUT };
+	struct seen_key key = {who->sandbox, who->step, .purpose = SEEN_OUTPUT};
 	__u64 offset = (__u64)index * PATH_MAX, none = 0;
 
 	bpf_map_update_elem(&seen, &key, &none, BPF_NOEXIST);
@@ -56,7 +56,7 @@ SHARED int capture_output(struct thread *thread, __u32 fd)
 	if (!thread || !draft)
 		return 0;
 	struct stream_record *record = begin(draft, &thread->lineage.who, KIND_OUTPUT, sizeof(*record));
-	struct gathering gathering = { thread, draft };
+	struct gathering gathering = {thread, draft};
 
 	record->fd = fd;
 	return bpf_loop(settings.output_bytes / PATH_MAX + 1, report_output, &gathering, 0);

@@ -11,6 +11,14 @@
 #define WNOWAIT 0x01000000
 #define SOCKETCALLS 20
 
+enum {
+	PROT_WRITE = 2,
+	MAP_SHARED = 1,
+	MAP_ANONYMOUS = 0x20,
+	FICLONE = 0x40049409,
+	FICLONERANGE = 0x4020940d
+};
+
 SHARED int on_transfer(struct thread *thread)
 {
 	if (!thread)
@@ -66,6 +74,14 @@ SHARED int dispatch(struct thread *thread)
 		return check_descriptors(thread);
 	case OP_SYNC:
 		return call->error ? on_file_write(thread, (__u64)file_at(call->args[0])) : 0;
+	case OP_MMAP:
+		return (call->args[3] & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED && call->args[2] & PROT_WRITE
+			       ? on_unusual_write(thread)
+			       : 0;
+	case OP_IOCTL:
+		return (__u32)call->args[1] == FICLONE || (__u32)call->args[1] == FICLONERANGE
+			       ? on_unusual_write(thread)
+			       : 0;
 	case OP_CONNECT:
 	case OP_BIND:
 	case OP_LISTEN:

@@ -35,7 +35,7 @@ static long move_count(__u32 index, struct counting *counting)
 	if (!tally->calls[number])
 		return 0;
 	*(struct count *)&draft->rest[used] =
-		(struct count){ tally->first_call + number, tally->calls[number], tally->errors[number] };
+		(struct count){tally->first_call + number, tally->calls[number], tally->errors[number]};
 	draft->header.size += sizeof(struct count);
 	tally->calls[number] = tally->errors[number] = 0;
 	return 0;
@@ -48,7 +48,7 @@ SHARED int flush_counts(struct thread *thread, __u32 drafter)
 	if (!thread || !draft)
 		return 0;
 	struct blob *blob = begin(draft, &thread->lineage.who, KIND_COUNTS, sizeof(*blob));
-	struct counting counting = { &thread->tally, draft };
+	struct counting counting = {&thread->tally, draft};
 
 	bpf_loop(MAX_SYSCALLS, move_count, &counting, 0);
 	blob->size = draft->header.size - sizeof(*blob);

@@ -12,11 +12,11 @@ SHARED int count_traffic(struct thread *thread, __u64 bytes)
 {
 	if (!thread)
 		return 0;
-	struct traffic_key key = { thread->lineage.who.sandbox, thread->socket.inode };
+	struct traffic_key key = {thread->lineage.who.sandbox, thread->socket.inode};
 	struct traffic *total = bpf_map_lookup_elem(&traffic, &key);
 
 	if (!total) {
-		struct traffic fresh = { .first_user = thread->lineage.who };
+		struct traffic fresh = {.first_user = thread->lineage.who};
 
 		bpf_map_update_elem(&traffic, &key, &fresh, BPF_NOEXIST);
 		total = bpf_map_lookup_elem(&traffic, &key);
@@ -64,13 +64,13 @@ SHARED int on_datagram_sent(struct thread *thread, __u64 sock)
 		read_address(&socket->remote, given, socket->family);
 	else if (thread->call.error && !socket->remote.port)
 		return 0;
-	struct seen_key key = { who->sandbox, socket->inode, who->process, socket->remote, SEEN_SEND };
+	struct seen_key key = {who->sandbox, socket->inode, who->process, socket->remote, SEEN_SEND};
 
 	if (is_news(&key, (__u64)sandbox->marks << 32 | thread->call.error))
 		report_socket(thread, sock, 0, 0);
 	if (socket->remote.port != DNS_PORT)
 		return 0;
-	key = (struct seen_key){ who->sandbox, socket->inode, .purpose = SEEN_DNS };
+	key = (struct seen_key){who->sandbox, socket->inode, .purpose = SEEN_DNS};
 	is_news(&key, 0);
 	return report_payload(thread);
 }
@@ -80,7 +80,7 @@ SHARED int on_message(struct thread *thread, __u64 sock, __u32 index)
 	if (!thread)
 		return 0;
 	struct socket_record *socket = &thread->socket;
-	struct seen_key key = { thread->lineage.who.sandbox, socket->inode, .purpose = SEEN_DNS };
+	struct seen_key key = {thread->lineage.who.sandbox, socket->inode, .purpose = SEEN_DNS};
 	bool sending = thread->call.spec.op == OP_WRITE, is_stream = socket->type == SOCK_STREAM;
 
 	find_message(thread, index);
@@ -114,12 +114,13 @@ SHARED int on_socket_transfer(struct thread *thread, __u64 file)
 	if (!thread)
 		return 0;
 	struct call *call = &thread->call;
-	struct transfer transfer = { thread, (__u64)describe(thread, (void *)file, call->spec.op) };
+	struct transfer transfer = {thread, (__u64)describe(thread, (void *)file, call->spec.op)};
 
 	if (!transfer.sock)
 		return 0;
 	/* With TCP Fast Open, a send connects. */
 	if (thread->dialed.is_set && thread->socket.type == SOCK_STREAM)
 		report_dial(thread, transfer.sock);
-	return bpf_loop(call->spec.form == FORM_MESSAGES && !call->error ? call->result : 1, next_message, &transfer, 0);
+	return bpf_loop(call->spec.form == FORM_MESSAGES && !call->error ? call->result : 1, next_message, &transfer,
+			0);
 }

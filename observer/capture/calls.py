@@ -76,6 +76,8 @@ _GROUPS = {
     "flock": Call(Op.FLOCK, "flock", fd=0),
     "fcntl fcntl64": Call(Op.FCNTL, "fcntl", fd=0),
     "fsync fdatasync": Call(Op.SYNC, "write", fd=0),
+    "mmap mmap2": Call(Op.MMAP, "write", fd=4),
+    "ioctl": Call(Op.IOCTL, "write", fd=0),
     "read recv recvfrom": Call(Op.READ, fd=0),
     "readv": Call(Op.READ, form=Form.VECTOR, fd=0),
     "recvmsg": Call(Op.READ, form=Form.MESSAGE, fd=0),

@@ -10,14 +10,56 @@
 #define FMODE_CREATED 0x100000
 
 /* Field numbers and enum values of events.proto. */
-enum { BATCH_EVENTS = 1 };
-enum { EVENT_TIME = 2, EVENT_PROCESS, EVENT_PID, EVENT_STEP, EVENT_OPEN = 7 };
-enum { OPEN_PATH = 1, OPEN_SOURCE, OPEN_READ, OPEN_WRITE, OPEN_CREATE, OPEN_CREATED, OPEN_TRUNCATE, OPEN_APPEND };
-enum { OPEN_TYPE = 9, OPEN_DEVICE, OPEN_INODE, OPEN_HARD_LINKED };
-enum { SOURCE_KERNEL = 1, SOURCE_TRUNCATED = 4, SOURCE_UNKNOWN, SOURCE_ANONYMOUS };
-enum { TYPE_FILE = 1, TYPE_DIRECTORY, TYPE_PIPE, TYPE_SOCKET, TYPE_TERMINAL, TYPE_DEVICE, TYPE_BLOCK, TYPE_SYMLINK };
-enum { TYPE_OTHER = 9 };
-enum wire_type { VARINT = 0, FIXED64 = 1, DELIMITED = 2 };
+enum {
+	BATCH_EVENTS = 1
+};
+enum {
+	EVENT_TIME = 2,
+	EVENT_PROCESS,
+	EVENT_PID,
+	EVENT_STEP,
+	EVENT_OPEN = 7
+};
+enum {
+	OPEN_PATH = 1,
+	OPEN_SOURCE,
+	OPEN_READ,
+	OPEN_WRITE,
+	OPEN_CREATE,
+	OPEN_CREATED,
+	OPEN_TRUNCATE,
+	OPEN_APPEND
+};
+enum {
+	OPEN_TYPE = 9,
+	OPEN_DEVICE,
+	OPEN_INODE,
+	OPEN_HARD_LINKED
+};
+enum {
+	SOURCE_KERNEL = 1,
+	SOURCE_TRUNCATED = 4,
+	SOURCE_UNKNOWN,
+	SOURCE_ANONYMOUS
+};
+enum {
+	TYPE_FILE = 1,
+	TYPE_DIRECTORY,
+	TYPE_PIPE,
+	TYPE_SOCKET,
+	TYPE_TERMINAL,
+	TYPE_DEVICE,
+	TYPE_BLOCK,
+	TYPE_SYMLINK
+};
+enum {
+	TYPE_OTHER = 9
+};
+enum wire_type {
+	VARINT = 0,
+	FIXED64 = 1,
+	DELIMITED = 2
+};
 
 unsigned file_type(unsigned mode, unsigned rdev)
 {
@@ -72,7 +114,7 @@ struct open {
 
 static __u8 *put_open(__u8 *out, const struct open *open, const char *path)
 {
-	static const __u8 sources[] = { SOURCE_KERNEL, SOURCE_TRUNCATED, SOURCE_UNKNOWN, SOURCE_ANONYMOUS };
+	static const __u8 sources[] = {SOURCE_KERNEL, SOURCE_TRUNCATED, SOURCE_UNKNOWN, SOURCE_ANONYMOUS};
 	const struct file_id *file = &open->file;
 	unsigned flags = file->flags & O_PATH ? 0 : file->flags, access = flags & O_ACCMODE;
 	unsigned hidden = open->path.state == BLOB_ANONYMOUS && open->path.size; /* a name needs no slash */
@@ -140,7 +182,7 @@ long encode_opens(const char *records, size_t size, __u64 clock_offset, __u8 *wi
 		if (open.header.size < sizeof(open.header) || open.header.size > left)
 			return -1;
 		if (open.header.kind != KIND_OPEN) {
-			others[count++] = (struct other){ offset, opens };
+			others[count++] = (struct other){offset, opens};
 			continue;
 		}
 		if (open.header.size < sizeof(open) || open.header.size - sizeof(open) != open.path.size ||

@@ -7,12 +7,23 @@ import struct
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from ctypes import sizeof
 from dataclasses import dataclass
 from typing import Self
 
 from observer.capture import libbpf, prerequisites
 from observer.capture.calls import call_specs
-from observer.capture.records import WATCHED_BYTES, Command, Overflows, Sandbox, Settings, Tally, Traffic, TrafficKey
+from observer.capture.records import (
+    WATCHED_BYTES,
+    Command,
+    Identity,
+    Overflows,
+    Sandbox,
+    Settings,
+    Tally,
+    Traffic,
+    TrafficKey,
+)
 from observer.capture.ring import Ring
 from observer.errors import ObserverError
 
@@ -132,15 +143,12 @@ class Probes:
         self.command(Command.MUTE, sandbox)
         self._sandboxes.pop(_ID.pack(sandbox))
 
-    def tally(self, pid: int) -> Tally | None:
-        """What a process's main thread has counted. None if it is not marked."""
-        try:
-            pidfd = os.pidfd_open(pid)
-        except OSError:
-            return None
+    def main_thread(self, pid: int) -> tuple[Identity, Tally] | None:
+        """Whose a process is, and what its main thread has counted. None if it is unmarked, OSError if it is gone."""
+        pidfd = os.pidfd_open(pid)
         value = self._threads.get(struct.pack("i", pidfd))
         os.close(pidfd)
-        return Tally.from_buffer_copy(value) if value else None
+        return (Identity.from_buffer_copy(value, sizeof(Tally)), Tally.from_buffer_copy(value)) if value else None
 
     def take_traffic(self) -> Iterator[tuple[TrafficKey, Traffic]]:
         for key in list(self._traffic):

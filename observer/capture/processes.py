@@ -12,6 +12,7 @@ class Process:
     parent: int
     start_ns: int  # on the boot clock; with the pid it survives pid reuse
     sandbox_pid: int = 0
+    leads_step: bool = False
     exited: bool = False
     gone: bool = False  # a sample found it reaped with no wait call
     children: set[int] = field(default_factory=set)

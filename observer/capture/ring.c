@@ -57,7 +57,7 @@ size_t drain_ring(const struct ring *ring, char *output, size_t capacity, struct
 		if (index == max_spans)
 			break;
 		if (index == count)
-			spans[count++] = (struct span){ .sandbox = record->sandbox };
+			spans[count++] = (struct span){.sandbox = record->sandbox};
 		spans[index].end += record->size;
 		total += record->size;
 	}

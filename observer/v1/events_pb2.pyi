@@ -815,7 +815,7 @@ class Sample(_message.Message):
     def __init__(self, cpu_ns: _Optional[int] = ..., throttled_ns: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., read_bytes: _Optional[int] = ..., written_bytes: _Optional[int] = ..., processes: _Optional[int] = ...) -> None: ...
 
 class ProcessSample(_message.Message):
-    __slots__ = ("state", "cpu_ns", "memory_bytes", "threads", "blocked_in", "waits_for")
+    __slots__ = ("state", "cpu_ns", "memory_bytes", "threads", "blocked_in", "waits_for", "written_bytes")
     class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         STATE_UNSPECIFIED: _ClassVar[ProcessSample.State]
@@ -836,13 +836,15 @@ class ProcessSample(_message.Message):
     THREADS_FIELD_NUMBER: _ClassVar[int]
     BLOCKED_IN_FIELD_NUMBER: _ClassVar[int]
     WAITS_FOR_FIELD_NUMBER: _ClassVar[int]
+    WRITTEN_BYTES_FIELD_NUMBER: _ClassVar[int]
     state: ProcessSample.State
     cpu_ns: int
     memory_bytes: int
     threads: int
     blocked_in: str
     waits_for: _containers.RepeatedCompositeFieldContainer[Descriptor]
-    def __init__(self, state: _Optional[_Union[ProcessSample.State, str]] = ..., cpu_ns: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., threads: _Optional[int] = ..., blocked_in: _Optional[str] = ..., waits_for: _Optional[_Iterable[_Union[Descriptor, _Mapping]]] = ...) -> None: ...
+    written_bytes: int
+    def __init__(self, state: _Optional[_Union[ProcessSample.State, str]] = ..., cpu_ns: _Optional[int] = ..., memory_bytes: _Optional[int] = ..., threads: _Optional[int] = ..., blocked_in: _Optional[str] = ..., waits_for: _Optional[_Iterable[_Union[Descriptor, _Mapping]]] = ..., written_bytes: _Optional[int] = ...) -> None: ...
 
 class Descriptor(_message.Message):
     __slots__ = ("fd", "type", "origin", "inode", "read", "write", "locked", "port")

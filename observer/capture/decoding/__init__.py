@@ -1,0 +1,5 @@
+"""Turns one sandbox's ring records into events."""
+
+from observer.capture.decoding.decoder import Decoder
+
+__all__ = ["Decoder"]

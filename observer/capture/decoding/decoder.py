@@ -1,0 +1,92 @@
+import struct
+from collections.abc import Callable
+
+from google.protobuf.message import DecodeError
+
+from observer.capture import native
+from observer.capture.calls import CALLS_BY_ID
+from observer.capture.decoding import blindness, descriptors, files, network, processes, syscalls
+from observer.capture.decoding.output import Output
+from observer.capture.decoding.record import Context, Record
+from observer.capture.files.resolver import Resolver
+from observer.capture.files.root import Root
+from observer.capture.gaps import gap
+from observer.capture.records import CallRecord, Kind
+from observer.v1.events_pb2 import Batch, Event, Gap
+
+_MEANINGS = files.MEANINGS | processes.MEANINGS
+_MALFORMED = (ValueError, LookupError, struct.error, DecodeError)
+
+
+def _call(record: Record) -> None:
+    call = CALLS_BY_ID[record.header.call]
+    _MEANINGS[call.meaning](record, call, record.body(CallRecord))
+
+
+def _fault() -> Event:
+    return gap(Gap.REASON_OBSERVER_FAULT, "A record from the kernel could not be decoded.", lost_events=1)
+
+
+class Decoder:
+    """Keeps state, so it must get a sandbox's records in order."""
+
+    def __init__(self, root: Root, clock_offset: int) -> None:
+        self.context = Context(root, Resolver(root), clock_offset)
+        self._output = Output(self.context)
+        programs = processes.Programs()
+        self._decoders: dict[int, Callable[[Record], None]] = {
+            Kind.REPEAT: files.repeat,
+            Kind.CALL: _call,
+            Kind.STEP: processes.step,
+            Kind.FORK: processes.fork,
+            Kind.TEXT: programs.text,
+            Kind.EXEC: programs.execute,
+            Kind.EXIT: self._exit,
+            Kind.COUNTS: syscalls.counts,
+            Kind.CREDENTIALS: processes.credentials,
+            Kind.SIGNAL: processes.signal,
+            Kind.OOM: processes.oom_kill,
+            Kind.LEFT_CGROUP: processes.left_cgroup,
+            Kind.SOCKET: network.endpoint,
+            Kind.PAYLOAD: network.Payloads().decode,
+            Kind.STREAM: descriptors.stream,
+            Kind.OUTPUT: self._output.decode,
+            Kind.DESCRIPTORS: descriptors.census,
+            Kind.SYSCALL: syscalls.syscall,
+            Kind.BLIND: blindness.blind_spot,
+        }
+
+    def decode(self, records: bytes) -> list[Event]:
+        """Never raises: what is malformed becomes a gap."""
+        try:
+            wire, others = native.encode_opens(records, self.context.clock_offset)
+        except ValueError:
+            return [_fault()]
+        opens = list(Batch.FromString(wire).events)
+        events = self.context.events = []
+        taken = 0
+        for offset, opens_before in others:
+            if opens_before > taken:
+                events += opens[taken:opens_before]
+                taken = opens_before
+            record = Record(self.context, records, offset)
+            try:
+                self._decoders[record.header.kind](record)
+            except _MALFORMED:
+                events.append(_fault())
+        events += opens[taken:]
+        self.context.redactor.mask(events, records)
+        return events
+
+    def held_back(self) -> list[Event]:
+        """The output that was waiting for the end of its line."""
+        events = self.context.events = []
+        self._output.flush()
+        return events
+
+    def _exit(self, record: Record) -> None:
+        process = self.context.processes.get(record.header.process)
+        if process and process.leads_step:
+            self._output.flush(process.step)
+            self.context.wants_sample = True
+        processes.exited(record)

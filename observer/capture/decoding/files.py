@@ -1,0 +1,207 @@
+"""Failed opens, changes, locks and writes. Successful opens are encode.c's."""
+
+import errno
+import fcntl
+import os
+import stat
+from collections.abc import Callable
+
+from observer.capture.calls import Call
+from observer.capture.decoding.descriptors import file_type
+from observer.capture.decoding.record import Record
+from observer.capture.files.resolver import Resolved
+from observer.capture.gaps import gap
+from observer.capture.records import ARG_ZERO, CallRecord, RepeatRecord
+from observer.v1 import events_pb2 as pb
+
+_AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 0x100, 0x200, 0x400
+_RENAME_EXCHANGE = 2
+_UNCHANGED_IDS = (0xFFFF, 0xFFFFFFFF)  # -1, to the 16-bit calls and to the others
+_WAITING_COMMANDS = (fcntl.F_SETLKW, 14, 38)  # and F_SETLKW64, F_OFD_SETLKW
+_FCNTL_MODES = {fcntl.F_RDLCK: pb.Lock.MODE_SHARED, fcntl.F_WRLCK: pb.Lock.MODE_EXCLUSIVE}
+_FLOCK_MODES = {fcntl.LOCK_SH: pb.Lock.MODE_SHARED, fcntl.LOCK_EX: pb.Lock.MODE_EXCLUSIVE}
+
+
+def repeat(record: Record) -> None:
+    body = record.body(RepeatRecord)
+    record.emit(repeat=pb.Repeat(device=body.file.device, inode=body.file.inode, count=body.count))
+
+
+def _failed_open(record: Record, call: Call, body: CallRecord) -> None:
+    flags = body.detail
+    absent = record.header.error == errno.ENOENT
+    path, source, _ = record.name(follow=not flags & (os.O_NOFOLLOW | os.O_EXCL), absent=absent)
+    attempt = pb.Open(path=path, path_source=source)
+    if flags & os.O_DIRECTORY:
+        attempt.type = pb.FILE_TYPE_DIRECTORY
+    if not flags & os.O_PATH:
+        attempt.read = flags & os.O_ACCMODE != os.O_WRONLY
+        if flags & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC | os.O_APPEND):
+            attempt.write = flags & os.O_ACCMODE != os.O_RDONLY
+            attempt.create = bool(flags & os.O_CREAT)
+            attempt.truncate = bool(flags & os.O_TRUNC)
+            attempt.append = bool(flags & os.O_APPEND)
+    record.emit(open=attempt)
+
+
+def _stat(record: Record, call: Call, body: CallRecord) -> None:
+    path, source, _ = record.name(follow=False)
+    record.emit(stat=pb.Stat(path=path, path_source=source))
+
+
+def _flags(call: Call, body: CallRecord) -> int:
+    return 0 if call.flags == ARG_ZERO else int(body.args[call.flags])
+
+
+def _changed(record: Record, *, follow: bool = False) -> Resolved:
+    """The next name of a call that changes the tree."""
+    resolved = record.name(follow=follow)
+    if not record.header.error:
+        record.context.resolver.changed(resolved)
+        if resolved.guesses and not record.header.pid:
+            detail = "A file was changed, and symlinks cannot be resolved from outside the sandbox's PID namespace."
+            record.emit_gap(gap(pb.Gap.REASON_NO_ACCESS, detail, pb.Gap.EVIDENCE_FILES))
+    return resolved
+
+
+def _subject(record: Record, call: Call, body: CallRecord) -> Resolved:
+    return _changed(record, follow=call.follows and not _flags(call, body) & _AT_SYMLINK_NOFOLLOW)
+
+
+def _took_effect(record: Record, *places: Resolved) -> bool:
+    """Whether the call succeeded, at places that the resolver's model can hold."""
+    known = (pb.PATH_SOURCE_KERNEL, pb.PATH_SOURCE_RESOLVED, pb.PATH_SOURCE_JOINED)
+    return not record.header.error and all(place.source in known for place in places)
+
+
+def _create(record: Record, kind: pb.FileType) -> None:
+    made = _changed(record)
+    if _took_effect(record, made):
+        record.context.resolver.made(made.path)
+    record.emit(create=pb.Create(path=made.path, path_source=made.source, type=kind))
+
+
+def _mkdir(record: Record, call: Call, body: CallRecord) -> None:
+    _create(record, pb.FILE_TYPE_DIRECTORY)
+
+
+def _mknod(record: Record, call: Call, body: CallRecord) -> None:
+    _create(record, file_type(stat.S_IFMT(body.args[call.value] & 0xFFFF) or stat.S_IFREG))
+
+
+def _remove(record: Record, *, directory: bool) -> None:
+    gone = _changed(record)
+    record.emit(unlink=pb.Unlink(path=gone.path, path_source=gone.source, directory=directory))
+    if _took_effect(record, gone) and record.context.resolver.removed(gone.path, directory=directory):
+        detail = "A file was changed through a symlink that was removed before the observer could read it."
+        record.emit_gap(gap(pb.Gap.REASON_UNRESOLVED_PATH, detail, pb.Gap.EVIDENCE_FILES))
+
+
+def _unlink(record: Record, call: Call, body: CallRecord) -> None:
+    _remove(record, directory=bool(_flags(call, body) & _AT_REMOVEDIR))
+
+
+def _rmdir(record: Record, call: Call, body: CallRecord) -> None:
+    _remove(record, directory=True)
+
+
+def _rename(record: Record, call: Call, body: CallRecord) -> None:
+    old, new, exchange = _changed(record), _changed(record), bool(_flags(call, body) & _RENAME_EXCHANGE)
+    if _took_effect(record, old, new):
+        record.context.resolver.renamed(old.path, new.path, exchange=exchange)
+    record.emit(
+        rename=pb.Rename(
+            path=old.path, path_source=old.source, new_path=new.path, new_path_source=new.source, exchange=exchange
+        )
+    )
+
+
+def _link(record: Record, call: Call, body: CallRecord) -> None:
+    old, new = _changed(record, follow=bool(_flags(call, body) & _AT_SYMLINK_FOLLOW)), _changed(record)
+    if _took_effect(record, new):
+        record.context.resolver.linked(new.path)
+    record.emit(link=pb.Link(path=old.path, path_source=old.source, new_path=new.path, new_path_source=new.source))
+
+
+def _symlink(record: Record, call: Call, body: CallRecord) -> None:
+    link, _, (target, _, _) = _changed(record), record.blob(), record.blob()
+    if _took_effect(record, link):
+        record.context.resolver.made(link.path, target)
+    record.emit(symlink=pb.Symlink(path=link.path, path_source=link.source, target=target))
+
+
+def _truncate(record: Record, call: Call, body: CallRecord) -> None:
+    path, source, _ = _subject(record, call, body)
+    record.emit(truncate=pb.Truncate(path=path, path_source=source))
+
+
+def _chmod(record: Record, call: Call, body: CallRecord) -> None:
+    path, source, _ = _subject(record, call, body)
+    record.emit(chmod=pb.Chmod(path=path, path_source=source, mode=body.args[call.value] & 0o7777))
+
+
+def _chown(record: Record, call: Call, body: CallRecord) -> None:
+    path, source, _ = _subject(record, call, body)
+    given = (number & 0xFFFFFFFF for number in body.args[call.value : call.value + 2])
+    uid, gid = (None if number in _UNCHANGED_IDS else number for number in given)
+    record.emit(chown=pb.Chown(path=path, path_source=source, uid=uid, gid=gid))
+
+
+def _xattr(record: Record, call: Call, body: CallRecord) -> None:
+    path, source, _ = _subject(record, call, body)
+    record.emit(xattr=pb.Xattr(path=path, path_source=source))
+
+
+def _lock(record: Record, body: CallRecord, mode: pb.Lock.Mode, *, blocking: bool) -> None:
+    (path, source, _), file, context = record.path(), body.file, record.context
+    if record.header.error and context.is_first(("lock", record.header.process, file.inode)):
+        context.wants_sample = True  # to learn who holds it
+    record.emit(
+        lock=pb.Lock(path=path, path_source=source, device=file.device, inode=file.inode, mode=mode, blocking=blocking)
+    )
+
+
+def _flock(record: Record, call: Call, body: CallRecord) -> None:
+    operation = body.args[1] & 0xF
+    mode = _FLOCK_MODES.get(operation & ~fcntl.LOCK_NB, pb.Lock.MODE_UNLOCK)
+    _lock(record, body, mode, blocking=not operation & fcntl.LOCK_NB)
+
+
+def _fcntl(record: Record, call: Call, body: CallRecord) -> None:
+    mode = _FCNTL_MODES.get(body.detail, pb.Lock.MODE_UNLOCK)
+    _lock(record, body, mode, blocking=body.args[1] & 0xFFFFFFFF in _WAITING_COMMANDS)
+
+
+def _write(record: Record, call: Call, body: CallRecord) -> None:
+    (path, source, _), file = record.path(), body.file
+    record.emit(
+        write=pb.Write(
+            path=path,
+            path_source=source,
+            device=file.device,
+            inode=file.inode,
+            requested_bytes=body.detail,
+            written_bytes=max(body.result, 0),
+            append=bool(file.flags & os.O_APPEND),
+        )
+    )
+
+
+MEANINGS: dict[str, Callable[[Record, Call, CallRecord], None]] = {
+    "open": _failed_open,
+    "stat": _stat,
+    "mkdir": _mkdir,
+    "mknod": _mknod,
+    "unlink": _unlink,
+    "rmdir": _rmdir,
+    "rename": _rename,
+    "link": _link,
+    "symlink": _symlink,
+    "truncate": _truncate,
+    "chmod": _chmod,
+    "chown": _chown,
+    "xattr": _xattr,
+    "flock": _flock,
+    "fcntl": _fcntl,
+    "write": _write,
+}

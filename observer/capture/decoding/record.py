@@ -1,0 +1,120 @@
+"""One record from the ring, and what all its decoders share."""
+
+import struct
+from ctypes import Structure, sizeof
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from observer.capture.files.resolver import Resolved, Resolver
+from observer.capture.files.root import Root
+from observer.capture.processes import ProcessTable
+from observer.capture.records import BlobState, Header
+from observer.capture.redaction import Redactor
+from observer.v1 import events_pb2 as pb
+
+_Body = TypeVar("_Body", bound=Structure)
+
+_HEADER_BYTES = sizeof(Header)
+BLOB = struct.Struct("IHH")
+_SOURCES = (pb.PATH_SOURCE_KERNEL, pb.PATH_SOURCE_TRUNCATED, pb.PATH_SOURCE_UNKNOWN, pb.PATH_SOURCE_ANONYMOUS)
+
+
+@dataclass
+class Context:
+    """What the decoders know of one sandbox, and the events that they have made."""
+
+    root: Root
+    resolver: Resolver
+    clock_offset: int  # from the boot clock to Unix time
+    processes: ProcessTable = field(default_factory=ProcessTable)
+    redactor: Redactor = field(default_factory=Redactor)
+    events: list[pb.Event] = field(default_factory=list)
+    oom_kills: list[pb.OomKill] = field(default_factory=list)  # among the events, and still without their limit
+    wants_sample: bool = False
+    _said: set[object] = field(default_factory=set)
+
+    def is_first(self, fact: object) -> bool:
+        """For what is worth saying once. When too much has been said, it may be said again."""
+        if fact in self._said:
+            return False
+        if len(self._said) > 10_000:
+            self._said.clear()
+        self._said.add(fact)
+        return True
+
+
+class Record:
+    """Read in order: the body, then each blob. A record that is too short raises ValueError or struct.error."""
+
+    __slots__ = ("_at", "_data", "context", "header")
+
+    def __init__(self, context: Context, records: bytes, offset: int) -> None:
+        self.context = context
+        self.header = Header.from_buffer_copy(records, offset)
+        self._data = records[offset : offset + self.header.size]
+        self._at = _HEADER_BYTES
+
+    def body(self, layout: type[_Body]) -> _Body:
+        self._at = _HEADER_BYTES + sizeof(layout)
+        return layout.from_buffer_copy(self._data, _HEADER_BYTES)
+
+    @property
+    def has_more(self) -> bool:
+        return self._at < len(self._data)
+
+    def blob(self) -> tuple[bytes, int, int]:
+        """The bytes, their state, and how many to skip."""
+        size, state, skip = BLOB.unpack_from(self._data, self._at)
+        self._at += BLOB.size + size
+        return self._data[self._at - size : self._at], state, skip
+
+    def pieces(self) -> tuple[bytes, bool]:
+        """All remaining blobs as one, and whether each could be read."""
+        blobs = []
+        while self.has_more:
+            blobs.append(self.blob())
+        return b"".join(data for data, _, _ in blobs), all(state != BlobState.UNKNOWN for _, state, _ in blobs)
+
+    def path(self) -> Resolved:
+        data, state, _ = self.blob()
+        return _kernel_path(data, state)
+
+    def name(self, *, follow: bool, absent: bool = False) -> Resolved:
+        return self.resolve(self.blob(), self.blob(), follow=follow, absent=absent)
+
+    def resolve(
+        self, directory: tuple[bytes, int, int], string: tuple[bytes, int, int], *, follow: bool, absent: bool = False
+    ) -> Resolved:
+        (base, base_state, _), (given, state, skip) = directory, string
+        if skip:
+            given = given[skip:].lstrip(b"/")
+        if state != BlobState.WHOLE:
+            return Resolved(b"", pb.PATH_SOURCE_UNKNOWN)
+        if not given:
+            return _kernel_path(base, base_state)
+        if base_state != BlobState.WHOLE:
+            return Resolved(base + b"/" + given, _SOURCES[min(base_state, BlobState.UNKNOWN)])
+        return self.context.resolver.resolve(base, given, self.header.time, follow=follow, absent=absent)
+
+    def emit(self, **fields: Any) -> pb.Event:
+        header = self.header
+        event = pb.Event(
+            time_ns=header.time + self.context.clock_offset,
+            process=header.process,
+            pid=header.pid,
+            step=header.step,
+            error=header.error,
+            **fields,
+        )
+        self.context.events.append(event)
+        return event
+
+    def emit_gap(self, gap: pb.Event) -> None:
+        if self.context.is_first((gap.gap.detail, self.header.process)):
+            self.emit(gap=gap.gap).error = 0
+
+
+def _kernel_path(data: bytes, state: int) -> Resolved:
+    if state == BlobState.ANONYMOUS:
+        return Resolved(data[1:], pb.PATH_SOURCE_ANONYMOUS)
+    return Resolved(data or (b"/" if state == BlobState.WHOLE else b""), _SOURCES[state])

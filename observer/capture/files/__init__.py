@@ -1,0 +1,1 @@
+"""Looks into a sandbox's file tree, to learn what its paths mean."""

@@ -1,0 +1,73 @@
+"""The only way in which the observer looks at a sandbox's files. A hostile file system can make any look hang."""
+
+import ctypes
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+_OPENAT2 = 437
+_RESOLVE_NO_MAGICLINKS, _RESOLVE_IN_ROOT = 0x02, 0x10
+
+_syscall = ctypes.CDLL(None, use_errno=True).syscall
+_syscall.argtypes = (ctypes.c_long, ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t)
+
+
+class Entry(NamedTuple):
+    status: os.stat_result
+    target: bytes | None  # of a symlink
+
+
+class Root:
+    def __init__(self) -> None:
+        self._fd: int | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._fd is not None
+
+    def open(self, pid: int) -> None:
+        """Takes the root from a step's first process, unless that has died or one was taken before."""
+        if self._fd is None:
+            with suppress(OSError):
+                self._fd = os.open(f"/proc/{pid}/root", os.O_PATH | os.O_DIRECTORY)
+
+    @contextmanager
+    def _handle(self, path: bytes) -> Iterator[int]:
+        how = (ctypes.c_uint64 * 3)(
+            os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT | _RESOLVE_NO_MAGICLINKS
+        )
+        fd = _syscall(_OPENAT2, -1 if self._fd is None else self._fd, path, how, ctypes.sizeof(how))
+        if fd < 0:
+            raise OSError(ctypes.get_errno(), "openat2")
+        try:
+            yield fd
+        finally:
+            os.close(fd)
+
+    def look(self, path: bytes) -> Entry | None:
+        """What is at `path` now, with a final symlink left unfollowed."""
+        try:
+            with self._handle(path) as fd:
+                status = os.fstat(fd)
+                return Entry(status, os.readlink(b"", dir_fd=fd) if stat.S_ISLNK(status.st_mode) else None)
+        except OSError:
+            return None
+
+    def list(self, folder: bytes) -> Iterator[tuple[bytes, os.stat_result]]:
+        """The path and status of each entry in a folder. Nothing, if it is no folder."""
+        with suppress(OSError), self._handle(folder) as handle:
+            fd = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=handle)
+            try:
+                with os.scandir(fd) as entries:
+                    for entry in entries:
+                        with suppress(OSError):
+                            yield os.path.join(folder, os.fsencode(entry.name)), entry.stat(follow_symlinks=False)
+            finally:
+                os.close(fd)
+
+    def close(self) -> None:
+        if self._fd is not None:
+            os.close(self._fd)
+            self._fd = None

@@ -1,0 +1,140 @@
+"""What `run`, `watch` and `daemon` share: their options, and their last words."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from observer.capture import prerequisites, probes
+from observer.capture.calls import parse_syscalls
+from observer.cli.connecting import Command, with_options
+from observer.cli.serving import serving_options
+from observer.daemon.session import Plan
+from observer.errors import InputError, ObserverError
+from observer.evaluator import Verdict
+from observer.policy import load_policy
+from observer.policy.loader import read_start
+from observer.sandboxes import cgroups, signals
+from observer.sandboxes.invoker import invoker, rights_of
+from observer.sandboxes.sandbox import Discovery
+from observer.sandboxes.selector import Selector
+from observer.store import Run
+from observer.store.run import DiskError
+from observer.text import printable
+from observer.v1.service_pb2 import GATE_FAIL, GATE_PASS
+from observer.views.verdict import print_verdict
+
+if TYPE_CHECKING:
+    import docker
+
+# What follows the first plain word belongs to the user's command.
+TAKES_A_COMMAND = {"allow_interspersed_args": False}
+
+check_option = click.option(
+    "--check", is_flag=True, help="Exit with the gate (0 pass, 1 fail, 3 inconclusive), not with COMMAND's status."
+)
+
+_PLANNING = (
+    click.option("--policy", metavar="POLICY", help="A policy file, or a built-in profile's name.  [default: default]"),
+    click.option(
+        "--out", type=Path, default="observer-runs", show_default=True, metavar="DIR", help="Where to keep the runs."
+    ),
+    click.option("--syscalls", default="", metavar="NAME,...|all", help="Also record each such call, with its result."),
+    click.option("--capture-output", is_flag=True, help="Also record the first 256 KiB of each step's output."),
+    click.option("--cgroup-parent", metavar="CGROUP", help="Observe nothing outside this cgroup (v2)."),
+    click.option("--ring-kib", type=click.IntRange(64, 1 << 20), default=probes.RING_BYTES >> 10, hidden=True),
+)
+_SELECTING = (
+    click.option(
+        "--label", "labels", multiple=True, metavar="K[=V]", help="Containers with this label; all must hold."
+    ),
+    click.option("--name", "names", multiple=True, metavar="GLOB", help="Containers with any such name."),
+    click.option("--image", "images", multiple=True, metavar="GLOB", help="Containers of any such image."),
+    click.option("--all", "everything", is_flag=True, help="Every container of the engine."),
+)
+
+
+def plan_options(command: Command) -> Command:
+    """Passes `plan: Plan`, once the input and the machine have been checked."""
+
+    @functools.wraps(command)
+    def wrapper(
+        policy: str | None, out: Path, syscalls: str, capture_output: bool, ring_kib: int, **arguments: Any
+    ) -> Any:
+        user = invoker()
+
+        def read(path: Path) -> bytes:
+            with rights_of(user):
+                return read_start(path)
+
+        chosen = load_policy(policy, read)
+        ring_bytes = 1 << (ring_kib << 10).bit_length() - 1
+        capture = probes.Options(
+            syscalls=parse_syscalls(syscalls), capture_output=capture_output, ring_bytes=ring_bytes
+        )
+        prerequisites.require()
+        parent = cgroups.named(name) if (name := arguments.pop("cgroup_parent")) else None
+        signals.hold()
+        return command(plan=Plan(chosen, out, user, parent, capture, arguments.pop("serving")), **arguments)
+
+    return with_options(serving_options(wrapper), _PLANNING)
+
+
+def selector_options(command: Command) -> Command:
+    """Passes `selector: Selector`."""
+
+    @functools.wraps(command)
+    def wrapper(
+        labels: tuple[str, ...], names: tuple[str, ...], images: tuple[str, ...], everything: bool, **arguments: Any
+    ) -> Any:
+        selector = Selector(labels, names, images)
+        if everything == (selector != Selector()):
+            problem = "--all leaves nothing to select" if everything else "no containers are selected"
+            raise InputError(f"{problem}; give either --all, or any of --label, --name and --image")
+        return command(selector=selector, **arguments)
+
+    return with_options(wrapper, _SELECTING)
+
+
+def docker_discovery(client: "docker.APIClient", selector: Selector) -> Callable[[ExitStack], Discovery]:
+    from observer.sandboxes.discovery import DockerDiscovery
+
+    return lambda stack: stack.enter_context(closing(DockerDiscovery(client, selector)))
+
+
+class Outcome:
+    """Collects the runs of one command."""
+
+    def __init__(self) -> None:
+        self._runs: list[Run] = []
+
+    def judged(self, run: Run, verdict: Verdict) -> None:
+        self._runs.append(run)
+
+    def report(self, status: int, *, check: bool) -> int:
+        """Prints each verdict, and returns the status to exit with."""
+        codes = set()
+        for run in sorted(self._runs, key=lambda run: run.id):
+            if run.saved and not run.path.exists():  # retention took it, or the command moved it
+                print(f"observer: {printable(str(run.path))} is no longer there", file=sys.stderr)
+            with suppress(DiskError):
+                verdict = run.verdict()  # a mark may have revised it
+                print_verdict(verdict, sys.stderr)
+                print(f"  recording  {printable(_short(run.path))}", file=sys.stderr)
+            codes.add(run.progress.info.gate)
+        if unsaved := [run for run in self._runs if not run.saved]:
+            raise ObserverError(f"{unsaved[0].path} could not be written in full; free some space on its disk")
+        if not self._runs:
+            print("observer: no sandbox was observed; check the selectors and DOCKER_HOST", file=sys.stderr)
+        if not check:
+            return status
+        return 1 if GATE_FAIL in codes else 0 if codes == {GATE_PASS} else 3
+
+
+def _short(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)

@@ -1,0 +1,66 @@
+"""`observer run`: one command as a sandbox."""
+
+import os
+from dataclasses import replace
+
+import click
+
+from observer import logs
+from observer.cli.observing import TAKES_A_COMMAND, Outcome, check_option, docker_discovery, plan_options
+from observer.daemon.session import Plan, observing, open_store
+from observer.sandboxes import cgroups
+from observer.sandboxes.command import run_command
+from observer.sandboxes.sandbox import Sandbox, new_run_id
+from observer.sandboxes.selector import Selector
+from observer.text import decode
+from observer.v1.events_pb2 import Environment, RunEnd, RunStart
+
+# Helpers such as multiprocessing's resource tracker outlive their parent by a moment, and are no leftovers.
+_GRACE_SECONDS = 0.5
+
+
+@click.command("run", context_settings=TAKES_A_COMMAND)
+@click.option("--image", metavar="IMAGE", help="Run COMMAND in a new container of this image.")
+@check_option
+@plan_options
+@click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...")
+def command(plan: Plan, image: str | None, check: bool, argv: tuple[str, ...]) -> int:
+    """Run COMMAND as a sandbox, and judge it.
+
+    With --image it runs in a new container. Otherwise it runs here, in a cgroup of its own, and under
+    sudo as the user who invoked it. It keeps its input, terminal, signals and exit status.
+    """
+    logs.configure("warning")
+    outcome = Outcome()
+    status = _in_cgroup(plan, argv, outcome) if image is None else _in_container(plan, image, argv, outcome)
+    return outcome.report(status, check=check)
+
+
+def _in_cgroup(plan: Plan, argv: tuple[str, ...], outcome: Outcome) -> int:
+    store = open_store(plan.out, plan.user)
+    name = decode(os.fsencode(os.path.basename(argv[0])))
+    start = RunStart(run_id=new_run_id(name), name=name, workdir=os.getcwdb())
+    with cgroups.temporary(plan.cgroup_parent) as cgroup, observing(plan, store, outcome.judged) as (daemon, _):
+        daemon.add(Sandbox(start, Environment(), cgroup), os.getpid())
+        status = run_command(argv, plan.user, cgroup=cgroup, hide=store.path / start.run_id)
+        daemon.stop(RunEnd.REASON_COMMAND_ENDED, _GRACE_SECONDS)
+    return status
+
+
+def _in_container(plan: Plan, image: str, argv: tuple[str, ...], outcome: Outcome) -> int:
+    # Slow to import, and not needed without a container.
+    from observer.sandboxes import engine
+    from observer.sandboxes.container_command import ContainerCommand
+
+    client = engine.connect()
+    store = open_store(plan.out, plan.user)
+    container = ContainerCommand(client, image, argv)
+    try:
+        plan = replace(plan, capture=replace(plan.capture, only_container=container.id))
+        discover = docker_discovery(client, Selector(container_id=container.id))
+        with observing(plan, store, outcome.judged, discover) as (daemon, _):
+            status = container.run()
+            daemon.stop(RunEnd.REASON_COMMAND_ENDED, _GRACE_SECONDS)
+    finally:
+        container.remove()
+    return status

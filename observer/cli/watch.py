@@ -1,0 +1,38 @@
+"""`observer watch`: the sidecar of one benchmark command."""
+
+import click
+
+from observer import logs
+from observer.cli.observing import (
+    TAKES_A_COMMAND,
+    Outcome,
+    check_option,
+    docker_discovery,
+    plan_options,
+    selector_options,
+)
+from observer.daemon.session import Plan, observing, open_store
+from observer.sandboxes import engine
+from observer.sandboxes.command import run_command
+from observer.sandboxes.selector import Selector
+from observer.v1.events_pb2 import RunEnd
+
+
+@click.command("watch", context_settings=TAKES_A_COMMAND)
+@selector_options
+@check_option
+@plan_options
+@click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...")
+def command(plan: Plan, selector: Selector, check: bool, argv: tuple[str, ...]) -> int:
+    """Observe the selected containers while COMMAND runs.
+
+    COMMAND, the benchmark, is not recorded. It finds the observer through OBSERVER_SOCKET, and under sudo
+    it runs as the user who invoked it.
+    """
+    logs.configure("warning")
+    discover = docker_discovery(engine.connect(), selector)
+    outcome = Outcome()
+    with observing(plan, open_store(plan.out, plan.user), outcome.judged, discover) as (daemon, socket):
+        status = run_command(argv, plan.user, environment={"OBSERVER_SOCKET": str(socket)})
+        daemon.stop(RunEnd.REASON_COMMAND_ENDED)
+    return outcome.report(status, check=check)

@@ -1,0 +1,43 @@
+"""Finds out what a container is: selected or not, where its cgroup lies, and whether it is older than the probes."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from observer.sandboxes import cgroups
+from observer.sandboxes.sandbox import Discovery, Sandbox
+
+_OWN_KERNEL_RUNTIMES = ("runsc", "gvisor", "kata", "firecracker", "krun")
+_TICK_NS = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
+
+
+def has_own_kernel(sandbox: Sandbox) -> bool:
+    return any(name in sandbox.environment.runtime.lower() for name in _OWN_KERNEL_RUNTIMES)
+
+
+@dataclass(frozen=True)
+class Admission:
+    discovery: Discovery
+    parent: Path | None
+    attached_at: int
+
+    @property
+    def top(self) -> Path:
+        return self.parent or cgroups.root()
+
+    def identify(self, container_id: str) -> Sandbox | None:
+        """A selected container, with its cgroup if that is still there."""
+        sandbox = self.discovery.describe(container_id)
+        if sandbox:
+            sandbox.cgroup = cgroups.of_container(container_id, self.top)
+            sandbox.late |= sandbox.cgroup is not None and self._has_older_process(sandbox.cgroup)
+        return sandbox
+
+    def _has_older_process(self, cgroup: Path) -> bool:
+        for pid in filter(None, cgroups.pids(cgroup)):
+            with suppress(OSError):
+                ticks = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19])
+                if (ticks + 1) * _TICK_NS < self.attached_at:
+                    return True
+        return False

@@ -1,0 +1,39 @@
+"""The observer's own log, on stderr: lines for people, or JSON for machines."""
+
+import logging
+import os
+import sys
+
+import structlog
+from structlog.typing import EventDict, Processor, WrappedLogger
+
+from observer.text import printable
+
+_LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
+
+
+def _defuse(logger: WrappedLogger, method: str, entry: EventDict) -> EventDict:
+    """Names and causes may come from a sandbox."""
+    return {key: printable(v) if isinstance(v, str) and key != "exception" else v for key, v in entry.items()}
+
+
+def configure(level: str = "info", *, as_json: bool = False) -> None:
+    """OBSERVER_LOG overrides the level."""
+    colours = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
+    rendering: list[Processor] = (
+        [structlog.processors.JSONRenderer()]
+        if as_json
+        else [_defuse, structlog.dev.ConsoleRenderer(pad_level=False, colors=colours, sort_keys=False)]
+    )
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso" if as_json else "%H:%M:%S", utc=as_json),
+            structlog.processors.format_exc_info,
+            *rendering,
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(
+            _LEVELS.get(os.environ.get("OBSERVER_LOG", "").lower(), _LEVELS[level])
+        ),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )

@@ -1,0 +1,1 @@
+"""Finding sandboxes, and starting them."""

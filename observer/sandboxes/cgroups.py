@@ -1,0 +1,120 @@
+"""The cgroup v2 tree, whether it is the only one or stands beside v1."""
+
+import functools
+import os
+import secrets
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from observer.errors import InputError, ObserverError
+
+
+@functools.cache
+def _mount() -> tuple[Path, str]:
+    """Where the tree is mounted, and which cgroup is at the top of that mount."""
+    for line in Path("/proc/self/mountinfo").read_text(errors="surrogateescape").splitlines():
+        place, _, filesystem = line.partition(" - ")
+        if filesystem.startswith("cgroup2 "):
+            _, _, _, top, mount_point, *_ = place.split()
+            return Path(mount_point), top
+    raise ObserverError(
+        "cannot tell sandboxes apart: no cgroup v2 tree is mounted; boot with systemd.unified_cgroup_hierarchy=1"
+    )
+
+
+def root() -> Path:
+    return _mount()[0]
+
+
+def own() -> Path:
+    """The observer's own cgroup or, where a cgroup namespace hides its name, the top of the tree."""
+    mount_point, top = _mount()
+    name = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
+    path = mount_point / os.path.relpath(name or top, top)
+    return path if ".." not in path.parts and ".." not in top and path.is_dir() else mount_point
+
+
+def named(name: str) -> Path:
+    """The cgroup that `--cgroup-parent` names."""
+    path = Path(name) if Path(name).is_relative_to(root()) else root() / name.lstrip("/")
+    if not (path / "cgroup.procs").exists():
+        raise InputError(f"--cgroup-parent {name}: there is no cgroup {path}; create it, or name one that exists")
+    return path
+
+
+def id_of(cgroup: Path) -> int:
+    return cgroup.stat().st_ino
+
+
+def pids(cgroup: Path) -> list[int]:
+    """Of the processes in it and below it."""
+    found: list[int] = []
+    for below in walk(cgroup):
+        with suppress(OSError):
+            found += map(int, Path(below, "cgroup.procs").read_bytes().split())
+    return found
+
+
+def is_populated(cgroup: Path) -> bool:
+    try:
+        return b"populated 1" in (cgroup / "cgroup.events").read_bytes()
+    except OSError:
+        return False
+
+
+def walk(top: Path) -> Iterator[str]:
+    """Breadth first, so that a cgroup comes before any inside it."""
+    pending = deque([str(top)])
+    while pending:
+        yield (cgroup := pending.popleft())
+        with suppress(OSError):
+            if os.stat(cgroup).st_nlink > 2:  # it has folders
+                with os.scandir(cgroup) as entries:
+                    pending.extend(entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
+
+
+def all_ids(top: Path) -> set[int]:
+    ids = set()
+    for cgroup in walk(top):
+        with suppress(OSError):
+            ids.add(os.stat(cgroup).st_ino)
+    return ids
+
+
+def of_container(container_id: str, top: Path) -> Path | None:
+    for cgroup in walk(top):
+        name = os.path.basename(cgroup)
+        if name.removesuffix(".scope").endswith(container_id) and "conmon" not in name:
+            return Path(cgroup)
+    return None
+
+
+@contextmanager
+def temporary(parent: Path | None) -> Iterator[Path]:
+    """A new cgroup. Processes that outlive it are not killed: they go to the observer's, where they would have been."""
+    cgroup = (parent or own()) / f"observer-{secrets.token_hex(6)}"
+    try:
+        cgroup.mkdir()
+    except OSError as error:
+        raise ObserverError(
+            f"cannot create a cgroup in {cgroup.parent}: {error.strerror}; run as root, with the tree mounted writable"
+        ) from None
+    try:
+        yield cgroup
+    finally:
+        _remove(cgroup)
+
+
+def _remove(cgroup: Path) -> None:
+    for _ in range(100):  # its processes may be forking, or dying
+        for pid in pids(cgroup):
+            with suppress(OSError):
+                (own() / "cgroup.procs").write_text(str(pid))
+        with suppress(OSError):
+            for below in reversed(list(walk(cgroup))):
+                os.rmdir(below)
+            return
+        time.sleep(0.01)

@@ -1,0 +1,41 @@
+"""Runs the user's command on this machine, as if the observer were not between them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from observer.sandboxes import signals
+from observer.sandboxes.invoker import Invoker
+
+_LAUNCHER = Path(__file__).with_name("launcher.py")
+
+
+def run_command(
+    command: Sequence[str],
+    user: Invoker | None,
+    *,
+    cgroup: Path | None = None,
+    hide: Path | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> int:
+    """Returns its status as a shell would. Call it on the main thread, after signals.hold()."""
+    plan = {"cgroup": cgroup and str(cgroup), "hide": hide and str(hide), "user": user and user[:3]}
+    variables = os.environ | dict(environment or {})
+    if user:
+        variables = {
+            name: value for name, value in variables.items() if not name.startswith("SUDO_")
+        } | user.environment
+    # The observer's own descriptors close on exec; those that it was given pass through.
+    child = subprocess.Popen(
+        [sys.executable, "-I", "-S", _LAUNCHER, json.dumps(plan), *command], env=variables, close_fds=False
+    )
+    while (status := child.poll()) is None:
+        info = signal.sigwaitinfo(signals.PASSED_ON | {signal.SIGCHLD})
+        # A terminal's keys signal the whole foreground group, the child too. A hang-up may reach only its leader.
+        if info.si_signo == signal.SIGHUP or not (info.si_signo == signal.SIGCHLD or signals.is_from_terminal(info)):
+            child.send_signal(info.si_signo)
+    return status if status >= 0 else 128 - status

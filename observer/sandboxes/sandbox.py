@@ -1,0 +1,37 @@
+"""What is known of a sandbox before any of its events."""
+
+import re
+import secrets
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from observer.v1.events_pb2 import Environment, RunStart
+
+
+@dataclass
+class Sandbox:
+    start: RunStart
+    environment: Environment
+    cgroup: Path | None = None
+    late: bool = False  # it was running before the observer
+
+
+class Discovery(Protocol):
+    """Knows which containers are selected. Any thread may call it, and any call may block."""
+
+    def describe(self, container_id: str) -> Sandbox | None:
+        """None for a container that is not selected."""
+
+    def running(self, name_or_id: str) -> str | None:
+        """The id of the selected, running container that goes by this name or short id."""
+
+    def take_started(self) -> list[str]:
+        """The ids of selected containers that have started, or were found running, since the last call."""
+
+
+def new_run_id(name: str) -> str:
+    """Sorts by time, and is safe as a folder's name."""
+    slug = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-.")[:48] or "run"
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{slug}-{secrets.token_hex(3)}"
