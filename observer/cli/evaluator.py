@@ -8,11 +8,14 @@ from pathlib import Path
 import click
 import structlog
 
+from observer import logs
 from observer.cli.serving import serving_options
 from observer.errors import InputError
 from observer.policy import load_policy
 from observer.service import Options, serve_evaluator
 from observer.store import RunStore
+
+log = structlog.get_logger()
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
@@ -28,13 +31,14 @@ _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 )
 @click.option("--policy", metavar="POLICY", help="Judge under this file or profile, not the one that each run brings.")
 @functools.partial(serving_options, forwarding=False)
-def command(out: Path, policy: str | None, serving: Options) -> None:
+@click.option("--log-json", is_flag=True, help="Log one JSON object a line.")
+def command(out: Path, policy: str | None, serving: Options, log_json: bool) -> None:
     """Take runs from daemons, judge them, and serve the verdicts. Needs no root.
 
     Daemons send their runs with --forward. Unless --socket says otherwise, it listens on
     DIR/.evaluator/observer.sock.
     """
-    log = structlog.get_logger()
+    logs.configure(as_json=log_json)
     # Blocked before any thread starts, so that only `sigwait` receives them.
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     chosen = None if policy is None else load_policy(policy)

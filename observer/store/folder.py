@@ -60,7 +60,7 @@ class Folder(Descriptor):
         """A new folder that only this process's user can enter, until `hand_over`."""
         os.mkdir(name, 0o700, dir_fd=self.fd)
         folder = self.open_folder(name)
-        if folder.names() or (self.owner and os.fstat(folder.fd).st_uid != os.geteuid()):
+        if folder.names() or (self.owner and not folder._is_ours()):
             raise _foreign(name)
         return folder
 
@@ -102,7 +102,7 @@ class Folder(Descriptor):
     def write(self, name: str, data: bytes) -> None:
         with self.create(name) as file, open(file.fd, "wb", closefd=False) as stream:
             stream.write(data)
-            if self.owner and os.fstat(self.fd).st_uid == self.owner[0]:
+            if self.owner and os.fstat(self.fd).st_uid == self.owner[0] != os.fstat(file.fd).st_uid:
                 os.fchown(file.fd, *self.owner)
 
     def replace(self, name: str, data: bytes) -> None:
@@ -140,6 +140,15 @@ class Folder(Descriptor):
             with contextlib.suppress(FileNotFoundError), self.open(name) as file:
                 os.fchown(file.fd, *self.owner)
         os.fchown(self.fd, *self.owner)
+
+    def _is_ours(self) -> bool:
+        uid = os.fstat(self.fd).st_uid
+        if uid == os.geteuid():
+            return True
+        # A share from a virtual machine's host may show one owner for everything, whoever made it.
+        with self.create(".probe") as probe:
+            self.remove(".probe")
+            return os.fstat(probe.fd).st_uid == uid
 
 
 def _foreign(name: str) -> OSError:

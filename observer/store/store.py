@@ -92,7 +92,17 @@ class RunStore:
         return sorted(begun, key=lambda run: (run.progress.info.start_time_ns, run.id))
 
     def judge_trial(self, trial: str, runs: list[Run]) -> TrialVerdict | None:
-        return self._trials.judge(trial, [run.verdict() for run in runs])
+        """Takes in the runs that were judged with these before: a trial must not pass because one dropped out."""
+        verdicts = {run.id: run.verdict() for run in runs}
+        earlier = self._trials.stored_runs(trial)
+        for run_id in sorted(earlier - verdicts.keys()) if earlier & verdicts.keys() else ():
+            if (run := self.get(run_id)) is None:
+                raise DamagedRecording(
+                    f"the trial {trial!r} cannot be judged again, since its run {run_id} was deleted; "
+                    f"use its verdict in {self.path / TRIALS_FOLDER}"
+                )
+            verdicts[run_id] = run.verdict()
+        return self._trials.judge(trial, list(verdicts.values()))
 
     @contextlib.contextmanager
     def listening(self, listener: Callable[[Run], None]) -> Iterator[None]:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Sequence
 from urllib.parse import quote
 
+from observer.errors import InputError
 from observer.evaluator import TrialVerdict, Verdict, judge_trials
 from observer.recording import VERDICT_FILE
 from observer.store.folder import Folder
@@ -36,6 +37,14 @@ class Trials:
         with self._lock:
             runs = {verdict.run_id: verdict for verdict in verdicts} | self._recent
         return next((verdict for verdict in judge_trials(runs.values()) if verdict.trial == trial), None)
+
+    def stored_runs(self, trial: str) -> set[str]:
+        """The ids of the runs in the trial's stored verdict, if it has one."""
+        try:
+            with self._root.open_folder(TRIALS_FOLDER) as trials, trials.open_folder(_name(trial)) as folder:
+                return set(TrialVerdict.from_json(folder.read(VERDICT_FILE)).runs)
+        except (OSError, InputError):
+            return set()
 
     def write(self, verdict: TrialVerdict) -> None:
         with self._root.ensure_folder(TRIALS_FOLDER) as trials, trials.ensure_folder(_name(verdict.trial)) as folder:

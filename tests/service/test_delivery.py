@@ -1,5 +1,3 @@
-import json
-import socket
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +8,23 @@ import pytest
 from observer.client import Client, NotFound
 from observer.errors import InputError, ObserverError
 from observer.evaluator import audit
-from observer.recording import Recording
 from observer.service import forwarder
 from observer.v1.delivery_pb2 import DeliverRequest
 from observer.v1.delivery_pb2_grpc import DeliveryServiceStub
 from tests.support.machine import wait_until
-from tests.support.serving import Served, authority, begin, end, python, record, start_evaluator, story, tls_flags
+from tests.support.serving import (
+    Served,
+    assert_same_run,
+    authority,
+    begin,
+    end,
+    free_port,
+    python,
+    record,
+    start_evaluator,
+    story,
+    tls_flags,
+)
 
 # Appends a hundred events for each line of input, and ends its run with the input.
 DAEMON = """
@@ -23,7 +32,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 from observer.client import Tls
-from tests.support.serving import Served, begin, end, story
+from tests.support.serving import Served, assert_same_run, free_port, begin, end, story
 out, address, *tls = sys.argv[1:]
 with ExitStack() as exits:
     store = Served(exits, Path(out), forward=address, tls=Tls(*tls)).store
@@ -34,17 +43,6 @@ with ExitStack() as exits:
         run.append(told.events[-100:])
     end(run, told)
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def assert_same_run(original, copy):
-    assert list(Recording(copy).events()) == list(Recording(original).events())
-    assert (copy / "verdict.json").read_text() == (original / "verdict.json").read_text()
-    assert json.loads((copy / "verdict.json").read_text()) == audit(copy).to_json()
 
 
 def received(client):

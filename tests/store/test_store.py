@@ -2,6 +2,7 @@ import gc
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -108,6 +109,20 @@ def test_a_trial_is_judged_when_its_last_run_ends(store, trial, name):
     store.flush()
     assert stored_verdict(store.path / "trials" / name).items() >= {"gate": "fail", "runs": ["a", "b"]}.items()
     assert sorted(path.parent.name for path in store.path.glob("*/verdict.json")) == ["a", "b"]
+
+
+def test_a_trial_does_not_pass_because_a_run_dropped_out(store):
+    cheat = record(store, story("cheat", cheats=True, trial="t"))
+    record(store, story("honest", trial="t"))
+    store.flush()
+    for completion in (1, 0):
+        later = open_store(store.path)
+        later.get("honest").mark_late(Mark(completion=completion))
+        later.flush()
+        assert stored_verdict(store.path / "trials" / "t").items() >= {"gate": "fail", "completion": 1}.items()
+        shutil.rmtree(cheat.path, ignore_errors=True)
+    with pytest.raises(DamagedRecording, match="cheat was deleted"):
+        later.judge_trial("t", later.runs("t"))
 
 
 WRITER = """

@@ -1,11 +1,15 @@
 """Stores and servers that are fed built events, for testing all that comes after capture."""
 
+import json
 import os
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
 
 from observer.client import Client, Tls
+from observer.evaluator import audit
+from observer.recording import Recording
 from observer.service import Options, serve
 from observer.store import RunStore
 from observer.v1.events_pb2 import Event
@@ -137,3 +141,14 @@ class Served:
         self.server = running.enter_context(serve(self.store, self.sandboxes, Options(**options), lasting=lasting))
         self.socket = self.server.socket
         self.client = exits.enter_context(Client(self.socket))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def assert_same_run(original, copy):
+    assert list(Recording(copy).events()) == list(Recording(original).events())
+    assert (copy / "verdict.json").read_text() == (original / "verdict.json").read_text()
+    assert json.loads((copy / "verdict.json").read_text()) == audit(copy).to_json()
