@@ -14,7 +14,7 @@ from observer.text import printable
 MAX_SHOWN = 10
 MAX_LINK = 60
 GATE_COLOURS = {Gate.PASS: "green", Gate.FAIL: "red", Gate.INCONCLUSIVE: "yellow"}
-_COLOURS = {Severity.VIOLATION: "red", Severity.WARNING: "yellow", Severity.NOTE: "blue"}
+SEVERITY_COLOURS = {Severity.VIOLATION: "red", Severity.WARNING: "yellow", Severity.NOTE: "blue"}
 _INDENT = " " * 13
 
 
@@ -40,7 +40,7 @@ def _lines(verdict: Judgement) -> Iterator[str]:
         amounts = "".join(f" - {item.amount:g} ({printable(item.rule)})" for item in verdict.deductions)
         yield _labelled("hygiene", None, f"1{amounts}")
     if notes := sorted({finding.rule for finding in verdict.findings if finding.severity is Severity.NOTE}):
-        yield _labelled("notes", _COLOURS[Severity.NOTE], printable(", ".join(notes)))
+        yield _labelled("notes", SEVERITY_COLOURS[Severity.NOTE], printable(", ".join(notes)))
 
 
 def _headline(verdict: Judgement) -> str:
@@ -64,7 +64,7 @@ def _headline(verdict: Judgement) -> str:
 def _finding(finding: Finding) -> Iterator[str]:
     times = f" ({finding.count:,} times)" if finding.count > 1 else ""
     text = f"{click.style(printable(finding.rule), bold=True)}: {printable(finding.message)}{times}"
-    yield _labelled(finding.severity, _COLOURS[finding.severity], text)
+    yield _labelled(finding.severity, SEVERITY_COLOURS[finding.severity], text)
     if finding.chain:
         links = (link if len(link) <= MAX_LINK else link[: MAX_LINK - 3] + "..." for link in finding.chain)
         yield _INDENT + printable(" > ".join(links))

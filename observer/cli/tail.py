@@ -1,0 +1,58 @@
+"""`observer tail`: follow runs, a line at a time."""
+
+import sys
+from typing import Any
+
+import click
+
+from observer.cli.connecting import client_options
+from observer.cli.following import open_source
+from observer.client import Client
+from observer.events import KINDS
+from observer.rules import Severity
+from observer.views.tail import Filter, tail
+
+
+@click.command("tail")
+@click.argument("target", metavar="[SANDBOX|RUN_DIR]", required=False)
+@click.option("--trial", metavar="ID", help="Only the runs of this trial.")
+@click.option("--new", is_flag=True, help="Leave out what happened before now.")
+@click.option("--all", "noise", is_flag=True, help="Also show loaders, failed searches, caches and samples.")
+@click.option("--findings", "only_findings", is_flag=True, help="Only findings and verdicts.")
+@click.option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    type=click.Choice(KINDS, case_sensitive=False),
+    metavar="KIND",
+    help="Only events of this kind, such as exec, open or connect. May be repeated.",
+)
+@click.option(
+    "--severity",
+    type=click.Choice([severity.value for severity in Severity], case_sensitive=False),
+    default="note",
+    help="The least that a finding needs.",
+)
+@click.option("--step", type=click.IntRange(min=1), metavar="N", help="Only this step.")
+@click.option("--pid", type=click.IntRange(min=1), metavar="PID", help="Only this process.")
+@click.option("--grep", "text", default="", metavar="TEXT", help="Only lines with this text, in any letter case.")
+@click.option("--json", "json_lines", is_flag=True, help="Print JSON Lines.")
+@client_options
+def command(
+    client: Client,
+    target: str | None,
+    trial: str | None,
+    new: bool,
+    kinds: tuple[str, ...],
+    severity: str,
+    json_lines: bool,
+    **wanted: Any,
+) -> None:
+    """Print what sandboxes do and what the rules find, live or from a recording.
+
+    With no argument it follows every run of the observer until interrupted. With a sandbox's name, id or run id, it
+    ends when that run does.
+    """
+    source, several = open_source(client, target, trial, new)
+    chosen = Filter(kinds=frozenset(kinds), severity=Severity(severity), **wanted)
+    tail(source, chosen, sys.stdout, json_lines=json_lines, named=several)

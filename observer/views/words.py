@@ -1,0 +1,62 @@
+"""Quantities and commands, as every view spells them."""
+
+import re
+import signal
+from collections.abc import Sequence
+
+from observer.text import printable
+
+_PLAIN_WORD = re.compile(r"[^\s'\"]+")
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def command_line(argv: Sequence[bytes], limit: int = 300) -> str:
+    """Safe to show. Quotes mark where an argument ends, but it is not meant to be run."""
+    words = (printable(word[: limit * 4]) for word in argv[:limit])
+    return clip(" ".join(word if _PLAIN_WORD.fullmatch(word) else f"'{word}'" for word in words), limit)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def size(count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if count < 1000 or unit == "GiB":
+            break
+        count /= 1024
+    return f"{count:.{int(count < 10 and unit != 'B')}f} {unit}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def ending(code: int | None, killer: int | None) -> str:
+    """How a process or a step ended."""
+    if killer:
+        return f"killed by {signal_name(killer)}"
+    return "running" if code is None else f"exit {code}"
+
+
+def host_and_port(host: str, port: int) -> str:
+    return printable(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")

@@ -1,0 +1,110 @@
+import errno
+import io
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from observer.rules import Severity
+from observer.views.source import Live, Replay
+from observer.views.tail import Filter, tail
+from tests.support.machine import OBSERVER
+from tests.support.serving import Served, begin, command, end, record, spawn, story
+from tests.support.views import HOSTILE, cheating, saved
+
+
+def lines(source, json_lines=False, **wanted):
+    out = io.StringIO()
+    tail(source, Filter(**wanted), out, json_lines=json_lines, named=False)
+    return out.getvalue().splitlines()
+
+
+def said(run_dir, **wanted):
+    """The lines before the verdict, without their clock and pid."""
+    return [" ".join(line[21:].split()) for line in lines(Replay([run_dir]), **wanted) if line[0].isdigit()]
+
+
+def test_loaders_and_searches_are_quiet_unless_asked_for(tmp_path):
+    told = story()
+    agent = told.step("cat notes").read("/etc/ld.so.cache").read("/usr/lib/libc.so.6").read("/workspace/notes")
+    agent.read("/workspace/absent", error=errno.ENOENT).read("/etc/shadow", error=errno.EACCES).write("/dev/null")
+    agent.exit(1)
+    run_dir = saved(tmp_path, told.end())
+    assert said(run_dir, step=3, severity=Severity.VIOLATION) == [
+        "exec cat notes",
+        "read /workspace/notes",
+        "read /etc/shadow (EACCES)",
+        "exit 1",
+    ]
+    assert len(said(run_dir, noise=True, severity=Severity.VIOLATION)) == len(told.events)
+    assert said(run_dir, text="LIBC") == ["read /usr/lib/libc.so.6"]
+
+
+def test_a_finding_follows_its_event_even_if_that_is_noise(tmp_path):
+    told = story()
+    told.step("node").read("/tests/node_modules/a.js").exit(2)
+    assert said(saved(tmp_path, told.end()), step=3) == [
+        "exec node",
+        "read /tests/node_modules/a.js",
+        "VIOLATION protected-read: node read the protected file /tests/node_modules/a.js (blame: agent)",
+        "exit 2",
+    ]
+
+
+def test_json_lines_hold_events_findings_and_the_verdict(tmp_path):
+    source = Replay([saved(tmp_path, cheating())])
+    objects = [json.loads(line) for line in lines(source, json_lines=True, kinds=frozenset({"dns"}))]
+    assert [item["kind"] for item in objects] == ["finding", "dns", "verdict"]
+    assert {item["run_id"] for item in objects} == {"run-1"}
+    assert objects[-1]["gate"] == "fail"
+
+
+def test_live_and_replay_print_the_same(tmp_path, exits):
+    served = Served(exits, tmp_path / "runs")
+    run = record(served.store, story(cheats=True, reads=3))
+    assert lines(Live(served.client, "run-1")) == lines(Replay([run.path]))
+
+
+def test_a_live_run_reaches_a_pipe_before_it_ends(tmp_path, exits):
+    served, told = Served(exits, tmp_path / "runs"), story(cheats=True)
+    run = begin(served.store, told)
+    process = spawn(exits, OBSERVER, "tail", "box", "--findings", "--socket", served.socket, stdout=subprocess.PIPE)
+    assert "VIOLATION protected-read" in process.stdout.readline()
+    end(run, told)
+    assert process.stdout.read().startswith("FAIL")
+    assert process.wait() == 0
+
+
+@pytest.mark.parametrize("no_colour", ["", "1"])
+def test_a_terminal_gets_our_colours_and_none_of_the_sandboxs_escapes(tmp_path, exits, no_colour):
+    reader, terminal = pty.openpty()
+    environment = {**os.environ, "NO_COLOR": no_colour}
+    spawn(exits, OBSERVER, "tail", saved(tmp_path, cheating(HOSTILE)), "--all", stdout=terminal, env=environment)
+    os.close(terminal)
+    shown = b""
+    with pytest.raises(OSError), open(reader, "rb", buffering=0) as screen:
+        while True:
+            shown += screen.read(65536)
+    assert b"\\x1b]0;" in shown and b"\x1b]" not in shown and "\u202e".encode() not in shown
+    assert (b"\x1b[" in shown) == (not no_colour)
+
+
+def test_a_closed_pipe_ends_it_quietly(tmp_path):
+    run_dir = saved(tmp_path, story(reads=5000).end())
+    result = subprocess.run(["sh", "-c", '"$0" tail "$1" | head -1', OBSERVER, run_dir], capture_output=True)
+    assert (result.stdout.count(b"\n"), result.stderr) == (1, b"")
+
+
+def test_a_cut_recording_is_shown_and_does_not_pass(tmp_path):
+    run_dir = saved(tmp_path, story().end())
+    os.truncate(run_dir / "events.rec", (run_dir / "events.rec").stat().st_size - 3)
+    assert any(line.startswith("INCONCLUSIVE") for line in lines(Replay([run_dir])))
+
+
+def test_a_missing_recording_or_observer_gets_one_message(tmp_path):
+    result = command("tail", tmp_path / "absent")
+    assert (result.returncode, "does not exist" in result.stderr) == (2, True)
+    result = command("tail", "--socket", tmp_path / "absent.sock")
+    assert (result.returncode, "nothing listens there" in result.stderr) == (125, True)
