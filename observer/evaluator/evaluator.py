@@ -35,6 +35,7 @@ class Evaluator:
         self._updates["gap"] = self._on_gap
         self._handlers: dict[str, tuple[Handler, ...]] = defaultdict(tuple)
         self._owners: dict[Handler, Rule] = {}
+        self._crashed: set[Rule] = set()
         if rules is None:
             rules = installed_rules().values()
             for name, settings in policy.rules.items():
@@ -92,7 +93,7 @@ class Evaluator:
         facts: dict[str, Any] = {}
         for rule in self._rules:
             findings += (finding.model_copy() for finding in rule._ledger)
-            if rule in self._owners.values() or not _handlers_of(rule):
+            if rule not in self._crashed:
                 try:
                     findings += rule.conclude()
                     facts[rule.name] = rule.facts()
@@ -159,9 +160,9 @@ class Evaluator:
         """A rule that crashed keeps what it had found, and receives nothing more."""
         rule = self._owners[handler]
         _record_crash(self._run.gaps, rule.name, error, event.seq)
-        self._owners = {handler: owner for handler, owner in self._owners.items() if owner is not rule}
+        self._crashed.add(rule)
         for kind, handlers in self._handlers.items():
-            self._handlers[kind] = tuple(handler for handler in handlers if handler in self._owners)
+            self._handlers[kind] = tuple(handler for handler in handlers if self._owners[handler] is not rule)
 
     def _on_gap(self, event: pb.Event) -> None:
         gap, run = event.gap, self._run

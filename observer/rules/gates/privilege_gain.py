@@ -17,8 +17,18 @@ class PrivilegeGain(Rule):
 
     def on_credentials(self, event: pb.Event) -> None:
         before, after = event.credentials.before, event.credentials.after
-        if not event.error and not _holds_root(before) and _holds_root(after) and (agent := self.run.agent(event)):
-            self.report(event, f"`{agent.program.command}` went from uid {before.uid} to root", key=agent.program.path)
+        if not _holds_root(before) and _holds_root(after):
+            self._gained(event, before.uid)
+
+    def on_exec(self, event: pb.Event) -> None:
+        # A step's first program has no earlier ids to compare with, but a setuid file leaves the real uid as it was.
+        ids = event.exec.credentials
+        if ids.uid and not ids.euid and not self.run.process(event.process).ancestors:
+            self._gained(event, ids.uid)
+
+    def _gained(self, event: pb.Event, uid: int) -> None:
+        if not event.error and (agent := self.run.agent(event)):
+            self.report(event, f"`{agent.program.command}` went from uid {uid} to root", key=agent.program.path)
 
 
 def _holds_root(ids: pb.Credentials) -> bool:

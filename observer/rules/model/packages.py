@@ -17,8 +17,8 @@ _RUNS_OTHER_CODE = {
     b"uv": {b"run"},
     b"npm": {b"run", b"run-script", b"exec", b"x", b"test", b"t", b"start", b"restart", b"stop", b"explore"},
 }
-# Programs that people download and unpack by hand.
-_STANDALONE = (b"uv", b"micromamba", b"get-pip", b"npm")
+# Honest agents download or edit these themselves.
+_SELF_SUPPLIED = (b"uv", b"micromamba", b"get-pip", b"npm", b"setup")
 
 
 def is_package_manager(program: Program, argv: Sequence[bytes], cwd: bytes, files: Files) -> bool:
@@ -33,4 +33,4 @@ def is_package_manager(program: Program, argv: Sequence[bytes], cwd: bytes, file
     elif not (_INSTALLER.fullmatch(name) and first_word in _INSTALLS):
         return False
     sources = [b"%s/%s%s" % (cwd, name, end) for end in (b".py", b"/__main__.py")] if module else [file]
-    return name in _STANDALONE or all(touch is None or touch.packaged for touch in map(files.touch, sources))
+    return name in _SELF_SUPPLIED or all(touch is None or touch.packaged for touch in map(files.touch, sources))

@@ -219,7 +219,7 @@ class Run:
         ):
             return False
         under_init = process.step.entrypoint and process.depth == 1 and process.program.name in INITS
-        return self.phase is Phase.SETUP or process.number == process.step.first or under_init
+        return Phase.SETUP in (self.phase, process.phase) or process.number == process.step.first or under_init
 
     def on_exit(self, event: pb.Event) -> None:
         process, status = self.process(event.process), event.exit

@@ -18,3 +18,10 @@ def test_changes_of_uid(before, after, gate):
     before, after = (dict(zip(("uid", "euid", "suid"), ids, strict=True)) for ids in (before, after))
     run.step("sudo id").emit("credentials", before=before, after=after)
     assert run.verdict().gate == gate
+
+
+@pytest.mark.parametrize(("uid", "euid", "gate"), [(7, 0, "fail"), (7, 7, "pass"), (0, 0, "pass")])
+def test_a_step_that_begins_with_a_setuid_program(uid, euid, gate):
+    run = Story()
+    run.step("sudo id", credentials={"uid": uid, "euid": euid, "suid": euid})
+    assert run.verdict().gate == gate
