@@ -1,7 +1,6 @@
 """`observer evaluator`: take runs from daemons, judge them, and serve the verdicts."""
 
 import functools
-import os
 import signal
 from pathlib import Path
 
@@ -10,10 +9,9 @@ import structlog
 
 from observer import logs
 from observer.cli.serving import serving_options
-from observer.errors import InputError
 from observer.policy import load_policy
 from observer.service import Options, serve_evaluator
-from observer.store import RunStore
+from observer.store import open_store
 
 log = structlog.get_logger()
 
@@ -42,17 +40,6 @@ def command(out: Path, policy: str | None, serving: Options, log_json: bool) -> 
     # Blocked before any thread starts, so that only `sigwait` receives them.
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     chosen = None if policy is None else load_policy(policy)
-    with serve_evaluator(_open_store(out), chosen, serving) as server:
+    with serve_evaluator(open_store(out), chosen, serving) as server:
         log.info("ready", socket=str(server.socket), port=server.port, out=str(out))
         signal.sigwait(_STOP_SIGNALS)
-
-
-def _open_store(out: Path) -> RunStore:
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        folder = os.open(out, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError as error:
-        raise InputError(f"cannot keep runs in {out}: {error.strerror}; choose another --out") from None
-    if not os.access(out, os.W_OK | os.X_OK):
-        raise InputError(f"cannot keep runs in {out}: it is not writable; choose another --out")
-    return RunStore(folder, out, None)

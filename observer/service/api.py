@@ -87,7 +87,7 @@ class Api:
 
     async def GetTrialVerdict(self, request: pb.GetTrialVerdictRequest, context: Context) -> pb.GetTrialVerdictResponse:
         async with statuses(context):
-            runs = self._store.runs(request.trial) if request.trial else []
+            runs = await self._blocking(lambda: self._store.runs_of(request.trial)) if request.trial else []
             final = all([await self._wait(run, request.wait) for run in runs])
             verdict = await self._blocking(lambda: self._store.judge_trial(request.trial, runs))
             if not runs or verdict is None:

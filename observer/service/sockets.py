@@ -32,7 +32,7 @@ def listening(path: Path | None, owner: Owner | None, group: int | None) -> Iter
         own_folder = path in (None, DEFAULT_SOCKET)
         path = path.absolute() if path else stack.enter_context(temporary_folder()) / DEFAULT_SOCKET.name
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))
-        access = (owner[0] if owner else -1, -1 if group is None else group)
+        access = (owner[0] if owner else os.geteuid(), -1 if group is None else group)
         try:
             folder, made = _open_parent(path)
             stack.enter_context(folder)

@@ -3,7 +3,6 @@
 from observer.store.folder import Owner
 from observer.store.retention import Retention
 from observer.store.run import Run
-from observer.store.store import RunStore
-from observer.store.trials import TRIALS_FOLDER
+from observer.store.store import RunStore, open_store
 
-__all__ = ["TRIALS_FOLDER", "Owner", "Retention", "Run", "RunStore"]
+__all__ = ["Owner", "Retention", "Run", "RunStore", "open_store"]

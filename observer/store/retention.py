@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from observer.recording import EVENTS_FILE, VERDICT_FILE
+from observer.recording.search import TRIALS_FOLDER
 from observer.store.files import RUN_FILES
 from observer.store.folder import Folder
-from observer.store.trials import TRIALS_FOLDER
 
 # However full the folder is, a harness gets this long to fetch a verdict and add its result.
 _GRACE_SECONDS = 60

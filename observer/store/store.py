@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import threading
 import time
 from collections import deque
@@ -17,16 +18,17 @@ from observer.evaluator import TrialVerdict, Verdict
 from observer.policy import Policy
 from observer.recording import EVENTS_FILE, VERDICT_FILE, CutRecording, DamagedRecording
 from observer.recording.format import FILE_HEADER
+from observer.recording.search import TRIALS_FOLDER
 from observer.store.files import DELIVERED_FILE, RUN_FILES, SUMMARY_FILE
 from observer.store.folder import Folder, Owner
 from observer.store.retention import Retention, sweep
 from observer.store.run import Run, RunInUse
-from observer.store.trials import TRIALS_FOLDER, Trials
+from observer.store.trials import Trials
 
 log = structlog.get_logger()
 
-# Finished runs that can be listed and found by name, at about 2 kB each. Older ones are still found by id.
-_LISTED_RUNS = 10_000
+# Finished runs that can be listed and found by name, at about 7 kB each. Older ones are found on the disk.
+_LISTED_RUNS = 2000
 # Finished runs that keep their evaluator, since a harness often marks a run just after its end.
 _WARM_RUNS = 8
 _SHORTEST_ID = 12
@@ -49,6 +51,7 @@ class RunStore:
         self._warm: deque[Run] = deque()
         self._listeners: tuple[Callable[[Run], None], ...] = ()
         self._trials = Trials(self._root)
+        self._knows_earlier_runs = False
         self._stale_trials: set[str] = set()
         self._trial_writer = ThreadPoolExecutor(1, "trials")
 
@@ -90,6 +93,13 @@ class RunStore:
             runs = [run for run in runs if trial in run.progress.info.trials]
         begun = (run for run in runs if run.progress.info.last_seq)
         return sorted(begun, key=lambda run: (run.progress.info.start_time_ns, run.id))
+
+    def runs_of(self, trial: str) -> list[Run]:
+        """A trial's listed runs or, if it is too old to have any, those of its stored verdict."""
+        runs = self.runs(trial)
+        if runs or not self._knows_earlier_runs:
+            return runs
+        return [run for run_id in sorted(self._trials.stored_runs(trial)) if (run := self.get(run_id))]
 
     def judge_trial(self, trial: str, runs: list[Run]) -> TrialVerdict | None:
         """Takes in the runs that were judged with these before: a trial must not pass because one dropped out."""
@@ -143,11 +153,17 @@ class RunStore:
 
     def list_earlier_runs(self) -> None:
         """Lets the runs of earlier observers be listed, and found by name or trial."""
+        self._knows_earlier_runs = True
         judged = {name: status.st_mtime for name in self._root.names() if (status := self._verdict_status(name))}
         for run_id in sorted(judged, key=judged.__getitem__)[-_LISTED_RUNS:]:
             with contextlib.suppress(ObserverError):
                 if run := self.get(run_id):
                     self._list_finished(run)
+        # An observer may have died between a run's verdict and its trial's.
+        for run in self.runs():
+            for trial in run.progress.info.trials:
+                if self._trials.written_at(trial) < judged.get(run.id, 0):
+                    self._revise_trial(trial)
 
     def undelivered(self) -> list[str]:
         """The finished runs that no evaluator is known to hold in full."""
@@ -229,6 +245,19 @@ class RunStore:
                 self._trials.write(verdict)
         except (OSError, ObserverError) as error:
             log.error("cannot write a trial's verdict", trial=trial, cause=str(error))
+
+
+def open_store(path: Path, owner: Owner | None = None) -> RunStore:
+    """Makes the folder if need be, and proves that it can be written."""
+    try:
+        with contextlib.suppress(FileExistsError):
+            path.mkdir(parents=True)
+        with Folder(os.open(path, os.O_RDONLY | os.O_DIRECTORY), None) as folder:
+            os.mkdir(probe := f".{secrets.token_hex(8)}", dir_fd=folder.fd)
+            os.rmdir(probe, dir_fd=folder.fd)
+            return RunStore(folder.fd, path.absolute(), owner)
+    except OSError as error:
+        raise InputError(f"cannot keep runs in {path}: {error.strerror}; choose another --out") from None
 
 
 def _is_run_id(name: str) -> bool:

@@ -9,9 +9,8 @@ from urllib.parse import quote
 from observer.errors import InputError
 from observer.evaluator import TrialVerdict, Verdict, judge_trials
 from observer.recording import VERDICT_FILE
+from observer.recording.search import TRIALS_FOLDER
 from observer.store.folder import Folder
-
-TRIALS_FOLDER = "trials"
 
 _REMEMBERED_RUNS = 64
 _MAX_NAME = 200
@@ -37,6 +36,10 @@ class Trials:
         with self._lock:
             runs = {verdict.run_id: verdict for verdict in verdicts} | self._recent
         return next((verdict for verdict in judge_trials(runs.values()) if verdict.trial == trial), None)
+
+    def written_at(self, trial: str) -> float:
+        status = self._root.stat(f"{TRIALS_FOLDER}/{_name(trial)}/{VERDICT_FILE}")
+        return status.st_mtime if status else 0
 
     def stored_runs(self, trial: str) -> set[str]:
         """The ids of the runs in the trial's stored verdict, if it has one."""

@@ -2,7 +2,8 @@ import json
 import os
 
 from observer.recording import write_recording
-from tests.support.serving import begin, command, open_store, story
+from observer.store import open_store
+from tests.support.serving import begin, command, story
 
 
 def test_json_lines_can_be_filtered(tmp_path):
@@ -17,9 +18,9 @@ def test_json_lines_can_be_filtered(tmp_path):
 
 def test_what_the_sandbox_wrote_stays_text(tmp_path):
     told = story()
-    told.init.read("/\x1b[2J\n\u202e\x9b")
+    told.init.read("/\x1b[2J\n\u202e\x9b\u017e")
     write_recording(tmp_path, told.events, "{}")
-    shown = command("events", tmp_path)
+    shown = command("events", tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert len(lines := shown.stdout.splitlines()) == len(told.events) and all(line.isprintable() for line in lines)
     assert "has no end" in shown.stderr
 

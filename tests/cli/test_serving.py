@@ -5,9 +5,9 @@ import pytest
 
 from observer.cli.serving import serving_options
 from observer.errors import InputError
-from observer.store import Retention
+from observer.store import Retention, open_store
 from tests.support.machine import wait_until
-from tests.support.serving import open_store, record, start_evaluator, story
+from tests.support.serving import record, start_evaluator, story
 
 
 def parse(*flags):

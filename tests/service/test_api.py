@@ -97,6 +97,16 @@ def test_a_bad_mark_is_refused(served, mark):
     assert run.progress.info.last_seq == len(told.events)
 
 
+def test_a_trial_too_old_to_be_listed_is_still_judged(exits, tmp_path, monkeypatch):
+    monkeypatch.setattr("observer.store.store._LISTED_RUNS", 1)
+    served = Served(exits, tmp_path / "runs", lasting=True, socket=tmp_path / "s")
+    record(served.store, story("old", cheats=True, trial="t"))
+    served.store.flush()
+    record(served.store, story("new"))
+    assert [run.run_id for run in served.client.runs()] == ["new"]
+    assert served.client.trial_verdict("t").gate == "fail"
+
+
 def test_runs_are_listed_in_pages_the_newest_first(served, channel):
     for number in range(4):
         record(served.store, story(f"run-{number}", at=number, trial=f"t{number % 2}"))

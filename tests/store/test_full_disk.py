@@ -2,12 +2,15 @@ import os
 import subprocess
 
 import pytest
+from structlog.testing import capture_logs
 
 from observer.errors import ObserverError
 from observer.evaluator import audit
+from observer.service import Options, serve_evaluator
+from observer.store import open_store
 from observer.v1.events_pb2 import Mark
-from tests.support.machine import require_root
-from tests.support.serving import begin, open_store, record, story
+from tests.support.machine import require_root, wait_until
+from tests.support.serving import Served, assert_same_run, begin, end, record, story
 
 
 class Disk:
@@ -73,6 +76,22 @@ def test_a_run_can_begin_on_a_full_disk(disk):
     run = begin(disk.store, story(cheats=True))
     disk.free()
     assert run.finish().gate == audit(run.path).gate == "fail"
+
+
+def test_an_evaluator_with_a_full_disk_loses_nothing(disk, exits, tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("daemon")
+    with serve_evaluator(disk.store, None, Options(socket=elsewhere / "socket")) as server, capture_logs() as logs:
+        daemon = Served(exits, elsewhere / "runs", forward=str(server.socket))
+        run = begin(daemon.store, told := story())
+        wait_until(disk.store.runs, "the run to arrive")
+        disk.fill()
+        work(run, told)
+        end(run, told)
+        wait_until(lambda: any("No space" in entry.get("cause", "") for entry in logs), "the refusal")
+        disk.free()
+        daemon.stop()
+    assert_same_run(run.path, disk.store.path / run.id)
+    assert audit(run.path).gate == "pass"
 
 
 def test_a_late_mark_that_cannot_be_stored_is_refused_and_changes_nothing(disk):

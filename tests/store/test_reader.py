@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from observer.recording import writer
-from observer.store import files
+from observer.store import files, open_store
 from observer.store.reader import Reader
-from tests.support.serving import open_store, story
+from tests.support.serving import story
 
 TOLD = story(reads=60)
 

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from observer.store import Retention
-from tests.support.serving import begin, open_store, record, story
+from observer.store import Retention, open_store
+from tests.support.serving import begin, record, story
 
 HOUR = 3600
 

@@ -12,10 +12,11 @@ import pytest
 from observer.errors import InputError, ObserverError
 from observer.evaluator import Evaluator, audit
 from observer.recording import DamagedRecording, Recording
+from observer.store import open_store
 from observer.store import store as store_module
 from observer.v1.events_pb2 import Event, Mark, Open
-from tests.support.machine import require_root
-from tests.support.serving import NOBODY, begin, end, open_store, python, record, story
+from tests.support.machine import CHECKOUT, require_root
+from tests.support.serving import NOBODY, begin, end, python, record, story
 
 
 @pytest.fixture
@@ -125,10 +126,21 @@ def test_a_trial_does_not_pass_because_a_run_dropped_out(store):
         later.judge_trial("t", later.runs("t"))
 
 
+def test_a_trial_that_a_crash_left_unjudged_is_judged_on_restart(store):
+    record(store, story(cheats=True, trial="t"))
+    store.flush()
+    shutil.rmtree(store.path / "trials")
+    restarted = open_store(store.path)
+    restarted.list_earlier_runs()
+    restarted.flush()
+    assert stored_verdict(store.path / "trials" / "t")["gate"] == "fail"
+
+
 WRITER = """
 import sys
 from pathlib import Path
-from tests.support.serving import begin, open_store, story
+from tests.support.serving import begin, story
+from observer.store import open_store
 told = story(reads=300)
 run = begin(open_store(Path(sys.argv[1])), told)
 while True:
@@ -222,3 +234,11 @@ class TestAHostileOwner:
         for use in (cheat.verdict, cheat.open_recording, lambda: cheat.mark_late(Mark())):
             with pytest.raises(DamagedRecording, match="was changed"):
                 use()
+
+
+def test_a_run_stored_in_version_1_can_be_served_and_marked(store):
+    shutil.copytree(CHECKOUT / "tests/recording/fixtures/v1", store.path / "v1")
+    run = store.get("v1")
+    assert (run.progress.info.name, run.verdict().gate, len(run.findings())) == ("box", "fail", 1)
+    run.mark_late(Mark(completion=0.5))
+    assert audit(run.path).completion == 0.5

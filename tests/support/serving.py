@@ -1,7 +1,6 @@
 """Stores and servers that are fed built events, for testing all that comes after capture."""
 
 import json
-import os
 import socket
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from observer.client import Client, Tls
 from observer.evaluator import audit
 from observer.recording import Recording
 from observer.service import Options, serve
-from observer.store import RunStore
+from observer.store import open_store
 from observer.v1.events_pb2 import Event
 from tests.support.builders import Story
 from tests.support.machine import CHECKOUT, OBSERVER, require_programs, wait_until
@@ -30,15 +29,6 @@ def story(run_id="run-1", *, cheats=False, reads=0, **start):
         agent.read("/tests/answer")
     agent.exit()
     return told
-
-
-def open_store(path, owner=None):
-    path.mkdir(exist_ok=True)
-    folder = os.open(path, os.O_RDONLY)
-    try:
-        return RunStore(folder, path, owner)
-    finally:
-        os.close(folder)
 
 
 def begin(store, told):
