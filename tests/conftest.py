@@ -10,7 +10,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support import cgroups, scenario  # noqa: E402
 from tests.support import engine as private_engine  # noqa: E402
-from tests.support.machine import require_programs, require_root  # noqa: E402
+from tests.support.machine import HOME, require_programs, require_root  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("seeded")
@@ -18,6 +18,7 @@ settings.load_profile("seeded")
 # The same results under sudo and beside a developer's own observer or engine.
 for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "OBSERVER_SOCKET", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY"):
     os.environ.pop(name, None)
+os.environ["DOCKER_HOST"] = f"unix://{HOME}/no-engine"
 
 
 def pytest_addoption(parser):

@@ -20,12 +20,12 @@ from tests.support.machine import OBSERVER, PATIENCE, wait_until
 from tests.support.runs import Run, finished_runs
 
 
-def observer(*arguments, **options):
-    """Runs the command to its end."""
+def observer(*arguments, under=(), **options):
+    """Runs the command to its end. `under` is a command prefix, such as `unshare`."""
     options = {"capture_output": True, "text": True, "errors": "replace", "timeout": 2 * PATIENCE, **options}
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
-    return subprocess.run([OBSERVER, *map(str, arguments)], check=False, **options)
+    return subprocess.run([*under, OBSERVER, *map(str, arguments)], check=False, **options)
 
 
 class Observer:
@@ -49,10 +49,10 @@ class Observer:
     def log(self):
         return (self.folder / "log").read_text(errors="replace")
 
-    def launch(self, *arguments, **options):
+    def launch(self, *arguments, under=(), **options):
         with open(self.folder / "log", "a") as log:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
-            self.process = subprocess.Popen([OBSERVER, *map(str, arguments)], text=True, **pipes, **options)
+            self.process = subprocess.Popen([*under, OBSERVER, *map(str, arguments)], text=True, **pipes, **options)
         self._exits.callback(_end, self.process)
         self._exits.callback(lambda: print(self.log, file=sys.stderr))
 
@@ -82,7 +82,7 @@ class Observer:
 class Daemon(Observer):
     """Observes the containers that `start` makes. The kernel shows it no others."""
 
-    def __init__(self, exits, engine, folder, policy="", *, command="daemon", select=None, flags=()):
+    def __init__(self, exits, engine, folder, policy="", *, command="daemon", select=None, flags=(), under=()):
         self.engine = engine
         self._docker_parent, cgroup_parent = exits.enter_context(engine.scratch_cgroup())
         super().__init__(exits, cgroup_parent, policy, "/workspace", folder)
@@ -90,7 +90,7 @@ class Daemon(Observer):
         self._containers = []
         exits.callback(self._remove_containers)
         if command == "watch":
-            self.hold(*self.arguments, env=os.environ | engine.environment)
+            self.hold(*self.arguments, under=under, env=os.environ | engine.environment)
         else:
             # A socket's path is limited to 107 bytes, which pytest's folders can pass.
             self.socket = f"{exits.enter_context(tempfile.TemporaryDirectory())}/socket"
@@ -229,8 +229,11 @@ def _serving(socket):
 
 def _end(process, grace=10):
     process.terminate()
+    if process.stdin:
+        with suppress(BrokenPipeError):
+            process.stdin.close()
     with suppress(subprocess.TimeoutExpired):
         process.wait(grace)
     process.kill()
-    with suppress(BrokenPipeError), process:
-        pass
+    process.wait()
+    process.stdout.close()
