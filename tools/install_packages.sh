@@ -29,6 +29,7 @@ lint)
 tests)
   need busybox-static /usr/share/doc/busybox-static
   need debian-archive-keyring '/usr/share/keyrings/debian-archive-keyring.*'
+  need fonts-dejavu-core /usr/share/fonts/truetype/dejavu
   need iproute2 ip
   need procps ps
   need qemu-system-x86 qemu-system-x86_64

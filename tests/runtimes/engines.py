@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.support import cgroups, debian
 from tests.support.engine import Engine, isolated
-from tests.support.machine import HOME, cached, require_programs
+from tests.support.machine import HOME, cached
 
 
 def _fetch_runtimes(folder):
@@ -22,7 +22,6 @@ def _fetch_runtimes(folder):
 
 
 def _runtime(name):
-    require_programs("patchelf")
     return cached("runtimes", _fetch_runtimes) / name
 
 
@@ -56,7 +55,6 @@ class Podman(Engine):
     SERVERS = ("podman",)
 
     def __init__(self):
-        require_programs("podman")
         super().__init__("podman")
         if not cgroups.PURE_V2:
             self._docker_parent = "/"
@@ -65,6 +63,8 @@ class Podman(Engine):
         # No option moves Podman's locks and caches, so it gets empty folders in their place.
         Path("/var/lib/containers").mkdir(exist_ok=True)
         mounts = [f"mount -t tmpfs tmpfs {path}" for path in ("/dev/shm", "/var/lib/containers")]
+        # It asks dpkg for its helpers' versions, which takes a minute in a guest.
+        mounts.append("mount --bind /bin/false /usr/bin/dpkg")
         if cgroups.PURE_V2:
             return isolated(*mounts, namespaces=["--mount"])
         # crun refuses v1 beside v2, and turns on controllers from the root down. Its root is our own v2 cgroup.
