@@ -36,13 +36,15 @@ _SIGNATURES: dict[str, list[Any]] = {  # the result, then the arguments
 _messages: list[str] = []
 
 
-@ctypes.CFUNCTYPE(c_int, c_int, c_char_p, c_void_p)
 def _keep_warning(level: int, template: bytes, arguments: int) -> int:
     if level == 0:
         text = ctypes.create_string_buffer(1 << 24 if b"PROG LOAD LOG" in template else 1024)
         ctypes.CDLL(None).vsnprintf(text, c_size_t(len(text)), template, c_void_p(arguments))
         _messages.append(text.value.decode(errors="replace")[-4000:])
     return 0
+
+
+_PRINTER = ctypes.CFUNCTYPE(c_int, c_int, c_char_p, c_void_p)(_keep_warning)
 
 
 @functools.cache
@@ -52,7 +54,7 @@ def library(*, slow: bool = False) -> ctypes.CDLL:
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments
-    loaded.libbpf_set_print(_keep_warning)
+    loaded.libbpf_set_print(_PRINTER)
     return loaded
 
 

@@ -13,17 +13,19 @@ _MAX_SECRETS = 256
 # Every repeat is bounded or cannot overlap its neighbour: the text is hostile, and matching must stay linear.
 _NAME = (
     rb"(?:token|secret|passw(?:or)?d|passphrase|credentials?|signature|[_-]pass|[_-]pat|[_-]auth|[?&](?:key|sig|auth)"
+    rb"|(?-i:_KEY)"
     rb"|(?:api|access|secret|private|auth|license|session|subscription)[_-]?key)"
 )
-_VALUE = rb"""(?:"[^"\n]{1,4096}"|'[^'\n]{1,4096}'|[^\s"'&;|,<>(){}]+)"""
+_VALUE = rb"""(?:(?<=")[^"\n]{1,4096}(?=")|(?<=')[^'\n]{1,4096}(?=')|[^\s"'&;|,<>(){}]+)"""
 _SECRET_AFTER = [  # the first group is kept, and the rest of the match is the secret
-    rb"((?:authorization|cookie)[\"']?: {0,8}[\"']?(?:(?:bearer|basic|token|digest) )?)[^\"'\r\n]+",
+    rb"((?:authorization|cookie)[\"']?: {0,8}[\"']?(?:(?:bearer|basic|token|digest) )?)"
+    rb"[^\s\"']+(?:(?<=[;,]) [\w-]+=[^\s\"']*)*",
     rb"(\bbearer )[\w.~+/=-]{8,}",
     rb"(://[^\s/:@]{0,256}:)[^\s/]{1,1024}(?=@)",
     rb"(://)[^\s/:@]{16,1024}(?=@)",
     rb"((?:^|\s)(?:-u|--user|--proxy-user)[ =]?[\"']?[^\s:]{1,256}:)(?!\d+\b)[^\s\"']+",
-    rb"(" + _NAME + rb"\\?[\"']? {0,2}(?:=(?!=)|:(?=[ \"'])) {0,2}\\?)" + _VALUE,
-    rb"(-" + _NAME + rb" )(?!-)" + _VALUE,
+    rb"(" + _NAME + rb"\\?[\"']? {0,2}(?:=(?!=)|:(?![:/])) {0,2}\\?[\"']?)" + _VALUE,
+    rb"(-" + _NAME + rb" [\"']?)(?!-)" + _VALUE,
 ]
 _KNOWN_SHAPES = (
     rb"\b(?:sk-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|hf_\w{30,}|xox[abprs]-[\w-]{10,}"

@@ -53,6 +53,8 @@ def main() -> NoReturn:
         sys.stdout.flush()
     except ObserverError as error:
         print("observer:", "\n".join(printable(line) for line in str(error).split("\n")), file=sys.stderr)
+        if os.environ.get("OBSERVER_LOG") == "debug":
+            print(*getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         status = error.exit_code
     except click.ClickException as error:
         error.show()

@@ -7,7 +7,7 @@ import structlog
 
 from observer import logs
 from observer.cli.observing import docker_discovery, plan_options, selector_options
-from observer.daemon.session import Plan, observing, open_store
+from observer.daemon.session import Plan, observing
 from observer.evaluator import Verdict
 from observer.sandboxes import engine, signals
 from observer.sandboxes.selector import Selector
@@ -28,7 +28,7 @@ def command(plan: Plan, selector: Selector, log_json: bool) -> None:
     """
     logs.configure(as_json=log_json)
     discover = docker_discovery(engine.connect(), selector)
-    store = open_store(plan.out, plan.user)
+    store = plan.open_store()
     with observing(plan, store, _judged, discover, lasting=True) as (_, socket):
         log.info("ready", socket=str(socket), out=str(store.path))
         log.info("stopping", signal=signal.Signals(signal.sigwait(signals.STOPPING)).name)

@@ -7,7 +7,7 @@ import click
 
 from observer import logs
 from observer.cli.observing import TAKES_A_COMMAND, Outcome, check_option, docker_discovery, plan_options
-from observer.daemon.session import Plan, observing, open_store
+from observer.daemon.session import Plan, observing
 from observer.sandboxes import cgroups
 from observer.sandboxes.command import run_command
 from observer.sandboxes.sandbox import Sandbox, new_run_id
@@ -37,7 +37,7 @@ def command(plan: Plan, image: str | None, check: bool, argv: tuple[str, ...]) -
 
 
 def _in_cgroup(plan: Plan, argv: tuple[str, ...], outcome: Outcome) -> int:
-    store = open_store(plan.out, plan.user)
+    store = plan.open_store()
     name = decode(os.fsencode(os.path.basename(argv[0])))
     start = RunStart(run_id=new_run_id(name), name=name, workdir=os.getcwdb())
     with cgroups.temporary(plan.cgroup_parent) as cgroup, observing(plan, store, outcome.judged) as (daemon, _):
@@ -53,7 +53,7 @@ def _in_container(plan: Plan, image: str, argv: tuple[str, ...], outcome: Outcom
     from observer.sandboxes.container_command import ContainerCommand
 
     client = engine.connect()
-    store = open_store(plan.out, plan.user)
+    store = plan.open_store()
     container = ContainerCommand(client, image, argv)
     try:
         plan = replace(plan, capture=replace(plan.capture, only_container=container.id))

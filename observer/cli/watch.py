@@ -11,7 +11,7 @@ from observer.cli.observing import (
     plan_options,
     selector_options,
 )
-from observer.daemon.session import Plan, observing, open_store
+from observer.daemon.session import Plan, observing
 from observer.sandboxes import engine
 from observer.sandboxes.command import run_command
 from observer.sandboxes.selector import Selector
@@ -32,7 +32,7 @@ def command(plan: Plan, selector: Selector, check: bool, argv: tuple[str, ...]) 
     logs.configure("warning")
     discover = docker_discovery(engine.connect(), selector)
     outcome = Outcome()
-    with observing(plan, open_store(plan.out, plan.user), outcome.judged, discover) as (daemon, socket):
+    with observing(plan, plan.open_store(), outcome.judged, discover) as (daemon, socket):
         status = run_command(argv, plan.user, environment={"OBSERVER_SOCKET": str(socket)})
         daemon.stop(RunEnd.REASON_COMMAND_ENDED)
     return outcome.report(status, check=check)

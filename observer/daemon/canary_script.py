@@ -1,12 +1,12 @@
 """A script that does one thing for each probe. It prints the name of each that this machine does not let it do."""
 
-import _signal
 import _socket
 import ctypes
 import mmap
 import os
 import sys
 
+_SIGCONT = 18
 _IO_URING_SETUP, _IO_URING_ENTER = 425, 426
 _SQ_TAIL_OFFSET, _SQ_ARRAY_OFFSET = 11, 16  # in io_uring_params, as 32-bit words
 
@@ -34,7 +34,7 @@ def main() -> None:
     if not (child := os.fork()):
         os._exit(0)
     os.waitpid(child, 0)
-    os.kill(os.getpid(), _signal.SIGCONT)
+    os.kill(os.getpid(), _SIGCONT)
     for action in (connect, io_uring):
         try:
             action()

@@ -125,7 +125,7 @@ class Daemon:
         """The recorders of all sandboxes that have acted so far, newest first, each once it knows what it records."""
         with self._pump.flushed():
             recorders = [*self._ending, *self._live.values()]
-        for recorder in sorted(reversed(recorders), key=lambda each: not each.begun.is_set()):
+        for recorder in sorted(recorders[::-1], key=lambda each: not each.begun.is_set()):
             recorder.begun.wait(_STALL_SECONDS)
             yield recorder
 
@@ -184,7 +184,7 @@ class Daemon:
                 self._take_up(sandbox, narrowed=self._admission.parent is not None)
 
     def _take_up(self, sandbox: Sandbox, *, narrowed: bool) -> None:
-        if narrowed and not sandbox.cgroup:
+        if narrowed and not sandbox.cgroup and not has_own_kernel(sandbox):
             return  # it lies outside --cgroup-parent
         self._note_met(sandbox.start.container_id)
         with self._pump.flushed():
@@ -243,6 +243,8 @@ class Daemon:
         if recorder.finished.is_set():
             self._probes.command(Command.MUTE, key)  # its entry stays, or its next exec would be taken for a start
             return
+        if (state := self._probes.sandbox(key)) and not state.steps and not state.late_before:
+            recorder.add([gap(Gap.REASON_UNSUPPORTED_RUNTIME, "No program was seen to start in the sandbox.")])
         self._probes.forget(key)
         recorder.end(reason)
         self._ending.append(recorder)

@@ -31,7 +31,7 @@ class Studio:
     store: RunStore
     policy: Policy
     judged: Callable[[Run, Verdict], None]
-    socket: Path | None = None
+    sockets: tuple[Path, ...] = ()  # that no sandbox may touch
 
 
 class Recorder:
@@ -112,7 +112,7 @@ class Recorder:
         studio = self._studio
         run = studio.store.create(sandbox.start.run_id, studio.policy)
         transcript = Transcript(sandbox, root, run, studio.policy)
-        transcript.begin([path for path in (studio.socket, run.path) if path], at)
+        transcript.begin([*studio.sockets, run.path], at)
         self.sandbox = sandbox
         self.begun.set()
         log.info("recording", sandbox=sandbox.start.name, run=run.id)

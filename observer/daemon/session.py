@@ -1,6 +1,5 @@
 """Starts and stops everything, in the right order."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -13,13 +12,12 @@ from observer.daemon.admission import Admission
 from observer.daemon.daemon import Daemon
 from observer.daemon.recorder import Studio
 from observer.daemon.transcript import protected_paths
-from observer.errors import InputError
 from observer.evaluator import Verdict
 from observer.policy import Policy
 from observer.sandboxes import cgroups
 from observer.sandboxes.invoker import Invoker, rights_of
 from observer.sandboxes.sandbox import Discovery
-from observer.store import Run, RunStore
+from observer.store import Run, RunStore, open_store
 from observer.v1.events_pb2 import RunEnd
 
 
@@ -34,22 +32,10 @@ class Plan:
     capture: probes.Options
     serving: service.Options
 
-
-def open_store(out: Path, user: Invoker | None) -> RunStore:
-    """With the user's rights, so that root writes only where the user could. Call it before any thread starts."""
-    try:
-        with rights_of(user):
-            out.mkdir(parents=True, exist_ok=True)
-            folder = os.open(out, os.O_RDONLY | os.O_DIRECTORY)
-            trial = f".{os.getpid()}-{os.urandom(4).hex()}"
-            os.mkdir(trial, dir_fd=folder)
-            os.rmdir(trial, dir_fd=folder)
-    except OSError as error:
-        raise InputError(f"cannot keep runs in {out}: {error.strerror}; choose another --out") from None
-    try:
-        return RunStore(folder, out.absolute(), user and (user.uid, user.gid))
-    finally:
-        os.close(folder)
+    def open_store(self) -> RunStore:
+        """With the user's rights, so that root writes only where the user could. Call it before any thread starts."""
+        with rights_of(self.user):
+            return open_store(self.out, self.user and (self.user.uid, self.user.gid))
 
 
 @contextmanager
@@ -75,7 +61,9 @@ def observing(
         admission = discover and Admission(discover(stack), plan.cgroup_parent, attached.attached_at)
         studio = Studio(attached, store, plan.policy, judged)
         daemon = Daemon(studio, admission)
-        studio.socket = stack.enter_context(service.serve(store, daemon, plan.serving, lasting=lasting)).socket
+        socket = stack.enter_context(service.serve(store, daemon, plan.serving, lasting=lasting)).socket
+        evaluator = Path((plan.serving.forward or "").removeprefix("unix:"))
+        studio.sockets = (socket, evaluator) if evaluator.is_socket() else (socket,)
         daemon.start(early)
         stack.callback(daemon.stop, RunEnd.REASON_OBSERVER_STOPPED)
-        yield daemon, studio.socket
+        yield daemon, socket

@@ -75,7 +75,7 @@ class ContainerCommand:
                 self._kill(number)
 
     def _show(self, stream: Any) -> None:
-        for fd, data in frames_iter(stream, self._has_terminal):
+        for fd, data in frames_iter(stream, self._has_terminal):  # type: ignore[no-untyped-call]
             try:
                 while data:
                     data = data[os.write(fd, data) :]

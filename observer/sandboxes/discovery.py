@@ -124,7 +124,7 @@ class DockerDiscovery:
         if image := self._images.get(reference):
             return image
         try:
-            found = self._client.inspect_image(reference)
+            found = self._client.inspect_image(reference)  # type: ignore[no-untyped-call]
         except docker.errors.APIError:
             return {}
         if len(self._images) > _REMEMBERED:
