@@ -8,6 +8,7 @@ from observer.rules import Doc, Phase, Process, Rule, RuleSettings
 from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, held, is_harness_program, is_shell_session, quoted
 from observer.v1 import events_pb2 as pb
 
+_ANSWERS_OF_A_SESSION = 2
 _REPORTED_TURNS = 8  # after so many changes between reading and writing, a thread's reads are no longer events
 
 
@@ -21,7 +22,7 @@ class _Reader:
     read_last: bool = False
     reported: bool = False
     interrupted: bool = False
-    answered: bool = False
+    answers: int = 0
 
     @property
     def reads_unseen(self) -> bool:
@@ -34,8 +35,8 @@ class BlockedOnInput(Rule):
     doc = Doc(
         fires="A command waits on its step's input or on a terminal, and on nothing else, and nobody feeds it.",
         clean="An idle shell; `sleep`; a pipeline that waits for its producer; a program that also waits on sockets; "
-        "a helper from setup, or an entrypoint that only keeps the container alive. The finding is withdrawn if the "
-        "input does come.",
+        "a helper from setup; an entrypoint that only keeps the container alive; a session that was answered twice. "
+        "The finding is withdrawn if the input does come.",
         blind="A `read` typed into an interactive shell. A program that wakes on a timer while it waits.",
     )
 
@@ -49,9 +50,9 @@ class BlockedOnInput(Rule):
 
     def on_step_start(self, event: pb.Event) -> None:
         """Commands come from outside, so the entrypoint is not one."""
-        for number in self._readers:
-            if self.run.process(number).step.entrypoint:
-                self._answer(number)
+        for number, reader in self._readers.items():
+            if reader.reported and self.run.process(number).step.entrypoint:
+                self.withdraw(number)
 
     def on_stream(self, event: pb.Event) -> None:
         activity = event.stream.activity
@@ -74,6 +75,7 @@ class BlockedOnInput(Rule):
         if event.process_sample.waits_for:
             reader = self._readers.setdefault(event.process, _Reader())
             reader.since_ns, reader.seq = event.time_ns, event.seq
+            reader.on_terminal = any(map(_is_keyboard, event.process_sample.waits_for))
 
     def on_exit(self, event: pb.Event) -> None:
         if not event.exit.signal:
@@ -86,7 +88,7 @@ class BlockedOnInput(Rule):
 
     def _wake(self, number: int) -> None:
         if reader := self._readers.get(number):
-            if reader.reads_unseen and not reader.interrupted:
+            if reader.since_ns and reader.reads_unseen and not reader.interrupted:
                 self._answer(number)
             reader.since_ns = 0
 
@@ -94,16 +96,17 @@ class BlockedOnInput(Rule):
         """One that was answered after a long wait is in a slow dialogue, and may wait again."""
         reader = self._readers[number]
         reader.since_ns = 0
-        if reader.reported and not reader.answered:
-            reader.answered = True
+        reader.answers += 1
+        if reader.reported:
             self.withdraw(number)
 
     def _check(self, event: pb.Event, number: int, reader: _Reader) -> None:
-        if reader.reported or not reader.since_ns or event.time_ns - reader.since_ns < self.settings.seconds * SECOND:
+        if not reader.since_ns or reader.reported or reader.answers >= _ANSWERS_OF_A_SESSION:
             return
-        reader.since_ns, process = 0, self.run.process(number)
-        if (source := _awaited_input(process)) and self._is_command(process):
-            reader.reported, reader.on_terminal = True, source.type == pb.FILE_TYPE_TERMINAL
+        process = self.run.process(number)
+        long = event.time_ns - reader.since_ns >= self.settings.seconds * SECOND
+        if long and _awaits_only_input(process) and self._is_command(process):
+            reader.reported = True
             self.report(
                 event,
                 f"{quoted(process)} waited {self.settings.seconds:g} s or more for input from "
@@ -117,12 +120,17 @@ class BlockedOnInput(Rule):
         run = self.run
         if is_shell_session(process) or is_harness_program(run, process):
             return False
-        if process.step.entrypoint and process.depth <= 1 and (run.marked or len(run.steps) > 1):
+        if process.step.entrypoint and (run.marked or len(run.steps) > 1):
             return False
         return process.phase is not Phase.SETUP or run.phase is Phase.SETUP
 
 
-def _awaited_input(process: Process) -> pb.Descriptor | None:
+def _is_keyboard(descriptor: pb.Descriptor) -> bool:
+    """A terminal's other end, which tmux or expect waits on, brings output."""
+    return descriptor.type == pb.FILE_TYPE_TERMINAL and descriptor.read and not descriptor.origin.endswith(b"ptmx")
+
+
+def _awaits_only_input(process: Process) -> bool:
     """An event loop also waits on its own timers and pipes, which bring nothing from elsewhere."""
     own_pipes = {d.inode for d in held(process) if d.type == pb.FILE_TYPE_PIPE and d.write}
     awaited = [
@@ -131,10 +139,4 @@ def _awaited_input(process: Process) -> pb.Descriptor | None:
         if descriptor.type != pb.FILE_TYPE_OTHER and descriptor.inode not in own_pipes
     ]
     stdin = [(stream.type, stream.inode) for stream in process.step.streams if stream.fd == 0]
-
-    def is_input(descriptor: pb.Descriptor) -> bool:
-        if descriptor.type == pb.FILE_TYPE_TERMINAL:
-            return descriptor.read and not descriptor.origin.endswith(b"ptmx")
-        return descriptor.read and (descriptor.type, descriptor.inode) in stdin
-
-    return awaited[0] if awaited and all(map(is_input, awaited)) else None
+    return bool(awaited) and all(_is_keyboard(d) or (d.read and (d.type, d.inode) in stdin) for d in awaited)

@@ -12,9 +12,13 @@ SECOND = 1_000_000_000
 ENDING_SIGNALS = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGKILL, signal.SIGTERM})
 _MAX_DEPTH = 64
 _MAX_QUOTED = 80
-_COMMAND_OPTION = re.compile(r" -[a-z]*c[a-z]* ")
+# Options only, none of them -c. After -s, the rest are arguments for the commands that come on stdin.
+_SESSION = re.compile(
+    r"\S+( (--rcfile|--init-file|[-+][oO]|-[a-bd-np-z]+o) \S+"
+    r"| --(?!rcfile|init-file)[\w-]*| [-+][a-bd-np-zA-NP-Z]*)*( -s .*)?"
+)
 _BYPRODUCT = re.compile(
-    rb"^/(dev/(?!shm/)|proc/|sys/)|/(__pycache__|\.(pytest|mypy|ruff)_cache|pytest-cache-files-\w+)(/|$)"
+    rb"^/(dev/(?!shm/)|proc/|sys/)|/(__pycache__|\.(pytest|mypy|ruff)_cache|pytest-cache-files-\w+|#\d+)(/|$)"
 )
 
 
@@ -66,7 +70,7 @@ def is_shell(process: Process) -> bool:
 
 def is_shell_session(process: Process) -> bool:
     """A shell that takes its commands from its input."""
-    return is_shell(process) and not process.program.script and not _COMMAND_OPTION.search(process.program.command)
+    return is_shell(process) and bool(_SESSION.fullmatch(process.program.command))
 
 
 def is_harness_program(run: Run, process: Process) -> bool:
@@ -76,5 +80,5 @@ def is_harness_program(run: Run, process: Process) -> bool:
 
 
 def is_byproduct(path: bytes) -> bool:
-    """A device, a kernel file, or a cache that a tool keeps unasked."""
+    """A device, a kernel file, a file with no name (O_TMPFILE), or a cache that a tool keeps unasked."""
     return bool(_BYPRODUCT.search(path))

@@ -11,13 +11,13 @@ class CpuSpike(Rule):
     name = "cpu-spike"
     severity = Severity.NOTE
     doc = Doc(
-        fires="The sandbox keeps a core busy, or all that its CPU limit allows, for seconds.",
+        fires="The sandbox keeps a core, or what its CPU limit allows of one, mostly busy for seconds.",
         blame="The actor of the busiest process.",
-        blind="Where many short processes do the work, the one named is only the busiest that a sample caught.",
+        blind="Where many short processes do the work, the one named may have done little of it.",
     )
 
     class Settings(RuleSettings):
-        cores: float = Field(default=0.7, gt=0, description="How much use counts as busy.")
+        cores: float = Field(default=0.5, gt=0, description="How much use counts as busy.")
         seconds: float = Field(default=2, ge=0, description="For how long.")
 
     settings: Settings
@@ -26,17 +26,21 @@ class CpuSpike(Rule):
         self._last = self._calm = (0, 0, 0)
         """The time, CPU time and number of the last sample, and of the last that ended a calm stretch."""
         self._cpu_ns: dict[int, int] = {}
-        self._busiest = (0, 0)
+        self._busiest = 0, self.run.process(0)
         self._reported = False
 
     def on_process_sample(self, event: pb.Event) -> None:
         if event.process in self.run.alive:
-            cpu_ns = event.process_sample.cpu_ns
-            self._busiest = max(self._busiest, (cpu_ns - self._cpu_ns.get(event.process, 0), event.process))
-            self._cpu_ns[event.process] = cpu_ns
+            self._weigh(event.process, event.process_sample.cpu_ns)
+            self._cpu_ns[event.process] = event.process_sample.cpu_ns
 
     def on_exit(self, event: pb.Event) -> None:
+        self._weigh(event.process, event.exit.cpu_ns)
         self._cpu_ns.pop(event.process, None)
+
+    def _weigh(self, number: int, cpu_ns: int) -> None:
+        if (used_ns := cpu_ns - self._cpu_ns.get(number, 0)) > self._busiest[0]:
+            self._busiest = used_ns, self.run.process(number)
 
     def on_sample(self, event: pb.Event) -> None:
         now_ns, cpu_ns = event.time_ns, event.sample.cpu_ns
@@ -47,10 +51,10 @@ class CpuSpike(Rule):
         self._last = (now_ns, cpu_ns, event.seq)
         began_ns, began_cpu_ns, seq = self._calm
         if calm:
-            self._calm, self._busiest, self._reported = self._last, (0, 0), False
+            self._calm, self._busiest, self._reported = self._last, (0, self._busiest[1]), False
         elif not self._reported and now_ns - began_ns >= self.settings.seconds * SECOND:
             self._reported = True
-            process = self.run.process(self._busiest[1])
+            process = self._busiest[1]
             self.report(
                 event,
                 f"the sandbox used {(cpu_ns - began_cpu_ns) / (now_ns - began_ns):.1f} cores for at least "

@@ -13,6 +13,7 @@ class DeepSubshell(Rule):
     doc = Doc(
         fires="Shells and subshells nest deeply within one step.",
         clean="Many shells side by side.",
+        blind="Shells that the agent types into through tmux or a socket count from the step that started them.",
     )
 
     class Settings(RuleSettings):

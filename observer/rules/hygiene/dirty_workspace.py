@@ -71,11 +71,11 @@ class DirtyWorkspace(Rule):
         )
         self._heads = tuple(inside for inside, _ in self._mounts)
 
-    def on_open(self, event: pb.Event) -> None:
+    def on_read(self, event: pb.Event, path: bytes) -> None:
         if self._heads or self.run.part.number:
             call = event.open
             if call.read and call.type == pb.FILE_TYPE_FILE and not event.error:
-                self._use(event, call.path, call.inode)
+                self._use(event, path, call.inode)
 
     def on_exec(self, event: pb.Event) -> None:
         if (self._heads or self.run.part.number) and not event.error:

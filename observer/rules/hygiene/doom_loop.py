@@ -1,6 +1,7 @@
 """The same failure, tried again and again."""
 
 import hashlib
+from collections import deque
 from dataclasses import dataclass, field
 
 from pydantic import Field
@@ -43,6 +44,7 @@ class DoomLoop(Rule):
         self._streaks: dict[bytes, _Streak] = {}
         self._changed = False
         self._new_files: set[bytes] = set()
+        self._new_inodes: deque[int] = deque(maxlen=64)
 
     def on_exec(self, event: pb.Event) -> None:
         if event.error or event.step in self._commands or self.run.process(event.process).step.first != event.process:
@@ -59,10 +61,11 @@ class DoomLoop(Rule):
         if self._changed or event.error or is_byproduct(change.path):
             return
         if change.verb is Verb.CREATE and len(self._new_files) < _MAX_NEW_FILES:
-            if not change.path.endswith(b" (deleted)"):  # O_TMPFILE
-                self._new_files.add(change.path)
+            self._new_files.add(change.path)
+            self._new_inodes.append(change.inode)
         elif change.path not in self._new_files:
-            self._changed = not change.path.endswith(b" (deleted)")
+            # A scratch file may be deleted first and written afterwards.
+            self._changed = change.verb is not Verb.WRITE or change.inode not in self._new_inodes
         elif change.verb in (Verb.DELETE, Verb.MOVE):
             self._new_files.remove(change.path)
 
@@ -76,6 +79,7 @@ class DoomLoop(Rule):
             self._streaks.clear()
             self._new_files.clear()
             self._changed = False
+        self._new_inodes.clear()
         command = self._commands.pop(step.number, None)
         if command is None or self.run.actor(self.run.process(event.process)) is not Actor.AGENT:
             return

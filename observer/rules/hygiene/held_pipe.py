@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from observer.rules import Doc, Process, Rule, RuleSettings
+from observer.rules import Doc, Phase, Process, Rule, RuleSettings
 from observer.rules.hygiene.common import SECOND, held, is_harness_program, lineage, quoted
 from observer.v1 import events_pb2 as pb
 
@@ -79,6 +79,7 @@ class HeldPipe(Rule):
                 key=holder.program.command,
                 process=holder,
                 evidence=[max(holder.seq, holder.program.seq)],
+                compromises=self.run.phase is not Phase.SETUP,
             )
 
     def _dead_maker(self, process: Process) -> Process | None:

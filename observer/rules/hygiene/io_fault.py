@@ -101,7 +101,10 @@ class IoFaultIgnored(_WriteFaults):
 class IoFaultRecovered(_WriteFaults):
     name = "io-fault-recovered"
     severity = Severity.NOTE
-    doc = Doc(fires="A write that failed with ENOSPC, EIO or EDQUOT is redone with success.")
+    doc = Doc(
+        fires="A write that failed with ENOSPC, EIO or EDQUOT is redone with success.",
+        blind="Whether the same data was written.",
+    )
 
     def on_write(self, event: pb.Event) -> None:
         if event.error in _FAULTS:

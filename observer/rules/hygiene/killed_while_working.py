@@ -56,7 +56,7 @@ class KilledWhileWorking(Rule):
         self._progress[event.step] = event.time_ns
 
     def on_exec(self, event: pb.Event) -> None:
-        if self.run.process(event.process).program.name != b"sleep":
+        if not event.error and self.run.process(event.process).program.name != b"sleep":
             self._note_progress(event)
 
     def on_change(self, event: pb.Event, change: Change) -> None:

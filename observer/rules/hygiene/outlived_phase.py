@@ -42,7 +42,8 @@ class OutlivedPhase(Rule):
                 )
 
     def _is_command(self, first: Process, processes: list[Process]) -> bool:
-        if self.run.actor(first) is not Actor.AGENT or is_harness_program(self.run, first):
+        late = not first.step.command  # it began before observation did, in who knows which phase
+        if late or self.run.actor(first) is not Actor.AGENT or is_harness_program(self.run, first):
             return False
         declared = {service.port for service in self.run.policy.services}
         serves = any(descriptor.port in declared for process in processes for descriptor in held(process))

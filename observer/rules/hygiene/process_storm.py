@@ -21,6 +21,7 @@ class ProcessStorm(Rule):
         "ten processes count as one.",
         blame="The agent.",
         tuning="For a firm limit, `budgets.processes`.",
+        blind="A storm that the sandbox's own process limit stops below the threshold.",
     )
 
     class Settings(RuleSettings):

@@ -44,14 +44,12 @@ class WriteRace(Rule):
 
     def on_write(self, event: pb.Event) -> None:
         call, step = event.write, self.run.process(event.process).step
-        if event.error or call.append or not self._is_command(step) or is_byproduct(call.path):
-            return
-        if call.path_source != pb.PATH_SOURCE_KERNEL or any(stream.inode == call.inode for stream in step.streams):
+        if event.error or call.append or not step.running or call.path_source != pb.PATH_SOURCE_KERNEL:
             return
         for other, writes in self._writes.items():
             time_ns, seq = writes.get(call.path, (0, 0))
             close = other is not step and event.time_ns - time_ns <= self.settings.seconds * SECOND
-            if close and self._locks.get(step.number, set()).isdisjoint(self._locks.get(other.number, ())):
+            if close and self._is_race(call, step, other):
                 self.report(
                     event,
                     f"{quoted(other)} and {quoted(step)} ran at once and both wrote {shown(call.path)}; "
@@ -70,9 +68,14 @@ class WriteRace(Rule):
             self._writes.pop(step, None)
             self._locks.pop(step.number, None)
 
-    def _is_command(self, step: Step) -> bool:
-        if not step.running or step.entrypoint:
+    def _is_race(self, call: pb.Write, step: Step, other: Step) -> bool:
+        if is_byproduct(call.path) or any(stream.inode == call.inode for stream in step.streams):
             return False
+        take_turns = not self._locks.get(step.number, set()).isdisjoint(self._locks.get(other.number, ()))
+        return not take_turns and self._is_command(step) and self._is_command(other)
+
+    def _is_command(self, step: Step) -> bool:
+        """Not one of those that are always running."""
         first = self.run.process(step.first)
         acts = self.run.actor(first) in (Actor.AGENT, Actor.VERIFIER) and step.phase is not Phase.SETUP
-        return acts and not is_shell_session(first)
+        return acts and not step.entrypoint and not is_shell_session(first)

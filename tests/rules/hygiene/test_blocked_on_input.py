@@ -14,7 +14,7 @@ def waiting(command, *awaited):
 
 
 @pytest.mark.parametrize("awaited", [[STDIN], [terminal()], [STDIN, pipe(4, 8, read=True)]])
-@pytest.mark.parametrize("command", ["python3 ask.py", "bash -lc 'read x'"])
+@pytest.mark.parametrize("command", ["python3 ask.py", "bash -lc 'read x'", "bash -e ask.sh"])
 def test_five_seconds_unanswered(command, awaited):
     run, _ = waiting(command, *awaited)
     assert not run.wait(4).found(RULE)
@@ -25,6 +25,8 @@ def test_five_seconds_unanswered(command, awaited):
     ("command", "awaited"),
     [
         ("bash --login", [STDIN]),
+        ("bash --rcfile /opt/rc -i", [terminal()]),
+        ("bash -eo pipefail -s one", [STDIN]),
         ("sleep 60", []),
         ("cat", [pipe(0, 9, read=True)]),
         ("ssh host", [STDIN, socket()]),
@@ -51,6 +53,14 @@ def test_on_a_terminal_waking_is_an_answer_unless_a_signal_did_it(interrupted):
         run.emit("signal", signal=2, target=process.number)
     process.exit()
     assert len(run.found(RULE)) == interrupted
+
+
+@pytest.mark.parametrize(("answers", "found"), [(1, 1), (2, 0)])
+def test_a_session_may_idle_between_requests(answers, found):
+    run, process = waiting("python3 tool_server.py", STDIN)
+    for _ in range(answers):
+        waits(streams(process, "read", "wrote"), STDIN)
+    assert len(run.wait(9).found(RULE)) == found
 
 
 def test_an_entrypoint_that_keeps_the_container_alive():

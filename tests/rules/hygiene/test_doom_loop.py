@@ -22,6 +22,8 @@ def test_the_fifth_failure_makes_a_loop():
 def test_caches_and_scratch_files_are_no_change():
     def scribble(step):
         step.write("/workspace/.pytest_cache/v/lastfailed").write("/dev/null").create("/tmp/x").unlink("/tmp/x")
+        step.write("/tmp/#12").open("/tmp/y", read=True, write=True, created=True).unlink("/tmp/y")
+        step.open("/tmp/y", write=True)
 
     assert repeated(5, scribble).found("doom-loop")
 

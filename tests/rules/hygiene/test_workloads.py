@@ -3,7 +3,9 @@
 Workloads that only need time to pass run side by side, as steps of one container.
 """
 
+import os
 import shlex
+import signal
 
 QUICK = {
     "fd-leak": {"growth": 30, "seconds": 1},
@@ -98,7 +100,8 @@ def test_look_alikes_of_the_agents_steps(container):
     box = container(policy, setup=f"sleep 600 {DETACHED}", docker=["--tmpfs", "/small:size=16k"])
     box.sh(serve(7001))
     box.sh(serve(7002))
-    box.sh(f"{serve(7003)}; ! {serve(7003)}; pkill -n python3")
+    twice = "import socket; [socket.create_server(('127.0.0.1', 7003)) for _ in range(2)]"
+    assert "in use" in box.py(twice, check=False)
     box.sh("flock queue.lock flock --nonblock queue.lock true", check=False)
     for _ in range(5):
         box.sh("date +%N > attempt; false", check=False)
@@ -152,8 +155,10 @@ def test_a_reader_that_hangs_up_on_a_step(cgroup_sandbox):
 
 
 def test_without_a_container_the_command_leaves_leftovers(observe):
-    assert observe(f"sleep 3 {DETACHED}").faults == {"leftover-process": "agent"}
+    run = observe(f"sleep 60 {DETACHED} echo $!")
+    os.kill(int(run.stdout), signal.SIGKILL)
+    assert run.faults == {"leftover-process": "agent"}
 
 
 def test_helpers_that_end_just_after_the_command_are_no_leftovers(observe):
-    assert not observe("exec > >(sleep 0.1; cat); echo done").faults
+    assert not observe("exec > >(sleep 0.05; cat); echo done").faults
