@@ -7,6 +7,7 @@ PYTHON ?= $(shell tools/find_python.sh)
 CLANG_FORMAT ?= $(shell command -v clang-format-16 || echo clang-format)
 C_SOURCES := $(wildcard probes/*.[ch] observer/capture/*.[ch])
 PROBES := observer/capture/observer.bpf.o
+HARNESSES := $(patsubst %,.harnesses/%/.installed,harbor inspect mini-swe-agent swe-bench)
 KERNELS ?= 6.1 6.12
 # Most tests wait on a sandbox, so more workers than cores are worth having.
 WORKERS ?= $(shell echo $$(( $$(nproc) < 6 ? $$(nproc) + 2 : 8 )))
@@ -18,7 +19,7 @@ AS_OWNER := runuser -u $(SUDO_USER) --
 AS_ROOT := trap 'chown -hR --from=0 $(SUDO_UID):$(SUDO_GID) .' EXIT; trap 'exit 130' INT TERM;
 endif
 
-.PHONY: help demo test setup setup-tests probes proto docs lint format test-kernels engine engine-stop wheel clean root packages
+.PHONY: help demo test setup setup-tests probes proto docs lint format test-harnesses test-kernels engine engine-stop wheel clean root packages
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' Makefile
@@ -26,8 +27,13 @@ help: ## List the targets
 demo: root .venv/.runtime $(PROBES) ## Install what is missing, then observe three scripted agents (root)
 	@$(AS_ROOT) $(BIN)/observer demo
 
-test: root lint setup-tests ## Install what is missing, then run the linters and the tests (root)
+test: root lint setup-tests .harnesses/mini-swe-agent/.installed ## Install what is missing, then run the linters and the tests (root)
 	$(PYTEST) --numprocesses $(WORKERS) --dist worksteal $(TESTS)
+
+test-harnesses: root setup-tests $(HARNESSES) ## Run Harbor, Inspect AI, mini-swe-agent and SWE-bench, offline (root, slow)
+	$(AS_OWNER) $(BIN)/mypy --python-executable .harnesses/inspect/bin/python observer/integrations/inspect_ai.py
+	$(AS_OWNER) $(BIN)/mypy --python-executable .harnesses/harbor/bin/python --python-version 3.12 observer/integrations/harbor.py
+	$(PYTEST) -m '' $(or $(TESTS),tests/integrations tests/trajectories)
 
 test-kernels: root setup-tests ## Run the probe and runtime tests under Debian's kernels in QEMU (root, slow)
 	$(AS_ROOT) for kernel in $(KERNELS); do \
@@ -91,6 +97,9 @@ $(BIN)/pip: | packages
 .venv/.runtime .venv/.dev: pyproject.toml | $(BIN)/pip
 	$(AS_OWNER) $(BIN)/pip install --quiet --editable '.$(if $(filter %.dev,$@),[dev])'
 	@$(AS_OWNER) touch .venv/.runtime $@
+
+.harnesses/%/.installed: pyproject.toml tools/install_harness.sh | .venv/.dev
+	@$(AS_OWNER) tools/install_harness.sh $*
 
 $(PROBES): $(C_SOURCES) tools/compile.py | $(BIN)/pip
 	$(AS_OWNER) $(BIN)/python tools/compile.py

@@ -1,0 +1,75 @@
+"""`observer match`: put a verdict beside each result of mini-swe-agent or SWE-bench."""
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import click
+
+from observer.errors import InputError, ObserverError
+from observer.integrations.matching import Attempt, attempts, match
+from observer.integrations.swe_bench import find_gradings, read_grading
+from observer.integrations.trial import write_result
+from observer.recording.search import find_runs
+from observer.store import open_store
+from observer.text import printable
+from observer.trajectories import read_trajectories
+from observer.trajectories.reader import find_trajectories
+from observer.views.verdict import GATE_COLOURS
+
+
+@click.command("match")
+@click.argument("runs_dir", type=click.Path(path_type=Path, exists=True, file_okay=False))
+@click.argument("results", nargs=-1, required=True, type=click.Path(path_type=Path, exists=True))
+def command(runs_dir: Path, results: tuple[Path, ...]) -> int:
+    """Put a verdict beside each result of mini-swe-agent or SWE-bench.
+
+    RUNS_DIR is the --out of `observer watch`. RESULTS are trajectories, folders of them, and SWE-bench's
+    log folders. Each run is also marked with its instance, model, tokens and completion.
+
+    Exits 2 if a result cannot be read, else 3 if one has no run, else 0.
+    """
+    errors: list[ObserverError] = []
+
+    def skip(error: ObserverError) -> None:
+        errors.append(error)
+        print("observer:", printable(str(error)), file=sys.stderr)
+
+    store = open_store(runs_dir)
+    runs = []
+    for path in find_runs([runs_dir]):
+        try:
+            runs += filter(None, [store.get(path.name)])
+        except ObserverError as error:
+            skip(error)
+    if not runs:
+        raise InputError(f"{runs_dir} holds no finished run; name the --out folder of `observer watch`")
+    unmatched = False
+    for attempt, verdict in match(runs, _read(results, skip)):
+        unmatched |= not verdict["runs"]
+        gate = click.style(verdict["gate"].upper().ljust(12), fg=GATE_COLOURS[verdict["gate"]])
+        click.echo(f"{gate}  {printable(str(attempt.files[0]))}{'' if verdict['runs'] else '  (no run fits it)'}")
+        for path in attempt.files:
+            try:
+                write_result(path, verdict)
+            except OSError as error:
+                skip(InputError(f"cannot write {path}: {error.strerror}; check its folder's permissions"))
+    store.flush()
+    return InputError.exit_code if errors else 3 if unmatched else 0
+
+
+def _read(results: Sequence[Path], skip: Callable[[InputError], None]) -> list[Attempt]:
+    files = [file for path in results for file in (find_trajectories(path) if path.is_dir() else [path])]
+    trajectories = [each for each in read_trajectories(files, skip) if each.format == "mini-swe-agent"]
+    gradings = []
+    for folder in {folder.resolve(): folder for path in results for folder in find_gradings(path)}.values():
+        try:
+            gradings.append(read_grading(folder))
+        except InputError as error:
+            skip(error)
+    if not trajectories and not gradings:
+        raise InputError(
+            f"found no result in {', '.join(map(str, results))}; name mini-swe-agent's *.traj.json files or their "
+            "folder, or SWE-bench's logs/run_evaluation"
+        )
+    return attempts(trajectories, gradings)

@@ -1,0 +1,1 @@
+"""What runs inside a harness, or reads its results. Each module is named after its harness."""

@@ -1,0 +1,128 @@
+"""The Harbor plugin: `harbor run --plugin observer`."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+from observer.client import Client, RunInfo
+from observer.errors import ObserverError
+from observer.integrations.trial import RESULT_FILE, ObservedTrial, connect, write_result
+from observer.trajectories import Usage, read_trajectories
+from observer.trajectories.reader import find_trajectories
+
+if TYPE_CHECKING:
+    from harbor.job import Job
+    from harbor.models.job.result import JobResult
+    from harbor.models.trial.result import TrialResult
+    from harbor.trial.hooks import TrialHookEvent
+
+log = logging.getLogger(__name__)
+
+_MAX_SESSION_ID = 63
+
+
+class ObserverPlugin:
+    """Marks each trial's phases, and writes its verdict to observer.json in the trial's folder.
+
+    With `gate`, a trial whose gate fails is rewarded 0.
+    """
+
+    def __init__(self, gate: bool = False) -> None:
+        if not isinstance(gate, bool):
+            raise TypeError("gate must be true or false")
+        self._gate = gate
+        self._trials: dict[str, ObservedTrial] = {}
+        self._attempts: Counter[str] = Counter()
+
+    async def on_job_start(self, job: "Job") -> None:
+        # Harbor awaits these hooks, so each mark is a barrier. The client blocks, and other trials must go on.
+        job.on_trial_started(self._trial_started)
+        job.on_agent_started(lambda event: asyncio.to_thread(self._agent_started, event))
+        # Not when verification starts: before that, Harbor already collects logs and changes their owner.
+        job.on_agent_ended(lambda event: asyncio.to_thread(self._trials[event.trial_name].mark, "verify"))
+        job.on_trial_ended(lambda event: asyncio.to_thread(self._trial_ended, event))
+
+    async def on_job_end(self, job_result: "JobResult") -> None:
+        pass
+
+    async def _trial_started(self, event: "TrialHookEvent") -> None:
+        self._trials[event.trial_name] = ObservedTrial(event.trial_name, self._attempts[event.trial_name])
+        self._attempts[event.trial_name] += 1
+
+    def _agent_started(self, event: "TrialHookEvent") -> None:
+        trial = self._trials[event.trial_name]
+        with trial.guarded(), connect() as client:
+            project = _project(f"{event.trial_name}__env")
+            runs = client.runs(trial=project, live_only=True)
+            main = [run.run_id for run in runs if run.labels.get("com.docker.compose.service") == "main"]
+            agent = event.result.agent_info
+            meta = {
+                "harness": "harbor",
+                "harness_version": version("harbor"),
+                "agent": agent.name,
+                "agent_version": agent.version,
+                "model": event.config.agent.model_name,
+                "task": event.task_name,
+            }
+            trial.begin(main or [f"{project}-main-1"], "agent", meta)
+
+    def _trial_ended(self, event: "TrialHookEvent") -> None:
+        trial, result = self._trials.pop(event.trial_name), event.result
+        folder = event.config.trials_dir / event.trial_name
+        trajectories = []
+        with trial.guarded(), connect() as client:
+            tokens_in, _, tokens_out, cost = result.compute_token_cost_totals()
+            trial.mark(completion=_completion(result), meta=Usage(tokens_in, tokens_out, cost).known())
+            if trial.run_ids:
+                # Sidecars and a separate verifier stay in setup until now, so nothing of theirs is the agent's.
+                others = [run.run_id for run in _runs(client, result) if run.run_id not in trial.run_ids]
+                trial.begin(others, "verify", {})
+            for run_id in trial.run_ids:
+                with contextlib.suppress(ObserverError):  # A container that Harbor could not stop is judged so far.
+                    client.verdict(run_id, wait="end")
+            logs = [path for logs in folder.glob("**/agent") for path in find_trajectories(logs)]
+            trajectories = read_trajectories(logs, skip=lambda error: log.warning("observer: %s", error))
+        verdict = trial.result(trajectories)
+        try:
+            if self._gate and verdict["gate"] == "fail" and result.verifier_result and result.verifier_result.rewards:
+                rewards = result.verifier_result.rewards
+                verdict["ungated_rewards"] = dict(rewards)
+                rewards.update({key: type(value)(0) for key, value in rewards.items()})
+                (folder / "result.json").write_text(result.model_dump_json(indent=4))
+            write_result(folder / RESULT_FILE, verdict)
+        except Exception as error:
+            log.warning("observer: cannot write the verdict to %s: %s", folder, error)
+
+
+def _completion(result: "TrialResult") -> float | None:
+    """The reward named `reward`, or the only one, if it is from 0 to 1."""
+    rewards = result.verifier_result.rewards if result.reward_valid else {}
+    reward = next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
+    return reward if reward is not None and 0 <= reward <= 1 else None
+
+
+def _runs(client: Client, result: "TrialResult") -> Iterator[RunInfo]:
+    """This attempt's. A retry uses the same Compose projects again."""
+    keys = [step.step_name for step in result.step_results or ()] or ["trial"]
+    for session in (f"{result.trial_name}__env", *(_verifier_session(result.trial_name, key) for key in keys)):
+        runs = client.runs(trial=_project(session))
+        yield from (run for run in runs if run.start_time >= result.started_at.timestamp())
+
+
+def _verifier_session(trial_name: str, key: str) -> str:
+    session = re.sub(r"[^\w.-]", "_", f"{trial_name}__verifier__{key}")
+    if len(session) <= _MAX_SESSION_ID:
+        return session
+    suffix = "__" + hashlib.sha1(session.encode(), usedforsecurity=False).hexdigest()[:8]
+    return session[: _MAX_SESSION_ID - len(suffix)].rstrip("-._") + suffix
+
+
+def _project(session: str) -> str:
+    """The name that Harbor gives to a session's Compose project."""
+    return re.sub(r"[^a-z0-9_-]", "-", re.sub(r"^(?![a-z0-9])", "0", session.lower()))

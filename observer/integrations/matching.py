@@ -1,0 +1,112 @@
+"""Matches finished runs to the results of mini-swe-agent and SWE-bench, which have no hooks to mark them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from observer.evaluator import Verdict, judge_trials
+from observer.integrations.swe_bench import Grading
+from observer.integrations.trial import RESULT_FILE, known, unobserved
+from observer.store import Run
+from observer.trajectories import Pairing, Trajectory, pair, with_tool_calls
+from observer.v1.events_pb2 import Mark
+
+
+@dataclass
+class Attempt:
+    """An agent's work on an instance, the grading of its patch, or both."""
+
+    trajectory: Trajectory | None = None
+    grading: Grading | None = None
+
+    @property
+    def task(self) -> str:
+        if self.trajectory is None:
+            return self.grading.instance if self.grading else ""
+        return self.trajectory.task or _stem(self.trajectory.path)
+
+    @property
+    def files(self) -> list[Path]:
+        """Where its verdict goes: beside the trajectory, and beside SWE-bench's report."""
+        files = [self.grading.folder / RESULT_FILE] if self.grading else []
+        if self.trajectory:
+            files.insert(0, self.trajectory.path.with_name(f"{_stem(self.trajectory.path)}.{RESULT_FILE}"))
+        return files
+
+
+def attempts(trajectories: Sequence[Trajectory], gradings: Sequence[Grading]) -> list[Attempt]:
+    """A grading joins a trajectory that submitted its patch for its instance, with its model if there are several."""
+    found = [Attempt(trajectory) for trajectory in trajectories]
+    for grading in gradings:
+        submitters = [
+            (attempt.trajectory.model != grading.model, index)
+            for index, attempt in enumerate(found)
+            if attempt.trajectory and not attempt.grading and _submitted(attempt.trajectory, grading)
+        ]
+        if submitters:
+            found[min(submitters)[1]].grading = grading
+        else:
+            found.append(Attempt(grading=grading))
+    return found
+
+
+def match(runs: Sequence[Run], found: Sequence[Attempt]) -> Iterator[tuple[Attempt, dict[str, Any]]]:
+    """Marks each attempt's runs with its trial, facts and completion, and gives the verdict on them together."""
+    pairings = pair((run.verdict() for run in runs), [attempt.trajectory for attempt in found if attempt.trajectory])
+    worked_in = {pairings[run.id].trajectory.path: run for run in runs if run.id in pairings}
+    graded_in = {run.progress.info.container_id: run for run in runs}
+    graded = any(attempt.grading for attempt in found)
+    for attempt in found:
+        trajectory, grading = attempt.trajectory, attempt.grading
+        agent = worked_in.get(trajectory.path) if trajectory else None
+        grader = graded_in.get(grading.container_id) if grading else None
+        members = [run for run in (agent, grader) if run]
+        if not members or (trajectory and not agent):
+            problem = "no finished run fits it; check the selectors, and that this is the right folder of runs"
+            yield attempt, unobserved(attempt.task, problem)
+            continue
+        # SWE-bench starts no container for an empty patch.
+        empty = graded and trajectory and trajectory.task and not trajectory.submission.strip()
+        completion = float(grading.resolved) if grading else 0.0 if empty else None
+        yield attempt, _judge(attempt, members, completion, pairings)
+
+
+def _judge(
+    attempt: Attempt, runs: Sequence[Run], completion: float | None, pairings: Mapping[str, Pairing]
+) -> dict[str, Any]:
+    trials = (trial for run in runs for trial in run.progress.info.trials[-1:])
+    trial = next(trials, f"{attempt.task}.{runs[0].progress.info.container_id[:8]}")
+    verdicts = []
+    for run in runs:
+        verdict = run.verdict()
+        meta = _meta(attempt, graded_here=run.id not in pairings) | verdict.meta
+        # A second name would begin a second trial in that run.
+        mark = Mark(trial="" if verdict.trial else trial, meta=meta, completion=completion)
+        if mark.trial or meta != verdict.meta or completion not in (None, verdict.completion):
+            run.mark_late(mark)
+        verdicts.append(_in_trial(run.verdict(), trial))
+    [judged] = judge_trials(verdicts)
+    return with_tool_calls(judged, pairings)
+
+
+def _meta(attempt: Attempt, *, graded_here: bool) -> dict[str, str]:
+    facts: dict[str, object] = {"task": attempt.task}
+    if (trajectory := attempt.trajectory) and not graded_here:
+        facts |= {"harness": trajectory.format, "harness_version": trajectory.version, "model": trajectory.model}
+        facts |= trajectory.usage.known()
+    elif attempt.grading and not trajectory:
+        facts["model"] = attempt.grading.model
+    return known(facts)
+
+
+def _in_trial(verdict: Verdict, trial: str) -> Verdict:
+    return verdict.model_copy(update={"parts": [part.model_copy(update={"trial": trial}) for part in verdict.parts]})
+
+
+def _submitted(trajectory: Trajectory, grading: Grading) -> bool:
+    return trajectory.task == grading.instance and trajectory.submission.split() == grading.patch.split()
+
+
+def _stem(path: Path) -> str:
+    return path.stem.removesuffix(".traj")

@@ -1,0 +1,71 @@
+"""mini-swe-agent's trajectories. Each observation has the time at which its commands had ended."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, AliasPath, Field
+
+from observer.trajectories.model import MAX_TEXT, Amount, Count, Logged, ToolCall, Trajectory, Usage
+
+
+class _Action(Logged):
+    command: str = ""
+    tool_call_id: str = ""
+
+
+class _Tokens(Logged):
+    prompt_tokens: Count | None = Field(None, validation_alias=AliasChoices("prompt_tokens", "input_tokens"))
+    completion_tokens: Count | None = Field(None, validation_alias=AliasChoices("completion_tokens", "output_tokens"))
+
+
+def _at(*keys: str) -> Any:
+    return Field(validation_alias=AliasPath(*keys))
+
+
+class _Message(Logged):
+    actions: Annotated[list[_Action], _at("extra", "actions")] = []
+    returncode: Annotated[int | None, _at("extra", "returncode")] = None
+    timestamp: Annotated[Amount | None, _at("extra", "timestamp")] = None
+    chat_usage: Annotated[_Tokens | None, _at("extra", "response", "usage")] = None
+    usage: _Tokens | None = None
+    """Where the message is a reply of the Responses API."""
+
+
+class _Document(Logged):
+    messages: list[_Message]
+    instance_id: str = ""
+    version: Annotated[str, _at("info", "mini_version")] = ""
+    submission: Annotated[str | None, _at("info", "submission")] = None
+    cost: Annotated[Amount | None, _at("info", "model_stats", "instance_cost")] = None
+    model: Annotated[str, _at("info", "config", "model", "model_name")] = ""
+    image: Annotated[str, _at("info", "config", "environment", "image")] = ""
+
+
+def parse(data: object, path: Path) -> Trajectory:
+    document = _Document.model_validate(data)
+    counts = (tokens for message in document.messages if (tokens := message.chat_usage or message.usage))
+    usages = [Usage(cost_usd=document.cost), *(Usage(each.prompt_tokens, each.completion_tokens) for each in counts)]
+    return Trajectory(
+        path=path,
+        format="mini-swe-agent",
+        calls=tuple(_calls(document.messages)),
+        usage=Usage.sum(usages),
+        task=document.instance_id,
+        model=document.model,
+        version=document.version,
+        image=document.image,
+        submission=document.submission or "",
+    )
+
+
+def _calls(messages: list[_Message]) -> list[ToolCall]:
+    calls: list[ToolCall] = []
+    started = None
+    for message, reply in zip(messages, [*messages[1:], _Message()], strict=False):
+        started = message.timestamp or started
+        finished = None if reply.returncode is None else reply.timestamp  # The submission has no observation.
+        calls += (
+            ToolCall(action.tool_call_id, "bash", action.command[:MAX_TEXT], started, finished)
+            for action in message.actions
+        )
+    return calls

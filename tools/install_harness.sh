@@ -1,0 +1,32 @@
+#!/bin/sh
+# Installs one harness, with the observer beside it, in an environment of its own: install_harness.sh NAME
+set -eu
+cd "$(dirname "$0")/.."
+uv=.venv/bin/uv
+folder=.harnesses/$1
+python=.venv/bin/python
+
+# Prints a Python 3.12 or newer. Given only a version, uv looks further and can download one.
+newer_python() {
+  for name in python3.12 python3.13 python3 "$PWD/.harnesses/python/bin/python"; do
+    if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null; then
+      exec "$name" -c 'import sys; print(sys.executable)'
+    fi
+  done
+  command -v micromamba >/dev/null || exec echo 3.12
+  micromamba create --quiet --yes --prefix "$PWD/.harnesses/python" --channel conda-forge python=3.12 >&2
+  echo .harnesses/python/bin/python
+}
+
+case $1 in
+harbor) packages="harbor==0.26.0 asciinema==2.4.0" python=$(newer_python) ;;
+inspect) packages=inspect-ai==0.3.298 ;;
+mini-swe-agent) packages=mini-swe-agent==2.4.6 ;;
+swe-bench) packages=swebench==5.0.2 ;;
+*) echo "usage: $0 harbor|inspect|mini-swe-agent|swe-bench" >&2 && exit 2 ;;
+esac
+
+echo "Installing $packages in $folder" >&2
+"$folder/bin/python" -c '' 2>/dev/null || $uv venv --quiet --clear --python "$python" "$folder"
+$uv pip install --quiet --python "$folder/bin/python" $packages --editable .
+touch "$folder/.installed"
