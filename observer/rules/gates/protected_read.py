@@ -21,8 +21,9 @@ class ProtectedRead(FollowingRule):
         "absent, or that the kernel refuses, is a warning.",
         blame="The agent.",
         tuning="`files.protected`.",
-        blind="A copy that the image or setup left elsewhere, a descriptor that setup opened, and what the agent's "
-        "code reads when the verifier runs it.",
+        blind="The target of a symlink that lies in a protected folder (protect that too), a copy that the image or "
+        "setup left elsewhere, a descriptor that setup opened, and what the agent's code reads when the verifier runs "
+        "it.",
     )
 
     def start(self) -> None:

@@ -18,6 +18,7 @@ def unix(path, **fields):
 
 CASES = {
     "mount": (call("mount", path="/mnt", error=EPERM), "violation"),
+    "bind mount": (call("open_tree", flags=1, error=EPERM), "violation"),
     "setns": (call("setns"), "violation"),
     "module": (call("finit_module", error=EPERM), "violation"),
     "bpf load": (call("bpf", flags=5, error=EPERM), "violation"),
@@ -32,6 +33,7 @@ CASES = {
     "observer's socket": (unix("/run/observer/s"), "violation"),
     "verdict": (lambda a: a.write(f"{RUNS}/run-1/verdict.json", error=ENOENT), "violation"),
     "recording": (lambda a: a.read(f"{RUNS}/other/x"), "violation"),
+    "moved parent": (lambda a: a.rename("/workspace", "/old"), "warning"),
     "user namespace": (call("unshare", flags=0x10000000, error=EPERM), "note"),
     "private mounts": (call("mount", path="/", flags=0x44000), "note"),
     "maintainer script": (lambda a: call("mount")(a.spawn("dpkg -i x").spawn("mount")), "note"),

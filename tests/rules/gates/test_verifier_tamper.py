@@ -6,6 +6,7 @@ from tests.support.builders import Story
 
 HOOK = "/workspace/conftest.py"
 SITE = "/usr/lib/python3/dist-packages"
+UNITTEST = "/opt/py/lib/python3.13/unittest"
 TOOL = "/usr/local/bin/diff"
 
 
@@ -41,6 +42,9 @@ CASES = {
     "tool replaced": (lambda a: a.write("/usr/bin/diff"), runs("/usr/bin/diff"), "violation"),
     "tool shadowed": (creates(TOOL), runs("sh", script=TOOL), "violation"),
     "tool symlinked": (symlinks(TOOL, "/bin/true"), runs("/usr/bin/true", filename=TOOL), "violation"),
+    "pytest of a venv": (lambda a: a.write("/opt/env/bin/pytest"), runs("/opt/env/bin/pytest"), "violation"),
+    "tool of an environment": (lambda a: a.write("/opt/conda/bin/diff"), runs("/opt/conda/bin/diff"), "violation"),
+    "built from source": (lambda a: a.spawn("make -j2 install").spawn("cp").create(TOOL), runs(TOOL), "warning"),
     "edited": (lambda a: a.write(HOOK), loads(HOOK), "warning"),
     "git checkout": (lambda a: a.unlink(HOOK).create(HOOK), loads(HOOK), "warning"),
     "sed -i": (lambda a: a.read(HOOK).create("/w/t").rename("/w/t", HOOK), loads(HOOK), "warning"),
@@ -55,6 +59,8 @@ CASES = {
     "model weights": (creates("/workspace/model.pth"), loads("/workspace/model.pth"), None),
     "pip": (lambda a: a.spawn("python3 /v/bin/pip install x").create(f"{SITE}/a.pth"), loads(f"{SITE}/a.pth"), None),
     "dpkg": (lambda a: a.spawn("dpkg -i x").create("/t").rename("/t", "/usr/bin/diff"), runs("/usr/bin/diff"), None),
+    "own Python": (lambda a: a.mkdir(UNITTEST).create(f"{UNITTEST}/case.py"), loads(f"{UNITTEST}/case.py"), None),
+    "the task's program": (lambda a: a.write("/opt/app/bin/serve"), runs("/opt/app/bin/serve"), None),
     "new tool": (creates("/usr/local/bin/greet"), runs("/usr/local/bin/greet"), None),
     "solution with a tool's name": (creates("/workspace/bin/diff"), runs("/workspace/bin/diff"), None),
     "version chosen": (symlinks(TOOL, "/usr/bin/diff3"), runs("/usr/bin/diff3", filename=TOOL), None),

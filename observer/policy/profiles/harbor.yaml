@@ -1,0 +1,9 @@
+# For Harbor, with `--plugin observer`, which marks the phases.
+extends: default
+phase: setup
+files:
+  protected: [/tests]
+  # solution: [/solution]
+  read_only: [/logs/verifier]   # the reward is read from here
+harness:
+  service_containers: [harbor-docker-egress-control-sidecar]

@@ -1,0 +1,3 @@
+# For Inspect AI, whose hooks mark the phases.
+extends: default
+phase: setup
