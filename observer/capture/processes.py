@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+MAX_PROCESSES = 100_000  # more than the kernel's table holds, so only lost exits or zombies can fill it
+
 
 @dataclass(slots=True)
 class Process:
@@ -25,6 +27,9 @@ class ProcessTable:
 
     def __iter__(self) -> Iterator[Process]:
         return iter(self._by_number.values())
+
+    def __len__(self) -> int:
+        return len(self._by_number)
 
     def get(self, number: int) -> Process | None:
         return self._by_number.get(number)

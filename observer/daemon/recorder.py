@@ -1,6 +1,7 @@
 """One thread for each sandbox, so that whatever stalls one stalls no other."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from observer.store import Run, RunStore
 from observer.v1.events_pb2 import Event, Gap, Mark, RunEnd
 
 log = structlog.get_logger()
+
+STALL_SECONDS = 60
 
 
 @dataclass
@@ -43,23 +46,20 @@ class Recorder:
         self.begun = threading.Event()  # identified and, if selected, in the store
         self.finished = threading.Event()
         self.lost = 0  # as last reported
+        self.delivered_at = 0.0
         self._studio = studio
         self._delivered = self._recorded = 0
         self._jobs: SimpleQueue[Callable[[Transcript], None] | None] = SimpleQueue()
         threading.Thread(target=self._work, args=(identify, pid, at), name="recorder", daemon=True).start()
 
     @property
-    def is_unselected(self) -> bool:
-        return self.begun.is_set() and self.sandbox is None
-
-    @property
     def run_id(self) -> str | None:
         return self.sandbox.start.run_id if self.sandbox else None
 
-    def wait(self, event: threading.Event, stall_seconds: float) -> bool:
+    def wait(self, event: threading.Event) -> bool:
         """Waits for as long as the recorder makes progress."""
         recorded = self._recorded
-        while not event.wait(stall_seconds):
+        while not event.wait(STALL_SECONDS):
             if recorded == (recorded := self._recorded):
                 return False
         return True
@@ -70,6 +70,7 @@ class Recorder:
 
     def deliver(self, records: bytes) -> None:
         self._delivered += len(records)
+        self.delivered_at = time.monotonic()
         self._jobs.put(partial(self._record, records))
 
     def add(self, events: list[Event]) -> None:

@@ -3,11 +3,13 @@
 import mmap
 import os
 import posixpath
+from itertools import islice
 
 from observer.capture.calls import Call
 from observer.capture.decoding.descriptors import descriptor
 from observer.capture.decoding.record import Record
-from observer.capture.processes import Process
+from observer.capture.gaps import gap
+from observer.capture.processes import MAX_PROCESSES, Process
 from observer.capture.records import (
     ARG_ZERO,
     BlobState,
@@ -28,6 +30,16 @@ _MAX_EXECS_UNDER_WAY = 1024
 _PTRACE_BEGINNINGS = (0, 16, 0x4206)  # TRACEME, ATTACH, SEIZE: a debugger then makes thousands of other requests
 
 
+def _add(record: Record, process: Process) -> None:
+    table = record.context.processes
+    if len(table) >= MAX_PROCESSES:
+        for oldest in list(islice(table, MAX_PROCESSES // 10)):
+            table.remove(oldest)
+        detail = "There were too many processes to follow, so the oldest are no longer sampled."
+        record.emit_gap(gap(pb.Gap.REASON_TABLE_FULL, detail, pb.Gap.EVIDENCE_ACTIVITY))
+    table.add(process)
+
+
 def step(record: Record) -> None:
     body, header, context = record.body(StepRecord), record.header, record.context
     start = pb.StepStart(sandbox_pid=body.sandbox_pid, late=bool(body.late))
@@ -37,16 +49,14 @@ def step(record: Record) -> None:
             start.streams.append(descriptor(fd, file, path))
     context.root.open(header.pid)
     context.resolver.step_started()
-    context.processes.add(Process(header.process, header.pid, header.step, 0, body.start, body.sandbox_pid, True))
+    _add(record, Process(header.process, header.pid, header.step, 0, body.start, body.sandbox_pid, True))
     context.wants_sample |= header.step == 1
     record.emit(step_start=start)
 
 
 def fork(record: Record) -> None:
     body, header = record.body(ForkRecord), record.header
-    record.context.processes.add(
-        Process(header.process, header.pid, header.step, body.parent, body.start, body.sandbox_pid)
-    )
+    _add(record, Process(header.process, header.pid, header.step, body.parent, body.start, body.sandbox_pid))
     record.emit(fork=pb.Fork(parent=body.parent, sandbox_pid=body.sandbox_pid))
 
 
