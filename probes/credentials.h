@@ -14,7 +14,7 @@ SHARED __u32 mapped_id(__u64 map_address, __u32 id)
 	/* A longer map is stored elsewhere. Runtimes write one or two extents. */
 	if (extents > 5)
 		return id;
-	for (__u32 i = 0; i < extents; i++, extent++) {
+	for (__u32 i = 0; i < 5 && i < extents; i++, extent++) {
 		__u32 offset = id - BPF_CORE_READ(extent, lower_first);
 
 		if (offset < BPF_CORE_READ(extent, count))

@@ -79,7 +79,7 @@ static long add_iovec(__u32 index, struct gathering *gathering)
 }
 
 /* Adds up to PATH_MAX bytes of thread->message, as one blob for each of the caller's buffers. */
-SHARED int add_message(struct draft *draft, struct thread *thread)
+static __always_inline int add_message(struct draft *draft, struct thread *thread)
 {
 	if (!draft || !thread)
 		return 0;

@@ -77,24 +77,27 @@ static long search_level(__u32 index, struct search *search)
 	return 0;
 }
 
+/* A function of its own, since all frames of a call chain share 512 bytes of stack. */
+SHARED __u64 add_container(__u64 cgroup_address)
+{
+	struct sandbox sandbox = {.is_container = true};
+	struct cgroup *cgroup = (void *)cgroup_address;
+	__u64 id = BPF_CORE_READ(cgroup, kn, id);
+
+	read_container_id((struct container_id *)sandbox.container, cgroup_address);
+	bpf_map_update_elem(&sandboxes, &id, &sandbox, BPF_NOEXIST);
+	if (!bpf_map_lookup_elem(&sandboxes, &id))
+		__sync_fetch_and_add(&overflows.sandboxes, 1);
+	return id;
+}
+
 /* The id of the outermost sandbox around a cgroup, or 0. With `by_name`, a container met here first becomes one. */
 SHARED __u64 sandbox_around(__u64 cgroup, int by_name)
 {
 	struct search search = {.cgroup = cgroup, .by_name = by_name};
 
 	bpf_loop(4096, search_level, &search, 0);
-	if (!search.container || !search.in_parent)
-		return search.known;
-
-	struct sandbox sandbox = {.is_container = true};
-	struct cgroup *container = (void *)search.container;
-	__u64 id = BPF_CORE_READ(container, kn, id);
-
-	read_container_id((struct container_id *)sandbox.container, search.container);
-	bpf_map_update_elem(&sandboxes, &id, &sandbox, BPF_NOEXIST);
-	if (!bpf_map_lookup_elem(&sandboxes, &id))
-		__sync_fetch_and_add(&overflows.sandboxes, 1);
-	return id;
+	return search.container && search.in_parent ? add_container(search.container) : search.known;
 }
 
 static __always_inline __u64 root_of(struct task_struct *task)

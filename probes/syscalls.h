@@ -19,7 +19,7 @@ enum {
 	FICLONERANGE = 0x4020940d
 };
 
-SHARED int on_transfer(struct thread *thread)
+static __always_inline int on_transfer(struct thread *thread)
 {
 	if (!thread)
 		return 0;
