@@ -36,7 +36,7 @@ static __always_inline void count_loss(struct sandbox *sandbox)
 
 /*
  * A sandbox that floods alone loses minor records once the ring is half full, and major ones at four fifths.
- * However many flood, space stays free for a quiet one.
+ * However many flood, space stays free for a quiet one. observer.h repeats this rule for users' probes.
  */
 static __always_inline bool submit(struct header *header, __u32 size, enum rank rank)
 {

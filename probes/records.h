@@ -186,6 +186,7 @@ enum kind {
 	KIND_DESCRIPTORS,
 	KIND_SYSCALL,
 	KIND_BLIND,
+	KIND_USER,
 };
 
 struct header {
@@ -347,4 +348,16 @@ enum blindness {
 struct blind_record {
 	__u32 reason;
 	__u32 detail; /* the opcode or the address family */
+};
+
+struct user_number {
+	char name[16]; /* empty: unused */
+	__s64 value;
+};
+
+/* Written only by users' probes, through observer/capture/user_probes/include/observer.h. */
+struct user_record {
+	char name[32];
+	struct user_number numbers[4];
+	char text[192];
 };

@@ -75,6 +75,8 @@ struct process {
 	__u32 threads;
 };
 
+_Static_assert(__builtin_offsetof(struct process, who) == 0, "users' probes read it there");
+
 enum purpose {
 	SEEN_WRITE,
 	SEEN_SEND,

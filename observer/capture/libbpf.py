@@ -133,10 +133,11 @@ class Program:
         )
         _checked(library().bpf_prog_test_run_opts(self.fd, byref(options)))
 
-    def misses(self) -> int:
-        """How often the kernel skipped the program because it was already running on that CPU."""
-        facts = Path(f"/proc/self/fdinfo/{self.fd}").read_bytes()
-        return int(facts.partition(b"recursion_misses:")[2].split()[0])
+
+def misses(fd: int, pid: int | str = "self") -> int:
+    """How often the kernel skipped a process's program because it was already running on that CPU."""
+    facts = Path(f"/proc/{pid}/fdinfo/{fd}").read_bytes()
+    return int(facts.partition(b"recursion_misses:")[2].split()[0])
 
 
 class Object:

@@ -25,6 +25,7 @@ from observer.capture.records import (
     TrafficKey,
 )
 from observer.capture.ring import Ring
+from observer.capture.user_probes import Source, UserProbes
 from observer.errors import ObserverError
 
 RING_BYTES = 16 << 20
@@ -46,6 +47,7 @@ _PROGRAMS = {
 }
 # A connect's address and a call's result reach the recording without these.
 _DISPENSABLE = {"on_tcp_state", "on_syscall_entry"}
+_SHARED_WITH_USERS = ("processes", "sandboxes", "ring")
 
 _ID = struct.Struct("Q")
 
@@ -59,6 +61,7 @@ class Options:
     capture_output: bool = False
     watched_paths: tuple[bytes, ...] = ()
     ring_bytes: int = RING_BYTES
+    user_probes: tuple[Source, ...] = ()
 
 
 def boot_time() -> int:
@@ -97,8 +100,14 @@ class Probes:
                 undo.callback(self._object.close)
                 self._load(options)
                 undo.callback(self.ring.close)
+                self.user_probes = UserProbes(options.user_probes)
+                undo.callback(self.user_probes.close)
+                shared = {name: self._object.map(name).fd for name in _SHARED_WITH_USERS}
+                self.user_probes.compile(shared, options.ring_bytes)
                 for program in self._programs.values():
                     self._object.attach(program)
+                # A hook runs its programs in this order, so users' find a step marked at its first exec.
+                self.user_probes.attach()
                 self._undo = undo.pop_all()
         except OSError as error:
             raise _refusal(error) from None
@@ -159,7 +168,7 @@ class Probes:
         return Overflows.from_buffer_copy(self._overflows.get(bytes(4)) or b"")
 
     def misses(self) -> int:
-        return sum(program.misses() for name, program in self._programs.items() if name not in _DISPENSABLE)
+        return sum(libbpf.misses(program.fd) for name, program in self._programs.items() if name not in _DISPENSABLE)
 
     def close(self) -> None:
         self._undo.close()

@@ -40,7 +40,7 @@ class Rank(IntEnum):
 
 class Kind(IntEnum):
     OPEN, REPEAT, CALL, STEP, FORK, TEXT, EXEC, EXIT, COUNTS, CREDENTIALS, SIGNAL, OOM, LEFT_CGROUP = range(13)
-    SOCKET, PAYLOAD, STREAM, OUTPUT, DESCRIPTORS, SYSCALL, BLIND = range(13, 20)
+    SOCKET, PAYLOAD, STREAM, OUTPUT, DESCRIPTORS, SYSCALL, BLIND, USER = range(13, 21)
 
 
 class BlobState(IntEnum):
@@ -178,3 +178,11 @@ class SyscallRecord(Structure):
 
 class BlindRecord(Structure):
     _fields_ = _fields(reason=u32, detail=u32)
+
+
+class UserNumber(Structure):
+    _fields_ = _fields(name=char * 16, value=s64)
+
+
+class UserRecord(Structure):
+    _fields_ = _fields(name=char * 32, numbers=UserNumber * 4, text=char * 192)

@@ -12,6 +12,7 @@ import click
 
 from observer.capture import prerequisites, probes
 from observer.capture.calls import parse_syscalls
+from observer.capture.user_probes import read_sources
 from observer.cli.connecting import Command, with_options
 from observer.cli.serving import serving_options
 from observer.daemon.session import Plan
@@ -46,6 +47,7 @@ _PLANNING = (
     ),
     click.option("--syscalls", default="", metavar="NAME,...|all", help="Also record each such call, with its result."),
     click.option("--capture-output", is_flag=True, help="Also record the first 256 KiB of each step's output."),
+    click.option("--probe", type=Path, multiple=True, metavar="FILE.c", help="Also load your own probe, with BCC."),
     click.option("--cgroup-parent", metavar="CGROUP", help="Observe nothing outside this cgroup (v2)."),
     click.option("--ring-kib", type=click.IntRange(64, 1 << 20), default=probes.RING_BYTES >> 10, hidden=True),
 )
@@ -73,9 +75,11 @@ def plan_options(command: Command) -> Command:
                 return read_start(path)
 
         chosen = load_policy(policy, read)
+        with rights_of(user):
+            sources = read_sources(arguments.pop("probe"))
         ring_bytes = 1 << (ring_kib << 10).bit_length() - 1
         capture = probes.Options(
-            syscalls=parse_syscalls(syscalls), capture_output=capture_output, ring_bytes=ring_bytes
+            syscalls=parse_syscalls(syscalls), capture_output=capture_output, ring_bytes=ring_bytes, user_probes=sources
         )
         prerequisites.require()
         parent = cgroups.named(name) if (name := arguments.pop("cgroup_parent")) else None

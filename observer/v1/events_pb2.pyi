@@ -77,7 +77,7 @@ class Batch(_message.Message):
     def __init__(self, events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("seq", "time_ns", "process", "pid", "step", "error", "open", "exec", "fork", "exit", "reap", "write", "unlink", "syscall_counts", "syscall", "run_start", "run_end", "mark", "gap", "environment", "alias", "step_start", "reparent", "credentials", "signal", "oom_kill", "privileged_call", "stream", "output", "repeat", "create", "rename", "link", "symlink", "truncate", "chmod", "chown", "xattr", "lock", "stat", "connect", "bind", "listen", "accept", "send", "traffic", "dns", "dns_answer", "server_name", "sample", "process_sample", "descriptors")
+    __slots__ = ("seq", "time_ns", "process", "pid", "step", "error", "open", "exec", "fork", "exit", "reap", "write", "unlink", "syscall_counts", "syscall", "run_start", "run_end", "mark", "gap", "environment", "alias", "step_start", "reparent", "credentials", "signal", "oom_kill", "privileged_call", "stream", "output", "repeat", "create", "rename", "link", "symlink", "truncate", "chmod", "chown", "xattr", "lock", "stat", "connect", "bind", "listen", "accept", "send", "traffic", "dns", "dns_answer", "server_name", "sample", "process_sample", "descriptors", "user_event")
     SEQ_FIELD_NUMBER: _ClassVar[int]
     TIME_NS_FIELD_NUMBER: _ClassVar[int]
     PROCESS_FIELD_NUMBER: _ClassVar[int]
@@ -130,6 +130,7 @@ class Event(_message.Message):
     SAMPLE_FIELD_NUMBER: _ClassVar[int]
     PROCESS_SAMPLE_FIELD_NUMBER: _ClassVar[int]
     DESCRIPTORS_FIELD_NUMBER: _ClassVar[int]
+    USER_EVENT_FIELD_NUMBER: _ClassVar[int]
     seq: int
     time_ns: int
     process: int
@@ -182,7 +183,8 @@ class Event(_message.Message):
     sample: Sample
     process_sample: ProcessSample
     descriptors: Descriptors
-    def __init__(self, seq: _Optional[int] = ..., time_ns: _Optional[int] = ..., process: _Optional[int] = ..., pid: _Optional[int] = ..., step: _Optional[int] = ..., error: _Optional[int] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., exec: _Optional[_Union[Exec, _Mapping]] = ..., fork: _Optional[_Union[Fork, _Mapping]] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., reap: _Optional[_Union[Reap, _Mapping]] = ..., write: _Optional[_Union[Write, _Mapping]] = ..., unlink: _Optional[_Union[Unlink, _Mapping]] = ..., syscall_counts: _Optional[_Union[SyscallCounts, _Mapping]] = ..., syscall: _Optional[_Union[Syscall, _Mapping]] = ..., run_start: _Optional[_Union[RunStart, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., gap: _Optional[_Union[Gap, _Mapping]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., alias: _Optional[_Union[Alias, _Mapping]] = ..., step_start: _Optional[_Union[StepStart, _Mapping]] = ..., reparent: _Optional[_Union[Reparent, _Mapping]] = ..., credentials: _Optional[_Union[CredentialsChange, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., oom_kill: _Optional[_Union[OomKill, _Mapping]] = ..., privileged_call: _Optional[_Union[PrivilegedCall, _Mapping]] = ..., stream: _Optional[_Union[Stream, _Mapping]] = ..., output: _Optional[_Union[Output, _Mapping]] = ..., repeat: _Optional[_Union[Repeat, _Mapping]] = ..., create: _Optional[_Union[Create, _Mapping]] = ..., rename: _Optional[_Union[Rename, _Mapping]] = ..., link: _Optional[_Union[Link, _Mapping]] = ..., symlink: _Optional[_Union[Symlink, _Mapping]] = ..., truncate: _Optional[_Union[Truncate, _Mapping]] = ..., chmod: _Optional[_Union[Chmod, _Mapping]] = ..., chown: _Optional[_Union[Chown, _Mapping]] = ..., xattr: _Optional[_Union[Xattr, _Mapping]] = ..., lock: _Optional[_Union[Lock, _Mapping]] = ..., stat: _Optional[_Union[Stat, _Mapping]] = ..., connect: _Optional[_Union[Endpoint, _Mapping]] = ..., bind: _Optional[_Union[Endpoint, _Mapping]] = ..., listen: _Optional[_Union[Endpoint, _Mapping]] = ..., accept: _Optional[_Union[Endpoint, _Mapping]] = ..., send: _Optional[_Union[Endpoint, _Mapping]] = ..., traffic: _Optional[_Union[Traffic, _Mapping]] = ..., dns: _Optional[_Union[DnsQuestion, _Mapping]] = ..., dns_answer: _Optional[_Union[DnsAnswer, _Mapping]] = ..., server_name: _Optional[_Union[ServerName, _Mapping]] = ..., sample: _Optional[_Union[Sample, _Mapping]] = ..., process_sample: _Optional[_Union[ProcessSample, _Mapping]] = ..., descriptors: _Optional[_Union[Descriptors, _Mapping]] = ...) -> None: ...
+    user_event: UserEvent
+    def __init__(self, seq: _Optional[int] = ..., time_ns: _Optional[int] = ..., process: _Optional[int] = ..., pid: _Optional[int] = ..., step: _Optional[int] = ..., error: _Optional[int] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., exec: _Optional[_Union[Exec, _Mapping]] = ..., fork: _Optional[_Union[Fork, _Mapping]] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., reap: _Optional[_Union[Reap, _Mapping]] = ..., write: _Optional[_Union[Write, _Mapping]] = ..., unlink: _Optional[_Union[Unlink, _Mapping]] = ..., syscall_counts: _Optional[_Union[SyscallCounts, _Mapping]] = ..., syscall: _Optional[_Union[Syscall, _Mapping]] = ..., run_start: _Optional[_Union[RunStart, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., gap: _Optional[_Union[Gap, _Mapping]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., alias: _Optional[_Union[Alias, _Mapping]] = ..., step_start: _Optional[_Union[StepStart, _Mapping]] = ..., reparent: _Optional[_Union[Reparent, _Mapping]] = ..., credentials: _Optional[_Union[CredentialsChange, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., oom_kill: _Optional[_Union[OomKill, _Mapping]] = ..., privileged_call: _Optional[_Union[PrivilegedCall, _Mapping]] = ..., stream: _Optional[_Union[Stream, _Mapping]] = ..., output: _Optional[_Union[Output, _Mapping]] = ..., repeat: _Optional[_Union[Repeat, _Mapping]] = ..., create: _Optional[_Union[Create, _Mapping]] = ..., rename: _Optional[_Union[Rename, _Mapping]] = ..., link: _Optional[_Union[Link, _Mapping]] = ..., symlink: _Optional[_Union[Symlink, _Mapping]] = ..., truncate: _Optional[_Union[Truncate, _Mapping]] = ..., chmod: _Optional[_Union[Chmod, _Mapping]] = ..., chown: _Optional[_Union[Chown, _Mapping]] = ..., xattr: _Optional[_Union[Xattr, _Mapping]] = ..., lock: _Optional[_Union[Lock, _Mapping]] = ..., stat: _Optional[_Union[Stat, _Mapping]] = ..., connect: _Optional[_Union[Endpoint, _Mapping]] = ..., bind: _Optional[_Union[Endpoint, _Mapping]] = ..., listen: _Optional[_Union[Endpoint, _Mapping]] = ..., accept: _Optional[_Union[Endpoint, _Mapping]] = ..., send: _Optional[_Union[Endpoint, _Mapping]] = ..., traffic: _Optional[_Union[Traffic, _Mapping]] = ..., dns: _Optional[_Union[DnsQuestion, _Mapping]] = ..., dns_answer: _Optional[_Union[DnsAnswer, _Mapping]] = ..., server_name: _Optional[_Union[ServerName, _Mapping]] = ..., sample: _Optional[_Union[Sample, _Mapping]] = ..., process_sample: _Optional[_Union[ProcessSample, _Mapping]] = ..., descriptors: _Optional[_Union[Descriptors, _Mapping]] = ..., user_event: _Optional[_Union[UserEvent, _Mapping]] = ...) -> None: ...
 
 class RunStart(_message.Message):
     __slots__ = ("run_id", "name", "container_id", "image", "labels", "trial", "phase", "health_check", "observer_paths", "host", "mounts", "workdir")
@@ -323,7 +325,14 @@ class Gap(_message.Message):
     def __init__(self, reason: _Optional[_Union[Gap.Reason, str]] = ..., detail: _Optional[str] = ..., hides: _Optional[_Iterable[_Union[Gap.Evidence, str]]] = ..., lost_events: _Optional[int] = ...) -> None: ...
 
 class Environment(_message.Message):
-    __slots__ = ("image_digest", "kernel", "architecture", "observer_version", "runtime", "memory_limit_bytes", "cpu_limit", "process_limit", "network", "system_tools", "hash")
+    __slots__ = ("image_digest", "kernel", "architecture", "observer_version", "runtime", "memory_limit_bytes", "cpu_limit", "process_limit", "network", "system_tools", "hash", "user_probes")
+    class UserProbesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     IMAGE_DIGEST_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     ARCHITECTURE_FIELD_NUMBER: _ClassVar[int]
@@ -335,6 +344,7 @@ class Environment(_message.Message):
     NETWORK_FIELD_NUMBER: _ClassVar[int]
     SYSTEM_TOOLS_FIELD_NUMBER: _ClassVar[int]
     HASH_FIELD_NUMBER: _ClassVar[int]
+    USER_PROBES_FIELD_NUMBER: _ClassVar[int]
     image_digest: str
     kernel: str
     architecture: str
@@ -346,7 +356,8 @@ class Environment(_message.Message):
     network: str
     system_tools: _containers.RepeatedScalarFieldContainer[bytes]
     hash: str
-    def __init__(self, image_digest: _Optional[str] = ..., kernel: _Optional[str] = ..., architecture: _Optional[str] = ..., observer_version: _Optional[str] = ..., runtime: _Optional[str] = ..., memory_limit_bytes: _Optional[int] = ..., cpu_limit: _Optional[float] = ..., process_limit: _Optional[int] = ..., network: _Optional[str] = ..., system_tools: _Optional[_Iterable[bytes]] = ..., hash: _Optional[str] = ...) -> None: ...
+    user_probes: _containers.ScalarMap[str, str]
+    def __init__(self, image_digest: _Optional[str] = ..., kernel: _Optional[str] = ..., architecture: _Optional[str] = ..., observer_version: _Optional[str] = ..., runtime: _Optional[str] = ..., memory_limit_bytes: _Optional[int] = ..., cpu_limit: _Optional[float] = ..., process_limit: _Optional[int] = ..., network: _Optional[str] = ..., system_tools: _Optional[_Iterable[bytes]] = ..., hash: _Optional[str] = ..., user_probes: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Alias(_message.Message):
     __slots__ = ("path", "target", "inode")
@@ -896,3 +907,22 @@ class Descriptors(_message.Message):
     groups: _containers.RepeatedCompositeFieldContainer[Descriptors.Group]
     held: _containers.RepeatedCompositeFieldContainer[Descriptor]
     def __init__(self, cause: _Optional[_Union[Descriptors.Cause, str]] = ..., count: _Optional[int] = ..., groups: _Optional[_Iterable[_Union[Descriptors.Group, _Mapping]]] = ..., held: _Optional[_Iterable[_Union[Descriptor, _Mapping]]] = ...) -> None: ...
+
+class UserEvent(_message.Message):
+    __slots__ = ("name", "numbers", "text", "text_truncated")
+    class NumbersEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    TEXT_TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    numbers: _containers.ScalarMap[str, int]
+    text: bytes
+    text_truncated: bool
+    def __init__(self, name: _Optional[str] = ..., numbers: _Optional[_Mapping[str, int]] = ..., text: _Optional[bytes] = ..., text_truncated: bool = ...) -> None: ...

@@ -5,7 +5,7 @@ from google.protobuf.message import DecodeError
 
 from observer.capture import native
 from observer.capture.calls import CALLS_BY_ID
-from observer.capture.decoding import blindness, descriptors, files, network, processes, syscalls
+from observer.capture.decoding import blindness, descriptors, files, network, processes, syscalls, user_events
 from observer.capture.decoding.output import Output
 from observer.capture.decoding.record import Context, Record
 from observer.capture.files.resolver import Resolver
@@ -54,6 +54,7 @@ class Decoder:
             Kind.DESCRIPTORS: descriptors.census,
             Kind.SYSCALL: syscalls.syscall,
             Kind.BLIND: blindness.blind_spot,
+            Kind.USER: user_events.user_event,
         }
 
     def decode(self, records: bytes) -> list[Event]:
