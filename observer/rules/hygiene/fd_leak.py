@@ -33,6 +33,9 @@ class _Climb:
     """The two largest gains between samples."""
     reported: bool = False
 
+    def has_fallen_to(self, count: int) -> bool:
+        return 2 * count < self.base + self.peak
+
 
 class FdLeak(Rule):
     name = "fd-leak"
@@ -65,13 +68,15 @@ class FdLeak(Rule):
             self._climbs.pop(event.process, None)
         elif event.descriptors.cause == pb.Descriptors.CAUSE_SAMPLE:
             self._follow(event)
+        elif (climb := self._climbs.get(event.process)) and climb.has_fallen_to(event.descriptors.count):
+            self._follow(event)  # the kernel's counts come in bursts, so they can end a climb but not make one
 
     def on_exit(self, event: pb.Event) -> None:
         self._climbs.pop(event.process, None)
 
     def _follow(self, event: pb.Event) -> None:
         count, climb = event.descriptors.count, self._climbs.get(event.process)
-        if climb is None or 2 * count < climb.base + climb.peak:
+        if climb is None or climb.has_fallen_to(count):
             if climb and climb.reported:
                 self.withdraw((event.process, "growth"))
             self._climbs[event.process] = _Climb(count, count, event.seq)

@@ -6,9 +6,9 @@ from tests.support.samples import holds
 
 def sampled(counts, **group):
     run = Story()
-    process = run.step("python3 app.py")
+    run.process = run.step("python3 app.py")
     for count in counts:
-        holds(process, count=count, **group)
+        holds(run.process, count=count, **group)
         run.wait(1)
     return run
 
@@ -27,6 +27,13 @@ def test_steady_growth_names_type_and_origin():
 )
 def test_look_alikes(counts):
     assert not sampled(counts).found("fd-leak")
+
+
+@pytest.mark.parametrize(("count", "found"), [(3, 0), (256, 1)])
+def test_the_kernel_tells_of_a_closing_that_no_sample_saw(count, found):
+    run = sampled([3, 40, 80, 120, 160])
+    run.process.emit("descriptors", cause="CAUSE_GROWTH", count=count).exit()
+    assert len(run.found("fd-leak")) == found
 
 
 def test_a_class_loader():
