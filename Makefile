@@ -43,8 +43,9 @@ test-kernels: root setup-tests ## Run the probe and runtime tests under Debian's
 
 setup: .venv/.dev $(PROBES) ## Install the build tools, and the package with its development tools in .venv
 
-setup-tests: setup ## Also install the system packages that the tests need (root)
+setup-tests: root setup ## Also install what the tests need: packages, an engine, images and a kernel (root)
 	@tools/install_packages.sh tests
+	$(AS_ROOT) $(BIN)/python -m tests.prepare
 
 probes: ## Compile the probes and the C library
 	$(AS_OWNER) $(PYTHON) tools/compile.py

@@ -21,8 +21,8 @@ def _fetch_runtimes(folder):
     subprocess.run(patch, check=True)
 
 
-def _runtime(name):
-    return cached("runtimes", _fetch_runtimes) / name
+def runtimes():
+    return cached("runtimes", _fetch_runtimes)
 
 
 def _traced_crun(folder):
@@ -30,7 +30,7 @@ def _traced_crun(folder):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "clones").write_text("")
     strace = f"strace -qq -A -o {folder}/clones -e trace=clone3 -e signal=none"
-    (folder / "crun").write_text(f'#!/bin/sh\nXDG_RUNTIME_DIR={folder}/run exec {strace} {_runtime("crun")} "$@"\n')
+    (folder / "crun").write_text(f'#!/bin/sh\nXDG_RUNTIME_DIR={folder}/run exec {strace} {runtimes()}/crun "$@"\n')
     (folder / "crun").chmod(0o755)
     return folder / "crun"
 
@@ -46,7 +46,7 @@ def docker_with_crun():
 
 
 def docker_with_gvisor():
-    return _docker_with("runsc", _runtime("runsc"), "--network=none")
+    return _docker_with("runsc", runtimes() / "runsc", "--network=none")
 
 
 class Podman(Engine):

@@ -30,14 +30,8 @@ PROGRAMS = ("mmdebstrap", "runc", "iptables", "ip", "unshare", "nsenter", "busyb
 def _fetch_programs(folder):
     # Debian 12's engine is too old for Inspect AI and has no Compose v2. These binaries need only glibc 2.34.
     with debian.unpacked("trixie", "docker.io", "docker-cli", "docker-compose", "docker-buildx") as root:
-        for name in (
-            "bin/containerd",
-            "bin/containerd-shim-runc-v2",
-            "bin/docker",
-            "sbin/docker-proxy",
-            "sbin/dockerd",
-        ):
-            shutil.move(root / "usr" / name, folder)
+        for name in ("containerd", "containerd-shim-runc-v2", "docker", "docker-proxy", "dockerd"):
+            shutil.move(next(root.glob(f"usr/*bin/{name}")), folder)
         shutil.move(root / "usr/bin/tini-static", folder / "docker-init")
         shutil.move(root / "usr/libexec/docker/cli-plugins", folder)
 
@@ -220,8 +214,6 @@ def main(action):
         return
     with engine.shared():
         (engine.folder / "keep").touch()
-        engine.image("tiny")
-        engine.image("developer")
     variables = engine.environment | {"PATH": programs(), "CGROUP_PARENT": engine.cgroup_parent}
     for name, value in variables.items():
         print(f"export {name}={shlex.quote(str(value))}" + ':"$PATH"' * (name == "PATH"))

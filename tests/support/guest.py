@@ -42,12 +42,16 @@ def _fetch_kernel(suite, folder):
         (folder / "modules" / f"{number:02}-{name}.ko").write_bytes(data)
 
 
-def _write_initramfs(archive, kernel, command):
+def kernel(version):
+    return cached(f"linux-{version}", lambda folder: _fetch_kernel(KERNELS[version], folder))
+
+
+def _write_initramfs(archive, modules, command):
     root = archive.with_name("root")
     (root / "bin").mkdir(parents=True)
     shutil.copy(shutil.which("busybox"), root / "bin")
     shutil.copy(Path(__file__).with_name("guest_init.sh"), root / "init")
-    shutil.copytree(kernel / "modules", root / "modules")
+    shutil.copytree(modules, root / "modules")
     settings = {
         "CHECKOUT": CHECKOUT,
         "CACHE": HOME / "cache",
@@ -66,14 +70,13 @@ def _write_initramfs(archive, kernel, command):
 
 def run(version, command, **options):
     """Returns a CompletedProcess with the command's status. Its stderr joins its stdout."""
-    kernel = cached(f"linux-{version}", lambda folder: _fetch_kernel(KERNELS[version], folder))
     with tempfile.TemporaryDirectory() as name:
         initramfs, console, status = (Path(name, file) for file in ("initramfs", "console", "status"))
-        _write_initramfs(initramfs, kernel, command)
+        _write_initramfs(initramfs, kernel(version) / "modules", command)
         qemu = f"""qemu-system-x86_64 -accel tcg -cpu max,la57=off -smp 2 -m 3G -nodefaults -display none -no-reboot
             -nic none -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
             -serial file:{console} -serial stdio -serial file:{status} -initrd {initramfs}""".split()
-        boot = ["-kernel", kernel / "vmlinuz", "-append", "console=ttyS0 quiet panic=-1 mitigations=off"]
+        boot = ["-kernel", kernel(version) / "vmlinuz", "-append", "console=ttyS0 quiet panic=-1 mitigations=off"]
         done = subprocess.run([*qemu, *boot], stdin=subprocess.DEVNULL, check=True, **options)
         assert status.read_text().strip(), f"the guest died:\n{console.read_text(errors='replace')[-4000:]}"
         done.returncode = int(status.read_text())

@@ -1,0 +1,19 @@
+"""Fetches and builds what the tests keep between runs: a guest has no network, and a test has a time limit."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.runtimes.engines import runtimes
+from tests.support import guest
+from tests.support.engine import Engine
+
+
+def build_images():
+    with Engine().shared() as engine:
+        engine.image("tiny")
+        engine.image("developer")
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor() as pool:
+        for job in [pool.submit(build_images), pool.submit(runtimes), pool.submit(guest.kernel, "6.1")]:
+            job.result()
