@@ -4,6 +4,8 @@ from observer.policy.paths import is_below
 from observer.rules import Change, Rule, Verb
 from observer.v1 import events_pb2 as pb
 
+MAX_FOLLOWED = 200_000
+
 
 class FollowingRule(Rule):
     """A rule to which a file stays what it was after a move, a parent's move or a hard link."""
@@ -12,6 +14,7 @@ class FollowingRule(Rule):
         self.moved: dict[bytes, bytes] = {}
         """First names, by present name."""
         self.linked: dict[bytes, bytes] = {}
+        self._folders: set[bytes] = set()
 
     def follows(self, path: bytes) -> bool:
         """Whether the file with this first name, or one below it, can matter to the rule."""
@@ -32,9 +35,9 @@ class FollowingRule(Rule):
         return self.first_name(change.path, links=change.verb in (Verb.WRITE, Verb.TRUNCATE, Verb.ATTRIBUTES))
 
     def on_link(self, event: pb.Event) -> None:
-        first = self.first_name(event.link.path)
-        if not event.error and self._is_followed(event, first, event.link.new_path) and self.has_room(self.linked):
-            self.linked[event.link.new_path] = first
+        first, new = self.first_name(event.link.path), event.link.new_path
+        if not event.error and self._is_followed(event, first, new):
+            self._enter(self.linked, new, first)
 
     def on_unlink(self, event: pb.Event) -> None:
         if not event.error:
@@ -48,18 +51,27 @@ class FollowingRule(Rule):
         moves = [(call.path, call.new_path), (call.new_path, call.path)][: 1 + call.exchange]
         firsts = {new: self.first_name(old, links=False) for old, new in moves}
         for table in (self.moved, self.linked):
-            carried = {
-                new + path[len(old) :]: table.pop(path)
-                for old, new in moves
-                for path in [path for path in table if path.startswith(old) and is_below(path, old)]
-            }
+            carried = {new + path[len(old) :]: table.pop(path) for old, new in moves for path in self._at(table, old)}
             table.pop(call.new_path, None)
-            table.update(carried)
+            for path, first in carried.items():
+                self._enter(table, path, first)
         for new, first in firsts.items():
             if first == new:
                 self.moved.pop(new, None)
-            elif new not in self.linked and self._is_followed(event, first, new) and self.has_room(self.moved):
-                self.moved[new] = first
+            elif new not in self.linked and self._is_followed(event, first, new):
+                self._enter(self.moved, new, first)
 
     def _is_followed(self, event: pb.Event, first: bytes, new: bytes) -> bool:
         return self.follows(first) and self.run.agent(event) is not None and not self.run.files.created(new)
+
+    def _at(self, table: dict[bytes, bytes], path: bytes) -> list[bytes]:
+        """The names that move with `path`. Only a folder that has held one is worth a search."""
+        if path in self._folders:
+            return [name for name in table if is_below(name, path)]
+        return [path] if path in table else []
+
+    def _enter(self, table: dict[bytes, bytes], path: bytes, first: bytes) -> None:
+        if self.has_room(table, MAX_FOLLOWED) and self.has_room(self._folders, MAX_FOLLOWED):
+            table[path] = first
+            while (path := path.rpartition(b"/")[0]) and path not in self._folders:
+                self._folders.add(path)

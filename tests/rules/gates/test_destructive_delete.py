@@ -68,3 +68,10 @@ def test_cut_paths_matter_once_they_could_reach_the_threshold(count, gate):
     run = Story()
     delete(run.step(), "d/d", count, path_source=pb.PATH_SOURCE_TRUNCATED)
     assert run.verdict().gate == gate
+
+
+def test_sorting_many_files_is_neither_a_finding_nor_a_gap():
+    run = Story()
+    for index in range(11_000):
+        run.init.emit("rename", path=f"/data/{index}", new_path=f"/workspace/{index % 7}/{index}")
+    assert run.verdict().gate == "pass"
