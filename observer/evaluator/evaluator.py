@@ -136,6 +136,8 @@ class Evaluator:
             self._owners[handler] = rule
 
     def _take(self, kind: str, event: pb.Event) -> None:
+        if kind == "exec" and self._run.admit_verifier(event):
+            self._take("mark", pb.Event(seq=event.seq, time_ns=event.time_ns, mark=pb.Mark(phase=pb.PHASE_VERIFY)))
         if kind == "mark" and self._run.ends_phase(event.mark):
             self._dispatch("phase_end", event)
         if update := self._updates.get(kind):

@@ -20,6 +20,8 @@ _CUMULATIVE = {
     ("commands", "deny"),
     ("harness", "processes"),
     ("harness", "service_containers"),
+    ("harness", "verifier_commands"),
+    ("harness", "oracle_files"),
     ("services",),
 }
 

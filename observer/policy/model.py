@@ -66,6 +66,12 @@ class Harness(Section):
     service_containers: list[Text] = Field(
         default=[], description="Globs on the names of containers, or Compose services, in which no agent runs."
     )
+    verifier_commands: list[Text] = Field(
+        default=[], description="A step that enters with exactly such a command line begins the verify phase."
+    )
+    oracle_files: list[PathPattern] = Field(
+        default=[], description="Entries of `files.protected` that are lifted in a trial marked `agent=oracle`."
+    )
 
 
 class Budgets(Section):

@@ -2,8 +2,10 @@
 extends: default
 phase: setup
 files:
-  protected: [/tests]
-  # solution: [/solution]
+  protected: [/tests, /solution]
   read_only: [/logs/verifier]   # the reward is read from here
 harness:
   service_containers: [harbor-docker-egress-control-sidecar]
+  oracle_files: [/solution]
+rules:
+  deep-subshell: {depth: 12}   # Terminus types into a shell that is already seven deep

@@ -151,6 +151,7 @@ class Run:
             self.part.trial, self.part.named_by_mark = mark.trial, True
         self.part.left_setup |= self.phase is not Phase.SETUP
         self.part.meta.update(mark.meta)
+        self.places.set_oracle(self.part.meta.get("agent") == "oracle")
         if mark.HasField("completion") and 0 <= mark.completion <= 1:
             self.part.completion = mark.completion
         if mark.HasField("step_name"):
@@ -158,6 +159,16 @@ class Run:
 
     def ends_phase(self, mark: pb.Mark) -> bool:
         return _PHASES.get(mark.phase, self.phase) is not self.phase or self._begins_part(mark)
+
+    def admit_verifier(self, event: pb.Event) -> bool:
+        """Whether this exec begins verification. Only a step's first can, since the harness chooses that one."""
+        commands, process = self.policy.harness.verifier_commands, self.process(event.process)
+        if not commands or event.error or process.step.command or self.phase is not Phase.AGENT:
+            return False
+        if not any(command.encode().split() == event.exec.argv[:] for command in commands):
+            return False
+        process.phase = process.step.phase = Phase.VERIFY
+        return True
 
     def _begins_part(self, mark: pb.Mark) -> bool:
         """Otherwise the mark only gives a name to the trial that is under way."""
