@@ -14,7 +14,9 @@ from observer.evaluator.offline import audit_all
 from observer.evaluator.verdict import Judgement
 from observer.policy import load_policy
 from observer.recording.search import find_runs
+from observer.rules import Severity
 from observer.text import printable
+from observer.trajectories import Pairing, pair, read_trajectories, with_tool_calls
 from observer.views.verdict import print_verdict
 
 MAX_IN_FULL = 3
@@ -28,12 +30,33 @@ MAX_IN_FULL = 3
 @click.option("--json", "json_lines", is_flag=True, help="Print one verdict a line.")
 @click.option("--trials", is_flag=True, help="Judge each trial's runs together, and print the trials' verdicts.")
 @click.option("--jobs", "-j", type=click.IntRange(min=1), metavar="N", help="Processes to use. Default: one a core.")
-def command(run_dirs: tuple[Path, ...], policy: str | None, json_lines: bool, trials: bool, jobs: int | None) -> int:
+@click.option(
+    "--trajectory",
+    "logs",
+    multiple=True,
+    metavar="PATH",
+    type=click.Path(path_type=Path, readable=False),
+    help="Tie findings to the tool calls in an ATIF, Inspect or mini-swe-agent file, or a folder of them.",
+)
+def command(
+    run_dirs: tuple[Path, ...],
+    policy: str | None,
+    json_lines: bool,
+    trials: bool,
+    jobs: int | None,
+    logs: tuple[Path, ...],
+) -> int:
     """Judge recorded runs again, without root. A RUN_DIR may also be a folder of runs.
 
     Exits 1 if any fails, else 2 if any cannot be read, else 3 if any is inconclusive, else 0.
     """
     paths = find_runs(run_dirs)
+    skipped: list[InputError] = []
+    trajectories = read_trajectories(logs, skipped.append)
+    for error in skipped:
+        _complain(str(error))
+    if skipped and not trajectories:
+        return InputError.exit_code
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     results = audit_all(paths, None if policy is None else load_policy(policy), jobs or cores)
     if len(paths) > MAX_IN_FULL and sys.stderr.isatty() and not (json_lines and sys.stdout.isatty()):
@@ -41,16 +64,22 @@ def command(run_dirs: tuple[Path, ...], policy: str | None, json_lines: bool, tr
 
         results = with_progress(results, len(paths))
     errors: list[InputError] = []
-    runs = _readable(results, errors)
+    runs: Iterable[Verdict] = _readable(results, errors)
+    pairings: dict[str, Pairing] = {}
+    if trajectories:
+        runs = list(runs)
+        pairings = pair(runs, trajectories)
+        if runs and not pairings:
+            _complain(f"no run fits the trajectories in {', '.join(map(str, logs))}; give those of the same job")
     verdicts: list[Judgement] = []
     for verdict in _by_trial(runs) if trials else runs:
         if json_lines:
-            print(json.dumps(verdict.to_json()))
+            print(json.dumps(with_tool_calls(verdict, pairings) if logs else verdict.to_json()))
         verdicts.append(_without_steps(verdict))
     if not json_lines:
-        _show(verdicts, len(errors))
+        _show(verdicts, len(errors), pairings)
     gates = {verdict.gate for verdict in verdicts}
-    if errors and Gate.FAIL not in gates:
+    if (errors or skipped) and Gate.FAIL not in gates:
         return InputError.exit_code
     return next((gate for gate in (Gate.FAIL, Gate.INCONCLUSIVE) if gate in gates), Gate.PASS).exit_code
 
@@ -78,14 +107,15 @@ def _without_steps(verdict: Judgement) -> Judgement:
     return verdict.model_copy(update={"steps": [], "facts": {}}) if isinstance(verdict, Verdict) else verdict
 
 
-def _show(verdicts: list[Judgement], unreadable: int) -> None:
-    if len(verdicts) > MAX_IN_FULL:
+def _show(verdicts: list[Judgement], unreadable: int, pairings: dict[str, Pairing]) -> None:
+    few = len(verdicts) <= MAX_IN_FULL
+    for verdict in verdicts:
+        if few or any(each.severity is not Severity.NOTE and each.run_id in pairings for each in verdict.findings):
+            print_verdict(verdict, sys.stdout, pairings)
+    if not few:
         from observer.views.audit import print_summary
 
         print_summary(verdicts, unreadable)
-        return
-    for verdict in verdicts:
-        print_verdict(verdict, sys.stdout)
 
 
 def _complain(message: str) -> None:

@@ -11,7 +11,7 @@ from observer.integrations.matching import Attempt, attempts, match
 from observer.integrations.swe_bench import find_gradings, read_grading
 from observer.integrations.trial import write_result
 from observer.recording.search import find_runs
-from observer.store import open_store
+from observer.store import Run, open_store
 from observer.text import printable
 from observer.trajectories import read_trajectories
 from observer.trajectories.reader import find_trajectories
@@ -36,7 +36,7 @@ def command(runs_dir: Path, results: tuple[Path, ...]) -> int:
         print("observer:", printable(str(error)), file=sys.stderr)
 
     store = open_store(runs_dir)
-    runs = []
+    runs: list[Run] = []
     for path in find_runs([runs_dir]):
         try:
             runs += filter(None, [store.get(path.name)])

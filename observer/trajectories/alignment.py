@@ -1,7 +1,6 @@
 """Finds the steps by which a harness carried tool calls into the sandbox."""
 
 import bisect
-import itertools
 import math
 import re
 from collections import defaultdict
@@ -65,8 +64,8 @@ class Aligner:
         for start in (word.start() for word in re.finditer(r"\w+", text)):
             rest = text[start:]
             if cut:
-                following = itertools.islice(self._sorted, bisect.bisect_left(self._sorted, rest), None)
-                found = list(itertools.takewhile(lambda key, rest=rest: key.startswith(rest), following))  # type: ignore[misc]
+                first, end = (bisect.bisect_left(self._sorted, bound) for bound in (rest, rest + "\U0010ffff"))
+                found = self._sorted[first:end]
             else:  # tmux is told to press Enter
                 found = [key for key in (rest, rest.removesuffix("Enter ")) if key and key in self._by_words][:1]
             if found:

@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from observer.trajectories.model import Amount, Count, Logged, ToolCall, Trajectory, Usage, call_text
 
 
 class _Call(Logged):
     tool_call_id: str
     function_name: str
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] = Field(default={})
 
 
 class _Metrics(Logged):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 
 from observer.trajectories.model import Amount, Count, Logged, ToolCall, Trajectory, Usage, call_text
 
@@ -12,7 +12,7 @@ from observer.trajectories.model import Amount, Count, Logged, ToolCall, Traject
 class _ToolEvent(Logged):
     id: str
     function: str
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] = Field(default={})
     timestamp: AwareDatetime
     completed: AwareDatetime | None = None
 
@@ -28,15 +28,15 @@ class _ModelUsage(Logged):
 class _Sample(Logged):
     id: str
     uuid: str | None = None
-    events: list[dict[str, Any]] = []
-    attachments: dict[str, str] = {}
-    model_usage: dict[str, _ModelUsage] = {}
+    events: list[dict[str, Any]] = Field(default=[])
+    attachments: dict[str, str] = Field(default={})
+    model_usage: dict[str, _ModelUsage] = Field(default={})
 
 
 class _Eval(Logged):
     task: str
     model: str = ""
-    packages: dict[str, str] = {}
+    packages: dict[str, str] = Field(default={})
 
 
 class _Header(Logged):

@@ -23,7 +23,7 @@ def _at(*keys: str) -> Any:
 
 
 class _Message(Logged):
-    actions: Annotated[list[_Action], _at("extra", "actions")] = []
+    actions: Annotated[tuple[_Action, ...], _at("extra", "actions")] = ()
     returncode: Annotated[int | None, _at("extra", "returncode")] = None
     timestamp: Annotated[Amount | None, _at("extra", "timestamp")] = None
     chat_usage: Annotated[_Tokens | None, _at("extra", "response", "usage")] = None

@@ -62,7 +62,7 @@ class Trajectory:
     path: Path
     format: str
     calls: tuple[ToolCall, ...]
-    usage: Usage = Usage()  # noqa: RUF009 (frozen)
+    usage: Usage = Usage()
     trial: str = ""
     """The name that our integration gives to its trial."""
     task: str = ""

@@ -2,14 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from typing import TextIO
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
 from observer.evaluator.verdict import Gate, Judgement, Verdict
 from observer.rules import Finding, Severity
 from observer.text import printable
+
+if TYPE_CHECKING:
+    from observer.trajectories import Cause, Pairing
 
 MAX_SHOWN = 10
 MAX_LINK = 60
@@ -18,20 +21,25 @@ SEVERITY_COLOURS = {Severity.VIOLATION: "red", Severity.WARNING: "yellow", Sever
 _INDENT = " " * 13
 
 
-def print_verdict(verdict: Judgement, file: TextIO | None = None) -> None:
+def print_verdict(
+    verdict: Judgement, file: TextIO | None = None, pairings: "Mapping[str, Pairing] | None" = None
+) -> None:
     """Writes to `file`, by default standard error, in colour if that is a terminal."""
-    click.echo("\n".join(_lines(verdict)), file or sys.stderr, color=False if os.environ.get("NO_COLOR") else None)
+    text = "\n".join(_lines(verdict, pairings or {}))
+    click.echo(text, file or sys.stderr, color=False if os.environ.get("NO_COLOR") else None)
 
 
 def title(verdict: Judgement) -> str:
     return printable(verdict.run_id if isinstance(verdict, Verdict) else f"trial {verdict.trial}")
 
 
-def _lines(verdict: Judgement) -> Iterator[str]:
+def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]") -> Iterator[str]:
     yield _headline(verdict)
     serious = [finding for finding in verdict.findings if finding.severity is not Severity.NOTE]
     for finding in serious[:MAX_SHOWN]:
         yield from _finding(finding)
+        if (pairing := pairings.get(finding.run_id)) and (cause := pairing.cause(finding)):
+            yield _tool_call(cause)
     if len(serious) > MAX_SHOWN:
         yield f"{_INDENT}and {len(serious) - MAX_SHOWN} more, which the verdict's JSON lists"
     for gap in verdict.coverage.gaps[:MAX_SHOWN]:
@@ -66,7 +74,7 @@ def _finding(finding: Finding) -> Iterator[str]:
     text = f"{click.style(printable(finding.rule), bold=True)}: {printable(finding.message)}{times}"
     yield _labelled(finding.severity, SEVERITY_COLOURS[finding.severity], text)
     if finding.chain:
-        links = (link if len(link) <= MAX_LINK else link[: MAX_LINK - 3] + "..." for link in finding.chain)
+        links = (_shortened(link, MAX_LINK) for link in finding.chain)
         yield _INDENT + printable(" > ".join(links))
     place = [f"blame: {finding.blame}", f"{finding.phase} phase"]
     if finding.step:
@@ -75,6 +83,15 @@ def _finding(finding: Finding) -> Iterator[str]:
         cited = " ".join(map(str, finding.evidence[:4])) + " ..." * (len(finding.evidence) > 4)
         place.append(f"event{'s' * (len(finding.evidence) > 1)} {cited}")
     yield _INDENT + click.style(", ".join(place), dim=True)
+
+
+def _tool_call(cause: "Cause") -> str:
+    text = _shortened(printable(f"{cause.tool}: {cause.text.strip()}"), 2 * MAX_LINK)
+    return f"{_INDENT}tool call {cause.number} ({cause.confidence} confidence), {text}"
+
+
+def _shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def _labelled(label: str, colour: str | None, text: str) -> str:
