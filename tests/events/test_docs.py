@@ -1,0 +1,27 @@
+"""docs/events.md against the protocol."""
+
+import re
+
+import pytest
+
+from observer.v1.events_pb2 import Event, Gap, PathSource
+from tests.support.machine import CHECKOUT
+
+ROWS = {
+    name: set(re.findall(r"`(\w+)`", fields))
+    for names, fields in re.findall(r"^\| (`.*?) \|(.*?)\|", (CHECKOUT / "docs/events.md").read_text(), re.MULTILINE)[
+        ::-1
+    ]
+    for name in re.findall(r"`(\w+)`", names)
+}
+
+
+@pytest.mark.parametrize("kind", list(Event.DESCRIPTOR.oneofs_by_name["kind"].fields), ids=lambda kind: kind.name)
+def test_every_kind_is_listed_with_its_fields(kind):
+    listed = ROWS["connect"] if ROWS[kind.name] == {"connect"} else ROWS[kind.name]
+    assert listed == set(kind.message_type.fields_by_name)
+
+
+def test_every_gap_and_path_source_is_explained():
+    names = [*Gap.Reason.keys()[1:], *PathSource.keys()[1:]]
+    assert {re.sub("REASON_|PATH_SOURCE_", "", name).lower() for name in names} <= ROWS.keys()
