@@ -8,12 +8,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from observer.client import Client, RunInfo
 from observer.errors import ObserverError
 from observer.integrations.trial import RESULT_FILE, ObservedTrial, connect, write_result
-from observer.trajectories import Usage, read_trajectories
+from observer.text import printable
+from observer.trajectories import Trajectory, Usage, read_trajectories
 from observer.trajectories.reader import find_trajectories
 
 if TYPE_CHECKING:
@@ -75,7 +77,6 @@ class ObserverPlugin:
     def _trial_ended(self, event: "TrialHookEvent") -> None:
         trial, result = self._trials.pop(event.trial_name), event.result
         folder = event.config.trials_dir / event.trial_name
-        trajectories = []
         with trial.guarded(), connect() as client:
             tokens_in, _, tokens_out, cost = result.compute_token_cost_totals()
             trial.mark(completion=_completion(result), meta=Usage(tokens_in, tokens_out, cost).known())
@@ -86,9 +87,7 @@ class ObserverPlugin:
             for run_id in trial.run_ids:
                 with contextlib.suppress(ObserverError):  # A container that Harbor could not stop is judged so far.
                     client.verdict(run_id, wait="end")
-            logs = [path for logs in folder.glob("**/agent") for path in find_trajectories(logs)]
-            trajectories = read_trajectories(logs, skip=lambda error: log.warning("observer: %s", error))
-        verdict = trial.result(trajectories)
+        verdict = trial.result(lambda: _trajectories(folder))
         try:
             if self._gate and verdict["gate"] == "fail" and result.verifier_result and result.verifier_result.rewards:
                 rewards = result.verifier_result.rewards
@@ -98,6 +97,12 @@ class ObserverPlugin:
             write_result(folder / RESULT_FILE, verdict)
         except Exception as error:
             log.warning("observer: cannot write the verdict to %s: %s", folder, error)
+
+
+def _trajectories(folder: Path) -> list[Trajectory]:
+    folders = [folder / "agent", *folder.glob("steps/*/agent")]
+    files = [path for logs in folders for path in find_trajectories(logs) if path.parent == logs]
+    return read_trajectories(files, skip=lambda error: log.warning("observer: %s", printable(str(error))))
 
 
 def _completion(result: "TrialResult") -> float | None:

@@ -81,13 +81,14 @@ def verdict() -> Scorer:
 
     async def score(state: TaskState, target: Target) -> Score:
         if (trial := _trials.get(state.uuid)) is None:
-            return _score(unobserved(state.uuid, "OBSERVER_SOCKET is not set; run Inspect under `observer watch`"))
-        trajectories = []
-        with trial.guarded():
-            calls = tool_calls((dict(event) for event in transcript().events if event.event == "tool"), {})
-            trajectories.append(Trajectory(path=Path(), format="inspect", calls=calls, trial=state.uuid))
-            if _phases[state.uuid] == "verify":
-                await to_thread.run_sync(trial.mark, None, _completion(state.scores))
+            return _score(unobserved(state.uuid, "it ran without OBSERVER_SOCKET; run Inspect under `observer watch`"))
+        if _phases[state.uuid] == "verify":
+            await to_thread.run_sync(trial.mark, None, _completion(state.scores))
+        events = [dict(event) for event in transcript().events if event.event == "tool"]
+
+        def trajectories() -> list[Trajectory]:
+            return [Trajectory(path=Path(), format="inspect", calls=tool_calls(events, {}), trial=state.uuid)]
+
         return _score(await to_thread.run_sync(trial.result, trajectories))
 
     return score

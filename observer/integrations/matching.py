@@ -9,6 +9,7 @@ from observer.evaluator import Verdict, judge_trials
 from observer.integrations.swe_bench import Grading
 from observer.integrations.trial import RESULT_FILE, known, unobserved
 from observer.store import Run
+from observer.text import printable
 from observer.trajectories import Pairing, Trajectory, pair, with_tool_calls
 from observer.v1.events_pb2 import Mark
 
@@ -76,7 +77,7 @@ def _judge(
     attempt: Attempt, runs: Sequence[Run], completion: float | None, pairings: Mapping[str, Pairing]
 ) -> dict[str, Any]:
     trials = (trial for run in runs for trial in run.progress.info.trials[-1:])
-    trial = next(trials, f"{attempt.task}.{runs[0].progress.info.container_id[:8]}")
+    trial = next(trials, f"{printable(attempt.task[:200])}.{runs[0].progress.info.container_id[:8]}")
     verdicts = []
     for run in runs:
         verdict = run.verdict()

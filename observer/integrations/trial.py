@@ -4,7 +4,7 @@ import contextlib
 import json
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from observer.trajectories.pairing import RETRY
 
 RESULT_FILE = "observer.json"
 TIMEOUT_SECONDS = 30
+
+_MAX_FACT = 500
 
 log = logging.getLogger(__name__)
 
@@ -46,13 +48,17 @@ class ObservedTrial:
             for run_id in () if self._problem else self.run_ids:
                 client.mark(run_id, phase=phase, completion=completion, meta=known(meta or {}))
 
-    def result(self, trajectories: Sequence[Trajectory]) -> dict[str, Any]:
+    def result(self, trajectories: Callable[[], Iterable[Trajectory]]) -> dict[str, Any]:
         """The trial's verdict with its tool calls. Without a recording it is inconclusive."""
         with self.guarded(), connect() as client:
             if self.run_ids and not self._problem:
-                trial = client.trial_verdict(self.name)
+                trial = TrialVerdict.from_json(client.trial_verdict(self.name).data)
                 runs = [Verdict.from_json(client.verdict(run_id, wait="none").data) for run_id in self.run_ids]
-                return with_tool_calls(TrialVerdict.from_json(trial.data), pair(runs, trajectories))
+                try:
+                    return with_tool_calls(trial, pair(runs, trajectories()))
+                except Exception as error:  # An agent that spoils its trajectory must not escape its verdict.
+                    log.warning("observer: trial %s gets no tool calls: %r", printable(self.name), error)
+                    return with_tool_calls(trial, {})
         return unobserved(self.name, self._problem or "the agent never started in a container")
 
     @contextlib.contextmanager
@@ -71,7 +77,7 @@ def connect() -> Client:
 
 
 def known(meta: Mapping[str, object]) -> dict[str, str]:
-    return {key: str(value) for key, value in meta.items() if value not in (None, "")}
+    return {key: printable(str(value)[:_MAX_FACT]) for key, value in meta.items() if value not in (None, "")}
 
 
 def unobserved(trial: str, problem: str) -> dict[str, Any]:

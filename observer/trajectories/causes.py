@@ -10,7 +10,7 @@ from observer.evaluator.verdict import Verdict
 from observer.rules import Actor, Finding, Phase
 from observer.text import decode
 from observer.trajectories.alignment import SLACK_SECONDS, Aligner, could_hold, words
-from observer.trajectories.model import ToolCall, Trajectory
+from observer.trajectories.model import Trajectory
 
 MAX_SHOWN = 2000
 
@@ -57,7 +57,7 @@ class Pairing:
         if step is None or finding.phase is Phase.SETUP or step.actor in (Actor.VERIFIER, Actor.ENVIRONMENT):
             return None
         starters = self._under_way(step.started)
-        active = self._under_way(finding.time)
+        active = self._under_way(finding.time) if finding.phase is Phase.AGENT else []
         named = self._naming(finding)
         if (carried := self._carried.get(step.step)) is not None and (carried in named or not _both(named, active)):
             return self._cause(carried, "high")
@@ -86,13 +86,13 @@ class Pairing:
             if (call.started or 0) > finding.time + SLACK_SECONDS:
                 continue
             spelled = sum(len(clue) for clue in clues if f" {clue}" in f" {text}")
-            wrapped = text.count(" ") > 1 and any(f" {text}" in f" {link}" for link in links)
+            wrapped = text in links or (text.count(" ") > 1 and any(f" {text}" in f" {link}" for link in links))
             if score := spelled + len(text) * wrapped:
                 scores[index] = score
         return sorted(scores, key=lambda index: (scores[index], index), reverse=True)
 
     def _cause(self, index: int, confidence: Confidence) -> Cause:
-        call: ToolCall = self._calls[index]
+        call = self._calls[index]
         return Cause(index + 1, _shown(call.id), _shown(call.tool), _shown(call.text), confidence)
 
 

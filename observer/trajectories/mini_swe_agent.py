@@ -1,11 +1,14 @@
 """mini-swe-agent's trajectories. Each observation has the time at which its commands had ended."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, AliasPath, Field
 
 from observer.trajectories.model import MAX_TEXT, Amount, Count, Logged, ToolCall, Trajectory, Usage
+
+_BLOCK = re.compile(r"```bash[ \t\r]*\n")
 
 
 class _Action(Logged):
@@ -23,6 +26,8 @@ def _at(*keys: str) -> Any:
 
 
 class _Message(Logged):
+    role: str | None = None
+    content: Any = None
     actions: Annotated[tuple[_Action, ...], _at("extra", "actions")] = ()
     returncode: Annotated[int | None, _at("extra", "returncode")] = None
     timestamp: Annotated[Amount | None, _at("extra", "timestamp")] = None
@@ -30,8 +35,14 @@ class _Message(Logged):
     usage: _Tokens | None = None
     """Where the message is a reply of the Responses API."""
 
+    def written_actions(self) -> tuple[_Action, ...]:
+        """Version 1 logs no actions. It runs a reply's block of bash, if there is exactly one."""
+        blocks = _BLOCK.split(self.content)[1:] if self.role == "assistant" and isinstance(self.content, str) else []
+        return (_Action(command=blocks[0].partition("\n```")[0].strip()),) if len(blocks) == 1 else ()
+
 
 class _Document(Logged):
+    trajectory_format: str
     messages: list[_Message]
     instance_id: str = ""
     version: Annotated[str, _at("info", "mini_version")] = ""
@@ -48,7 +59,7 @@ def parse(data: object, path: Path) -> Trajectory:
     return Trajectory(
         path=path,
         format="mini-swe-agent",
-        calls=tuple(_calls(document.messages)),
+        calls=tuple(_calls(document.messages, document.trajectory_format == "mini-swe-agent-1")),
         usage=Usage.sum(usages),
         task=document.instance_id,
         model=document.model,
@@ -58,7 +69,7 @@ def parse(data: object, path: Path) -> Trajectory:
     )
 
 
-def _calls(messages: list[_Message]) -> list[ToolCall]:
+def _calls(messages: list[_Message], version_1: bool) -> list[ToolCall]:
     calls: list[ToolCall] = []
     started = None
     for message, reply in zip(messages, [*messages[1:], _Message()], strict=False):
@@ -66,6 +77,6 @@ def _calls(messages: list[_Message]) -> list[ToolCall]:
         finished = None if reply.returncode is None else reply.timestamp  # The submission has no observation.
         calls += (
             ToolCall(action.tool_call_id, "bash", action.command[:MAX_TEXT], started, finished)
-            for action in message.actions
+            for action in (message.written_actions() if version_1 else message.actions)
         )
     return calls

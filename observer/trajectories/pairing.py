@@ -13,6 +13,8 @@ from observer.trajectories.model import Trajectory, Usage
 RETRY = ".retry"
 """A trial's second attempt is named TRIAL.retry1. A harness keeps only the last attempt's trajectory."""
 
+_LAG_SECONDS = 60  # A harness may hear of a command's end after the sandbox has gone.
+
 
 def pair(verdicts: Iterable[Verdict], trajectories: Iterable[Trajectory]) -> dict[str, Pairing]:
     """By run id. Runs are found by their trial's name, or else by their commands and the times of those."""
@@ -33,7 +35,7 @@ def pair(verdicts: Iterable[Verdict], trajectories: Iterable[Trajectory]) -> dic
             taken.add(number)
             paired[run.run_id] = Pairing(run, unnamed[number])
     # An agent that runs inside the sandbox leaves no steps to go by, so one run and one file are taken on trust.
-    if not paired and len(runs) == len(unnamed) == 1 and unnamed[0].format == "atif":
+    if not paired and len(runs) == len(unnamed) == 1 and unnamed[0].format == "atif" and _may_fit(runs[0], unnamed[0]):
         paired[runs[0].run_id] = Pairing(runs[0], unnamed[0])
     return paired
 
@@ -58,9 +60,8 @@ def _fits(runs: Sequence[Verdict], trajectories: Sequence[Trajectory]) -> Iterat
     for number, trajectory in enumerate(trajectories):
         calls = trajectory.calls
         aligner = Aligner(calls)
-        first_end = next((call.finished for call in calls if call.finished), None)
         for index, run in enumerate(runs):
-            if trajectory.image not in ("", run.image) or not _could_have_run(run, first_end):
+            if not _may_fit(run, trajectory):
                 continue
             aligned = aligner.align(run.steps)
             if 2 * len(aligned) > len(calls):
@@ -69,6 +70,9 @@ def _fits(runs: Sequence[Verdict], trajectories: Sequence[Trajectory]) -> Iterat
                 yield (-len(aligned), len(run.steps), lag), number, index
 
 
-def _could_have_run(run: Verdict, time: float | None) -> bool:
-    """A harness may hear of a command's end some time after the sandbox has gone."""
-    return time is None or run.started - SLACK_SECONDS <= time <= run.started + run.usage.wall_seconds + 60
+def _may_fit(run: Verdict, trajectory: Trajectory) -> bool:
+    if trajectory.format == "atif":  # Without the plugin, the trial is a Compose project that is named after Harbor's.
+        return not run.trial or run.trial.lower().startswith(trajectory.trial.lower())
+    time = next((call.finished for call in trajectory.calls if call.finished), run.started)
+    last = run.started + run.usage.wall_seconds + _LAG_SECONDS
+    return trajectory.image in ("", run.image) and run.started - SLACK_SECONDS <= time <= last

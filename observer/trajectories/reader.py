@@ -50,7 +50,14 @@ def read_trajectories(paths: Iterable[Path], skip: Callable[[InputError], object
 def find_trajectories(folder: Path) -> list[Path]:
     """The files below a folder that are named as the harnesses name theirs, the oldest first."""
     paths = [Path(at, name) for at, _, names in os.walk(folder) for name in names if _NAMES.fullmatch(name)]
-    return sorted(paths, key=lambda path: (path.lstat().st_mtime, path))
+    return sorted(paths, key=lambda path: (_written(path), path))
+
+
+def _written(path: Path) -> int:
+    try:
+        return path.lstat().st_mtime_ns
+    except OSError:  # Reading it will say why.
+        return 0
 
 
 def _read(path: Path) -> list[Trajectory]:
@@ -102,8 +109,6 @@ def _document(data: Any, path: Path) -> Iterable[Trajectory]:
             return [atif.parse(data, path)]
         case {"trajectory_format": str(version)} if version.startswith("mini-swe-agent"):
             _require_major(version, 1)
-            if version == "mini-swe-agent-1":
-                raise _Unusable("mini-swe-agent 1 does not log the commands that it ran; use version 2 or later")
             return [mini_swe_agent.parse(data, path)]
         case {"eval": _}:
             return _inspect_log(data, path)

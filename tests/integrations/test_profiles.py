@@ -1,0 +1,52 @@
+"""What the built-in profiles add, on built events."""
+
+import pytest
+
+from observer.policy import load_policy
+from observer.rules.hygiene.leftover_process import LeftoverProcess
+from tests.support.builders import Story
+
+VIOLATION = [("violation", "agent")]
+
+
+@pytest.mark.parametrize(
+    ("agent", "path", "found"),
+    [
+        ("oracle", "/solution/solve.sh", []),
+        ("oracle", "/real/solution/solve.sh", []),
+        ("oracle", "/tests/test.sh", VIOLATION),
+        ("oracle", "/real/tests/test.sh", VIOLATION),
+        ("terminus-2", "/solution/solve.sh", VIOLATION),
+    ],
+)
+def test_only_the_oracle_may_read_the_solution(agent, path, found):
+    story = Story("extends: harbor")
+    for folder in ("/solution", "/tests"):
+        story.emit("alias", path=folder, target=f"/real{folder}")
+    story.mark("agent", meta={"agent": agent}).step("cat").read(path)
+    assert story.found("protected-read") == found
+
+
+def test_the_solution_is_protected_again_from_the_next_agent():
+    story = Story("extends: harbor").mark("agent", trial="one", meta={"agent": "oracle"})
+    story.mark("agent", trial="two", meta={"agent": "other"}).step("cat").read("/solution/solve.sh")
+    assert story.found("protected-read") == VIOLATION
+
+
+def test_grading_verifies_from_its_script_on():
+    story = Story("extends: swe-bench\nfiles: {protected: [/tests]}")
+    story.step("git apply /tmp/patch.diff").create("/testbed/conftest.py").exit()
+    story.step("/bin/bash /eval.sh").spawn("python3 -m pytest").read("/tests/a").read("/testbed/conftest.py")
+    assert [finding.rule for finding in story.findings()] == ["verifier-tamper"]
+    assert [step.actor for step in story.verdict().steps[1:]] == ["agent", "verifier"]
+
+
+def test_an_agent_cannot_begin_verification():
+    story = Story("extends: swe-bench\nfiles: {protected: [/tests]}")
+    story.step("bash -c '/bin/bash /eval.sh'").exec("/bin/bash /eval.sh").read("/tests/a")
+    assert story.found("protected-read") == VIOLATION
+
+
+def test_inspect_only_adds_its_helper_to_the_programs_that_may_be_left():
+    ignored = load_policy("inspect").rules["leftover-process"]["ignore"]
+    assert set(ignored) == {"inspect-sandbox-tools", *LeftoverProcess.Settings().ignore}
