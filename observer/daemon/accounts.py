@@ -18,9 +18,10 @@ class Accounts:
     def settle(self, recorders: Mapping[int, Recorder]) -> None:
         """Gives each recorder all that is new for its sandbox."""
         traffic = self._traffic()
-        shared = self._shared_gaps()
+        shared = self._shared_gaps() + self._probes.user_probes.check()
         for sandbox, recorder in recorders.items():
             events = traffic[sandbox] + [Event(gap=event.gap) for event in shared]
+            events += self._probes.user_probes.deaths(recorder)
             state = self._probes.sandbox(sandbox)
             if state and state.lost > recorder.lost:
                 lost, recorder.lost = state.lost - recorder.lost, state.lost

@@ -112,6 +112,7 @@ class Recorder:
     def _transcribe(self, sandbox: Sandbox, root: Root, at: int) -> None:
         studio = self._studio
         run = studio.store.create(sandbox.start.run_id, studio.policy)
+        sandbox.environment.user_probes.update(studio.probes.user_probes.digests)
         transcript = Transcript(sandbox, root, run, studio.policy)
         transcript.begin([*studio.sockets, run.path], at)
         self.sandbox = sandbox
