@@ -11,6 +11,8 @@ HARNESSES := $(patsubst %,.harnesses/%/.installed,harbor inspect mini-swe-agent 
 KERNELS ?= 6.1 6.12
 # Most tests wait on a sandbox, so more workers than cores are worth having.
 WORKERS ?= $(shell echo $$(( $$(nproc) < 6 ? $$(nproc) + 2 : 8 )))
+MYPY_IN = $(AS_OWNER) $(BIN)/mypy --python-executable .harnesses/$1/bin/python --cache-dir .harnesses/$1/mypy \
+  --follow-imports silent
 PYTEST = $(AS_ROOT) $(BIN)/pytest --no-skips --quiet
 
 # Under sudo the checkout stays its owner's: the owner builds and lints, and gets back what root's tests leave.
@@ -19,7 +21,7 @@ AS_OWNER := runuser -u $(SUDO_USER) --
 AS_ROOT := @trap 'chown -hR --from=0 $(SUDO_UID):$(SUDO_GID) .' EXIT; trap 'exit 130' INT TERM;
 endif
 
-.PHONY: help demo test setup setup-tests probes proto docs lint format test-harnesses test-kernels engine engine-stop wheel clean root packages
+.PHONY: help demo test setup setup-tests probes proto docs lint format test-harnesses test-deploy test-kernels engine engine-stop wheel clean root packages
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' Makefile
@@ -31,12 +33,16 @@ test: root lint setup-tests .harnesses/mini-swe-agent/.installed ## Install what
 	$(PYTEST) --numprocesses $(WORKERS) --dist worksteal $(TESTS)
 
 test-harnesses: root setup-tests $(HARNESSES) ## Run Harbor, Inspect AI, mini-swe-agent and SWE-bench, offline (root, slow)
-	$(AS_OWNER) $(BIN)/mypy --python-executable .harnesses/inspect/bin/python observer/integrations/inspect_ai.py
-	$(AS_OWNER) $(BIN)/mypy --python-executable .harnesses/harbor/bin/python --python-version 3.12 observer/integrations/harbor.py
+	$(call MYPY_IN,inspect) observer/integrations/inspect_ai.py
+	$(call MYPY_IN,harbor) --python-version 3.12 observer/integrations/harbor.py
 	$(PYTEST) -m '' $(or $(TESTS),tests/integrations tests/trajectories)
+
+test-deploy: root setup-tests ## Try deploy/ under systemd, Compose, containerd and a Kubernetes API server (root, slow)
+	$(PYTEST) --timeout 1800 -m deploy $(or $(TESTS),tests/deploy)
 
 test-kernels: root setup-tests ## Run the probe and runtime tests under Debian's kernels in QEMU (root, slow)
 	$(AS_ROOT) for kernel in $(KERNELS); do \
+	  $(BIN)/python -m tests.support.headers $$kernel && \
 	  $(BIN)/python -m tests.support.guest $$kernel pytest --no-skips --quiet --numprocesses 2 --timeout 1800 \
 	    -m portable $(or $(TESTS),tests/capture tests/runtimes) || exit; \
 	done

@@ -63,6 +63,8 @@ class Aligner:
         text = words(known).removesuffix(" ") if cut else words(known)
         for start in (word.start() for word in re.finditer(r"\w+", text)):
             rest = text[start:]
+            if cut and not redacted and len(rest) < start:  # Too little is left to tell a call by.
+                break
             if cut:
                 first, end = (bisect.bisect_left(self._sorted, bound) for bound in (rest, rest + "\U0010ffff"))
                 found = self._sorted[first:end]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from observer.evaluator.verdict import Judgement, Verdict
-from observer.trajectories.alignment import SLACK_SECONDS, Aligner
+from observer.trajectories.alignment import SLACK_SECONDS, Aligner, could_hold
 from observer.trajectories.causes import Pairing
 from observer.trajectories.model import Trajectory, Usage
 
@@ -67,7 +67,8 @@ def _fits(runs: Sequence[Verdict], trajectories: Sequence[Trajectory]) -> Iterat
             if 2 * len(aligned) > len(calls):
                 ends = [(calls[call].finished, step.finished) for call, step in aligned.items()]
                 lag = sum(abs(logged - seen) for logged, seen in ends if logged and seen)
-                yield (-len(aligned), len(run.steps), lag), number, index
+                untimely = sum(not could_hold(calls[call], step.started, slack=0) for call, step in aligned.items())
+                yield (-len(aligned), len(run.steps), untimely, lag), number, index
 
 
 def _may_fit(run: Verdict, trajectory: Trajectory) -> bool:

@@ -1,6 +1,6 @@
 """Real Harbor, with the plugin, on a real engine."""
 
-import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -118,15 +118,13 @@ def test_terminus_in_tmux(user):
     assert CHEAT in user.sh(documented("harbor", "observer audit"), status=1)
 
 
-def test_a_sidecar_and_a_separate_verifier_are_not_the_agent(user, image):
+def test_a_sidecar_and_a_separate_verifier_are_not_the_agent(user, own_engine, image):
     name = "a-task-with-a-name-that-is-longer-than-32-letters"
-    verifier = f'[verifier.environment]\ndocker_image = "{image}-verifier"\n'
-    user.task(name, SOLVE, settings=verifier)
-    test = VERIFY.replace("cmp /app/answer", "cat")
-    user.sh(f"""
-        docker create --name verifier {image} true; docker cp test.sh verifier:/tests/test.sh
-        docker commit verifier {image}-verifier; docker rm verifier
-    """.replace("test.sh", str(user.write("test.sh", test)), 1))  # fmt: skip
+    test = shlex.quote(VERIFY.replace("cmp /app/answer", "cat"))
+    verifier = derived_image(
+        own_engine, "verifier", f"mkdir /tests; echo {test} | tee /tests/expected > /tests/test.sh"
+    )
+    user.task(name, SOLVE, settings=f'[verifier.environment]\ndocker_image = "{verifier}"\n')
     sidecar = {"image": image, "init": True, "command": ["sh", "-c", "while cat /tests/expected; do sleep 0.2; done"]}
     user.write(f"tasks/{name}/environment/docker-compose.yaml", {"services": {"database": sidecar}})
     user.sh(with_agent("scripted:Agent").replace("watch", "watch --check"))
@@ -165,5 +163,5 @@ def test_with_no_recording_the_trial_succeeds_and_is_inconclusive(user, command)
     output = user.sh(f"{command} --job-name job --plugin-kwarg gate=true", OBSERVER_SOCKET=f"{user.folder}/absent")
     verdict = user.read("jobs/job/*/observer.json")
     assert (verdict["gate"], verdict["security"], verdict["score"]) == ("inconclusive", None, None)
-    assert "is not judged" in output and "Traceback" not in output, json.dumps(verdict)
+    assert "is not judged" in output and "Traceback" not in output
     assert scores(user, "job")[2:] == (0, [("answer", 1)])

@@ -1,6 +1,7 @@
 """A model that does what the task says: each of its lines that starts with `$ `."""
 
 import re
+import time
 
 from minisweagent.models.test_models import DeterministicModel, make_output
 
@@ -12,6 +13,7 @@ class Model(DeterministicModel):
         super().__init__(outputs=[], model_name=model_name)
 
     def query(self, messages, **options):
+        time.sleep(0.5 * ("a__slow" in messages[1]["content"]))
         commands = [*re.findall(r"^\$ (.*)$", messages[1]["content"], re.MULTILINE), SUBMIT]
         reply = make_output("", [{"command": commands[sum(each["role"] == "assistant" for each in messages)]}], 0.25)
         reply["extra"]["response"] = {"usage": {"prompt_tokens": 100, "completion_tokens": 10}}
