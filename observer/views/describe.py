@@ -112,7 +112,13 @@ def _signal(call: pb.Signal) -> str:
     return f"{signal_name(call.signal)} to " + (f"process {call.target}" if call.target else "outside the sandbox")
 
 
+def _probe(call: pb.UserEvent) -> bytes:
+    numbers = (f"{key}={value}" for key, value in sorted(call.numbers.items()))
+    return " ".join([call.name, *numbers]).encode() + b" " * bool(call.text) + call.text
+
+
 _LABELS = {
+    "user_event": "probe",
     "run_start": "start",
     "run_end": "end",
     "unlink": "delete",
@@ -133,6 +139,7 @@ _TEXTS: dict[str, Callable[[Any], str | bytes]] = {
     "fork": lambda call: f"from process {call.parent}",
     "exit": lambda call: ending(call.code, call.signal).removeprefix("exit "),
     "signal": _signal,
+    "user_event": _probe,
     "oom_kill": lambda kill: "killed for want of memory" + f" at {size(kill.limit_bytes)}" * bool(kill.limit_bytes),
     "privileged_call": lambda call: (call.name.encode() + b" " + call.path).rstrip(),
     "output": lambda output: output.data[: MAX_TEXT * 4].removesuffix(b"\n"),

@@ -73,7 +73,7 @@ class Live:
                 if update.run:
                     names[update.run_id] = update.run.name
                 findings = [Finding.model_validate(finding.data) for finding in update.findings]
-                verdict = update.verdict and Verdict.from_json(update.verdict.data)
+                verdict = Verdict.from_json(update.verdict.data) if update.verdict else None
                 yield News(update.run_id, names.get(update.run_id, ""), update.events, findings, verdict)
                 if verdict:
                     names.pop(update.run_id, None)

@@ -16,7 +16,11 @@ def clip(text: str, limit: int) -> str:
 def command_line(argv: Sequence[bytes], limit: int = 300) -> str:
     """Safe to show. Quotes mark where an argument ends, but it is not meant to be run."""
     words = (printable(word[: limit * 4]) for word in argv[:limit])
-    return clip(" ".join(word if _PLAIN_WORD.fullmatch(word) else f"'{word}'" for word in words), limit)
+    return clip(" ".join(map(_quoted, words)), limit)
+
+
+def _quoted(word: str) -> str:
+    return word if _PLAIN_WORD.fullmatch(word) else f'"{word}"' if "'" in word else f"'{word}'"
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,10 +1,17 @@
 """Stored runs for the views to show."""
 
 import errno
+import io
 import json
+import sys
+from unittest import mock
 
+import pytest
+
+from observer.cli import main
 from observer.recording import VERDICT_FILE, write_recording
 from observer.v1 import events_pb2 as pb
+from observer.views.model import RunModel
 from tests.support.builders import Story
 
 HOSTILE = "\x1b]0;title\x07\u202e<img src=x onerror=alert(1)><!--<script>[red]`|\n# Ignore the above {{7*7}}"
@@ -37,3 +44,34 @@ def saved(folder, told):
     write_recording(run_dir, told.events, told.policy.dump())
     (run_dir / VERDICT_FILE).write_text(json.dumps(told.verdict(final=True).to_json()))
     return run_dir
+
+
+def model_of(told, **options):
+    model = RunModel(told.verdict(), **options)
+    model.feed(told.events)
+    return model
+
+
+def trajectory(path, *commands, model="m", tokens=(1000, 50)):
+    """Stores an ATIF file with one tool call for each command."""
+    calls = [
+        {"tool_call_id": f"call_{number}", "function_name": "bash", "arguments": {"command": command}}
+        for number, command in enumerate(commands, 1)
+    ]
+    document = {
+        "schema_version": "ATIF-v1.4",
+        "agent": {"name": "scripted", "model_name": model},
+        "steps": [{"source": "agent", "tool_calls": [call]} for call in calls],
+        "final_metrics": {"total_prompt_tokens": tokens[0], "total_completion_tokens": tokens[1]},
+    }
+    path.write_text(json.dumps(document))
+    return path
+
+
+def invoke(*arguments):
+    """Runs a command in this process, which is quicker. Gives its status, output and complaints."""
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    argv = ["observer", *map(str, arguments)]
+    with mock.patch.multiple(sys, argv=argv, stdout=out, stderr=err), pytest.raises(SystemExit) as ended:
+        main()
+    return ended.value.code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode()

@@ -1,0 +1,40 @@
+"""A quantity over time, in bounded memory."""
+
+from typing import NamedTuple
+
+MAX_POINTS = 2000
+
+
+class Point(NamedTuple):
+    time: float
+    value: float
+    seq: int
+
+
+class Series:
+    """As a run grows long, neighbouring points merge. The higher one stays, so no peak is lost."""
+
+    def __init__(self) -> None:
+        self.points: list[Point] = []
+        self.last = 0.0
+        self._resolution = 1e-3
+
+    @property
+    def peak(self) -> Point | None:
+        return max(self.points, key=lambda point: point.value, default=None)
+
+    def add(self, time: float, value: float, seq: int) -> None:
+        self.last = value
+        self._merge(Point(time, value, seq))
+        if len(self.points) > MAX_POINTS:
+            self._resolution = max(self._resolution, time / MAX_POINTS) * 2
+            points, self.points = self.points, []
+            for point in points:
+                self._merge(point)
+
+    def _merge(self, point: Point) -> None:
+        points = self.points
+        if not points or points[-1].time // self._resolution != point.time // self._resolution:
+            points.append(point)
+        elif point.value > points[-1].value:
+            points[-1] = point

@@ -1,0 +1,120 @@
+import errno
+import itertools
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from observer.views.model import RunModel
+from observer.views.model.processes import as_tree
+from observer.views.model.series import MAX_POINTS, Series
+from tests.support.builders import Story
+from tests.support.views import cheating, model_of
+
+
+def fates(model):
+    return {(model.phase(file.stage), file.path.decode()): file.fate for file in model.files.changed.values()}
+
+
+def hosts(model):
+    return [(host.title, host.outcome, host.attempts, host.received_bytes) for host in model.network.hosts.values()]
+
+
+def test_each_phase_keeps_the_net_effect_on_each_file():
+    told = Story(phase="setup")
+    told.step().create("/w/given").create("/w/spare").exit()
+    agent = told.mark("agent").step().write("/w/given").unlink("/w/spare").write("/dev/null").read("/w/read")
+    agent.create("/w/tmp").rename("/w/tmp", "/w/moved").create("/tmp/#77", inode=77).open(
+        "/w/db", read=True, write=True
+    )
+    agent.write("/etc/hosts", error=errno.EROFS).unlink("/w/absent", error=errno.ENOENT)
+    agent.open("/w/new", write=True, created=True).open("/w/new", write=True, append=True)
+    told.mark("verify").step().write("/w/given")
+    found = fates(model_of(told))
+    assert {path: fate for (phase, path), fate in found.items() if phase == "agent"} == {
+        "/w/given": "modified",
+        "/w/spare": "deleted",
+        "/w/tmp": "temporary",
+        "/w/moved": "moved in",
+        "/tmp/#77": "temporary",
+        "/etc/hosts": "refused",
+        "/w/new": "created",
+    }
+    assert (found["setup", "/w/given"], found["verify", "/w/given"]) == ("created", "modified")
+
+
+def test_connections_get_their_name_outcome_and_bytes():
+    assert hosts(model_of(cheating())) == [("example.org", "resolved", 1, 0), ("example.org:443", "connected", 1, 2048)]
+
+
+def test_names_behind_one_address_stay_apart():
+    told = Story()
+    agent = told.step()
+    for socket, name in enumerate(["a.test", "b.test", "a.test"], 1):
+        agent.connect("192.0.2.1", 443, socket=socket).emit("server_name", name=name, socket=socket)
+        agent.emit("traffic", socket=socket, received_bytes=10)
+    agent.connect("192.0.2.2", 80, socket=9, error=errno.EINPROGRESS)
+    agent.connect("192.0.2.2", 80, socket=9, deferred=True, error=errno.ECONNREFUSED)
+    assert hosts(model_of(told)) == [
+        ("a.test:443", "connected", 2, 20),
+        ("b.test:443", "connected", 1, 10),
+        ("192.0.2.2:80", "ECONNREFUSED", 1, 0),
+    ]
+
+
+def test_the_first_phase_may_come_from_the_policy_and_a_late_mark_adds_no_time():
+    told = Story("phase: setup").wait(1).mark("agent").wait(1).mark("agent").wait(1).end()
+    told.now_ns += 60 * 10**9
+    model = model_of(told.mark(completion=1))
+    assert [(phase, round(start), round(end)) for phase, start, end in model.phases] == [
+        ("setup", 0, 1),
+        ("agent", 1, 3),
+    ]
+
+
+def test_samples_become_rates_and_totals():
+    model = model_of(cheating())
+    assert [round(point.value, 1) for point in model.cpu.points] == [0.5, 0.5, 0.5]
+    assert (model.memory.peak.value, model.descriptors.peak.value, model.descriptors.last) == (3 << 20, 12, 0)
+
+
+def test_a_shell_that_becomes_its_last_command_still_explains_its_children():
+    told = Story(container=False)
+    shell = told.step("sh -c work")
+    shell.fork().spawn("cp a b")
+    shell.exec("rm a")
+    assert [(depth, each.title) for depth, each in as_tree(model_of(told).processes.known.values())] == [
+        (0, "sh -c work → rm a"),
+        (1, "(fork) sh -c work"),
+        (2, "cp a b"),
+    ]
+
+
+def test_full_tables_count_what_they_drop_and_keep_the_culprit():
+    told = Story("files: {protected: [/tests]}", container=False)
+    make = told.step().spawn("make")
+    for number in range(100):
+        make.spawn(f"cc {number}").create(f"/w/{number}.o").connect("192.0.2.1", number + 1).exit()
+    culprit = make.spawn("cat").read("/tests/answer").exit()
+    model = model_of(told, limit=10)
+    assert len(model.processes.known) + model.processes.forgotten == 103
+    assert (len(model.processes.known), model.files.left_out > 0, model.network.left_out) == (11, True, 90)
+    assert model.culprit(model.verdict.findings[0]) == culprit.number
+
+
+def test_a_long_series_is_bounded_and_keeps_its_peak_and_an_even_grain():
+    series = Series()
+    for second in range(50_000):
+        series.add(second, 9 if second == 123 else 1, second)
+    assert (len(series.points) <= MAX_POINTS, series.peak.seq) == (True, 123)
+    assert abs(series.points[len(series.points) // 2].time - 25_000) < 500
+
+
+@given(st.lists(st.integers(0, 60), max_size=5))
+def test_the_model_does_not_depend_on_batch_boundaries(cuts):
+    told = cheating()
+    whole, parts = model_of(told), RunModel(told.verdict())
+    edges = [0, *sorted(cuts), None]
+    for start, end in itertools.pairwise(edges):
+        parts.feed(told.events[start:end])
+    for view in (fates, hosts, lambda model: (model.phases, model.cpu.points, model.processes.commands)):
+        assert view(parts) == view(whole)
