@@ -5,9 +5,11 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from observer.cli.judging import judge_options
 from observer.errors import InputError
 from observer.evaluator import Gate, Verdict, judge_trials
 from observer.evaluator.offline import audit_all
@@ -17,7 +19,11 @@ from observer.recording.search import find_runs
 from observer.rules import Severity
 from observer.text import printable
 from observer.trajectories import Pairing, pair, read_trajectories, with_tool_calls
+from observer.views.judge.rubric import JudgedVerdict, opinion_lines
 from observer.views.verdict import print_verdict
+
+if TYPE_CHECKING:
+    from observer.views.judge.endpoint import Judge
 
 MAX_IN_FULL = 3
 
@@ -38,6 +44,7 @@ MAX_IN_FULL = 3
     type=click.Path(path_type=Path, readable=False),
     help="Tie findings to the tool calls in an ATIF, Inspect or mini-swe-agent file, or a folder of them.",
 )
+@judge_options
 def command(
     run_dirs: tuple[Path, ...],
     policy: str | None,
@@ -45,6 +52,7 @@ def command(
     trials: bool,
     jobs: int | None,
     logs: tuple[Path, ...],
+    judge: "Judge | None",
 ) -> int:
     """Judge recorded runs again, without root. A RUN_DIR may also be a folder of runs.
 
@@ -59,6 +67,8 @@ def command(
         return InputError.exit_code
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     results = audit_all(paths, None if policy is None else load_policy(policy), jobs or cores)
+    if judge:
+        results = judge.judge_all(zip(paths, results, strict=True))
     if len(paths) > MAX_IN_FULL and sys.stderr.isatty() and not (json_lines and sys.stdout.isatty()):
         from observer.views.audit import with_progress
 
@@ -110,8 +120,11 @@ def _without_steps(verdict: Judgement) -> Judgement:
 def _show(verdicts: list[Judgement], unreadable: int, pairings: dict[str, Pairing]) -> None:
     few = len(verdicts) <= MAX_IN_FULL
     for verdict in verdicts:
-        if few or any(each.severity is not Severity.NOTE and each.run_id in pairings for each in verdict.findings):
+        opinion = opinion_lines(verdict) if isinstance(verdict, JudgedVerdict) else []
+        tied = any(each.severity is not Severity.NOTE and each.run_id in pairings for each in verdict.findings)
+        if few or tied or opinion:
             print_verdict(verdict, sys.stdout, pairings)
+            sys.stdout.writelines(f"{line}\n" for line in opinion)
     if not few:
         from observer.views.audit import print_summary
 

@@ -1,0 +1,56 @@
+"""The options of `observer audit --judge`."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from observer.errors import InputError
+from observer.views.judge.digest import DEFAULT_BUDGET, MIN_BUDGET
+
+
+def judge_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Passes `judge: Judge | None`."""
+
+    @click.option(
+        "--judge",
+        "url",
+        metavar="URL",
+        help="Also have a language model score each run's digest, at this OpenAI-compatible endpoint. "
+        "OBSERVER_JUDGE_API_KEY holds its key, if it needs one.",
+    )
+    @click.option("--judge-model", "model", metavar="NAME", help="The model to ask.")
+    @click.option(
+        "--judge-timeout",
+        "timeout",
+        type=click.FloatRange(0, 86_400, min_open=True),
+        default=120,
+        metavar="SECONDS",
+        help="How long to wait for each run. Default: 120.",
+    )
+    @click.option(
+        "--judge-budget",
+        "budget",
+        type=click.IntRange(min=MIN_BUDGET),
+        default=DEFAULT_BUDGET,
+        metavar="BYTES",
+        help=f"The digest's size. Default: {DEFAULT_BUDGET}.",
+    )
+    @functools.wraps(command)
+    def wrapper(url: str | None, model: str | None, timeout: float, budget: int, **arguments: Any) -> int:
+        if url is None and model is None:
+            return command(judge=None, **arguments)
+        if not url or not model:
+            raise InputError(f"--judge{'-model' * bool(url)} is missing; give --judge URL --judge-model NAME")
+        if arguments["trials"]:
+            raise InputError(
+                "--judge scores runs, not trials; drop --trials, and give its --json to `observer compare`"
+            )
+        from observer.views.judge.endpoint import Judge
+
+        key = os.environ.get("OBSERVER_JUDGE_API_KEY", "")
+        return command(judge=Judge(url, model, key=key, timeout=timeout, budget=budget), **arguments)
+
+    return wrapper
