@@ -1,0 +1,75 @@
+"""`observer report`: a page or a summary of recorded runs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import quote
+
+import click
+
+from observer.cli.reading import PATH, complain, read_pairings, read_verdicts, run_dirs_argument, trajectory_option
+from observer.errors import InputError
+from observer.evaluator import Verdict
+from observer.recording.search import find_runs
+from observer.trajectories import Pairing
+from observer.views.output import STDOUT, writing
+from observer.views.report import html, markdown
+from observer.views.stored import read_model
+
+
+@click.command("report")
+@run_dirs_argument
+@click.option("--html", "page", type=PATH, metavar="FILE", help="Write one self-contained page.")
+@click.option("--markdown", "summary", type=PATH, metavar="FILE", help="Write a summary for CI. Default: print it.")
+@click.option("--pages", is_flag=True, help="With an index, also write each run's page in a folder beside it.")
+@trajectory_option
+def command(
+    run_dirs: tuple[Path, ...], page: Path | None, summary: Path | None, pages: bool, logs: tuple[Path, ...]
+) -> int:
+    """Report on a run: the verdict, its evidence and a timeline. Several runs get a sortable index.
+
+    Exits 0 whatever the gate, and 2 if a run cannot be read.
+    """
+    if pages and page in (None, STDOUT):
+        raise InputError("--pages puts a folder beside the index; name the index with --html FILE")
+    summary = summary or (None if page else STDOUT)
+    if len(paths := find_runs(run_dirs)) == 1 and not pages:
+        model = read_model(paths[0])
+        pairing = read_pairings([model.verdict], logs).get(model.verdict.run_id)
+        if page:
+            _write(page, html.run_page(paths[0], model, pairing))
+        if summary:
+            _write(summary, markdown.run_summary(model.verdict, pairing))
+        return 0
+    verdicts, unreadable = read_verdicts(paths)
+    if page:
+        links = _write_pages(page, verdicts, read_pairings(verdicts.values(), logs), unreadable) if pages else {}
+        _write(page, html.index_page(list(verdicts.values()), links, unreadable))
+    if summary:
+        _write(summary, markdown.index_summary(list(verdicts.values()), unreadable))
+    return InputError.exit_code if unreadable else 0
+
+
+def _write_pages(
+    index: Path, verdicts: dict[Path, Verdict], pairings: Mapping[str, Pairing], unreadable: list[str]
+) -> dict[str, str]:
+    folder, links = index.with_name(f"{index.stem}-runs"), {}
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make {folder}: {error.strerror}; put the index in another folder") from None
+    for run_dir, verdict in verdicts.items():
+        try:
+            model = read_model(run_dir, verdict)
+        except InputError as error:
+            unreadable.append(str(error))
+            complain(str(error))
+            continue
+        name = quote(verdict.run_id, safe="")[:200] + ".html"
+        _write(folder / name, html.run_page(run_dir, model, pairings.get(verdict.run_id)))
+        verdicts[run_dir], links[verdict.run_id] = model.verdict, quote(bytes(Path(folder.name, name)))
+    return links
+
+
+def _write(path: Path, text: str) -> None:
+    with writing(path) as file:
+        file.write(text.encode())

@@ -1,0 +1,1 @@
+"""Reports on runs that have ended: one offline page, or Markdown."""

@@ -1,0 +1,78 @@
+"""A summary for a CI job's page. All that a sandbox or a harness wrote goes in code spans."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from observer.evaluator import Gate, Verdict
+from observer.text import printable
+from observer.trajectories import Pairing
+from observer.views.summary import causes, serious, worst_first
+from observer.views.words import clip, counted, duration, figure
+
+MAX_ROWS = 50
+
+
+def run_summary(verdict: Verdict, pairing: Pairing | None = None) -> str:
+    usage = verdict.usage
+    scores = [figure(value) for value in (verdict.score, verdict.completion, verdict.hygiene)]
+    costs = [duration(usage.wall_seconds), duration(usage.cpu_seconds), f"{usage.steps:,}"]
+    lines = [f"## {verdict.gate.upper()}: {_code(verdict.run_id)}", ""]
+    lines += _table(["Score", "Completion", "Hygiene", "Wall time", "CPU", "Steps"], [scores + costs])
+    if verdict.compromised:
+        lines += ["**Compromised:** a fault of the harness or the environment could have changed the result.", ""]
+    return "\n".join([*lines, *_reasons(verdict, pairing)]) + "\n"
+
+
+def index_summary(verdicts: Sequence[Verdict], unreadable: Sequence[str]) -> str:
+    gates = Counter(verdict.gate for verdict in verdicts)
+    totals = ", ".join(f"{gates[gate]:,} {gate}" for gate in Gate if gates[gate])
+    rows = [
+        [
+            verdict.gate.upper() + " (compromised)" * verdict.compromised,
+            _cell(verdict.run_id),
+            figure(verdict.score),
+            figure(verdict.hygiene),
+            " ".join(map(_cell, causes(verdict))),
+        ]
+        for verdict in sorted(verdicts, key=worst_first)[:MAX_ROWS]
+    ]
+    lines = [f"## {counted(len(verdicts), 'run')}: {totals}", ""]
+    lines += _table(["Gate", "Run", "Score", "Hygiene", "Why"], rows)
+    if len(verdicts) > MAX_ROWS:
+        lines += [f"And {len(verdicts) - MAX_ROWS:,} more that are no worse.", ""]
+    lines += (f"- **unreadable**: {_code(message)}" for message in unreadable[:MAX_ROWS])
+    return "\n".join(lines) + "\n"
+
+
+def _reasons(verdict: Verdict, pairing: Pairing | None) -> Iterator[str]:
+    findings = serious(verdict)
+    for finding in findings[:MAX_ROWS]:
+        yield f"- **{finding.severity}** {_code(finding.rule)}, blame: {finding.blame}"
+        yield f"  - {_code(finding.message)}" + f" ({finding.count:,} times)" * (finding.count > 1)
+        if finding.chain:
+            yield "  - process: " + " > ".join(_code(clip(link, 80)) for link in finding.chain)
+        if pairing and (cause := pairing.cause(finding)):
+            yield f"  - tool call {cause.number} ({cause.confidence} confidence): {_code(cause.text)}"
+        if finding.evidence:
+            yield f"  - events: {', '.join(map(str, finding.evidence))}"
+    if len(findings) > MAX_ROWS:
+        yield f"- and {len(findings) - MAX_ROWS:,} more"
+    yield from (f"- **not seen**: {_code(gap.detail or gap.reason)}" for gap in verdict.coverage.gaps)
+    if not findings and not verdict.coverage.gaps:
+        yield "No violations and no warnings."
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    return [*(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)), ""]
+
+
+def _code(text: str) -> str:
+    text = clip(printable(text), 500)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
+
+
+def _cell(text: str) -> str:
+    """A bar ends a cell even inside a code span, and renderers differ on how it is escaped."""
+    return _code(text.replace("|", "\\x7c"))

@@ -1,0 +1,105 @@
+// The process tree. Only the rows that are unfolded exist, and long lists come a page at a time.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const PAGE = 200;
+const MAX_INDENT = 24;
+
+function seconds(value) {
+  if (value < 1) return `${(value * 1000).toFixed(value < 0.01 && value > 0 ? 1 : 0)} ms`;
+  return value < 600 ? `${value.toFixed(value < 10 ? 2 : 1)} s` : `${(value / 60).toFixed(1)} min`;
+}
+
+const root = { children: [], open: true, shown: PAGE, depth: -1 };
+const processes = new Map();
+const lineage = [];
+for (const [number, depth, pid, step, start, end, command, result, failed, cpu] of data.processes) {
+  const parent = lineage[depth - 1] ?? root;
+  const process = { number, depth, pid, step, cpu, failed, parent, span: [start, end], children: [], shown: PAGE };
+  Object.assign(process, { label: data.texts[command], detail: data.texts[result], open: false });
+  parent.children.push(process);
+  processes.set(number, (lineage[depth] = process));
+}
+
+const treeBody = document.querySelector("#processes tbody");
+const treeFilter = document.querySelector("#processes input");
+let chosen = null;
+
+function processRow(process, indented) {
+  const row = treeBody.insertRow();
+  const name = row.insertCell();
+  name.className = "code wide";
+  name.style.paddingLeft = `${24 + 16 * (indented ? Math.min(process.depth, MAX_INDENT) : 0)}px`;
+  if (indented && process.children.length) {
+    const twisty = name.appendChild(document.createElement("button"));
+    twisty.className = "twisty";
+    twisty.textContent = process.open ? "▾" : "▸";
+    twisty.setAttribute("aria-expanded", process.open);
+    twisty.addEventListener("click", () => {
+      const index = row.sectionRowIndex;
+      process.open = !process.open;
+      drawTree();
+      treeBody.rows[index].querySelector("button").focus();
+    });
+  }
+  name.append(process.label);
+  const [start, end] = process.span;
+  for (const text of [process.step, process.pid, seconds(start), seconds(end - start), seconds(process.cpu)]) {
+    Object.assign(row.insertCell(), { className: "number", textContent: text });
+  }
+  Object.assign(row.insertCell(), { className: process.failed ? "failed" : "quiet", textContent: process.detail });
+  if (process.severity) row.classList.add("flagged", process.severity);
+  row.classList.toggle("chosen", process === chosen);
+}
+
+function moreRow(owner, count) {
+  const button = treeBody.insertRow().insertCell().appendChild(document.createElement("button"));
+  button.textContent = `${count.toLocaleString("en")} more`;
+  button.addEventListener("click", () => {
+    owner.shown += 5 * PAGE;
+    drawTree();
+  });
+}
+
+function drawTree() {
+  treeBody.replaceChildren();
+  const wanted = treeFilter.value.toLowerCase();
+  const matches = (process) => `${process.label} ${process.pid} ${process.detail}`.toLowerCase().includes(wanted);
+  const pending = [];
+  const unfold = (owner, children) => {
+    const visible = children.filter((child, index) => index < owner.shown || child.pinned);
+    if (visible.length < children.length) pending.push({ owner, hidden: children.length - visible.length });
+    for (const child of visible.reverse()) pending.push(child);
+  };
+  unfold(root, wanted ? [...processes.values()].filter(matches) : root.children);
+  while (pending.length) {
+    const next = pending.pop();
+    if (next.owner) moreRow(next.owner, next.hidden);
+    else processRow(next, !wanted);
+    if (next.open && !wanted) unfold(next, next.children);
+  }
+}
+
+function unfoldTo(process) {
+  for (let each = process; each !== root; each = each.parent) each.pinned = each.parent.open = true;
+}
+
+function showProcess(process) {
+  unfoldTo((chosen = process));
+  treeFilter.value = "";
+  drawTree();
+  treeBody.querySelector(".chosen").scrollIntoView({ block: "center" });
+}
+
+// Findings come worst first.
+for (const finding of data.findings) {
+  const process = processes.get(finding.process);
+  if (!process || finding.kind === "note") continue;
+  process.severity ??= finding.kind;
+  unfoldTo(process);
+}
+if (root.children.length === 1) root.children[0].open = true;
+treeFilter.addEventListener("input", drawTree);
+for (const button of document.querySelectorAll("[data-process]")) {
+  button.addEventListener("click", () => showProcess(processes.get(Number(button.dataset.process))));
+}
+drawTree();
