@@ -1,0 +1,129 @@
+"""What each pane shows of a model. All is `Text`, so nothing that a sandbox wrote is read as markup."""
+
+from collections.abc import Callable, Hashable
+from itertools import islice
+
+from rich.text import Text
+
+from observer.rules import Finding, Severity
+from observer.text import printable
+from observer.views.model import RunModel
+from observer.views.model.processes import Process, as_tree
+from observer.views.model.series import Series
+from observer.views.summary import causes, headline, serious
+from observer.views.verdict import GATE_COLOURS, SEVERITY_COLOURS
+from observer.views.words import clip, duration, ending, size
+
+MAX_ROWS = 300
+_MAX_INDENT = 10
+_BARS = "▁▂▃▄▅▆▇█"
+
+Rows = dict[Hashable, list[Text]]
+Columns = dict[str, int]
+"""Each title with its width. The one with 0 takes what is left."""
+
+SANDBOXES = {"gate": 12, "sandbox": 18, "phase": 6, "hygiene": 7, "why": 0}
+PROCESSES = {"pid": 7, "command": 0, "cpu": 7, "memory": 8, "state": 10}
+DESCRIPTORS = {"open": 5, "process": 0, "by type": 20}
+CONNECTIONS = {"host": 0, "outcome": 12, "traffic": 8}
+
+
+def sandbox(model: RunModel) -> list[Text]:
+    verdict = model.verdict
+    gate = verdict.gate.upper() if verdict.finished or verdict.gate != "pass" else "pass so far"
+    return [
+        Text(gate, f"bold {GATE_COLOURS[verdict.gate]}"),
+        Text(printable(verdict.name or verdict.run_id)),
+        Text("ended" if verdict.finished else "".join(phase for phase, _, _ in model.phases[-1:])),
+        Text(f"{verdict.hygiene:.2f}", "yellow" if verdict.hygiene < 1 else ""),
+        Text(", ".join(causes(verdict))),
+    ]
+
+
+def findings(model: RunModel) -> Text:
+    verdict = model.verdict
+    lines = [_finding(model, finding) for finding in verdict.findings[:MAX_ROWS]]
+    gaps = [Text.assemble(("not seen ", "bold yellow"), printable(gap.detail)) for gap in verdict.coverage.gaps]
+    count = len(serious(verdict))
+    lines[count:count] = gaps
+    if not count and not gaps:
+        lines.insert(0, Text(headline(verdict) if verdict.finished else "No violation or warning so far.", "green"))
+    return Text("\n").join(lines)
+
+
+def plots(model: RunModel, width: int) -> Text:
+    share = width // 3
+    return Text.assemble(
+        _plot("CPU", model.cpu, lambda cores: f"{cores:.0%}", share, floor=1),
+        _plot("mem", model.memory, size, share),
+        _plot("fds", model.descriptors, "{:,.0f}".format, share),
+    )
+
+
+def processes(model: RunModel, everything: bool) -> Rows:
+    """The live ones and those that findings are about, with their ancestors. An ended run also shows its steps."""
+    known = model.processes.known
+    flagged = {model.culprit(finding): finding.severity for finding in reversed(serious(model.verdict))}
+    shown: set[int] = set()
+    for process in reversed(known.values()):
+        wanted = process.ended is None or process.number in flagged or (model.verdict.finished and not process.parent)
+        if everything or wanted or process.number in shown:
+            shown |= {process.number, process.parent}
+    tree = as_tree(process for process in known.values() if process.number in shown)
+    return {each.number: _process(each, depth, flagged.get(each.number)) for depth, each in islice(tree, MAX_ROWS)}
+
+
+def descriptors(model: RunModel) -> Rows:
+    """The largest holders first. Once the run has ended, each process's last count."""
+    known = model.processes.known.values()
+    holders = [each for each in known if each.descriptors and (each.ended is None or model.verdict.finished)]
+    holders.sort(key=lambda process: -process.descriptors)
+    return {each.number: _texts(f"{each.descriptors:,}", each.command, each.holds) for each in holders[:MAX_ROWS]}
+
+
+def connections(model: RunModel) -> Rows:
+    """The newest first."""
+    return {
+        key: _texts(host.title, host.outcome, size(total) if (total := host.sent_bytes + host.received_bytes) else "")
+        for key, host in islice(reversed(model.network.hosts.items()), MAX_ROWS)
+    }
+
+
+def _finding(model: RunModel, finding: Finding) -> Text:
+    colour = "bright_blue" if finding.severity is Severity.NOTE else SEVERITY_COLOURS[finding.severity]
+    place = [f"blame: {finding.blame}", f"at {duration(model.offset(finding.time))}"]
+    place += [f"{finding.count:,} times"] * (finding.count > 1)
+    place += [f"step {finding.step}"] * bool(finding.step)
+    place += (clip(printable(link), 60) for link in finding.chain[-1:])
+    return Text.assemble(
+        (f"{finding.severity} {printable(finding.rule)} ", f"bold {colour}"),
+        printable(finding.message),
+        ("\n  " + " · ".join(place), "dim"),
+    )
+
+
+def _plot(title: str, series: Series, spell: Callable[[float], str], width: int, floor: float = 0) -> Text:
+    value = spell(series.last) if series.points else "-"
+    room = max(1, width - len(title) - 11)
+    values = [point.value for point in series.points[-room:]]
+    top = max([floor, *values]) or 1
+    bars = "".join(_BARS[round(each / top * (len(_BARS) - 1))] for each in values)
+    return Text.assemble((f"{title} ", "bold"), ("▁" * (room - len(bars)), "dim"), (bars, "cyan"), f" {value:<9}")
+
+
+def _process(process: Process, depth: int, severity: Severity | None) -> list[Text]:
+    branch = "  " * (min(depth, _MAX_INDENT) - 1) + "└ " * bool(depth)
+    alive = process.ended is None
+    state = process.state if alive else ending(process.code, process.signal)
+    return _texts(
+        str(process.pid),
+        branch + process.title,
+        duration(process.cpu_seconds),
+        size(process.memory_bytes) if process.memory_bytes else "",
+        state.removeprefix("killed by "),
+        style=f"bold {SEVERITY_COLOURS[severity]}" if severity else "" if alive else "dim",
+    )
+
+
+def _texts(*cells: str, style: str = "") -> list[Text]:
+    return [Text(cell, style) for cell in cells]
