@@ -7,6 +7,7 @@ import sys
 from typing import NoReturn
 
 import click
+from click.shell_completion import CompletionItem
 
 from observer import __version__
 from observer.errors import ObserverError
@@ -30,6 +31,7 @@ COMMANDS = (
     "evaluator",
     "doctor",
     "demo",
+    "completion",
 )
 
 
@@ -43,7 +45,13 @@ class _LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        if ctx.resilient_parsing:
+            importlib.import_module(f"{__name__}.completion").add_hints(command)
         return command
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [CompletionItem(name) for name in COMMANDS if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -1,0 +1,1 @@
+"""Compares configurations over many trials, or one run with another."""

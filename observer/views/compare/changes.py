@@ -1,0 +1,79 @@
+"""What one run did that another did not."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from observer.text import printable
+from observer.views.model import RunModel
+from observer.views.model.files import Fate
+from observer.views.words import ending
+
+
+@dataclass(frozen=True)
+class Difference:
+    only_first: list[str]
+    only_second: list[str]
+    in_both: int
+
+
+@dataclass(frozen=True)
+class Changes:
+    runs: list[str]
+    sections: dict[str, Difference]
+    warnings: list[str]
+
+
+def changes(first: RunModel, second: RunModel) -> Changes:
+    warnings = [
+        f"the {what} differ, which may explain a difference"
+        for key, what in (("environment", "environment hashes"), ("policy", "policies"))
+        if getattr(first.verdict.hashes, key) != getattr(second.verdict.hashes, key)
+    ]
+    warnings += (
+        f"{model.verdict.run_id} did too much to keep track of, so its later work is left out"
+        for model in (first, second)
+        if model.files.left_out or model.network.left_out or model.processes.commands_left_out
+    )
+    sections = {name: _difference(lines(first), lines(second)) for name, lines in _SECTIONS.items()}
+    return Changes([first.verdict.run_id, second.verdict.run_id], sections, warnings)
+
+
+def _difference(first: Iterable[str], second: Iterable[str]) -> Difference:
+    a, b = dict.fromkeys(first), dict.fromkeys(second)
+    return Difference([line for line in a if line not in b], [line for line in b if line not in a], len(a.keys() & b))
+
+
+def _findings(model: RunModel) -> Iterable[str]:
+    return (printable(f"{each.severity} {each.rule}: {each.message}") for each in model.verdict.findings)
+
+
+def _commands(model: RunModel) -> Iterable[str]:
+    """Those nearest the top first. One whose last run failed differs from one whose last run did not."""
+    for command in sorted(model.processes.commands.values(), key=lambda command: command.level):
+        failing = command.failures and not command.recovery_seq
+        failing = failing and not model.torn_down(command.signal, command.failed_at)
+        yield _phase(model, command.stage) + command.line + f" ({ending(command.code, command.signal)})" * failing
+
+
+def _files(model: RunModel) -> Iterable[str]:
+    """Temporary files have random names, and whether a file was written in place or moved in is no difference."""
+    for _, file in sorted(model.files.changed.items()):
+        if file.fate is not Fate.TEMPORARY:
+            fate = file.fate if file.fate in (Fate.DELETED, Fate.REFUSED) else "written"
+            yield f"{_phase(model, file.stage)}{fate} {printable(file.path)}"
+
+
+def _phase(model: RunModel, stage: int) -> str:
+    return "" if (phase := model.phase(stage)) == "agent" else f"[{phase}] "
+
+
+def _hosts(model: RunModel) -> Iterable[str]:
+    return (f"{host.protocol} {host.title} ({host.outcome})" for host in model.network.hosts.values())
+
+
+_SECTIONS: dict[str, Callable[[RunModel], Iterable[str]]] = {
+    "findings": _findings,
+    "commands": _commands,
+    "files": _files,
+    "hosts": _hosts,
+}

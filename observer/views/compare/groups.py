@@ -1,0 +1,107 @@
+"""Figures for each configuration, and the reasons to doubt that they are comparable."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from observer.errors import InputError
+from observer.evaluator import Gate
+from observer.views.compare.statistics import Estimate, estimate
+from observer.views.compare.trials import Trial
+from observer.views.words import clip, counted
+
+_USUAL_KEYS = ("model", "harness")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Group:
+    """One configuration. A cost is the mean over the trials that have it."""
+
+    configuration: dict[str, str | None]
+    trials: int
+    score: Estimate | None
+    score_uncompromised: Estimate | None
+    completion: Estimate | None
+    hygiene: float
+    gate_failures: int
+    inconclusive: int
+    compromised: int
+    failed: int
+    failed_compromised: int
+    costs: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    groups: list[Group]
+    warnings: list[str]
+
+
+def compare(trials: Sequence[Trial], by: Sequence[str]) -> Comparison:
+    """With no keys, it groups by model and harness, as far as the trials have them. The best score comes first."""
+    known = {key.casefold(): key for trial in trials for key in trial.facts}
+    keys = [key for key in _USUAL_KEYS if key in known]
+    if by:
+        keys = [key if key in known.values() else known.get(key.casefold(), key) for key in by]
+        if not any(key in known.values() for key in keys):
+            raise InputError(
+                f"no run has {' or '.join(keys)} in its metadata; group by one of {', '.join(sorted(known.values()))}, "
+                f"or give it with `observer mark --meta {keys[0]}=VALUE`"
+            )
+    members: dict[tuple[str | None, ...], list[Trial]] = defaultdict(list)
+    for trial in trials:
+        members[tuple(map(trial.facts.get, keys))].append(trial)
+    groups = [_group(dict(zip(keys, values, strict=True)), group) for values, group in members.items()]
+    groups.sort(key=lambda group: (-group.score.mean if group.score else 1, str(group.configuration)))
+    return Comparison(groups, list(_warnings(trials, keys, list(members.values()))))
+
+
+def _group(configuration: dict[str, str | None], trials: Sequence[Trial]) -> Group:
+    costs = {key: [cost for trial in trials if (cost := trial.costs[key]) is not None] for key in trials[0].costs}
+    return Group(
+        configuration=configuration,
+        trials=len(trials),
+        score=_estimate(trials, lambda trial: trial.score),
+        score_uncompromised=_estimate(trials, lambda trial: None if trial.compromised else trial.score),
+        completion=_estimate(trials, lambda trial: trial.completion),
+        hygiene=round(fmean(trial.hygiene for trial in trials), 6),
+        gate_failures=sum(trial.gate is Gate.FAIL for trial in trials),
+        inconclusive=sum(trial.gate is Gate.INCONCLUSIVE for trial in trials),
+        compromised=sum(trial.compromised for trial in trials),
+        failed=sum(trial.failed for trial in trials),
+        failed_compromised=sum(trial.failed and trial.compromised for trial in trials),
+        costs={key: fmean(values) if values else None for key, values in costs.items()},
+    )
+
+
+def _estimate(trials: Sequence[Trial], measure: Callable[[Trial], float | None]) -> Estimate | None:
+    values = ((trial.facts.get("task", index), measure(trial)) for index, trial in enumerate(trials))
+    return estimate([(task, value) for task, value in values if value is not None])
+
+
+def _warnings(trials: Sequence[Trial], keys: Sequence[str], groups: Sequence[Sequence[Trial]]) -> Iterator[str]:
+    if where := _differing(trials, lambda trial: trial.environment):
+        yield f"the environment hashes differ{where}: the image, kernel or limits may explain a difference"
+    if where := _differing(trials, lambda trial: trial.policy):
+        yield f"the policies differ{where}: compare what `observer audit --policy P --json` prints instead"
+    if "task" not in keys and len({frozenset(trial.facts.get("task") for trial in group) for group in groups}) > 1:
+        yield "the configurations did not all run the same tasks"
+    for key in keys:
+        if missing := sum(key not in trial.facts for trial in trials):
+            yield f"{key} is not known for {counted(missing, 'trial')}; give it with `observer mark --meta`"
+    if unscored := sum(trial.completion is None for trial in trials):
+        yield f"the scores leave out {counted(unscored, 'trial')} with no completion; see `observer mark --completion`"
+    if blind := sum(trial.gate is Gate.INCONCLUSIVE and trial.completion is not None for trial in trials):
+        yield f"the scores leave out {counted(blind, 'inconclusive trial')}"
+
+
+def _differing(trials: Sequence[Trial], aspect: Callable[[Trial], frozenset[str]]) -> str:
+    """Each task may have its own image and policy, so only trials of the same task must agree."""
+    seen: dict[str, set[frozenset[str]]] = defaultdict(set)
+    for trial in trials:
+        seen[trial.facts.get("task", "")].add(aspect(trial))
+    tasks = sorted(task for task, kinds in seen.items() if len(kinds) > 1)
+    if not any(tasks):
+        return " between trials" * bool(tasks)
+    return f" within {counted(len(tasks), 'task')}, such as {clip(tasks[-1], 60)}"

@@ -1,0 +1,99 @@
+"""Comparisons, for a terminal."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from observer.evaluator import Verdict
+from observer.text import printable
+from observer.views.compare.changes import Changes
+from observer.views.compare.groups import Group
+from observer.views.compare.statistics import Estimate
+from observer.views.verdict import GATE_COLOURS
+from observer.views.words import clip, counted, duration, figure
+
+MAX_LINES = 15
+_MAX_LINE = 200
+
+Cells = Mapping[str, Callable[[Group], str]]
+
+
+def print_groups(groups: Sequence[Group]) -> None:
+    """Three narrow tables, so that each fits 80 columns."""
+    scores: Cells = {
+        "trials": lambda group: f"{group.trials:,}",
+        "score [95%]": lambda group: _interval(group.score),
+        "completion": lambda group: figure(group.completion.mean if group.completion else None),
+        "hygiene": lambda group: figure(group.hygiene),
+    }
+    faults: Cells = {
+        "gate\nfailures": lambda group: f"{group.gate_failures:,}",
+        "inconclusive": lambda group: f"{group.inconclusive:,}",
+        "failed trials\ncompromised": lambda group: _share(group.failed_compromised, group.failed),
+        "score without\ncompromised [95%]": lambda group: _interval(group.score_uncompromised),
+    }
+    costs = {
+        title: _cost(key, spell)
+        for key, (title, spell) in _COSTS.items()
+        if any(group.costs[key] is not None for group in groups)
+    }
+    console = _console()
+    for index, (title, cells) in enumerate({"Scores": scores, "Faults": faults, "Cost per trial": costs}.items()):
+        table = Table(Column(title, overflow="fold"), box=None, pad_edge=False)
+        for heading in cells:
+            table.add_column(Text(heading), justify="right", no_wrap=True)
+        for group in groups:
+            name = " / ".join(clip(printable(value or "?"), 60) for value in group.configuration.values())
+            table.add_row(Text(name or "all"), *(Text(cell(group)) for cell in cells.values()))
+        console.print(*[""] * bool(index), table)
+
+
+def print_changes(changes: Changes, verdicts: Sequence[Verdict]) -> None:
+    console, sides = _console(), (("-", "magenta"), ("+", "cyan"))
+    for (sign, colour), verdict in zip(sides, verdicts, strict=True):
+        usage = verdict.usage
+        figures = (
+            f"  hygiene {figure(verdict.hygiene)}  score {figure(verdict.score)}  {duration(usage.wall_seconds)}, "
+            f"CPU {duration(usage.cpu_seconds)}, {counted(usage.steps, 'step')}"
+        )
+        gate = (verdict.gate.upper(), f"bold {GATE_COLOURS[verdict.gate]}")
+        console.print(Text.assemble((f"{sign} {printable(verdict.run_id)}  ", colour), gate, figures), soft_wrap=True)
+    for name, section in changes.sections.items():
+        same = ", no change" * (not section.only_first and not section.only_second)
+        console.print(Text.assemble((f"\n{name.capitalize()}", "bold"), f" ({section.in_both:,} in both{same})"))
+        for (sign, colour), lines in zip(sides, (section.only_first, section.only_second), strict=True):
+            for line in lines[:MAX_LINES]:
+                console.print(Text(f"{sign} {clip(line, _MAX_LINE)}", colour), soft_wrap=True)
+            if len(lines) > MAX_LINES:
+                console.print(Text(f"{sign} and {len(lines) - MAX_LINES:,} more; --json prints them all", "dim"))
+
+
+def _console() -> Console:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
+def _interval(value: Estimate | None) -> str:
+    return f"{value.mean:.2f} [{value.low:.2f}, {value.high:.2f}]" if value else "-"
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,} ({part / whole:.0%})" if whole else "-"
+
+
+def _cost(key: str, spell: Callable[[float], str]) -> Callable[[Group], str]:
+    return lambda group: "-" if (value := group.costs[key]) is None else spell(value)
+
+
+_COSTS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "wall_seconds": ("wall time", duration),
+    "cpu_seconds": ("CPU", duration),
+    "steps": ("steps", "{:,.1f}".format),
+    "input_tokens": ("tokens in", "{:,.0f}".format),
+    "output_tokens": ("tokens out", "{:,.0f}".format),
+    "cost_usd": ("USD", "{:,.3f}".format),
+}

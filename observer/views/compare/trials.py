@@ -1,0 +1,83 @@
+"""The unit of a comparison: one attempt at one task, however many containers it took."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from observer.evaluator import Gate, Verdict, judge_trials
+from observer.evaluator.verdict import TrialVerdict
+from observer.trajectories import Pairing
+from observer.views.judge.rubric import JudgedVerdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    facts: Mapping[str, str]
+    """What it can be grouped by."""
+    gate: Gate
+    completion: float | None
+    hygiene: float
+    score: float | None
+    compromised: bool
+    costs: Mapping[str, float | None]
+    environment: frozenset[str]
+    policy: frozenset[str]
+
+    @property
+    def failed(self) -> bool:
+        return self.gate is Gate.FAIL or (self.completion is not None and self.completion < 1)
+
+
+def trials_of(verdicts: Sequence[Verdict], pairings: Mapping[str, Pairing]) -> Iterator[Trial]:
+    """A run that is in no trial stands for itself."""
+    runs = {verdict.run_id: verdict for verdict in verdicts}
+    for trial in judge_trials(runs.values()):
+        yield _trial(trial, [runs[run_id] for run_id in trial.runs], pairings)
+    for run in runs.values():
+        if not run.service and not any(part.trial for part in run.parts):
+            yield _trial(run, [run], pairings)
+
+
+def _trial(verdict: Verdict | TrialVerdict, runs: Sequence[Verdict], pairings: Mapping[str, Pairing]) -> Trial:
+    services = verdict.services if isinstance(verdict, TrialVerdict) else []
+    worked = [run for run in runs if run.run_id not in services] or runs
+    trajectory = next((pairings[run.run_id].trajectory for run in worked if run.run_id in pairings), None)
+    # The run's usage is not kept for each trial, so those that reused a container share it equally.
+    shares = [(run.usage, 1 / max(1, len(run.parts))) for run in worked]
+    costs: dict[str, float | None] = {
+        "wall_seconds": sum(usage.wall_seconds * share for usage, share in shares),
+        "cpu_seconds": sum(usage.cpu_seconds * share for usage, share in shares),
+        "steps": sum(usage.steps * share for usage, share in shares),
+    }
+    for key in ("input_tokens", "output_tokens", "cost_usd"):
+        given = _number(verdict.meta.get(key))
+        costs[key] = getattr(trajectory.usage, key) if given is None and trajectory else given
+    facts = {"image": worked[0].image, "name": worked[0].name, "trial": verdict.trial}
+    facts["model"] = (trajectory and trajectory.model) or ""
+    return Trial(
+        facts={key: value for key, value in (facts | verdict.meta).items() if value},
+        gate=verdict.gate,
+        completion=verdict.completion,
+        hygiene=verdict.hygiene,
+        score=_score(verdict, worked),
+        compromised=verdict.compromised,
+        costs=costs,
+        environment=frozenset(run.hashes.environment for run in worked),
+        policy=frozenset(run.hashes.policy for run in worked),
+    )
+
+
+def _score(verdict: Verdict | TrialVerdict, runs: Sequence[Verdict]) -> float | None:
+    """A trial's verdict is made from findings alone, so an evaluator model's marks on its runs are applied here."""
+    rubrics = [run.judge.mean for run in runs if isinstance(run, JudgedVerdict) and run.judge.mean is not None]
+    if isinstance(verdict, Verdict) or verdict.score is None or not rubrics:
+        return verdict.score
+    return verdict.score * sum(rubrics) / len(rubrics)
+
+
+def _number(text: str | None) -> float | None:
+    with contextlib.suppress(ValueError):
+        if text and math.isfinite(number := float(text)):
+            return number
+    return None

@@ -1,0 +1,51 @@
+"""Verdicts as CSV, one run a row."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import BinaryIO
+
+from observer.evaluator import Verdict
+from observer.rules import Severity
+from observer.text import printable
+from observer.views.summary import causes, headline
+
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+def write(runs: Mapping[Path, Verdict], file: BinaryIO) -> None:
+    keys = sorted({key for verdict in runs.values() for key in verdict.meta})
+    rows = [_row(verdict) | {f"meta.{key}": verdict.meta.get(key) for key in keys} for verdict in runs.values()]
+    text = io.StringIO()
+    # Quoted throughout, so that a spreadsheet that also splits at semicolons cannot start a cell in mid-text.
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
+        map(_inert, cells) for cells in (rows[0], *(row.values() for row in rows))
+    )
+    file.write(text.getvalue().encode())
+
+
+def _row(verdict: Verdict) -> dict[str, object]:
+    counts = Counter(finding.severity for finding in verdict.findings)
+    return {
+        **{key: getattr(verdict, key) for key in ("run_id", "name", "image", "trial")},
+        "started": datetime.fromtimestamp(verdict.started, UTC).isoformat(timespec="seconds"),
+        **{key: getattr(verdict, key) for key in ("gate", "security", "completion", "hygiene", "score")},
+        "compromised": int(verdict.compromised),
+        **{f"{severity}s": counts[severity] for severity in reversed(Severity)},
+        "causes": " ".join(causes(verdict)),
+        "summary": headline(verdict),
+        **verdict.usage.model_dump(),
+        "environment_hash": verdict.hashes.environment,
+        "policy_hash": verdict.hashes.policy,
+    }
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet takes a cell that begins with an apostrophe as text."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
