@@ -11,6 +11,7 @@ import click
 from observer.cli.connecting import Command, tls_options, with_options
 from observer.service import Options
 from observer.store import Retention
+from observer.telemetry import Telemetry
 
 _BYTES = {"b": 1} | {
     prefix + suffix: base**power
@@ -63,6 +64,10 @@ _RETENTION = (
         help="Delete runs this long after their verdict, such as 30d.",
     ),
 )
+_TELEMETRY = (
+    click.option("--metrics", metavar="HOST:PORT", help="Serve Prometheus metrics here."),
+    click.option("--otlp", metavar="URL", help="Send each trial as a trace to this OTLP/HTTP collector."),
+)
 
 
 def serving_options(command: Command, *, forwarding: bool = True) -> Command:
@@ -71,7 +76,11 @@ def serving_options(command: Command, *, forwarding: bool = True) -> Command:
     @functools.wraps(command)
     def wrapper(retain_size: int | None, retain_age: int | None, **arguments: Any) -> Any:
         names = ["socket", "group", "listen", "insecure_loopback", "tls", *["forward"] * forwarding]
-        serving = Options(retention=Retention(retain_size, retain_age), **{name: arguments.pop(name) for name in names})
+        serving = Options(
+            retention=Retention(retain_size, retain_age),
+            telemetry=Telemetry(arguments.pop("metrics"), arguments.pop("otlp")),
+            **{name: arguments.pop(name) for name in names},
+        )
         return command(serving=serving, **arguments)
 
-    return with_options(wrapper, [*_LISTENING, *[_FORWARDING] * forwarding, *_RETENTION])
+    return with_options(wrapper, [*_LISTENING, *[_FORWARDING] * forwarding, *_RETENTION, *_TELEMETRY])

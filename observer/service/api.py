@@ -87,6 +87,9 @@ class Api:
 
     async def GetTrialVerdict(self, request: pb.GetTrialVerdictRequest, context: Context) -> pb.GetTrialVerdictResponse:
         async with statuses(context):
+            if (sandboxes := self._sandboxes) and request.wait != pb.WAIT_NONE:
+                # Finding no sandbox waits for all that are just starting, and one may belong to the trial.
+                await self._blocking(lambda: sandboxes.locate(""))
             runs = await self._blocking(lambda: self._store.runs_of(request.trial)) if request.trial else []
             final = all([await self._wait(run, request.wait) for run in runs])
             verdict = await self._blocking(lambda: self._store.judge_trial(request.trial, runs))

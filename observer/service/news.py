@@ -5,7 +5,7 @@ import contextlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 
-from observer.store import Run
+from observer.store import Change, Run
 
 
 class Inbox:
@@ -46,10 +46,10 @@ class News:
     def __len__(self) -> int:
         return len(self._inboxes)
 
-    def announce(self, run: Run) -> None:
+    def announce(self, change: Change) -> None:
         if self._inboxes:
             with contextlib.suppress(RuntimeError):  # The loop has just closed.
-                self._loop.call_soon_threadsafe(self._deliver, run)
+                self._loop.call_soon_threadsafe(self._deliver, change.run)
 
     @contextlib.contextmanager
     def inbox(self, wants: Callable[[Run], bool]) -> Iterator[Inbox]:

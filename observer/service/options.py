@@ -6,6 +6,7 @@ from pathlib import Path
 from observer.client.transport import Address, Tls, is_loopback, read_pem, tcp_host
 from observer.errors import InputError
 from observer.store import Retention
+from observer.telemetry import Telemetry
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +20,7 @@ class Options:
     tls: Tls | None = None
     forward: str | None = None
     retention: Retention = field(default_factory=Retention)
+    telemetry: Telemetry = field(default_factory=Telemetry)
 
     def __post_init__(self) -> None:
         if self.tls:

@@ -59,7 +59,7 @@ def serve(store: RunStore, sandboxes: Sandboxes, options: Options, *, lasting: b
     Any other has a temporary socket.
     """
     path = options.socket or (DEFAULT_SOCKET if lasting else None)
-    with sockets.listening(path, store.owner, options.group) as (listener, path):
+    with sockets.listening(path, store.owner, options.group) as (listener, path), options.telemetry.of(store):
         store.recover()
         if lasting:
             store.list_earlier_runs()
@@ -71,7 +71,7 @@ def serve(store: RunStore, sandboxes: Sandboxes, options: Options, *, lasting: b
 def serve_evaluator(store: RunStore, policy: Policy | None, options: Options) -> Iterator[Server]:
     """Takes runs from daemons, and serves them."""
     path = options.socket or store.path / ".evaluator" / DEFAULT_SOCKET.name
-    with sockets.listening(path, store.owner, options.group) as (listener, path):
+    with sockets.listening(path, store.owner, options.group) as (listener, path), options.telemetry.of(store):
         store.recover(close=False)
         store.list_earlier_runs()
         with _in_background(_serving(store, None, policy, options, listener)) as port:

@@ -2,7 +2,7 @@
 
 from observer.store.folder import Owner
 from observer.store.retention import Retention
-from observer.store.run import Run
+from observer.store.run import Change, Run
 from observer.store.store import RunStore, open_store
 
-__all__ = ["Owner", "Retention", "Run", "RunStore", "open_store"]
+__all__ = ["Change", "Owner", "Retention", "Run", "RunStore", "open_store"]

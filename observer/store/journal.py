@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import structlog
 
@@ -21,15 +22,28 @@ _LANDMARKS = frozenset(("run_start", "mark", "run_end"))
 _MAX_EVENT_BYTES = MAX_BATCH_BYTES - 64
 
 
+@dataclass
+class Intake:
+    """The events that a run took in since it last told of its progress. Reading a stored run again adds none."""
+
+    events: int = 0
+    first_time_ns: int = 0
+    gaps: list[Gap] = field(default_factory=list)
+
+
 class Journal:
     """The part of a run that takes memory. Not safe for threads."""
 
     def __init__(self, files: RunFiles, policy: Policy) -> None:
         self.evaluator = Evaluator(policy)
         self.summary = Summary(RunInfo(run_id=files.path.name))
+        for kind in _LANDMARKS:
+            self.evaluator.tap(kind, self.summary.take)
+        self.evaluator.tap("gap", lambda event: self._intake.gaps.append(event.gap))
         self._files = files
         self._policy = policy
         self._time_ns = 0
+        self._intake = Intake()
         # While the disk refuses: what has been judged but not stored, and how many events were dropped.
         self._held: Batch | None = None
         self._dropped = 0
@@ -41,7 +55,12 @@ class Journal:
         journal = cls(files, parse_policy(policy_text, f"the policy stored in {files.path}"))
         for batch in batches:
             journal._judge(batch)
+        journal.take_intake()
         return journal
+
+    def take_intake(self) -> Intake:
+        intake, self._intake = self._intake, Intake()
+        return intake
 
     def number(self, events: Sequence[Event]) -> Batch:
         """A copy that follows on from what has been judged. An event with no time gets that of the one before."""
@@ -109,10 +128,9 @@ class Journal:
         self._files.write(batch)
 
     def _judge(self, batch: Batch) -> None:
-        events, info = batch.events, self.summary.info
-        for event in events:
-            if event.WhichOneof("kind") in _LANDMARKS:
-                self.summary.take(event)
+        events, info, intake = batch.events, self.summary.info, self._intake
+        intake.events += len(events)
+        intake.first_time_ns = intake.first_time_ns or events[0].time_ns
         info.start_time_ns = info.start_time_ns or events[0].time_ns
         info.last_seq, self._time_ns = events[-1].seq, events[-1].time_ns
         self.summary.findings += [(info.last_seq, finding.to_json()) for finding in self.evaluator.feed_batch(batch)]

@@ -16,7 +16,7 @@ from observer.policy import Policy
 from observer.recording import VERDICT_FILE, CutRecording, DamagedRecording, Part
 from observer.store.files import DELIVERED_FILE, SUMMARY_FILE, Damage, RunFiles
 from observer.store.folder import Descriptor, Folder
-from observer.store.journal import Journal
+from observer.store.journal import Intake, Journal
 from observer.store.summary import Raised, Summary
 from observer.v1.events_pb2 import Batch, Event, Gap, Mark, RunEnd
 from observer.v1.service_pb2 import Gate, RunInfo
@@ -48,12 +48,21 @@ class Progress(NamedTuple):
         return bool(self.info.gate)
 
 
-class Run:
-    """Any thread may call any method. `changed` hears of all progress, with the verdict when one is stored."""
+class Change(NamedTuple):
+    """One step of a run's progress."""
 
-    def __init__(
-        self, parent: Folder, path: Path, policy: Policy | None, changed: Callable[["Run", Verdict | None], None]
-    ) -> None:
+    run: "Run"
+    intake: Intake
+    verdict: Verdict | None
+    """Given when one has just been stored."""
+    ended: bool
+    """That verdict is the run's first, and no revision."""
+
+
+class Run:
+    """Any thread may call any method. `changed` hears of all progress."""
+
+    def __init__(self, parent: Folder, path: Path, policy: Policy | None, changed: Callable[[Change], None]) -> None:
         """With no policy, the run is already on the disk: `load` or `resume` comes next."""
         self.id = path.name
         self.path = path
@@ -222,11 +231,11 @@ class Run:
         return verdict
 
     def _publish(self, journal: Journal, verdict: Verdict | None = None) -> None:
-        info = RunInfo()
+        info, ended = RunInfo(), verdict is not None and not self.progress.finished
         info.CopyFrom(journal.summary.info)
         self.progress = Progress(info, self._files.size, self._files.last_seq, self._files.recent)
         self.last_used = time.monotonic()
-        self._changed(self, verdict)
+        self._changed(Change(self, journal.take_intake(), verdict, ended))
 
     def _stored_summary(self) -> tuple[Summary, int]:
         return Summary.load(self._files.read(SUMMARY_FILE), self.path / SUMMARY_FILE)

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 import structlog
 
 from observer.errors import InputError, ObserverError
-from observer.evaluator import TrialVerdict, Verdict
+from observer.evaluator import TrialVerdict
 from observer.policy import Policy
 from observer.recording import EVENTS_FILE, VERDICT_FILE, CutRecording, DamagedRecording
 from observer.recording.format import FILE_HEADER
@@ -22,7 +22,7 @@ from observer.recording.search import TRIALS_FOLDER
 from observer.store.files import DELIVERED_FILE, RUN_FILES, SUMMARY_FILE
 from observer.store.folder import Folder, Owner
 from observer.store.retention import Retention, sweep
-from observer.store.run import Run, RunInUse
+from observer.store.run import Change, Run, RunInUse
 from observer.store.trials import Trials
 
 log = structlog.get_logger()
@@ -49,7 +49,7 @@ class RunStore:
         self._finished: dict[str, Run] = {}
         self._in_use: WeakValueDictionary[str, Run] = WeakValueDictionary()
         self._warm: deque[Run] = deque()
-        self._listeners: tuple[Callable[[Run], None], ...] = ()
+        self._listeners: tuple[Callable[[Change], None], ...] = ()
         self._trials = Trials(self._root)
         self._knows_earlier_runs = False
         self._stale_trials: set[str] = set()
@@ -115,7 +115,7 @@ class RunStore:
         return self._trials.judge(trial, list(verdicts.values()))
 
     @contextlib.contextmanager
-    def listening(self, listener: Callable[[Run], None]) -> Iterator[None]:
+    def listening(self, listener: Callable[[Change], None]) -> Iterator[None]:
         """Calls `listener` after each run's progress, on the thread that made it. It must not block."""
         with self._lock:
             self._listeners += (listener,)
@@ -205,7 +205,8 @@ class RunStore:
         except (OSError, ValueError):
             return False
 
-    def _changed(self, run: Run, verdict: Verdict | None) -> None:
+    def _changed(self, change: Change) -> None:
+        run, verdict = change.run, change.verdict
         if verdict is not None:
             self._trials.remember(verdict)
             self._list_finished(run)
@@ -213,7 +214,7 @@ class RunStore:
             for trial in run.progress.info.trials:
                 self._revise_trial(trial)
         for listener in self._listeners:
-            listener(run)
+            listener(change)
 
     def _list_finished(self, run: Run) -> None:
         with self._lock:

@@ -1,0 +1,77 @@
+"""Prometheus metrics. No label's value comes from a sandbox, so the number of series is bounded."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector, start_http_server
+
+from observer import __version__
+from observer.errors import ObserverError
+from observer.evaluator import Gate
+from observer.store import Change, RunStore
+from observer.v1.events_pb2 import Gap
+
+_LAG_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+_REASONS = {number: name.removeprefix("REASON_").lower() for name, number in Gap.Reason.items()}
+
+
+@contextmanager
+def serving_metrics(store: RunStore, address: str) -> Iterator[None]:
+    metrics = _Metrics(store)
+    host, _, port = address.rpartition(":")
+    try:
+        server, _ = start_http_server(int(port), host.strip("[]"), metrics.registry)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", "that is no host's name")
+        raise ObserverError(f"cannot serve metrics on {address}: {cause}; choose another --metrics") from None
+    with server, store.listening(metrics.count):
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+class _Metrics:
+    def __init__(self, store: RunStore) -> None:
+        self.registry = registry = CollectorRegistry()
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"observer_{name}", meaning, labels, registry=registry)
+
+        self._events = counter("events", "Events that were recorded and judged.")
+        self._lost = counter("lost_events", "Events that were lost before they could be recorded.")
+        self._gaps = counter("gaps", "Times that something could not be seen.", "reason")
+        self._runs = counter("runs", "Finished runs, by their first verdict.", "gate")
+        self._compromised = counter("compromised_runs", "Finished runs that the harness or environment failed.")
+        self._findings = counter("findings", "Findings in those verdicts.", "rule", "severity", "blame")
+        self._lag = Histogram(
+            "observer_lag_seconds",
+            "From a batch's first event until it was judged.",
+            registry=registry,
+            buckets=_LAG_BUCKETS,
+        )
+        live = Gauge("observer_live_runs", "Runs that have begun and have no verdict yet.", registry=registry)
+        live.set_function(lambda: len(store.runs(live_only=True)))
+        Info("observer_build", "The observer's version.", registry=registry).info({"version": __version__})
+        ProcessCollector(registry=registry)
+        # rate() cannot see the first step of a series that does not begin at zero.
+        for gate in Gate:
+            self._runs.labels(gate)
+        for reason in _REASONS.values():
+            self._gaps.labels(reason)
+
+    def count(self, change: Change) -> None:
+        intake, verdict = change.intake, change.verdict
+        if intake.events:
+            self._events.inc(intake.events)
+            self._lag.observe(max(time.time_ns() - intake.first_time_ns, 0) / 1e9)
+        for gap in intake.gaps:
+            self._lost.inc(gap.lost_events)
+            self._gaps.labels(_REASONS.get(gap.reason, "unspecified")).inc()
+        # Only now, because a live run's finding can still be withdrawn.
+        if verdict and change.ended:
+            self._compromised.inc(verdict.compromised)
+            for finding in verdict.findings:
+                self._findings.labels(finding.rule, finding.severity, finding.blame).inc()
+            self._runs.labels(verdict.gate).inc()

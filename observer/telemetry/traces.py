@@ -1,0 +1,141 @@
+"""Sends finished trials to an OTLP collector, from a thread that nothing waits for."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
+from urllib.parse import urlsplit
+
+import structlog
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExportResult
+
+from observer.errors import ObserverError
+from observer.store import Change, RunStore
+from observer.telemetry.spans import SpanMaker
+
+log = structlog.get_logger()
+
+# A span cannot be revised, and a harness often marks a run, or starts its verifier, just after its end.
+SETTLE_SECONDS = 10.0
+_ROUND_SECONDS = 0.5
+_CALL_SECONDS = 10
+_RETRY_SECONDS = 2
+_EXIT_SECONDS = 3
+_SPANS_PER_CALL = 256
+_MOST_UNSENT_SPANS = 20_000
+_MOST_RUNS = 10_000
+
+
+@contextmanager
+def exporting_traces(store: RunStore, url: str) -> Iterator[None]:
+    # The library's own log would repeat itself for as long as the collector is away.
+    logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
+    exporter = _Exporter(store, url)
+    thread = threading.Thread(target=exporter.work, name="traces", daemon=True)
+    thread.start()
+    try:
+        with store.listening(exporter.hear):
+            yield
+    finally:
+        exporter.stopping.set()
+        thread.join(_EXIT_SECONDS)
+        if thread.is_alive() or exporter.unsent:
+            log.warning("some traces were not sent: the collector did not take them in time; check --otlp")
+
+
+@dataclass
+class _Waiting:
+    since: float = 0
+    run_ids: set[str] = field(default_factory=set)
+
+
+class _Exporter:
+    def __init__(self, store: RunStore, url: str) -> None:
+        self.stopping = threading.Event()
+        self.unsent: deque[ReadableSpan] = deque()
+        self._store = store
+        self._maker = SpanMaker()
+        parts = urlsplit(url)
+        path = parts.path.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
+        self._collector = OTLPSpanExporter(parts._replace(path=path).geturl(), timeout=_CALL_SECONDS)
+        self._judged: deque[tuple[str, float]] = deque(maxlen=_MOST_RUNS)
+        # By (trial, ""), or by ("", run id) for a run with no trial.
+        self._waiting: dict[tuple[str, str], _Waiting] = {}
+        self._exported: dict[tuple[str, str], None] = {}  # (trial, run id)
+        self._failing = False
+
+    def hear(self, change: Change) -> None:
+        if change.verdict:
+            self._judged.append((change.run.id, time.monotonic()))
+
+    def work(self) -> None:
+        last = False
+        while not last:
+            last = self.stopping.wait(_ROUND_SECONDS)
+            try:
+                self._gather()
+                self._make_spans(last)
+                self._send()
+            except ObserverError as error:
+                log.warning("cannot make a trace", cause=str(error))
+            except Exception:
+                log.exception("cannot export traces")
+
+    def _gather(self) -> None:
+        while self._judged:
+            run_id, when = self._judged.popleft()
+            if run := self._store.get(run_id):
+                for key in [(trial, "") for trial in run.progress.info.trials] or [("", run_id)]:
+                    waiting = self._waiting.setdefault(key, _Waiting())
+                    waiting.since = when
+                    waiting.run_ids.add(run_id)
+
+    def _make_spans(self, last: bool) -> None:
+        unfinished = {trial for run in self._store.runs(live_only=True) for trial in run.progress.info.trials}
+        for (trial, run_id), waiting in list(self._waiting.items()):
+            if last or (trial not in unfinished and time.monotonic() - waiting.since >= SETTLE_SECONDS):
+                del self._waiting[trial, run_id]
+                new = {each for each in waiting.run_ids if (trial, each) not in self._exported}
+                self._exported.update(dict.fromkeys((trial, each) for each in new))
+                self.unsent += self._of_trial(trial, new) if trial else self._of_run(run_id) if new else ()
+            while len(self.unsent) > _MOST_UNSENT_SPANS and not self._send():
+                for _ in range(len(self.unsent) - _MOST_UNSENT_SPANS // 2):
+                    self.unsent.popleft()
+                log.warning("dropped the oldest spans: the collector is still away")
+        while len(self._exported) > _MOST_RUNS:
+            del self._exported[next(iter(self._exported))]
+
+    def _of_trial(self, trial: str, new: set[str]) -> Sequence[ReadableSpan]:
+        runs = self._store.runs_of(trial)
+        finished = [run for run in runs if run.progress.finished]
+        verdict = self._store.judge_trial(trial, runs) if runs == finished else None
+        return self._maker.of_trial(trial, verdict, [run.verdict() for run in finished], new)
+
+    def _of_run(self, run_id: str) -> Sequence[ReadableSpan]:
+        run = self._store.get(run_id)
+        # A late mark may have put it in a trial.
+        return self._maker.of_run(run.verdict()) if run and not run.progress.info.trials else ()
+
+    def _send(self) -> bool:
+        while self.unsent:
+            spans = list(islice(self.unsent, _SPANS_PER_CALL))
+            try:
+                taken = self._collector.export(spans) is SpanExportResult.SUCCESS
+            except OSError:  # older versions let the errors of requests through
+                taken = False
+            if not taken:
+                if not self._failing:
+                    log.warning("the OTLP collector does not take traces, and will be tried again; check --otlp")
+                self._failing = True
+                self.stopping.wait(_RETRY_SECONDS)
+                return False
+            for _ in spans:
+                self.unsent.popleft()
+            self._failing = False
+        return True
