@@ -15,5 +15,5 @@ fi
 
 PATH=$environment/bin:$PATH
 protoc="python -W ignore -m grpc_tools.protoc -Iproto"
-$protoc --python_out=. --pyi_out=. proto/observer/v1/*.proto
+$protoc --python_out=. --pyi_out=. proto/observer/v1/*.proto proto/observer/sandboxes/cri/v1/*.proto
 grep -l '^service ' proto/observer/v1/*.proto | xargs -r $protoc --grpc_python_out=. --mypy_grpc_out=quiet:.

@@ -90,13 +90,13 @@ def plan_options(command: Command) -> Command:
 
 
 def selector_options(command: Command) -> Command:
-    """Passes `selector: Selector`."""
+    """Passes `selector: Selector`. It takes in `namespaces` too, for a command that has that option."""
 
     @functools.wraps(command)
     def wrapper(
         labels: tuple[str, ...], names: tuple[str, ...], images: tuple[str, ...], everything: bool, **arguments: Any
     ) -> Any:
-        selector = Selector(labels, names, images)
+        selector = Selector(labels, names, images, arguments.pop("namespaces", ()))
         if everything == (selector != Selector()):
             problem = "--all leaves nothing to select" if everything else "no containers are selected"
             raise InputError(f"{problem}; give either --all, or any of --label, --name and --image")

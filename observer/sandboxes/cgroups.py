@@ -30,11 +30,14 @@ def root() -> Path:
 
 
 def own() -> Path:
-    """The observer's own cgroup or, where a cgroup namespace hides its name, the top of the tree."""
+    """The observer's own cgroup or, where that is outside the mounted part of the tree, the top."""
     mount_point, top = _mount()
     name = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
     path = mount_point / os.path.relpath(name or top, top)
-    return path if ".." not in path.parts and ".." not in top and path.is_dir() else mount_point
+    if ".." not in path.parts and ".." not in top and path.is_dir():
+        return path
+    # A cgroup namespace hides its name, as in a pod that mounts the node's tree.
+    return next((Path(cgroup) for cgroup in walk(mount_point) if os.getpid() in _members(cgroup)), mount_point)
 
 
 def named(name: str) -> Path:
@@ -51,11 +54,14 @@ def id_of(cgroup: Path) -> int:
 
 def pids(cgroup: Path) -> list[int]:
     """Of the processes in it and below it."""
-    found: list[int] = []
-    for below in walk(cgroup):
-        with suppress(OSError):
-            found += map(int, Path(below, "cgroup.procs").read_bytes().split())
-    return found
+    return [pid for below in walk(cgroup) for pid in _members(below)]
+
+
+def _members(cgroup: str) -> list[int]:
+    try:
+        return [int(pid) for pid in Path(cgroup, "cgroup.procs").read_bytes().split()]
+    except OSError:
+        return []
 
 
 def is_populated(cgroup: Path) -> bool:

@@ -4,12 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from observer.sandboxes.sandbox import Sandbox, new_run_id
+from observer.sandboxes.sandbox import Sandbox, first_phase, new_run_id
 from observer.v1 import events_pb2 as pb
 
 Facts = Mapping[str, Any]
-
-_PHASES = {"setup": pb.PHASE_SETUP, "agent": pb.PHASE_AGENT, "verify": pb.PHASE_VERIFY}
 
 
 def own_labels(labels: Mapping[str, str], image_labels: Mapping[str, str]) -> dict[str, str]:
@@ -40,7 +38,7 @@ def describe(container: Facts, image: Facts) -> Sandbox:
         image=config["Image"],
         labels=labels,
         trial=labels.get("observer.trial") or labels.get("com.docker.compose.project"),
-        phase=_PHASES.get(labels.get("observer.phase", "").strip().lower()),
+        phase=first_phase(labels),
         health_check=_health_check(config),
         mounts=_mounts(container),
         workdir=os.fsencode(config.get("WorkingDir") or "/"),

@@ -3,11 +3,14 @@
 import re
 import secrets
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from observer.v1.events_pb2 import Environment, RunStart
+from observer.v1.events_pb2 import PHASE_AGENT, PHASE_SETUP, PHASE_VERIFY, Environment, Phase, RunStart
+
+_PHASES = {"setup": PHASE_SETUP, "agent": PHASE_AGENT, "verify": PHASE_VERIFY}
 
 
 @dataclass
@@ -29,6 +32,10 @@ class Discovery(Protocol):
 
     def take_started(self) -> list[str]:
         """The ids of selected containers that have started, or were found running, since the last call."""
+
+
+def first_phase(labels: Mapping[str, str]) -> Phase | None:
+    return _PHASES.get(labels.get("observer.phase", "").strip().lower())
 
 
 def new_run_id(name: str) -> str:

@@ -6,14 +6,17 @@ from fnmatch import fnmatchcase
 
 from observer.v1.events_pb2 import RunStart
 
+NAMESPACE_LABEL = "io.kubernetes.pod.namespace"
+
 
 @dataclass(frozen=True)
 class Selector:
-    """A container must have every label, and match one of the names and one of the images, where any are given."""
+    """A container must have every label, and match one each of the names, images and namespaces that are given."""
 
     labels: tuple[str, ...] = ()  # KEY or KEY=VALUE
     names: tuple[str, ...] = ()
     images: tuple[str, ...] = ()
+    namespaces: tuple[str, ...] = ()
     container_id: str = ""
 
     def matches(self, container: RunStart) -> bool:
@@ -22,6 +25,7 @@ class Selector:
             and all(_has_label(container.labels, wanted) for wanted in self.labels)
             and _matches_any(self.names, {container.name})
             and _matches_any(self.images, _spellings(container.image))
+            and _matches_any(self.namespaces, {container.labels.get(NAMESPACE_LABEL, "")})
         )
 
 

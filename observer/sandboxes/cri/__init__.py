@@ -1,0 +1,1 @@
+"""Pods, through the Container Runtime Interface of Kubernetes."""
