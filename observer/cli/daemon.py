@@ -1,37 +1,58 @@
 """`observer daemon`: the sidecar as a service."""
 
 import signal
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 
 import click
 import structlog
 
 from observer import logs
+from observer.cli.configuration import configurable
 from observer.cli.observing import docker_discovery, plan_options, selector_options
 from observer.daemon.session import Plan, observing
+from observer.errors import InputError
 from observer.evaluator import Verdict
 from observer.sandboxes import engine, signals
+from observer.sandboxes.cri import runtime
+from observer.sandboxes.cri.discovery import CriDiscovery
+from observer.sandboxes.sandbox import Discovery
 from observer.sandboxes.selector import Selector
+from observer.service.systemd import notify_ready
 from observer.store import Run
 
 log = structlog.get_logger()
 
 
+@configurable
 @click.command("daemon")
+@click.option("--cri", metavar="SOCKET", help="Observe the pods of this container runtime, not Docker's containers.")
+@click.option("--namespace", "namespaces", multiple=True, metavar="GLOB", help="Pods in any such namespace.")
 @selector_options
 @plan_options
 @click.option("--log-json", is_flag=True, help="Log one JSON object a line.")
-def command(plan: Plan, selector: Selector, log_json: bool) -> None:
+def command(plan: Plan, selector: Selector, cri: str | None, log_json: bool) -> None:
     """Observe the selected containers until SIGINT or SIGTERM.
 
     Stopping finishes every verdict, and leaves the containers running. Unless --socket says otherwise, it
     listens on /run/sandbox-observer/observer.sock.
     """
     logs.configure(as_json=log_json)
-    discover = docker_discovery(engine.connect(), selector)
+    discover = _discovery(cri, selector)
     store = plan.open_store()
     with observing(plan, store, _judged, discover, lasting=True) as (_, socket):
         log.info("ready", socket=str(socket), out=str(store.path))
+        notify_ready()
         log.info("stopping", signal=signal.Signals(signal.sigwait(signals.STOPPING)).name)
+
+
+def _discovery(cri: str | None, selector: Selector) -> Callable[[ExitStack], Discovery]:
+    if cri:
+        node = runtime.connect(cri)
+        return lambda stack: stack.enter_context(closing(CriDiscovery(node, selector)))
+    if selector.namespaces:
+        raise InputError("--namespace selects pods; give --cri the socket of the node's container runtime")
+    return docker_discovery(engine.connect(), selector)
 
 
 def _judged(run: Run, verdict: Verdict) -> None:

@@ -8,9 +8,11 @@ import click
 import structlog
 
 from observer import logs
+from observer.cli.configuration import configurable
 from observer.cli.serving import serving_options
 from observer.policy import load_policy
 from observer.service import Options, serve_evaluator
+from observer.service.systemd import notify_ready
 from observer.store import open_store
 
 log = structlog.get_logger()
@@ -18,6 +20,7 @@ log = structlog.get_logger()
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
+@configurable
 @click.command("evaluator")
 @click.option(
     "--out",
@@ -42,4 +45,5 @@ def command(out: Path, policy: str | None, serving: Options, log_json: bool) -> 
     chosen = None if policy is None else load_policy(policy)
     with serve_evaluator(open_store(out), chosen, serving) as server:
         log.info("ready", socket=str(server.socket), port=server.port, out=str(out))
+        notify_ready()
         signal.sigwait(_STOP_SIGNALS)

@@ -48,9 +48,11 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"\d+(\.\d+)?[eE][-+]?\d+$"), list("0123456789"))
 
 
-def read_document(name: str, content: bytes) -> Document:
+def read_document(
+    name: str, content: bytes, noun: str = "policy", example: str = "workspace: [/workspace]"
+) -> Document:
     if len(content) > MAX_BYTES:
-        raise InputError(f"{name}: a policy may have at most {MAX_BYTES // 1024} KiB; cover more with each pattern")
+        raise InputError(f"{name}: a {noun} may have at most {MAX_BYTES // 1024} KiB; cover more with each pattern")
     # Text copied from a web page has no-break spaces, which look like spaces and would silently match nothing.
     text = _untabbed_json(_decode(name, content).replace("\xa0", " "))
     document = Document(name)
@@ -64,7 +66,7 @@ def read_document(name: str, content: bytes) -> Document:
     except yaml.YAMLError:
         raise InputError(f"{name}: the file holds control characters; save it as plain UTF-8 text") from None
     if not isinstance(data, dict | None):
-        raise InputError(f"{name}:1: a policy is a mapping; begin with a key, such as `workspace: [/workspace]`")
+        raise InputError(f"{name}:1: a {noun} is a mapping; begin with a key, such as `{example}`")
     document.data = data or {}
     return document
 
@@ -92,7 +94,7 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
     if "'\\t'" in problem:
         return "YAML does not allow a tab here; use spaces"
     if "'`'" in problem:
-        return "a value cannot begin with a backtick; remove any Markdown fence around the policy"
+        return "a value cannot begin with a backtick; remove any Markdown fence around the text"
     if problem == "mapping values are not allowed here":
         return f"{problem}; check the indent and the line before, and quote a value that holds ': '"
     if "alias" in f"{error.context} {problem}":
@@ -109,7 +111,7 @@ def _fault(mark: Any, problem: str) -> yaml.MarkedYAMLError:
 def _plain(loader: _Loader, node: yaml.Node, location: Location, lines: dict[Location, int]) -> Any:
     lines.setdefault(location, node.start_mark.line + 1)
     if len(lines) > MAX_VALUES or len(location) > MAX_DEPTH:
-        raise _fault(node.start_mark, f"the policy expands past {MAX_VALUES:,} values, or into itself; shorten it")
+        raise _fault(node.start_mark, f"the file expands past {MAX_VALUES:,} values, or into itself; shorten it")
     if isinstance(node, yaml.SequenceNode):
         return [_plain(loader, item, (*location, index), lines) for index, item in enumerate(node.value)]
     if isinstance(node, yaml.MappingNode):
