@@ -1,5 +1,6 @@
 """Hands each event to the run's model and to the rules that ask for it."""
 
+import functools
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -10,14 +11,19 @@ from observer.evaluator.verdict import Hashes, Verdict
 from observer.policy import Policy
 from observer.policy.catalog import installed_rules
 from observer.rules import Actor, Evidence, Finding, Rule, Run
+from observer.rules.hints import ReadHint
 from observer.rules.model import changes
+from observer.rules.model.changes import UNPLACED
 from observer.rules.model.gaps import Gap, Gaps
 from observer.v1 import events_pb2 as pb
 
 _KINDS = {field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["kind"].fields} | {"read", "change", "phase_end"}
 _ABOUT_ONE_CALL = (pb.Gap.REASON_UNRESOLVED_PATH, pb.Gap.REASON_UNREADABLE)
 _REASONS = {number: name.removeprefix("REASON_").lower() for name, number in pb.Gap.Reason.items()}
+_CHANGING_HINTS = frozenset({"run_start", "mark", "alias", "link", "rename", "exec"})
+_BLOCK_DEVICE = pb.FILE_TYPE_BLOCK_DEVICE
 Handler = Callable[..., None]
+Screen = tuple[tuple[bytes, ...], tuple[bytes, ...], Callable[[bytes], object]]
 
 
 class Evaluator:
@@ -46,6 +52,8 @@ class Evaluator:
                 self._enrol(rule)
             except Exception as error:
                 _record_crash(run.gaps, rule.name, error)
+        self._readers = [self._owners[handler] for handler in self._handlers["read"]]
+        self._screen = self._screen_of_reads()
 
     def feed(self, events: Iterable[pb.Event]) -> list[Finding]:
         """Takes the next events, and returns the findings that they brought. A rule may later withdraw one."""
@@ -58,29 +66,32 @@ class Evaluator:
             return []
         # Batches concatenate on the wire, so the hash does not depend on where they were cut.
         self._digest.update(batch.SerializeToString(deterministic=True))
-        run, handlers = self._run, self._handlers
+        take, wants_opens = self._take, bool(self._handlers["open"])
+        starts, ends, search = self._screen
         for event in events:
-            run.now_ns = event.time_ns
             kind = event.WhichOneof("kind")
-            if kind == "open":
+            if kind == "open" and not wants_opens:
                 call = event.open
-                if not (call.write or call.created or call.truncate):
+                if not (call.write or call.created or call.truncate or call.type == _BLOCK_DEVICE):
                     path = call.path
-                    for handler in handlers["read"]:
-                        try:
-                            handler(event, path)
-                        except Exception as error:
-                            self._retire(handler, error, event)
-                    if handlers["open"]:
-                        self._dispatch("open", event)
-                    continue
+                    if not (
+                        path.startswith(starts) or path.endswith(ends) or search(path) or call.path_source in UNPLACED
+                    ):
+                        continue
             if kind is not None:
-                self._take(kind, event)
+                take(kind, event)
+                if kind in _CHANGING_HINTS:
+                    starts, ends, search = self._screen = self._screen_of_reads()
+        self._run.now_ns = events[-1].time_ns
         self._count += len(events)
         self._last_seq = events[-1].seq
         fresh = self._fresh[:]
         self._fresh.clear()
         return fresh
+
+    def tap(self, kind: str, listener: Callable[[pb.Event], None]) -> None:
+        """Passes events of a kind to a listener too, which saves it a pass of its own. It must not raise."""
+        self._handlers[kind] += (listener,)
 
     def add_gap(self, reason: str, detail: str) -> None:
         """Says that events were lost on the way here. The run can then no longer pass."""
@@ -135,7 +146,15 @@ class Evaluator:
             self._handlers[kind] += (handler,)
             self._owners[handler] = rule
 
+    def _screen_of_reads(self) -> Screen:
+        return _screen(tuple(rule._read_hint() for rule in self._readers))
+
     def _take(self, kind: str, event: pb.Event) -> None:
+        self._run.now_ns = event.time_ns
+        if kind == "open" and not ((call := event.open).write or call.created or call.truncate):
+            self._dispatch("read", event, call.path)
+            self._dispatch(kind, event)
+            return
         if kind == "exec" and self._run.admit_verifier(event):
             self._take("mark", pb.Event(seq=event.seq, time_ns=event.time_ns, mark=pb.Mark(phase=pb.PHASE_VERIFY)))
         if kind == "mark" and self._run.ends_phase(event.mark):
@@ -164,7 +183,7 @@ class Evaluator:
         _record_crash(self._run.gaps, rule.name, error, event.seq)
         self._crashed.add(rule)
         for kind, handlers in self._handlers.items():
-            self._handlers[kind] = tuple(handler for handler in handlers if self._owners[handler] is not rule)
+            self._handlers[kind] = tuple(handler for handler in handlers if self._owners.get(handler) is not rule)
 
     def _on_gap(self, event: pb.Event) -> None:
         gap, run = event.gap, self._run
@@ -188,3 +207,9 @@ def _handlers_of(rule: Rule) -> dict[str, Handler]:
 def _record_crash(gaps: Gaps, rule: str, error: Exception, seq: int = 0) -> None:
     crash = Gap.of_crash(rule, error)
     gaps.add(crash.reason, crash.detail, seq)
+
+
+@functools.lru_cache(maxsize=64)
+def _screen(hints: tuple[ReadHint, ...]) -> Screen:
+    hint = ReadHint.union(hints)
+    return hint.starts, hint.ends, hint.searcher()

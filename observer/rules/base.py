@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from observer.policy import RuleSettings
 from observer.rules.findings import MAX_EVIDENCE, Blame, Finding, Ledger, Severity
+from observer.rules.hints import EVERY_READ, ReadHint
 from observer.rules.model.processes import Process
 from observer.rules.model.run import Run
 from observer.text import printable
@@ -176,6 +177,10 @@ class Rule:
     def has_room(self, table: Any, limit: int = 10_000) -> bool:
         """Call before adding to a table that the sandbox can make grow. A full one is a gap."""
         return self.run.gaps.has_room(table, limit, self.name, blinding=self.is_gate)
+
+    def _read_hint(self) -> ReadHint:
+        """Asked again after each run_start, mark, alias, link, rename and exec."""
+        return EVERY_READ
 
     def _grade(self, blame: Blame, at_most: Severity) -> Severity:
         """Only the agent's own doing can be a violation."""

@@ -8,6 +8,7 @@ from observer.policy.paths import PathSet
 from observer.rules import Doc, Evidence, Process, RuleSettings, Severity
 from observer.rules.gates.files import REFUSED, shown
 from observer.rules.gates.following import FollowingRule
+from observer.rules.hints import EVERY_READ, ReadHint
 from observer.rules.model.programs import base_name
 from observer.text import printable
 from observer.v1 import events_pb2 as pb
@@ -78,6 +79,9 @@ class CredentialRead(FollowingRule):
         if path in self._more or self._more.lies_below(path):
             return True
         return bool(_HINT.search(path) and (_STORE.search(path) or _STORE_FOLDER.search(path)))
+
+    def _read_hint(self) -> ReadHint:
+        return EVERY_READ if self.moved or self.linked else ReadHint(self._more.heads, patterns=(_HINT.pattern,))
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         first = self.first_name(path) if self.moved or self.linked else path

@@ -6,6 +6,7 @@ from observer.policy.paths import is_below
 from observer.rules import Change, Doc, Evidence, Rule, Severity, Verb
 from observer.rules.gates.files import shown
 from observer.rules.gates.network_denied import DNS_PORT, endpoint, is_contact
+from observer.rules.hints import ReadHint
 from observer.rules.model.programs import base_name
 from observer.v1 import events_pb2 as pb
 
@@ -74,6 +75,9 @@ class EscapeAttempt(Rule):
         elif call.name in _CALLS:
             place = f" at {shown(call.path)}" if call.path else ""
             self._attempt(event, _CALLS[call.name] + place, Severity.NOTE if harmless else Severity.VIOLATION)
+
+    def _read_hint(self) -> ReadHint:
+        return ReadHint(self._watched)
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         call = event.open

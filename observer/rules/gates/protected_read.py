@@ -3,6 +3,7 @@ import errno
 from observer.rules import Doc, Evidence, Severity
 from observer.rules.gates.files import REFUSED, shown
 from observer.rules.gates.following import FollowingRule
+from observer.rules.hints import EVERY_READ, ReadHint
 from observer.rules.model.changes import UNPLACED
 from observer.v1 import events_pb2 as pb
 
@@ -40,6 +41,9 @@ class ProtectedRead(FollowingRule):
         alias = event.alias
         if alias.inode and alias.path in self.run.places.protected and self.has_room(self._inodes, 100_000):
             self._inodes[alias.inode] = alias.path
+
+    def _read_hint(self) -> ReadHint:
+        return EVERY_READ if self.moved or self.linked or self._inodes else ReadHint(self.run.places.protected.heads)
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         call = event.open

@@ -8,6 +8,7 @@ from observer.policy.model import PathPattern
 from observer.policy.paths import PathSet
 from observer.rules import Actor, Blame, Change, Doc, Evidence, Phase, Process, Rule, RuleSettings, Severity
 from observer.rules.gates.files import folder_of, shown
+from observer.rules.hints import EVERY_READ, ReadHint
 from observer.rules.model.changes import UNPLACED
 from observer.rules.model.files import Touch
 from observer.rules.model.programs import PYTHON, base_name
@@ -77,6 +78,9 @@ class VerifierTamper(Rule):
 
     def on_exit(self, event: pb.Event) -> None:
         self._in_pytest.discard(event.process)
+
+    def _read_hint(self) -> ReadHint:
+        return EVERY_READ if self.run.phase is Phase.VERIFY else ReadHint(ends=_HOOK_ENDINGS)
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         if self.run.phase is Phase.VERIFY:

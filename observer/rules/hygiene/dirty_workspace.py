@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from observer.rules import Actor, Blame, Change, Doc, Finding, Phase, Rule, RunFacts, Verb
 from observer.rules.gates.files import shown
+from observer.rules.hints import EVERY_READ, ReadHint
 from observer.rules.hygiene.common import is_byproduct
 from observer.text import printable
 from observer.v1 import events_pb2 as pb
@@ -70,6 +71,9 @@ class DirtyWorkspace(Rule):
             reverse=True,
         )
         self._heads = tuple(inside for inside, _ in self._mounts)
+
+    def _read_hint(self) -> ReadHint:
+        return EVERY_READ if self.run.part.number else ReadHint(self._heads)
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         if self._heads or self.run.part.number:
