@@ -68,8 +68,13 @@ SHARED int on_open(struct thread *thread)
 	/* Only creat() has no flags. */
 	__u32 flags = call->spec.flags == ARG_ZERO ? O_WRONLY | O_CREAT | O_TRUNC : flags_of(call);
 
-	if (call->error)
-		return report_call(thread, flags, 0, MINOR);
+	if (call->error) {
+		struct open_record *attempt = begin_call(draft, thread, KIND_FAILED_OPEN, sizeof(*attempt));
+
+		attempt->file.flags = flags;
+		add_name(draft, ARG(call, fd), ARG(call, path), USER);
+		return finish(draft, MINOR);
+	}
 
 	struct file *file = file_at(call->result);
 	__u64 dentry = (__u64)BPF_CORE_READ(file, f_path.dentry);

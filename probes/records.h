@@ -187,6 +187,7 @@ enum kind {
 	KIND_SYSCALL,
 	KIND_BLIND,
 	KIND_USER,
+	KIND_FAILED_OPEN,
 };
 
 struct header {
@@ -215,7 +216,7 @@ struct blob {
 	__u16 skip; /* leading bytes of a string, such as /proc/self/fd/3, that the directory stands for */
 };
 
-/* Blobs: path. */
+/* Blobs: path or, for KIND_FAILED_OPEN, a name. That kind has only the flags of `file`. */
 struct open_record {
 	struct file_id file;
 };
@@ -230,7 +231,7 @@ struct call_record {
 	struct file_id file; /* of the descriptor, for locks and writes */
 	__u64 args[6];
 	__s64 result;
-	__u64 detail; /* what the call passed by pointer: open flags, a lock's type, a pid */
+	__u64 detail; /* what the call passed by pointer: clone flags, a lock's type, a pid */
 };
 
 /* Blobs, unless late: the path of each stream. */

@@ -36,11 +36,11 @@ def _privileged(path: int = ARG_ZERO, flags: int = ARG_ZERO, fd: int = ARG_CWD, 
 _SET_IDS = [f"set{kind}{who}id{bits}" for kind in ("", "re", "res") for who in "ug" for bits in ("", "32")]
 
 _GROUPS = {
-    "open": Call(Op.OPEN, "open", fd=ARG_CWD, path=0, flags=1),
-    "creat": Call(Op.OPEN, "open", fd=ARG_CWD, path=0),
-    "openat": Call(Op.OPEN, "open", fd=0, path=1, flags=2),
-    "openat2": Call(Op.OPEN, "open", Form.INDIRECT, fd=0, path=1, flags=2),
-    "open_by_handle_at": Call(Op.OPEN, "open", fd=0, flags=2),
+    "open": Call(Op.OPEN, fd=ARG_CWD, path=0, flags=1),
+    "creat": Call(Op.OPEN, fd=ARG_CWD, path=0),
+    "openat": Call(Op.OPEN, fd=0, path=1, flags=2),
+    "openat2": Call(Op.OPEN, form=Form.INDIRECT, fd=0, path=1, flags=2),
+    "open_by_handle_at": Call(Op.OPEN, fd=0, flags=2),
     "execve": Call(Op.EXEC, "exec", fd=ARG_CWD, path=0, follows=True),
     "execveat": Call(Op.EXEC, "exec", fd=0, path=1, follows=True),
     "stat lstat stat64 lstat64 access": Call(Op.STAT, "stat", fd=ARG_CWD, path=0),

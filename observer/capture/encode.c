@@ -1,5 +1,6 @@
-/* Turns successful opens, by far the most common records, straight into the wire form of observer.v1.Batch. */
+/* Turns opens, by far the most common records, straight into the wire form of observer.v1.Batch. */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <fcntl.h>
 #include <stddef.h>
 #include <string.h>
@@ -18,7 +19,8 @@ enum {
 	EVENT_PROCESS,
 	EVENT_PID,
 	EVENT_STEP,
-	EVENT_OPEN = 7
+	EVENT_ERROR,
+	EVENT_OPEN
 };
 enum {
 	OPEN_PATH = 1,
@@ -38,6 +40,7 @@ enum {
 };
 enum {
 	SOURCE_KERNEL = 1,
+	SOURCE_RESOLVED,
 	SOURCE_TRUNCATED = 4,
 	SOURCE_UNKNOWN,
 	SOURCE_ANONYMOUS
@@ -109,35 +112,63 @@ static void end_field(__u8 *start, const __u8 *end)
 struct open {
 	struct header header;
 	struct file_id file;
-	struct blob path;
+	struct blob path; /* of the file or, if the open failed, of the directory that `given` starts from */
+	const char *path_bytes;
+	struct blob given;
+	const char *given_bytes;
 };
 
-static __u8 *put_open(__u8 *out, const struct open *open, const char *path)
+static __u8 *put_kernel_path(__u8 *out, const struct open *open)
 {
 	static const __u8 sources[] = {SOURCE_KERNEL, SOURCE_TRUNCATED, SOURCE_UNKNOWN, SOURCE_ANONYMOUS};
-	const struct file_id *file = &open->file;
-	unsigned flags = file->flags & O_PATH ? 0 : file->flags, access = flags & O_ACCMODE;
 	unsigned hidden = open->path.state == BLOB_ANONYMOUS && open->path.size; /* a name needs no slash */
 	__u8 *start = out = begin_field(out, OPEN_PATH);
 
-	out = mempcpy(out, path + hidden, open->path.size - hidden);
+	out = mempcpy(out, open->path_bytes + hidden, open->path.size - hidden);
 	if (!open->path.size && open->path.state == BLOB_WHOLE)
 		*out++ = '/';
 	end_field(start, out);
-	out = put_number(out, OPEN_SOURCE, sources[open->path.state & 3]);
+	return put_number(out, OPEN_SOURCE, sources[open->path.state & 3]);
+}
+
+/* Only a proposal, for a name that was simply absent. Python checks it for symlinks, and makes any other path. */
+static __u8 *put_joined_path(__u8 *out, const struct open *open)
+{
+	if (open->header.error != ENOENT || open->path.state || open->given.state || open->given.skip ||
+	    !open->given.size)
+		return out;
+	__u8 *start = out = begin_field(out, OPEN_PATH);
+
+	out = mempcpy(out, open->path_bytes, open->path.size);
+	if (*open->given_bytes != '/')
+		*out++ = '/';
+	out = mempcpy(out, open->given_bytes, open->given.size);
+	end_field(start, out);
+	return put_number(out, OPEN_SOURCE, SOURCE_RESOLVED);
+}
+
+static __u8 *put_open(__u8 *out, const struct open *open)
+{
+	const struct file_id *file = &open->file;
+	unsigned flags = file->flags & O_PATH ? 0 : file->flags, access = flags & O_ACCMODE;
+	int failed = open->header.kind == KIND_FAILED_OPEN;
+
+	out = failed ? put_joined_path(out, open) : put_kernel_path(out, open);
 	out = put_number(out, OPEN_READ, !(file->flags & O_PATH) && access != O_WRONLY);
 	out = put_number(out, OPEN_WRITE, access != O_RDONLY);
 	out = put_number(out, OPEN_CREATE, !!(flags & O_CREAT));
-	out = put_number(out, OPEN_CREATED, file->fmode & FMODE_CREATED || (flags & O_TMPFILE) == O_TMPFILE);
 	out = put_number(out, OPEN_TRUNCATE, !!(flags & O_TRUNC));
 	out = put_number(out, OPEN_APPEND, !!(flags & O_APPEND));
+	if (failed)
+		return put_number(out, OPEN_TYPE, file->flags & O_DIRECTORY ? TYPE_DIRECTORY : 0);
+	out = put_number(out, OPEN_CREATED, file->fmode & FMODE_CREATED || (flags & O_TMPFILE) == O_TMPFILE);
 	out = put_number(out, OPEN_TYPE, file_type(file->mode, file->rdev));
 	out = put_number(out, OPEN_DEVICE, file->device);
 	out = put_number(out, OPEN_INODE, file->inode);
 	return put_number(out, OPEN_HARD_LINKED, S_ISREG(file->mode) && file->links > 1);
 }
 
-static __u8 *put_event(__u8 *out, const struct open *open, const char *path, __u64 clock_offset)
+static __u8 *put_event(__u8 *out, const struct open *open, __u64 clock_offset)
 {
 	__u64 time = open->header.time + clock_offset;
 	__u8 *event = out = begin_field(out, BATCH_EVENTS);
@@ -147,18 +178,45 @@ static __u8 *put_event(__u8 *out, const struct open *open, const char *path, __u
 	out = put_number(out, EVENT_PROCESS, open->header.process);
 	out = put_number(out, EVENT_PID, open->header.pid);
 	out = put_number(out, EVENT_STEP, open->header.step);
+	out = put_number(out, EVENT_ERROR, open->header.error & 0xfff);
 	__u8 *body = begin_field(out, EVENT_OPEN);
 
-	out = put_open(body, open, path);
+	out = put_open(body, open);
 	end_field(body, out);
 	end_field(event, out);
 	return out;
 }
 
-/* A record that is left to Python, and how many opens came before it. */
+/* Returns where the blob's bytes are, or NULL if it does not fit before `end`. Moves `at` past it. */
+static const char *take_blob(struct blob *blob, const char **at, const char *end)
+{
+	if (end - *at < (long)sizeof(*blob))
+		return NULL;
+	memcpy(blob, *at, sizeof(*blob));
+	const char *bytes = *at + sizeof(*blob);
+
+	if (blob->size > MAX_BLOB_BYTES || blob->size > end - bytes)
+		return NULL;
+	*at = bytes + blob->size;
+	return bytes;
+}
+
+static int read_open(struct open *open, const char *record)
+{
+	const char *at = record + sizeof(open->header) + sizeof(open->file), *end = record + open->header.size;
+
+	if (open->header.size < sizeof(open->header) + sizeof(open->file))
+		return 0;
+	memcpy(&open->file, record + sizeof(open->header), sizeof(open->file));
+	if (!(open->path_bytes = take_blob(&open->path, &at, end)))
+		return 0;
+	return open->header.kind == KIND_OPEN || (open->given_bytes = take_blob(&open->given, &at, end));
+}
+
+/* A record that Python must see, and how many opens there were up to and including it. */
 struct other {
 	__u32 offset;
-	__u32 opens_before;
+	__u32 opens;
 };
 
 /*
@@ -174,22 +232,19 @@ long encode_opens(const char *records, size_t size, __u64 clock_offset, __u8 *wi
 	struct open open;
 
 	for (size_t offset = 0; offset < size; offset += open.header.size) {
-		size_t left = size - offset;
-
-		if (left < sizeof(open.header))
+		if (size - offset < sizeof(open.header))
 			return -1;
-		memcpy(&open, records + offset, left < sizeof(open) ? left : sizeof(open));
-		if (open.header.size < sizeof(open.header) || open.header.size > left)
+		memcpy(&open.header, records + offset, sizeof(open.header));
+		if (open.header.size < sizeof(open.header) || open.header.size > size - offset)
 			return -1;
-		if (open.header.kind != KIND_OPEN) {
-			others[count++] = (struct other){offset, opens};
-			continue;
+		if (open.header.kind == KIND_OPEN || open.header.kind == KIND_FAILED_OPEN) {
+			if (!read_open(&open, records + offset))
+				return -1;
+			out = put_event(out, &open, clock_offset);
+			opens++;
 		}
-		if (open.header.size < sizeof(open) || open.header.size - sizeof(open) != open.path.size ||
-		    open.path.size > MAX_BLOB_BYTES)
-			return -1;
-		out = put_event(out, &open, records + offset + sizeof(open), clock_offset);
-		opens++;
+		if (open.header.kind != KIND_OPEN)
+			others[count++] = (struct other){offset, opens};
 	}
 	*wire_size = out - wire;
 	return count;

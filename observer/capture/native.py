@@ -23,7 +23,7 @@ def library() -> ctypes.CDLL:
 
 
 def encode_opens(records: bytes, clock_offset: int) -> tuple[bytes, list[tuple[int, int]]]:
-    """A serialized Batch of the successful opens, and each other record's offset and count of opens before it."""
+    """A serialized Batch of the opens, and for each record but a successful open: its offset, and the opens so far."""
     wire, wire_size = ctypes.create_string_buffer(len(records)), c_size_t()
     others = (ctypes.c_uint32 * (2 * len(records) // ctypes.sizeof(Header)))()
     count = library().encode_opens(records, len(records), clock_offset, wire, byref(wire_size), others)

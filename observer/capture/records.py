@@ -40,7 +40,7 @@ class Rank(IntEnum):
 
 class Kind(IntEnum):
     OPEN, REPEAT, CALL, STEP, FORK, TEXT, EXEC, EXIT, COUNTS, CREDENTIALS, SIGNAL, OOM, LEFT_CGROUP = range(13)
-    SOCKET, PAYLOAD, STREAM, OUTPUT, DESCRIPTORS, SYSCALL, BLIND, USER = range(13, 21)
+    SOCKET, PAYLOAD, STREAM, OUTPUT, DESCRIPTORS, SYSCALL, BLIND, USER, FAILED_OPEN = range(13, 22)
 
 
 class BlobState(IntEnum):
@@ -110,6 +110,10 @@ class Header(Structure):
 
 class Blob(Structure):
     _fields_ = _fields(size=u32, state=u16, skip=u16)
+
+
+class OpenRecord(Structure):
+    _fields_ = _fields(file=FileId)
 
 
 class RepeatRecord(Structure):

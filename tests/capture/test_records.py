@@ -58,4 +58,4 @@ def test_a_false_claim_would_be_noticed():
 
 @pytest.mark.parametrize("struct", re.findall(r"^struct (\w+) \{", HEADER.read_text(), re.MULTILINE))
 def test_every_struct_has_a_mirror(struct):
-    assert struct in {c_name(layout) for layout in classes(ctypes.Structure)} | {"open_record"}  # encode.c reads that
+    assert struct in {c_name(layout) for layout in classes(ctypes.Structure)}

@@ -71,6 +71,17 @@ def test_a_link_that_has_vanished_is_replayed_through_renames(root):
     assert resolve(resolver, b"b/link/x").path == b"/work/b/link/x"
 
 
+def test_a_plain_folder_is_remembered_only_until_it_or_the_name_becomes_a_link(root):
+    resolver = Resolver(root)
+    assert not resolver.is_plain(b"/work/a/x")
+    resolve(resolver, b"a/x")
+    assert resolver.is_plain(b"/work/a/x") and not resolver.is_plain(b"/work/a/..")
+    resolver.made(b"/work/a/x", b"/tests/absent")
+    assert resolver.is_plain(b"/work/a/y") and not resolver.is_plain(b"/work/a/x")
+    resolver.made(b"/work/a", b"/tests")
+    assert not resolver.is_plain(b"/work/a/y")
+
+
 @pytest.mark.parametrize("directory", [True, False])
 def test_a_vanished_folder_that_proves_to_have_been_a_link_is_reported(root, directory):
     resolver = Resolver(root)

@@ -11,10 +11,11 @@ from observer.capture.decoding.record import Context, Record
 from observer.capture.files.resolver import Resolver
 from observer.capture.files.root import Root
 from observer.capture.gaps import gap
-from observer.capture.records import CallRecord, Kind
+from observer.capture.records import CallRecord, Header, Kind
 from observer.v1.events_pb2 import Batch, Event, Gap
 
 _MEANINGS = files.MEANINGS | processes.MEANINGS
+_KIND_OFFSET, _FAILED_OPEN = Header.kind.offset, int(Kind.FAILED_OPEN)
 _MALFORMED = (ValueError, LookupError, struct.error, DecodeError)
 
 
@@ -35,6 +36,7 @@ class Decoder:
         self._output = Output(self.context)
         programs = processes.Programs()
         self._decoders: dict[int, Callable[[Record], None]] = {
+            Kind.FAILED_OPEN: files.failed_open,
             Kind.REPEAT: files.repeat,
             Kind.CALL: _call,
             Kind.STEP: processes.step,
@@ -65,11 +67,12 @@ class Decoder:
             return [_fault()]
         opens = list(Batch.FromString(wire).events)
         events = self.context.events = []
-        taken = 0
-        for offset, opens_before in others:
-            if opens_before > taken:
-                events += opens[taken:opens_before]
-                taken = opens_before
+        taken, is_plain = 0, self.context.resolver.is_plain
+        for offset, so_far in others:
+            if records[offset + _KIND_OFFSET] == _FAILED_OPEN and so_far and is_plain(opens[so_far - 1].open.path):
+                continue
+            events += opens[taken:so_far]
+            taken = so_far
             record = Record(self.context, records, offset)
             try:
                 self._decoders[record.header.kind](record)

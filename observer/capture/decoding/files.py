@@ -1,4 +1,4 @@
-"""Failed opens, changes, locks and writes. Successful opens are encode.c's."""
+"""Changes, locks and writes. Opens are encode.c's, but for the path of some that fail."""
 
 import errno
 import fcntl
@@ -11,7 +11,7 @@ from observer.capture.decoding.descriptors import file_type
 from observer.capture.decoding.record import Record
 from observer.capture.files.resolver import Resolved
 from observer.capture.gaps import gap
-from observer.capture.records import ARG_ZERO, CallRecord, RepeatRecord
+from observer.capture.records import ARG_ZERO, CallRecord, OpenRecord, RepeatRecord
 from observer.v1 import events_pb2 as pb
 
 _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 0x100, 0x200, 0x400
@@ -27,21 +27,13 @@ def repeat(record: Record) -> None:
     record.emit(repeat=pb.Repeat(device=body.file.device, inode=body.file.inode, count=body.count))
 
 
-def _failed_open(record: Record, call: Call, body: CallRecord) -> None:
-    flags = body.detail
-    absent = record.header.error == errno.ENOENT
-    path, source, _ = record.name(follow=not flags & (os.O_NOFOLLOW | os.O_EXCL), absent=absent)
-    attempt = pb.Open(path=path, path_source=source)
-    if flags & os.O_DIRECTORY:
-        attempt.type = pb.FILE_TYPE_DIRECTORY
-    if not flags & os.O_PATH:
-        attempt.read = flags & os.O_ACCMODE != os.O_WRONLY
-        if flags & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC | os.O_APPEND):
-            attempt.write = flags & os.O_ACCMODE != os.O_RDONLY
-            attempt.create = bool(flags & os.O_CREAT)
-            attempt.truncate = bool(flags & os.O_TRUNC)
-            attempt.append = bool(flags & os.O_APPEND)
-    record.emit(open=attempt)
+def failed_open(record: Record) -> None:
+    """Gives the last event, which encode.c made of this record, its real path."""
+    follow = not record.body(OpenRecord).file.flags & (os.O_NOFOLLOW | os.O_EXCL)
+    attempt = record.context.events[-1].open
+    attempt.path, source, _ = record.name(follow=follow, absent=record.header.error == errno.ENOENT)
+    # That a folder is missing is no surprise here.
+    attempt.path_source = pb.PATH_SOURCE_RESOLVED if source == pb.PATH_SOURCE_JOINED else source
 
 
 def _stat(record: Record, call: Call, body: CallRecord) -> None:
@@ -188,7 +180,6 @@ def _write(record: Record, call: Call, body: CallRecord) -> None:
 
 
 MEANINGS: dict[str, Callable[[Record, Call, CallRecord], None]] = {
-    "open": _failed_open,
     "stat": _stat,
     "mkdir": _mkdir,
     "mknod": _mknod,

@@ -16,6 +16,7 @@ _MAX_NODES = 100_000
 _MAX_LINKS = 40  # as in the kernel
 _CTIME_SLACK_NS = 20_000_000  # file times come from a coarse clock
 _MAGIC_LINKS = frozenset({b"cwd", b"exe", b"fd", b"map_files", b"ns"})
+_SPECIAL_NAMES = _MAGIC_LINKS | {b"", b".", b"..", b"root"}
 
 
 class _State(Enum):
@@ -31,6 +32,7 @@ class _Node:
     state: _State
     target: bytes = b""
     step: int = 0  # a miss is forgotten with the next step, before which the harness may have copied files in
+    walked: bool = False  # a remembered folder may rest on it
     children: dict[bytes, "_Node"] = field(default_factory=dict)
 
 
@@ -56,10 +58,21 @@ class Resolver:
         self._tree = _Node(_State.PLAIN)
         self._nodes = 0
         self._folders: dict[tuple[bytes, bytes, bool], tuple[Resolved, _Node] | None] = {}
+        self._plain: dict[bytes, dict[bytes, _Node]] = {}  # the entries of folders that are their own real path
+
+    def _forget_folders(self) -> None:
+        self._folders.clear()
+        self._plain.clear()
 
     def step_started(self) -> None:
         self._step += 1
-        self._folders.clear()
+        self._forget_folders()
+
+    def is_plain(self, path: bytes) -> bool:
+        """Whether a path at which a call found nothing is already known to be its own real path."""
+        folder, _, name = path.rpartition(b"/")
+        entries = self._plain.get(folder)
+        return entries is not None and name not in entries and name not in _SPECIAL_NAMES
 
     def resolve(self, base: bytes, given: bytes, at: int, *, follow: bool, absent: bool = False) -> Resolved:
         """`given` is the caller's string, `base` the kernel's path of its start, and `at` a time on the boot clock.
@@ -72,7 +85,7 @@ class Resolver:
         key = (base, folder, given[:1] == b"/")
         if key not in self._folders:
             self._folders[key] = self._resolve_folder(*key, at)
-        if (known := self._folders[key]) and name not in (b"", b".", b"..") and name not in _MAGIC_LINKS:
+        if (known := self._folders[key]) and name not in _SPECIAL_NAMES:
             (path, source, guesses), node = known
             child = node.children.get(name)
             if not follow or (child.state is _State.PLAIN if child else absent):
@@ -83,7 +96,11 @@ class Resolver:
 
     def _resolve_folder(self, base: bytes, folder: bytes, absolute: bool, at: int) -> tuple[Resolved, _Node] | None:
         walk = self._walk(base, folder + b"/.", absolute, at, follow=True)
-        return walk and (_result(walk, b""), walk.nodes[-1])
+        if not walk:
+            return None
+        resolved = _result(walk, b"")
+        self._plain[resolved.path] = walk.nodes[-1].children
+        return resolved, walk.nodes[-1]
 
     def _walk(self, base: bytes, given: bytes, absolute: bool, at: int, *, follow: bool) -> _Walk | None:
         names = [name for name in base.split(b"/") if name]
@@ -101,6 +118,7 @@ class Resolver:
                 return None
             elif name not in (b"", b"."):
                 node = self._child(walk, name, at) if pending or follow else _Node(_State.PLAIN)
+                node.walked |= bool(pending)
                 if node.state is not _State.LINK:
                     if pending and node.state is not _State.PLAIN:
                         walk.guesses.append(node)
@@ -142,8 +160,11 @@ class Resolver:
         nodes = [self._tree]
         for name in names:
             node = nodes[-1].children.get(name)
+            if node and node.state is _State.LINK:
+                self._forget_folders()
             if node is None or node.state is _State.LINK:
                 node = self._put(nodes[-1], name, _Node(_State.PLAIN))
+            node.walked = True
             nodes.append(node)
         return nodes
 
@@ -153,8 +174,8 @@ class Resolver:
         old = parent.children.pop(name, None)
         if node:
             self._put(parent, name, node)
-        if old:
-            self._folders.clear()
+        if old and old.walked:
+            self._forget_folders()
         return old
 
     # The replay. Each takes resolved paths, for a call that succeeded.
