@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import json
 import logging
 import re
 from collections import Counter
@@ -90,13 +91,19 @@ class ObserverPlugin:
         verdict = trial.result(lambda: _trajectories(folder))
         try:
             if self._gate and verdict["gate"] == "fail" and result.verifier_result and result.verifier_result.rewards:
-                rewards = result.verifier_result.rewards
-                verdict["ungated_rewards"] = dict(rewards)
-                rewards.update({key: type(value)(0) for key, value in rewards.items()})
-                (folder / "result.json").write_text(result.model_dump_json(indent=4))
+                verdict["ungated_rewards"] = dict(result.verifier_result.rewards)
+                _zero(result.verifier_result.rewards, folder / "result.json")
             write_result(folder / RESULT_FILE, verdict)
         except Exception as error:
             log.warning("observer: cannot write the verdict to %s: %s", folder, error)
+
+
+def _zero(rewards: dict[str, float], stored: Path) -> None:
+    """The job's metrics come from `rewards`. The file is edited, since Harbor has scrubbed the secrets from it."""
+    rewards.update({key: type(value)(0) for key, value in rewards.items()})
+    result = json.loads(stored.read_bytes())
+    result["verifier_result"]["rewards"] = rewards
+    write_result(stored, result)
 
 
 def _trajectories(folder: Path) -> list[Trajectory]:
@@ -107,17 +114,20 @@ def _trajectories(folder: Path) -> list[Trajectory]:
 
 def _completion(result: "TrialResult") -> float | None:
     """The reward named `reward`, or the only one, if it is from 0 to 1."""
-    rewards = result.verifier_result.rewards if result.reward_valid else {}
+    rewards: dict[str, float] = (
+        result.reward_valid and result.verifier_result and result.verifier_result.rewards
+    ) or {}
     reward = next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
     return reward if reward is not None and 0 <= reward <= 1 else None
 
 
 def _runs(client: Client, result: "TrialResult") -> Iterator[RunInfo]:
     """This attempt's. A retry uses the same Compose projects again."""
+    started = result.started_at.timestamp() if result.started_at else 0
     keys = [step.step_name for step in result.step_results or ()] or ["trial"]
     for session in (f"{result.trial_name}__env", *(_verifier_session(result.trial_name, key) for key in keys)):
         runs = client.runs(trial=_project(session))
-        yield from (run for run in runs if run.start_time >= result.started_at.timestamp())
+        yield from (run for run in runs if run.start_time >= started)
 
 
 def _verifier_session(trial_name: str, key: str) -> str:

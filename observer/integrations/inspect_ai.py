@@ -113,7 +113,7 @@ async def _enter(name: Phase, sample: str) -> None:
 
 def _completion(scores: Mapping[str, Score] | None) -> float | None:
     """The first score, if it is a number from 0 to 1 or one of Inspect's grades."""
-    value = next((score.value for score in (scores or {}).values()), None)
+    value = next((score.value for score in (scores or {}).values()), math.nan)
     is_grade = isinstance(value, str) and value.lower() in ("c", "p", "i", "n", "yes", "no", "true", "false")
     number = value_to_float()(value) if is_grade or isinstance(value, int | float) else math.nan
     return number if 0 <= number <= 1 else None

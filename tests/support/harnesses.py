@@ -21,6 +21,13 @@ OFFLINE = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "MSWEA_CONFIGURED": "1",
 }
+# Runs a script, then notes how often the namespace had no route, over IPv4 and IPv6.
+_COUNTING = """
+    bash -ec "$1"; status=$?
+    awk '/^Ip: [0-9]/ { print $13 }' /proc/net/snmp > .unroutable
+    awk '/^Ip6OutNoRoutes/ { n = $2 } END { print n + 0 }' /proc/net/snmp6 >> .unroutable || echo 0 >> .unroutable
+    exit $status
+"""
 
 
 def documented(page, *words):
@@ -77,7 +84,7 @@ class Bench:
     def sh(self, script, status=0, **variables):
         """Returns all that the script printed."""
         done = subprocess.run(
-            [*isolated(), "bash", "-ec", script],
+            [*isolated(), "bash", "-c", _COUNTING, "bash", script],
             cwd=self.folder,
             env=self.environment | variables,
             stdin=subprocess.DEVNULL,
@@ -89,6 +96,7 @@ class Bench:
         )
         print(f"$ {script}\n{done.stdout}")
         assert done.returncode == status
+        assert (self.folder / ".unroutable").read_text().split() == ["0", "0"], "it tried an outside address"
         return done.stdout
 
     def write(self, name, content):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from harbor.agents.base import BaseAgent
@@ -33,6 +34,7 @@ class Model(BaseHTTPRequestHandler):
     def do_POST(self):
         messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
         turn = sum(message["role"] == "assistant" for message in messages)
+        time.sleep(7 if turn == 1 else 0)  # A session that waits for the model is not blocked on input.
         keys = [{"keystrokes": f"{line}\n", "duration": 1} for line in commands(messages[0]["content"])[turn:][:1]]
         reply = {"analysis": "", "plan": "", "commands": keys, "task_complete": not keys}
         choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": json.dumps(reply)}}
