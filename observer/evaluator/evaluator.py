@@ -170,10 +170,11 @@ class Evaluator:
             self._run.apply(event, kind, found)
         self._dispatch(kind, event)
 
-    def _dispatch(self, kind: str, event: pb.Event, *more: object) -> None:
+    def _dispatch(self, kind: str, event: pb.Event, more: object = None) -> None:
         for handler in self._handlers[kind]:
             try:
-                handler(event, *more)
+                # A call that unpacks its arguments takes twice as long.
+                handler(event) if more is None else handler(event, more)
             except Exception as error:
                 self._retire(handler, error, event)
 

@@ -42,7 +42,10 @@ _STORES = (
 )
 _STORE = re.compile(b"|".join(rb"(?P<s%d>(?:%s)\Z)" % (index, store.path) for index, store in enumerate(_STORES)))
 # Every store's path holds one of these, and few other paths do.
-_HINT = re.compile(rb"/(?:\.(?!venv|git/|tox|local)|id_|etc/s[sh]|secrets/|containers/)")
+_HINT = re.compile(
+    rb"/(?:\.(?:ssh|gnupg|aws|config|azure|kube|docker|cargo|gem|npmrc|pypirc|netrc|git-cred|cache/hugg)"
+    rb"|id_|etc/s[sh]|secrets/|containers/)"
+)
 _STORE_FOLDER = re.compile(
     rb"/\.(ssh|gnupg|aws|config|azure|kube|docker|cargo|gem)(/[\w.-]+)?\Z|^/etc/ss[hl](/private)?\Z"
 )
