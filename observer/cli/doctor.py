@@ -46,6 +46,18 @@ def _reach_engine() -> str:
     return f"{'Docker' if part == 'Engine' else part} {about['Version']}"
 
 
+def _try_bcc(can_load: bool) -> str:
+    from observer import logs
+    from observer.capture.probes import Options, Probes
+    from observer.capture.user_probes import TRIAL, toolchain
+
+    logs.configure("error")
+    found = toolchain.find()
+    if can_load:
+        Probes(Options(user_probes=(TRIAL,))).close()
+    return str(found) if can_load else f"{found}, not tried"
+
+
 def _required() -> Iterator[Check]:
     basics = list(prerequisites.checks())
     yield from basics
@@ -67,13 +79,15 @@ def _show(check: Check, word: str, colour: str) -> None:
 def command() -> int:
     """Check each prerequisite, and give the remedy for any that is missing.
 
-    Exits 125 if this machine cannot observe. An engine is needed only for containers.
+    Exits 125 if this machine cannot observe. An engine is needed only for containers, and BCC only for --probe.
     """
     required, engine = list(_required()), _attempt("engine", _reach_engine)
     for check in required:
         _show(check, "missing", "red")
     _show(engine, "optional", "yellow")
-    if not all(check.ok for check in required):
+    ready = all(check.ok for check in required)
+    _show(_attempt("BCC", lambda: _try_bcc(ready)), "optional", "yellow")
+    if not ready:
         click.echo("\nNot ready to observe. Reading and judging recordings needs none of this.")
         return ObserverError.exit_code
     click.echo("\nReady to observe " + ("commands and containers." if engine.ok else "commands, but not containers."))

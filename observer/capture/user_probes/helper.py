@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from observer.capture import libbpf
+from observer.capture.records import Kind, Rank
 from observer.capture.user_probes import toolchain
 from observer.capture.user_probes.source import Source
 from observer.errors import InputError, ObserverError
@@ -18,9 +19,17 @@ INCLUDE = Path(__file__).with_name("include")
 
 _SCRIPT = Path(__file__).with_name("helper_script.py")
 # A name that is too long, or one number too many, would otherwise be dropped with a warning that nobody sees.
-_FLAGS = (f"-I{INCLUDE}", "-Werror=excess-initializers", "-Werror=implicit-function-declaration", "-ferror-limit=3")
+_FLAGS = (f"-I{INCLUDE}", "-Werror=excess-initializers", "-ferror-limit=3")
 _PATIENCE_SECONDS = 300
 _SHOWN_LINES = 15
+
+
+def _with_line_numbers(text: str) -> str:
+    """BCC inserts a struct before each TRACEPOINT_PROBE, which would shift the lines that errors name."""
+    return "\n".join(
+        f"{line}\n#line {number + 1}" if line.lstrip().startswith("TRACEPOINT_PROBE") and line[-1] != "\\" else line
+        for number, line in enumerate(text.split("\n"), 1)
+    )
 
 
 class Helper:
@@ -40,9 +49,10 @@ class Helper:
             env=toolchain.environment(),
             start_new_session=True,  # Ctrl-C is for the user's command
         )
-        macros = {f"{name.upper()}_FD": fd for name, fd in maps.items()} | {"RING_BYTES": f"{ring_bytes}ULL"}
+        macros = {f"{name.upper()}_FD": fd for name, fd in maps.items()}
+        macros |= {"RING_BYTES": ring_bytes, "KIND_USER": Kind.USER, "MINOR": Rank.MINOR}
         flags = [*_FLAGS, *(f"-DOBSERVER_{name}={value}" for name, value in macros.items())]
-        self._send({"text": source.text, "flags": flags})
+        self._send({"text": _with_line_numbers(source.text), "flags": flags})
 
     def wait_until_compiled(self) -> None:
         if self._reply() is None:
@@ -88,6 +98,8 @@ class Helper:
         lines = [line[:300].expandtabs() for line in said.splitlines() if line.strip()]
         if status < 0:
             lines.append(f"BCC was ended by signal {-status}")
+        if "incomplete definition of type 'struct tracepoint__" in said:
+            remedy = "name a tracepoint that this kernel has, and mount tracefs if the observer may not"
         # The compiler's cause is its first error, and the verifier's comes last.
         first = next((index for index, line in enumerate(lines) if "error: " in line), -_SHOWN_LINES)
         shown = "".join(f"\n  {line}" for line in lines[first:][:_SHOWN_LINES])

@@ -27,8 +27,8 @@ class UserProbes:
         self._told: WeakKeyDictionary[object, int] = WeakKeyDictionary()
 
     def compile(self, maps: Mapping[str, int], ring_bytes: int) -> None:
-        if self._sources and not (found := toolchain.find()).matches:
-            log.warning(f"compiling under {found}")
+        if self._sources and not toolchain.find().matches:
+            log.warning("a probe that reads kernel structs will misread them: the headers are another kernel's")
         for source in self._sources:
             self._helpers.append(Helper(source, maps, ring_bytes))
         for helper in self._helpers:

@@ -16,6 +16,15 @@ class Source(NamedTuple):
     text: str
 
 
+# Uses all of the header, and reports nothing: `observer doctor` has no sandbox.
+TRIAL = Source(
+    "trial.c",
+    """#include <observer.h>
+RAW_TRACEPOINT_PROBE(task_rename) { struct observer_event event = {}; observer_emit(&event); return 0; }
+""",
+)
+
+
 def read_sources(paths: Iterable[Path]) -> tuple[Source, ...]:
     sources: dict[str, Source] = {}
     for path in paths:

@@ -5,7 +5,7 @@
 #pragma once
 #include "observer_layout.h"
 
-/* The helper process inherits the observer's maps, and defines the numbers of their descriptors. */
+/* The helper process inherits the observer's maps, and helper.py defines each OBSERVER_ constant. */
 #define OBSERVER_MAP(name) ((void *)bpf_pseudo_fd(BPF_PSEUDO_MAP_FD, OBSERVER_##name##_FD))
 
 static __always_inline struct observer_identity *observer_current_process(void)

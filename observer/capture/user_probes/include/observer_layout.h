@@ -1,9 +1,6 @@
 /* What observer.h needs of probes/records.h, under names that no kernel header uses. A test holds the two together. */
 #pragma once
 
-#define OBSERVER_KIND_USER 20
-#define OBSERVER_MINOR 1
-
 struct observer_identity {
 	__u64 sandbox;
 	__u32 process;
