@@ -21,7 +21,7 @@ AS_OWNER := runuser -u $(SUDO_USER) --
 AS_ROOT := @trap 'chown -hR --from=0 $(SUDO_UID):$(SUDO_GID) .' EXIT; trap 'exit 130' INT TERM;
 endif
 
-.PHONY: help demo test setup setup-tests probes proto docs lint format test-harnesses test-deploy test-kernels engine engine-stop wheel clean root packages
+.PHONY: help demo test setup setup-tests probes proto docs pictures lint format test-harnesses test-deploy test-kernels bench engine engine-stop wheel clean root packages
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' Makefile
@@ -47,6 +47,10 @@ test-kernels: root setup-tests ## Run the probe and runtime tests under Debian's
 	    -m portable $(or $(TESTS),tests/capture tests/runtimes) || exit; \
 	done
 
+bench: root setup-tests ## Measure cost, speed and loss beside strace and bpftrace; PARTS=soak for the soak (root, slow)
+	@tools/install_packages.sh bench
+	$(AS_ROOT) $(BIN)/python -m bench $(PARTS)
+
 setup: .venv/.dev $(PROBES) ## Install the build tools, and the package with its development tools in .venv
 
 setup-tests: root setup ## Also install what the tests need: packages, an engine, images and a kernel (root)
@@ -63,13 +67,16 @@ docs: setup ## Generate the rules reference and the policy's JSON Schema
 	$(AS_OWNER) $(BIN)/observer policy explain --all > docs/rules.md
 	$(AS_OWNER) $(BIN)/observer policy schema > docs/policy.schema.json
 
+pictures: root setup-tests ## Remake the pictures in docs/images from real containers (root)
+	$(AS_ROOT) $(BIN)/python -m tests.support.pictures
+
 lint: setup ## Check style, types, import order, the protocol, and the probes for arm64
 	@tools/install_packages.sh lint
 	$(AS_OWNER) $(BIN)/ruff check --quiet .
 	$(AS_OWNER) $(BIN)/ruff format --quiet --diff .
 	$(AS_OWNER) $(BIN)/mypy
 	$(AS_OWNER) $(BIN)/lint-imports --no-logo
-	$(AS_OWNER) $(CLANG_FORMAT) --dry-run --Werror $(C_SOURCES)
+	$(AS_OWNER) $(CLANG_FORMAT) --dry-run --Werror $(C_SOURCES) bench/*.c
 	$(AS_OWNER) $(BIN)/buf lint proto
 	$(AS_OWNER) $(BIN)/python tools/check_generated.py
 	$(AS_OWNER) $(BIN)/python tools/compile.py --arch arm64 --out build/arm64
@@ -78,7 +85,7 @@ format: setup ## Format the Python and C sources
 	@tools/install_packages.sh lint
 	$(AS_OWNER) $(BIN)/ruff check --quiet --select I --fix .
 	$(AS_OWNER) $(BIN)/ruff format --quiet .
-	$(AS_OWNER) $(CLANG_FORMAT) -i $(C_SOURCES)
+	$(AS_OWNER) $(CLANG_FORMAT) -i $(C_SOURCES) bench/*.c
 
 engine: root setup-tests ## Keep the tests' Docker engine running, and print how to reach it (root)
 	@$(AS_ROOT) $(BIN)/python -m tests.support.engine up

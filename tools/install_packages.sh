@@ -26,6 +26,10 @@ build)
 lint)
   need 'clang-format-16|clang-format' 'clang-format?(-16)'
   ;;
+bench)
+  need bpftrace bpftrace
+  need time /usr/bin/time
+  ;;
 tests)
   need busybox-static /usr/share/doc/busybox-static
   need debian-archive-keyring '/usr/share/keyrings/debian-archive-keyring.*'

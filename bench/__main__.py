@@ -1,0 +1,38 @@
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+import click
+
+from bench import audit, figures, fleet, overhead, throughput, work
+
+_PARTS = {
+    "overhead": overhead.measure,
+    "flood": throughput.flood,
+    "latency": throughput.latency,
+    "commands": throughput.commands,
+    "fleet": fleet.measure,
+    "audit": audit.measure,
+    "soak": fleet.soak,
+}
+
+
+@click.command()
+@click.option("--rounds", type=click.IntRange(1), default=30, show_default=True, help="Long parts take fewer.")
+@click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS)))
+def main(rounds: int, parts: tuple[str, ...]) -> None:
+    """Prints a Markdown table. With no PARTS, all but the soak. Needs root and a quiet machine."""
+    os.environ.pop("SUDO_UID", None)  # every tracer's workload runs as the same user
+    print(
+        f"Linux {platform.release()}, {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    )
+    print(f"\n{figures.HEADING}")
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        work.prepare(Path(folder))
+        for part in parts or [name for name in _PARTS if name != "soak"]:
+            for line in _PARTS[part](Path(folder), rounds):
+                print(line, flush=True)
+
+
+main()

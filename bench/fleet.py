@@ -1,0 +1,97 @@
+"""One daemon with many containers, on the tests' private engine: its memory, its idle cost, and a soak."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from bench import tracers
+from bench.figures import estimate, row
+from tests.support.engine import Engine
+from tests.support.scenario import Daemon
+
+_SANDBOXES = 32
+_SOAK_MINUTES = 20
+# While the file `busy` is there: files made, searched and deleted, by several processes at a time.
+_BUSY = """
+while [ -e /busy ]; do
+  mkdir /tmp/w; for i in $(seq 20); do echo $i $RANDOM > /tmp/w/$i; done
+  grep -r 7 /tmp/w | sort | wc -l > /dev/null; find /etc /tmp -type f | xargs cat > /dev/null; rm -r /tmp/w
+done
+"""
+
+
+@contextmanager
+def _daemon(folder: Path) -> Iterator[Daemon]:
+    with ExitStack() as exits:
+        daemon = Daemon(exits, exits.enter_context(Engine().shared()), folder)
+        with tracers.subscribed(daemon.socket):
+            yield daemon
+            daemon.stop()
+        (daemon.folder / "log").write_text("")  # it is printed on the way out, which only a failure needs
+
+
+def _cpu_share(process: psutil.Process, seconds: float) -> float:
+    clock = ~process.pid << 3 | 2  # what clock_getcpuclockid() gives: finer than /proc's ticks
+    before = time.clock_gettime(clock)
+    time.sleep(seconds)
+    return (time.clock_gettime(clock) - before) / seconds
+
+
+def _verdicts(daemon: Daemon) -> list[dict[str, Any]]:
+    return [json.loads(path.read_text()) for path in daemon.out.glob("*/verdict.json")]
+
+
+def measure(folder: Path, rounds: int) -> Iterator[str]:
+    with _daemon(folder) as daemon:
+        process = psutil.Process(daemon.process.pid)
+        boxes = [daemon.start(image="tiny") for _ in range(_SANDBOXES)]
+        time.sleep(2)
+        idle = [100 * _cpu_share(process, 2) for _ in range(min(rounds, 10))]
+        start = time.monotonic()
+        steps = [box.spawn("sh", "-c", f"touch /busy; {_BUSY}") for box in boxes]
+        busy = [100 * _cpu_share(process, 3) for _ in range(min(rounds, 10))]
+        for box in boxes:
+            box.sh("rm /busy")
+        for step in steps:
+            step.wait()
+        seconds = time.monotonic() - start
+        for box in boxes:
+            box.finish()
+        peak = int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+    verdicts = _verdicts(daemon)
+    title = f"{_SANDBOXES} busy sandboxes"
+    yield row(f"{title}: the daemon's peak resident memory", estimate([peak]), "{:.0f} MB", most=200)
+    yield row(f"{title}: events a second", estimate([sum(v["usage"]["events"] for v in verdicts) / seconds]), "{:,.0f}")
+    yield row(f"{title}: events lost", estimate([sum(v["coverage"]["lost_events"] for v in verdicts)]), "{:,.0f}")
+    yield row(f"{title}: the daemon's share of a core", estimate(busy), "{:.0f}%")
+    yield row(f"{_SANDBOXES} idle sandboxes: the daemon's share of a core", estimate(idle), "{:.2f}%", most=1)
+
+
+def soak(folder: Path, rounds: int) -> Iterator[str]:
+    """One container works throughout, while short ones come and go."""
+    held = []
+    with _daemon(folder) as daemon:
+        process, lasting = psutil.Process(daemon.process.pid), daemon.start(image="tiny")
+        lasting.spawn("sh", "-c", f"touch /busy; {_BUSY.replace('; rm -r', '; sleep 0.2; rm -r')}")
+        start = time.monotonic()
+        for minute in range(1, _SOAK_MINUTES + 1):
+            while time.monotonic() < start + 60 * minute:
+                box = daemon.start(image="tiny")
+                box.sh("find /etc -type f | xargs cat > /dev/null")
+                daemon.engine.docker("rm", "--force", box.name)
+                time.sleep(2)
+            held.append((process.memory_full_info().uss / 2**20, process.num_fds(), process.num_threads()))
+            print(f"soak: minute {minute}: {held[-1][0]:.0f} MB, {held[-1][1]} descriptors", file=sys.stderr)
+        lasting.finish()
+    verdicts = _verdicts(daemon)
+    title = f"Soak of {len(verdicts)} runs and {sum(verdict['usage']['events'] for verdict in verdicts):,} events"
+    for minute in (5, 10, 15, _SOAK_MINUTES):
+        memory, descriptors, threads = held[minute - 1]
+        state = f"{memory:.0f} MB private, {descriptors} descriptors, {threads} threads"
+        yield f"| {title}: minute {minute} | 1 | {state} | | |"
