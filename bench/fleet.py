@@ -51,8 +51,8 @@ def measure(folder: Path, rounds: int) -> Iterator[str]:
     with _daemon(folder) as daemon:
         process = psutil.Process(daemon.process.pid)
         boxes = [daemon.start(image="tiny") for _ in range(_SANDBOXES)]
-        time.sleep(2)
-        idle = [100 * _cpu_share(process, 2) for _ in range(min(rounds, 10))]
+        time.sleep(10)
+        idle = [100 * _cpu_share(process, 6) for _ in range(min(rounds, 6))]
         start = time.monotonic()
         steps = [box.spawn("sh", "-c", f"touch /busy; {_BUSY}") for box in boxes]
         busy = [100 * _cpu_share(process, 3) for _ in range(min(rounds, 10))]

@@ -1,7 +1,6 @@
 """One thread for each sandbox, so that whatever stalls one stalls no other."""
 
 import threading
-import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -24,6 +23,9 @@ from observer.v1.events_pb2 import Event, Gap, Mark, RunEnd
 log = structlog.get_logger()
 
 STALL_SECONDS = 60
+# A sandbox in which nothing has run for longer than the rules wait by default is sampled less often.
+_IDLE_AFTER_NS = 8_000_000_000
+_IDLE_SAMPLE_NS = 5_000_000_000
 
 
 @dataclass
@@ -46,7 +48,8 @@ class Recorder:
         self.begun = threading.Event()  # identified and, if selected, in the store
         self.finished = threading.Event()
         self.lost = 0  # as last reported
-        self.delivered_at = 0.0
+        self.delivered_at = self._sampled_at = 0
+        self._active_at = at
         self._studio = studio
         self._delivered = self._recorded = 0
         self._jobs: SimpleQueue[Callable[[Transcript], None] | None] = SimpleQueue()
@@ -70,14 +73,17 @@ class Recorder:
 
     def deliver(self, records: bytes) -> None:
         self._delivered += len(records)
-        self.delivered_at = time.monotonic()
+        self.delivered_at = self._active_at = boot_time()
         self._jobs.put(partial(self._record, records))
 
     def add(self, events: list[Event]) -> None:
         self._jobs.put(partial(Transcript.add, events=events, at=boot_time()))
 
     def sample(self) -> None:
-        self._jobs.put(partial(Transcript.sample_if_fresh, at=boot_time()))
+        at = boot_time()
+        if at - self._active_at < _IDLE_AFTER_NS or at - self._sampled_at > _IDLE_SAMPLE_NS:
+            self._sampled_at = at
+            self._jobs.put(partial(self._sample, at))
 
     def barrier(self, mark: Mark | None) -> threading.Event:
         done, at = threading.Event(), boot_time()
@@ -90,6 +96,10 @@ class Recorder:
     def end(self, reason: RunEnd.Reason) -> None:
         self._jobs.put(partial(Transcript.end, reason=reason, probes=self._studio.probes, at=boot_time()))
         self._jobs.put(None)
+
+    def _sample(self, at: int, transcript: Transcript) -> None:
+        if transcript.sample_if_fresh(at):
+            self._active_at = at
 
     def _record(self, records: bytes, transcript: Transcript) -> None:
         try:

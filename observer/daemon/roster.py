@@ -1,7 +1,6 @@
 """Which sandbox has which recorder, from its first record to its verdict."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,7 +15,7 @@ from observer.sandboxes import cgroups
 from observer.sandboxes.sandbox import Sandbox
 from observer.v1.events_pb2 import Event, Gap, Mark, RunEnd
 
-_RECENT_SECONDS = 0.5
+_RECENT_NS = 500_000_000
 
 
 class Roster:
@@ -76,7 +75,7 @@ class Roster:
 
     def end_exited(self, *, only_recent: bool = False) -> None:
         """A sandbox that has made no record lately has hardly just exited, so `only_recent` passes over those."""
-        since = time.monotonic() - _RECENT_SECONDS if only_recent else 0
+        since = boot_time() - _RECENT_NS if only_recent else 0
         live = list(self.live.items())
         over = [key for key, recorder in live if recorder.delivered_at >= since and self._is_over(key, recorder)]
         if over or self.ending:

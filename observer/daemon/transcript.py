@@ -65,16 +65,18 @@ class Transcript:
             if self._context.wants_sample and boot_time() - self._sampled_at > _SAMPLE_SPACING_NS:
                 self.sample_if_fresh(at)
 
-    def sample_if_fresh(self, at: int) -> None:
-        if boot_time() - at < _STALE_NS:
-            self.sample(at)
+    def sample_if_fresh(self, at: int) -> bool:
+        return boot_time() - at < _STALE_NS and self.sample(at)
 
-    def sample(self, at: int) -> None:
+    def sample(self, at: int) -> bool:
+        """Tells whether any process has changed."""
         processes = self._context.processes
         self._context.wants_sample, self._sampled_at = False, boot_time()
-        self.add(self._sampler.sample(process for process in processes if process.pid), at)
+        events = self._sampler.sample(process for process in processes if process.pid)
+        self.add(events, at)
         for process in [each for each in processes if each.gone or (each.exited and not each.pid)]:
             processes.remove(process)
+        return len(events) > 1
 
     def barrier(self, mark: Mark | None, at: int) -> None:
         self.add(self._decoder.held_back(), at)
