@@ -1,5 +1,6 @@
 """The `observer` command. Each subcommand is the `command` of the module with its name."""
 
+import gc
 import importlib
 import os
 import signal
@@ -44,7 +45,11 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        # What imports make lives for good, so searching it for garbage would only slow start, work and exit.
+        gc.disable()
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        gc.freeze()
+        gc.enable()
         if ctx.resilient_parsing:
             importlib.import_module(f"{__name__}.completion").add_hints(command)
         return command
