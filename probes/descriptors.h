@@ -60,3 +60,18 @@ SHARED int check_descriptors(struct thread *thread)
 	lineage->next_fd_alarm = 2 * lowest_free;
 	return take_census(thread);
 }
+
+/* When a process writes its output: what it has closed by then was not just left to its shutdown. */
+SHARED int check_closing(struct thread *thread)
+{
+	if (!thread)
+		return 0;
+	__u32 alarm = thread->lineage.next_fd_alarm;
+
+	if (alarm == FIRST_FD_ALARM || alarm == thread->closing_checked_at)
+		return 0;
+	if (bpf_get_current_task_btf()->files->next_fd > alarm / 4)
+		return 0;
+	thread->closing_checked_at = alarm;
+	return take_census(thread);
+}

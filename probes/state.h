@@ -60,6 +60,7 @@ struct thread {
 	__u64 last_dentry;
 	__u64 entered;
 	__u32 last_changes;
+	__u32 closing_checked_at; /* the alarm, so that it happens once for each doubling */
 	__u8 last_activity;
 	__u8 activities;
 	__u8 stream_ends;

@@ -34,6 +34,8 @@ static __always_inline int on_transfer(struct thread *thread)
 
 	if (stream >= 0)
 		on_stream(thread, stream);
+	if (stream > 0 && !call->error)
+		check_closing(thread);
 	if (type == S_IFSOCK)
 		return on_socket_transfer(thread, (__u64)file);
 	if (call->spec.op != OP_WRITE)

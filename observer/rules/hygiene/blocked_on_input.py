@@ -93,7 +93,7 @@ class BlockedOnInput(Rule):
             reader.since_ns = 0
 
     def _answer(self, number: int) -> None:
-        """One that was answered after a long wait is in a slow dialogue, and may wait again."""
+        """`reported` stays set: one that was answered after a long wait is in a slow dialogue."""
         reader = self._readers[number]
         reader.since_ns = 0
         reader.answers += 1

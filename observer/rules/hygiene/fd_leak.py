@@ -44,8 +44,8 @@ class FdLeak(Rule):
         fires="One process's open descriptors grow from sample to sample, or a call fails with EMFILE. "
         "The finding gives their type and origin.",
         clean="Opening many at once; a few open at exit. Growth is withdrawn once half of it is closed again.",
-        blind="Descriptors that are closed in a process's last second look like a leak, and a leak that is over "
-        "within `seconds` is seen only if it reaches the limit.",
+        blind="Descriptors that are closed in a process's last second, with no output after that, look like a leak. "
+        "A leak that is over within `seconds` is seen only if it reaches the limit.",
     )
 
     class Settings(RuleSettings):

@@ -34,7 +34,9 @@ class LeftoverProcess(Rule):
 
     class Settings(RuleSettings):
         grace_seconds: float = Field(
-            default=1, ge=0, description="A process that ends this soon after the phase was ending."
+            default=1,
+            ge=0,
+            description="One that ends this soon after the phase, or was just signalled, is no leftover.",
         )
         ignore: list[str] = Field(
             default=["gpg-agent", "dirmngr", "keyboxd", "scdaemon", "git-credential-cache--daemon"],

@@ -69,6 +69,10 @@ def test_their_look_alikes(container):
             "import os, signal, time\nsignal.signal(signal.SIGCHLD, signal.SIG_IGN)\n"
             f"os.fork() or os._exit(0)\ntime.sleep({LONG_ENOUGH})"
         ),
+        python(
+            f"import os, time\nlast = [time.sleep(0.04) or os.dup(0) for _ in range({LONG_ENOUGH} * 20)][-1]\n"
+            "for fd in range(3, last + 1): os.close(fd)\nprint('closed')"
+        ),
         f"greeting=$(sleep 1 >/dev/null & echo hello); sleep {LONG_ENOUGH}",
         f"(sleep {LONG_ENOUGH}; echo late) | cat",
         f"timeout {LONG_ENOUGH} bash",
