@@ -18,7 +18,8 @@ PYTEST = $(AS_ROOT) $(BIN)/pytest --no-skips --quiet
 # Under sudo the checkout stays its owner's: the owner builds and lints, and gets back what root's tests leave.
 ifeq ($(shell id -u):$(SUDO_UID),0:$(shell stat -c %u .))
 AS_OWNER := runuser -u $(SUDO_USER) --
-AS_ROOT := @trap 'chown -hR --from=0 $(SUDO_UID):$(SUDO_GID) .' EXIT; trap 'exit 130' INT TERM;
+AS_ROOT := @trap 'find . -xdev -name .git -prune -o -uid 0 -exec chown -h $(SUDO_UID):$(SUDO_GID) {} +' EXIT; \
+  trap 'exit 130' INT TERM;
 endif
 
 .PHONY: help demo test setup setup-tests probes proto docs pictures lint format test-harnesses test-deploy test-kernels bench engine engine-stop wheel clean root packages

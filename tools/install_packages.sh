@@ -36,6 +36,7 @@ tests)
   need fonts-dejavu-core /usr/share/fonts/truetype/dejavu
   need iproute2 ip
   need procps ps
+  need systemd systemd-analyze
   need python3-bpfcc /usr/lib/python3/dist-packages/bcc
   need qemu-system-x86 qemu-system-x86_64
   for name in chromium curl git iptables mmdebstrap openssl patchelf podman runc strace; do
