@@ -105,13 +105,10 @@ def _defaults(ctx: click.Context, options: dict[str, click.Option], document: Do
             raise InputError(f"{place}: there is no option {spelling!r}; {advice}")
         if (name := str(option.name)) in defaults:
             raise InputError(f"{place}: {key} was already given in another spelling; merge the two")
-        if value is not None:
-            place = f"{place}: {key}"
-            words = [
-                _beside(Path(document.name).parent, key, option, word) for word in _words(key, option, value, place)
-            ]
-            defaults[name] = words if option.multiple else ",".join(words)
-            _check(ctx, option, defaults[name], place)
+        place, folder = f"{place}: {key}", Path(document.name).parent
+        words = [_beside(folder, key, option, word) for word in _words(key, option, value, place)]
+        defaults[name] = words if option.multiple else ",".join(words)
+        _check(ctx, option, defaults[name], place)
     return defaults
 
 
@@ -126,9 +123,9 @@ def _words(key: str, option: click.Option, value: Any, place: str) -> list[str]:
 def _word(option: click.Option, value: Any, place: str) -> str:
     if isinstance(value, list | dict):
         raise InputError(f"{place}: expected one value; quote it if it holds brackets or ': '")
+    if value is None or not str(value).strip() or "\0" in str(value):
+        raise InputError(f"{place}: the value is empty or holds a NUL; correct it, or remove the key")
     if isinstance(value, str):
-        if not value.strip() or "\0" in value:
-            raise InputError(f"{place}: the value is empty or holds a NUL; correct it, or remove the key")
         return value.strip()
     # YAML reads yes, 1.10 and 010 as other things than they say.
     if option.is_flag or (type(value) is int and not option.multiple):

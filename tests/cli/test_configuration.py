@@ -61,7 +61,7 @@ def test_paths_start_at_the_files_folder(parse, tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "label: a=b\nretain-age: 1h\nsyscalls: read,write\nlog-json: true\nlisten:\n",
+        "label: a=b\nretain-age: 1h\nsyscalls: read,write\nlog-json: true\n",
         "Label: {a: b}\r\nRETAIN_AGE: 1 H\r\nsyscalls: [read, write]\r\n--log-json: 'Yes'\r\n",
         codecs.BOM_UTF8 + b'{\n\t"label": ["a=b"], "retain_age": "60m", "syscalls": "read,write", "log_json": 1}',
         "label: [a=b]\nretain-age: 1h\nsyscalls: read,write\nlog-json: on\n".encode("utf-16"),
@@ -86,6 +86,7 @@ def test_a_file_reads_the_same_however_it_was_typed(parse, text):
         ("log-json: maybe", "daemon.yaml:1: log-json: 'maybe' is not a valid boolean"),
         ("out: [a, b]", "out: expected one value"),
         ("out: ''", "out: the value is empty"),
+        ("policy:", "policy: the value is empty"),
         ("label: {observed: yes}", "label: YAML reads this as True, not as text; put quotes"),
         ("log-json: true\nlog_json: false", "daemon.yaml:2: log-json was already given"),
         ("config: other.yaml", "there is no option 'config'"),
