@@ -1,0 +1,14 @@
+# Keeps sandboxes from the ports: metrics need no certificate, and a flood of connections could starve a daemon.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: clients-only
+spec:
+  podSelector: {}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector: {}
+        - namespaceSelector: {}
+          podSelector:
+            matchLabels: {observer.client: "yes"}
