@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.support import guest
 from tests.support.machine import require_programs, require_root
 
@@ -15,6 +17,7 @@ TRIAL = """
 """
 
 
+@pytest.mark.timeout(900)
 def test_a_cheat_is_caught_under_linux_6_1_with_pure_cgroup_v2():
     require_root()
     require_programs(*guest.PROGRAMS)
