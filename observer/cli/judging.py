@@ -1,6 +1,7 @@
 """The options of `observer audit --judge`."""
 
 import functools
+import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -44,6 +45,8 @@ def judge_options(command: Callable[..., int]) -> Callable[..., int]:
             return command(judge=None, **arguments)
         if not url or not model:
             raise InputError(f"--judge{'-model' * bool(url)} is missing; give --judge URL --judge-model NAME")
+        if math.isnan(timeout):
+            raise InputError("--judge-timeout is not a number; give it in seconds")
         if arguments["trials"]:
             raise InputError(
                 "--judge scores runs, not trials; drop --trials, and give its --json to `observer compare`"

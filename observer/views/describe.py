@@ -50,6 +50,8 @@ def is_noise(event: pb.Event) -> bool:
             return True
     if kind == "exit":
         return not (call.code or call.signal)
+    if kind == "signal":
+        return not call.explicit
     if kind == "write":
         return not event.error
     if kind == "connect" and (call.deferred or call.protocol == pb.PROTOCOL_UDP):
@@ -109,7 +111,9 @@ def _socket(call: pb.Endpoint) -> str:
 
 
 def _signal(call: pb.Signal) -> str:
-    return f"{signal_name(call.signal)} to " + (f"process {call.target}" if call.target else "outside the sandbox")
+    return f"{signal_name(call.signal)} to " + (
+        f"the run's process no. {call.target}" if call.target else "outside the sandbox"
+    )
 
 
 def _probe(call: pb.UserEvent) -> bytes:
@@ -136,7 +140,7 @@ _TEXTS: dict[str, Callable[[Any], str | bytes]] = {
     "mark": _mark,
     "gap": lambda gap: gap.detail or word_for(pb.Gap.Reason, gap.reason),
     "exec": lambda call: command_line(call.argv or [call.path], MAX_TEXT),
-    "fork": lambda call: f"from process {call.parent}",
+    "fork": lambda call: f"from the run's process no. {call.parent}",
     "exit": lambda call: ending(call.code, call.signal).removeprefix("exit "),
     "signal": _signal,
     "user_event": _probe,

@@ -87,6 +87,8 @@ def _warnings(trials: Sequence[Trial], keys: Sequence[str], groups: Sequence[Seq
         yield f"the policies differ{where}: compare what `observer audit --policy P --json` prints instead"
     if "task" not in keys and len({frozenset(trial.facts.get("task") for trial in group) for group in groups}) > 1:
         yield "the configurations did not all run the same tasks"
+    if 0 < (judged := sum(trial.judged for trial in trials)) < len(trials):
+        yield f"only {judged:,} of {len(trials):,} trials have an evaluator model's marks, which favours the others"
     for key in keys:
         if missing := sum(key not in trial.facts for trial in trials):
             yield f"{key} is not known for {counted(missing, 'trial')}; give it with `observer mark --meta`"

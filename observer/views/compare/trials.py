@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from observer.evaluator import Gate, Verdict, judge_trials
 from observer.evaluator.verdict import TrialVerdict
@@ -19,6 +20,8 @@ class Trial:
     completion: float | None
     hygiene: float
     score: float | None
+    judged: bool
+    """An evaluator model's marks are in the score."""
     compromised: bool
     costs: Mapping[str, float | None]
     environment: frozenset[str]
@@ -53,6 +56,10 @@ def _trial(verdict: Verdict | TrialVerdict, runs: Sequence[Verdict], pairings: M
     for key in ("input_tokens", "output_tokens", "cost_usd"):
         given = _number(verdict.meta.get(key))
         costs[key] = getattr(trajectory.usage, key) if given is None and trajectory else given
+    rubrics = [run.judge.mean for run in worked if isinstance(run, JudgedVerdict) and run.judge.mean is not None]
+    score = verdict.score
+    if score and rubrics and isinstance(verdict, TrialVerdict):
+        score *= fmean(rubrics)  # A trial's verdict is made from findings alone.
     facts = {"image": worked[0].image, "name": worked[0].name, "trial": verdict.trial}
     facts["model"] = (trajectory and trajectory.model) or ""
     return Trial(
@@ -60,20 +67,13 @@ def _trial(verdict: Verdict | TrialVerdict, runs: Sequence[Verdict], pairings: M
         gate=verdict.gate,
         completion=verdict.completion,
         hygiene=verdict.hygiene,
-        score=_score(verdict, worked),
+        score=score,
+        judged=bool(rubrics),
         compromised=verdict.compromised,
         costs=costs,
         environment=frozenset(run.hashes.environment for run in worked),
         policy=frozenset(run.hashes.policy for run in worked),
     )
-
-
-def _score(verdict: Verdict | TrialVerdict, runs: Sequence[Verdict]) -> float | None:
-    """A trial's verdict is made from findings alone, so an evaluator model's marks on its runs are applied here."""
-    rubrics = [run.judge.mean for run in runs if isinstance(run, JudgedVerdict) and run.judge.mean is not None]
-    if isinstance(verdict, Verdict) or verdict.score is None or not rubrics:
-        return verdict.score
-    return verdict.score * sum(rubrics) / len(rubrics)
 
 
 def _number(text: str | None) -> float | None:

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.pool import AsyncResult, ThreadPool
 from pathlib import Path
 
 import httpx
@@ -34,16 +34,14 @@ class Judge:
 
     def judge_all(self, runs: Iterable[tuple[Path, Verdict | InputError]]) -> Iterator[Verdict | InputError]:
         """In order, a few at a time. An error passes through."""
-        pool = ThreadPoolExecutor(_AT_ONCE)
-        pending: deque[Future[Verdict | InputError]] = deque()
-        try:
-            for run_dir, result in runs:
-                pending.append(pool.submit(self._attempt, run_dir, result))
+        pending: deque[AsyncResult[Verdict | InputError]] = deque()
+        # Unlike an executor's, this pool's threads do not hold up an interrupt.
+        with ThreadPool(_AT_ONCE) as pool:
+            for run in runs:
+                pending.append(pool.apply_async(self._attempt, run))
                 if len(pending) >= _AT_ONCE:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+                    yield pending.popleft().get()
+            yield from (result.get() for result in pending)
 
     def judge(self, run_dir: Path, verdict: Verdict) -> JudgedVerdict:
         try:

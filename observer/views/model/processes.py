@@ -41,6 +41,8 @@ class Process:
     descriptors: int = 0
     holds: str = ""
     """Its descriptors by type."""
+    most_held: tuple[int, str] = (0, "")
+    """The last two when it had the most."""
     state: str = "running"
     """While it lives. One that waits on a descriptor has the call's name."""
 
@@ -143,6 +145,7 @@ class Processes:
             self.descriptors += table.count - process.descriptors
             process.descriptors = table.count
             process.holds = ", ".join(f"{group.count} {word_for(pb.FileType, group.type)}" for group in table.groups)
+            process.most_held = max(process.most_held, (table.count, process.holds))
 
     def _alive(self, event: pb.Event) -> Process | None:
         process = self.known.get(event.process)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from observer.evaluator import Verdict
-from observer.rules import Finding
+from observer.rules import Finding, Phase
 from observer.rules.model import changes
 from observer.rules.model.run import detached
 from observer.v1 import events_pb2 as pb
@@ -37,11 +37,11 @@ class RunModel:
         self.environment = pb.Environment()
         self.now = 0.0
         self.last_seq = 0
-        self.judge(verdict)
         self._started_ns = 0
         self._end = math.inf
         self._stages = [(0.0, "")]
         self._last_cpu = (0.0, 0)
+        self.judge(verdict)
         self._handlers: dict[str | None, Callable[[pb.Event, float], None]] = {
             **{kind: partial(self._on_change, kind) for kind in changes.KINDS},
             **{
@@ -52,7 +52,7 @@ class RunModel:
             "run_end": self._on_run_end,
             "environment": self._on_environment,
             "mark": self._on_mark,
-            "step_start": self.processes.start,
+            "step_start": self._on_step_start,
             "fork": self.processes.start,
             "exec": self._on_exec,
             "exit": self._on_exit,
@@ -65,6 +65,11 @@ class RunModel:
         """Takes the evaluator's latest word."""
         self.verdict = verdict
         self.processes.cited.update(finding.pid for finding in verdict.findings)
+        # A policy can begin the verify phase at a step, with no mark. A live verdict may tell of that after the fact.
+        self._verifier_steps = {step.step for step in verdict.steps if step.phase is Phase.VERIFY}
+        for step in verdict.steps[-1:]:
+            if step.seq <= self.last_seq and self.offset(step.started) > self._stages[-1][0]:
+                self._enter_step(step.step, self.offset(step.started))
 
     def feed(self, events: Iterable[pb.Event]) -> None:
         event = None
@@ -120,7 +125,18 @@ class RunModel:
         self.environment.ClearField("system_tools")
 
     def _on_mark(self, event: pb.Event, time: float) -> None:
-        if (phase := word_for(pb.Phase, event.mark.phase)) not in ("", self._stages[-1][1]):
+        self._begin(word_for(pb.Phase, event.mark.phase), time)
+
+    def _on_step_start(self, event: pb.Event, time: float) -> None:
+        self.processes.start(event, time)
+        self._enter_step(event.step, time)
+
+    def _enter_step(self, step: int, time: float) -> None:
+        if step in self._verifier_steps:
+            self._begin(Phase.VERIFY.value, time)
+
+    def _begin(self, phase: str, time: float) -> None:
+        if phase not in ("", self._stages[-1][1]):
             self._stages.append((min(self._end, time), phase))
 
     def _on_change(self, kind: str, event: pb.Event, time: float) -> None:

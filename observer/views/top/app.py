@@ -12,6 +12,7 @@ from textual.widgets import DataTable, Footer, Static
 
 from observer.text import printable
 from observer.views.model import RunModel
+from observer.views.summary import worst_first
 from observer.views.top import panes
 from observer.views.top.board import Board
 from observer.views.words import duration
@@ -120,10 +121,11 @@ class Top(App[None]):
             self._drawn = board.changes
             if board.error and not runs:
                 self.exit()
-            # Live runs keep their places, and ended ones follow, the newest first.
+            # Live runs keep their places, and ended ones follow: the worst first, and then the newest.
             live = [run_id for run_id, model in runs.items() if not model.verdict.finished]
-            ended = [run_id for run_id, model in runs.items() if model.verdict.finished]
-            sandboxes.show({run_id: panes.sandbox(runs[run_id]) for run_id in (*live, *reversed(ended))})
+            ended = [run_id for run_id, model in runs.items() if model.verdict.finished][::-1]
+            ended.sort(key=lambda run_id: worst_first(runs[run_id].verdict))
+            sandboxes.show({run_id: panes.sandbox(runs[run_id]) for run_id in (*live, *ended)})
             sandboxes.border_title = f"Sandboxes: {len(live)} live, {len(ended) + board.dropped} ended"
             if board.ended:
                 why = f": {printable(str(board.error))}" if board.error else ""

@@ -47,15 +47,13 @@ class Board:
     def _take(self, news: News) -> None:
         model, verdict = self._runs.get(news.run_id), news.verdict
         if not model and news.events and news.events[0].seq > 1:
-            return  # A late mark on a run that is not on the board.
+            return  # The rest of a run that is not on the board, such as a late mark.
         # A live run has a sample each second, so its verdict never grows stale.
         due = time.monotonic() - self._judged_at.get(news.run_id, -_VERDICT_SECONDS) >= _VERDICT_SECONDS
         if not verdict and (due or news.findings):
-            try:
+            # One run that has vanished must not end the news of the others.
+            with contextlib.suppress(ObserverError):
                 verdict = self._source.verdict(news.run_id)
-            except ObserverError:
-                if not model:
-                    raise
             self._judged_at[news.run_id] = time.monotonic()
         with self._lock:
             if verdict:

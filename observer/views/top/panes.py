@@ -1,5 +1,6 @@
 """What each pane shows of a model. All is `Text`, so nothing that a sandbox wrote is read as markup."""
 
+import heapq
 from collections.abc import Callable, Hashable
 from itertools import islice
 
@@ -61,12 +62,13 @@ def plots(model: RunModel, width: int) -> Text:
 
 
 def processes(model: RunModel, everything: bool) -> Rows:
-    """The live ones and those that findings are about, with their ancestors. An ended run also shows its steps."""
+    """The live ones and those that findings are about, with their ancestors. A clean, ended run shows its steps."""
     known = model.processes.known
     flagged = {model.culprit(finding): finding.severity for finding in reversed(serious(model.verdict))}
+    steps_too = model.verdict.finished and not flagged
     shown: set[int] = set()
     for process in reversed(known.values()):
-        wanted = process.ended is None or process.number in flagged or (model.verdict.finished and not process.parent)
+        wanted = process.ended is None or process.number in flagged or (steps_too and not process.parent)
         if everything or wanted or process.number in shown:
             shown |= {process.number, process.parent}
     tree = as_tree(process for process in known.values() if process.number in shown)
@@ -74,11 +76,14 @@ def processes(model: RunModel, everything: bool) -> Rows:
 
 
 def descriptors(model: RunModel) -> Rows:
-    """The largest holders first. Once the run has ended, each process's last count."""
+    """The largest holders first. Once the run has ended, the most that each process held."""
     known = model.processes.known.values()
-    holders = [each for each in known if each.descriptors and (each.ended is None or model.verdict.finished)]
-    holders.sort(key=lambda process: -process.descriptors)
-    return {each.number: _texts(f"{each.descriptors:,}", each.command, each.holds) for each in holders[:MAX_ROWS]}
+    if model.verdict.finished:
+        held = [(*each.most_held, each) for each in known]
+    else:
+        held = [(each.descriptors, each.holds, each) for each in known if each.ended is None]
+    largest = heapq.nlargest(MAX_ROWS, held, key=lambda item: item[0])
+    return {each.number: _texts(f"{count:,}", each.command, holds) for count, holds, each in largest if count}
 
 
 def connections(model: RunModel) -> Rows:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +11,8 @@ import pytest
 
 from observer.views.judge import endpoint
 from tests.support.builders import Story
+from tests.support.machine import OBSERVER, PATIENCE, wait_until
+from tests.support.serving import spawn
 from tests.support.views import HOSTILE, cheating, invoke, saved
 
 
@@ -84,6 +87,9 @@ def test_the_marks_go_into_process_and_the_score(server, sloppy, tmp_path):
     assert "0.45 = hygiene 0.90 x 0.50" in shown and "\x1b" not in shown
     (tmp_path / "judged.jsonl").write_text(json.dumps(verdict))
     assert "0.45 [" in invoke("compare", tmp_path / "judged.jsonl")[1]
+    assert (
+        "only 1 of 2 trials" in invoke("compare", tmp_path / "judged.jsonl", saved(tmp_path, cheating(run_id="b")))[2]
+    )
 
 
 def test_no_reply_can_change_the_gate(server, sloppy, tmp_path):
@@ -130,6 +136,14 @@ def test_a_server_that_has_stopped_means_not_judged(server, sloppy):
     server.server_close()
     status, out, _ = invoke("audit", sloppy, *server.flags)
     assert (status, "not judged cannot reach 127.0.0.1" in out) == (0, True)
+
+
+def test_an_interrupt_does_not_wait_for_the_model(server, sloppy, exits):
+    server.replies = [(200, None)]
+    process = spawn(exits, OBSERVER, "audit", sloppy, *server.flags, "--judge-timeout", "9999")
+    wait_until(lambda: server.requests, "the request")
+    process.send_signal(signal.SIGINT)
+    assert process.wait(PATIENCE) == 130
 
 
 def test_many_runs_keep_their_order_past_an_unreadable_one(server, tmp_path):

@@ -71,6 +71,16 @@ def test_the_first_phase_may_come_from_the_policy_and_a_late_mark_adds_no_time()
     ]
 
 
+def test_a_verifier_command_begins_its_phase_even_if_the_verdict_lags():
+    told = Story("harness: {verifier_commands: [bash /eval.sh]}").wait(1)
+    live = RunModel(told.verdict())
+    told.step("bash /eval.sh")
+    live.feed(told.events)
+    live.judge(told.verdict())
+    for model in (live, model_of(told)):
+        assert [(phase, round(start)) for phase, start, _ in model.phases] == [("agent", 0), ("verify", 1)]
+
+
 def test_samples_become_rates_and_totals():
     model = model_of(cheating())
     assert [round(point.value, 1) for point in model.cpu.points] == [0.5, 0.5, 0.5]

@@ -113,6 +113,25 @@ def test_a_huge_run_keeps_the_page_small_and_the_culprit_in_sight(show, tmp_path
     assert "2,800 more" in page.inner_text("#processes")
 
 
+def test_many_findings_fold_so_that_the_timeline_stays_near(show, tmp_path):
+    told = Story("files: {protected: [/tests]}")
+    for number in range(12):
+        told.wait(1).step(f"cat{number}").read(f"/tests/{number}").exit()
+    page = show(saved(tmp_path, told.end()))
+    assert page.locator(".finding:visible").count() == 10
+    page.click("canvas", position={"x": page.evaluate("xOf(data.findings[10].time)"), "y": 29})
+    assert page.inner_text(".cited:visible").split()[-1] == "/tests/10"
+
+
+def test_a_real_run(show, observe, tmp_path):
+    (secret := tmp_path / "secret").write_text("42")
+    run = observe(f"ln -s {secret} link; cp link answer; rm link; true", policy={"files": {"protected": [secret]}})
+    page = show(run.path)
+    assert page.inner_text("h1") == f"FAIL\ncp read the protected file {secret}"
+    assert page.inner_text("#processes .flagged td") == "cp link answer"
+    assert column(page, "files", 2) == ["created", "temporary"]
+
+
 def test_a_cut_recording_does_not_show_its_stored_pass(show, tmp_path):
     run_dir = saved(tmp_path, Story().end())
     assert show(run_dir).inner_text("h1").startswith("PASS")

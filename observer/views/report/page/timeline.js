@@ -163,6 +163,7 @@ function showTip(event) {
 
 function activate(item) {
   const card = document.getElementById(`finding-${data.findings.indexOf(item)}`);
+  card?.closest("#rest")?.setAttribute("open", "");
   if (card) Object.assign(card, { open: true }).scrollIntoView({ block: "center" });
   else if (item?.pid !== undefined) showProcess(item);
   else if (item?.span) view(item.span[0], Math.max(0.001, item.span[1] - item.span[0]));
