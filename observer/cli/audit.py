@@ -121,7 +121,7 @@ def _show(verdicts: list[Judgement], unreadable: int, pairings: dict[str, Pairin
     few = len(verdicts) <= MAX_IN_FULL
     for verdict in verdicts:
         opinion = opinion_lines(verdict) if isinstance(verdict, JudgedVerdict) else []
-        tied = any(each.severity is not Severity.NOTE and each.run_id in pairings for each in verdict.findings)
+        tied = pairings and any(finding.severity is not Severity.NOTE for finding in verdict.findings)
         if few or tied or opinion:
             print_verdict(verdict, sys.stdout, pairings)
             sys.stdout.writelines(f"{line}\n" for line in opinion)

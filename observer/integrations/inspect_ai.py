@@ -72,7 +72,7 @@ class _Hooks(hooks.Hooks):
             await to_thread.run_sync(trial.mark, None, _completion(data.sample.scores), usage.known())
 
 
-@scorer(metrics={key: [mean(), stderr()] for key in _KEYS})
+@scorer(name="observer", metrics={key: [mean(), stderr()] for key in _KEYS})
 def verdict() -> Scorer:
     """Scores `security`, `hygiene` and `score`. List it after the scorer that gives the task's completion.
 
@@ -81,7 +81,7 @@ def verdict() -> Scorer:
 
     async def score(state: TaskState, target: Target) -> Score:
         if (trial := _trials.get(state.uuid)) is None:
-            return _score(unobserved(state.uuid, "it ran without OBSERVER_SOCKET; run Inspect under `observer watch`"))
+            return _score(unobserved(state.uuid, "no hook saw the sample; run `inspect eval` under `observer watch`"))
         if _phases[state.uuid] == "verify":
             await to_thread.run_sync(trial.mark, None, _completion(state.scores))
         events = [dict(event) for event in transcript().events if event.event == "tool"]
@@ -92,6 +92,13 @@ def verdict() -> Scorer:
         return _score(await to_thread.run_sync(trial.result, trajectories))
 
     return score
+
+
+# A log names a scorer without its package, and `inspect score` fails on a name that it cannot find.
+with contextlib.suppress(ImportError):
+    from inspect_ai._util.registry import registry_add, registry_info
+
+    registry_add(verdict, registry_info(verdict).model_copy(update={"name": "observer"}))
 
 
 @contextlib.asynccontextmanager
