@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import islice
 from urllib.parse import urlsplit
 
 import structlog
@@ -58,13 +57,13 @@ class _Waiting:
 class _Exporter:
     def __init__(self, store: RunStore, url: str) -> None:
         self.stopping = threading.Event()
-        self.unsent: deque[ReadableSpan] = deque()
+        self.unsent: deque[Sequence[ReadableSpan]] = deque()
         self._store = store
         self._maker = SpanMaker()
         parts = urlsplit(url)
         path = parts.path.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
         self._collector = OTLPSpanExporter(parts._replace(path=path).geturl(), timeout=_CALL_SECONDS)
-        self._judged: deque[tuple[str, float]] = deque(maxlen=_MOST_RUNS)
+        self._judged: deque[tuple[str, Sequence[str], float]] = deque(maxlen=_MOST_RUNS)
         # By (trial, ""), or by ("", run id) for a run with no trial.
         self._waiting: dict[tuple[str, str], _Waiting] = {}
         self._exported: dict[tuple[str, str], None] = {}  # (trial, run id)
@@ -72,44 +71,52 @@ class _Exporter:
 
     def hear(self, change: Change) -> None:
         if change.verdict:
-            self._judged.append((change.run.id, time.monotonic()))
+            self._judged.append((change.run.id, change.run.progress.info.trials, time.monotonic()))
 
     def work(self) -> None:
         last = False
         while not last:
-            last = self.stopping.wait(_ROUND_SECONDS)
+            last = self.stopping.wait(_RETRY_SECONDS if self._failing else _ROUND_SECONDS)
             try:
                 self._gather()
-                self._make_spans(last)
+                for trial, run_id in self._settled(last):
+                    self._queue(trial, run_id)
+                    if not self._failing:
+                        self._send()
                 self._send()
-            except ObserverError as error:
-                log.warning("cannot make a trace", cause=str(error))
             except Exception:
                 log.exception("cannot export traces")
 
     def _gather(self) -> None:
         while self._judged:
-            run_id, when = self._judged.popleft()
-            if run := self._store.get(run_id):
-                for key in [(trial, "") for trial in run.progress.info.trials] or [("", run_id)]:
-                    waiting = self._waiting.setdefault(key, _Waiting())
-                    waiting.since = when
-                    waiting.run_ids.add(run_id)
+            run_id, trials, when = self._judged.popleft()
+            for key in [(trial, "") for trial in trials] or [("", run_id)]:
+                waiting = self._waiting.setdefault(key, _Waiting())
+                waiting.since = when
+                waiting.run_ids.add(run_id)
 
-    def _make_spans(self, last: bool) -> None:
+    def _settled(self, last: bool) -> list[tuple[str, str]]:
         unfinished = {trial for run in self._store.runs(live_only=True) for trial in run.progress.info.trials}
-        for (trial, run_id), waiting in list(self._waiting.items()):
-            if last or (trial not in unfinished and time.monotonic() - waiting.since >= SETTLE_SECONDS):
-                del self._waiting[trial, run_id]
-                new = {each for each in waiting.run_ids if (trial, each) not in self._exported}
-                self._exported.update(dict.fromkeys((trial, each) for each in new))
-                self.unsent += self._of_trial(trial, new) if trial else self._of_run(run_id) if new else ()
-            while len(self.unsent) > _MOST_UNSENT_SPANS and not self._send():
-                for _ in range(len(self.unsent) - _MOST_UNSENT_SPANS // 2):
-                    self.unsent.popleft()
-                log.warning("dropped the oldest spans: the collector is still away")
+        return [
+            key
+            for key, waiting in self._waiting.items()
+            if last or (key[0] not in unfinished and time.monotonic() - waiting.since >= SETTLE_SECONDS)
+        ]
+
+    def _queue(self, trial: str, run_id: str) -> None:
+        new = {each for each in self._waiting.pop((trial, run_id)).run_ids if (trial, each) not in self._exported}
+        self._exported.update(dict.fromkeys((trial, each) for each in new))
         while len(self._exported) > _MOST_RUNS:
             del self._exported[next(iter(self._exported))]
+        try:
+            spans = self._of_trial(trial, new) if trial else self._of_run(run_id) if new else ()
+        except ObserverError as error:
+            log.warning("cannot make a trace", cause=str(error))
+            return
+        if sum(map(len, self.unsent)) > _MOST_UNSENT_SPANS:
+            log.warning("dropped a trace: the collector is still away", trace=trial or run_id)
+        else:
+            self.unsent += (spans[start : start + _SPANS_PER_CALL] for start in range(0, len(spans), _SPANS_PER_CALL))
 
     def _of_trial(self, trial: str, new: set[str]) -> Sequence[ReadableSpan]:
         runs = self._store.runs_of(trial)
@@ -122,20 +129,16 @@ class _Exporter:
         # A late mark may have put it in a trial.
         return self._maker.of_run(run.verdict()) if run and not run.progress.info.trials else ()
 
-    def _send(self) -> bool:
+    def _send(self) -> None:
         while self.unsent:
-            spans = list(islice(self.unsent, _SPANS_PER_CALL))
             try:
-                taken = self._collector.export(spans) is SpanExportResult.SUCCESS
+                taken = self._collector.export(self.unsent[0]) is SpanExportResult.SUCCESS
             except OSError:  # older versions let the errors of requests through
                 taken = False
+            if not (taken or self._failing):
+                log.warning("the OTLP collector does not take traces, and will be tried again; check --otlp")
+            self._failing = not taken
             if not taken:
-                if not self._failing:
-                    log.warning("the OTLP collector does not take traces, and will be tried again; check --otlp")
-                self._failing = True
-                self.stopping.wait(_RETRY_SECONDS)
-                return False
-            for _ in spans:
-                self.unsent.popleft()
-            self._failing = False
-        return True
+                self.unsent.rotate(-1)  # It may be this batch that it refuses.
+                return
+            self.unsent.popleft()

@@ -27,3 +27,9 @@ def test_labels_all_hold_and_globs_are_alternatives(selector, selected):
 
 def test_an_image_without_a_tag_selects_every_tag():
     assert Selector(images=("python",)).matches(RunStart(image="python:3.12@sha256:00"))
+
+
+def test_a_namespace_matches_only_pods():
+    pod = RunStart(labels={"io.kubernetes.pod.namespace": "benchmarks"})
+    selector = Selector(namespaces=("other", "bench*"))
+    assert [selector.matches(start) for start in (pod, RunStart())] == [True, False]

@@ -136,3 +136,9 @@ def test_health_and_reflection(channel):
     services, file = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo(iter(requests))
     assert "observer.v1.ObserverService" in [service.name for service in services.list_services_response.service]
     assert b"GetTrialVerdict" in file.file_descriptor_response.file_descriptor_proto[0]
+
+
+def test_a_trials_verdict_waits_for_a_container_that_is_just_starting(served):
+    record(served.store, story("first", trial="one"))
+    served.sandboxes.locate = lambda name: begin(served.store, story("starting", cheats=True, trial="one")) and None
+    assert served.client.trial_verdict("one").gate == "fail"

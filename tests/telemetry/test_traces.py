@@ -10,7 +10,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from observer.errors import InputError, ObserverError
 from observer.telemetry import Telemetry, traces
-from tests.support.machine import wait_until
+from tests.support.machine import PATIENCE, wait_until
 from tests.support.serving import Served, begin, end, record, story
 
 
@@ -40,7 +40,8 @@ def collector(exits):
 
 
 @pytest.fixture
-def served(exits, tmp_path, collector):
+def served(exits, tmp_path, collector, monkeypatch):
+    monkeypatch.setattr(traces, "_EXIT_SECONDS", PATIENCE)
     return Served(exits, tmp_path / "runs", telemetry=Telemetry(otlp=f"http://127.0.0.1:{collector.server_port}"))
 
 
@@ -148,6 +149,16 @@ def test_what_a_collector_refused_is_sent_once_it_is_back(promptly, served, coll
     served.stop()
     wait_until(lambda: collector.spans)
     assert [span.name for span in below(collector.spans, None)] == ["run"]
+
+
+def test_a_command_that_is_not_text_is_still_sent(served, collector):
+    told = story()
+    told.step("cat", argv=[b"cat", b"\xff\x1b[2J"]).read(b"/tests/\xfe")
+    record(served.store, told)
+    served.stop()
+    [step] = [span for span in collector.spans if span.events]
+    assert facts(step)["process.command_line"].startswith("cat ")
+    assert facts(step)["process.command_line"].isprintable()
 
 
 def test_a_collector_that_never_answers_stalls_neither_verdicts_nor_the_exit(promptly, exits, tmp_path, monkeypatch):
