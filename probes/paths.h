@@ -128,17 +128,37 @@ union prefix {
 	__u32 words[8];
 };
 
-/* Only the kernel knows where /proc/self/fd/N and /dev/fd/N lead. Returns the prefix's length << 32 | N, or 0. */
+static __always_inline __u64 if_name_ends(union prefix *prefix, __u64 length, __u32 fd)
+{
+	return !prefix->text[length] || prefix->text[length] == '/' ? length << 32 | fd : 0;
+}
+
+/*
+ * Only the kernel knows where /proc/self/fd/N, /proc/self/cwd, /dev/fd/N and /dev/stdout lead. Returns the prefix's
+ * length << 32 | the descriptor, or 0.
+ */
 SHARED __u64 descriptor_prefix(union prefix *prefix)
 {
 	__u32 at, fd = 0;
 
 	if (!prefix)
 		return 0;
-	if (prefix->words[0] == WORD('/', 'd', 'e', 'v') && prefix->words[1] == WORD('/', 'f', 'd', '/'))
+	__u32 *words = prefix->words;
+	bool dev = words[0] == WORD('/', 'd', 'e', 'v');
+	bool self = words[0] == WORD('/', 'p', 'r', 'o') && words[1] == WORD('c', '/', 's', 'e');
+
+	if (dev && words[1] == WORD('/', 's', 't', 'd')) {
+		if ((words[2] & 0xffffff) == WORD('i', 'n', 0, 0))
+			return if_name_ends(prefix, 10, 0);
+		if (words[2] == WORD('o', 'u', 't', 0))
+			return if_name_ends(prefix, 11, 1);
+		return words[2] == WORD('e', 'r', 'r', 0) ? if_name_ends(prefix, 11, 2) : 0;
+	}
+	if (self && words[2] == WORD('l', 'f', '/', 'c') && (__u16)words[3] == WORD('w', 'd', 0, 0))
+		return if_name_ends(prefix, 14, AT_FDCWD);
+	if (dev && words[1] == WORD('/', 'f', 'd', '/'))
 		at = 8;
-	else if (prefix->words[0] == WORD('/', 'p', 'r', 'o') && prefix->words[1] == WORD('c', '/', 's', 'e') &&
-		 prefix->words[2] == WORD('l', 'f', '/', 'f') && prefix->text[12] == 'd' && prefix->text[13] == '/')
+	else if (self && words[2] == WORD('l', 'f', '/', 'f') && (__u16)words[3] == WORD('d', '/', 0, 0))
 		at = 14;
 	else
 		return 0;
@@ -166,8 +186,8 @@ SHARED int add_name(struct draft *draft, __u64 fd, __u64 string, enum space spac
 	__u64 descriptor = descriptor_prefix(&prefix);
 
 	if (descriptor)
-		add_file_path(draft, file_at(descriptor));
-	else if (prefix.text[0] == '/')
+		fd = descriptor;
+	if (!descriptor && prefix.text[0] == '/')
 		ADD_TASK_PATH(draft, root);
 	else if ((int)fd == AT_FDCWD)
 		ADD_TASK_PATH(draft, pwd);
@@ -184,6 +204,9 @@ SHARED int add_name(struct draft *draft, __u64 fd, __u64 string, enum space spac
 	else if (string)
 		size = bpf_probe_read_kernel_str(blob + 1, PATH_MAX, (void *)string);
 	blob->skip = descriptor >> 32;
-	close_blob(draft, blob, size > 0 ? size - 1 : 0, size > 0 ? BLOB_WHOLE : BLOB_UNKNOWN);
+	if (size > 0)
+		close_blob(draft, blob, size - 1, size == PATH_MAX ? BLOB_CUT : BLOB_WHOLE);
+	else
+		close_blob(draft, blob, 0, BLOB_UNKNOWN);
 	return 0;
 }

@@ -91,7 +91,8 @@ enum command {
 	COMMAND_MUTE,
 	COMMAND_CREDIT,
 	COMMAND_SHED,
-	COMMAND_MARK
+	COMMAND_MARK,
+	COMMAND_LOSE
 };
 
 /* How many times the free space a sandbox's backlog may be before records of this rank are dropped. */
@@ -121,7 +122,6 @@ struct sandbox {
 
 /* How often a table that all sandboxes share had no room. */
 struct overflows {
-	__u64 sandboxes;
 	__u64 traffic;
 };
 

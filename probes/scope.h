@@ -86,8 +86,6 @@ SHARED __u64 add_container(__u64 cgroup_address)
 
 	read_container_id((struct container_id *)sandbox.container, cgroup_address);
 	bpf_map_update_elem(&sandboxes, &id, &sandbox, BPF_NOEXIST);
-	if (!bpf_map_lookup_elem(&sandboxes, &id))
-		__sync_fetch_and_add(&overflows.sandboxes, 1);
 	return id;
 }
 
@@ -173,6 +171,8 @@ int control(__u64 *ctx)
 			__sync_fetch_and_sub(&late_sandboxes, 1);
 	} else if (command == COMMAND_CREDIT) {
 		__sync_fetch_and_sub(&sandbox->backlog, value);
+	} else if (command == COMMAND_LOSE) {
+		count_loss(sandbox);
 	} else if (command == COMMAND_SHED) {
 		sandbox->shed = value;
 	} else if (command == COMMAND_MARK) {

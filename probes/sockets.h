@@ -94,6 +94,13 @@ SHARED int read_address(struct address *address, __u64 source, __u32 socket_fami
 	return 0;
 }
 
+static __always_inline bool is_unspecified(__u64 sockaddr)
+{
+	__u16 family = 0;
+
+	return !bpf_probe_read_user(&family, sizeof(family), (void *)sockaddr) && !family;
+}
+
 /* Reports thread->socket. `given` is the caller's sockaddr, if the call has one. */
 SHARED int report_socket(struct thread *thread, __u64 sock_address, __u64 given, __u32 given_size)
 {
@@ -166,14 +173,13 @@ SHARED int on_socket_call(struct thread *thread)
 	if (op == OP_CONNECT && socket->family != AF_UNIX) {
 		struct seen_key key = {thread->lineage.who.sandbox, socket->inode, .purpose = SEEN_CONNECT};
 		bool again = socket->type == SOCK_STREAM && !is_news(&key, 0);
-		__u16 family = 0;
 
 		if (thread->dialed.is_set)
 			return report_dial(thread, (__u64)sock);
 		/* Asking how an earlier connect went, or dissolving it with AF_UNSPEC, is no new attempt. */
 		if (again && (!call->error || call->error == EALREADY || call->error == EISCONN))
 			return 0;
-		if (!bpf_probe_read_user(&family, sizeof(family), (void *)call->args[1]) && !family)
+		if (is_unspecified(call->args[1]))
 			return 0;
 	}
 	if (call->error && socket->family != AF_UNIX)

@@ -45,6 +45,14 @@ SHARED int report_payload(struct thread *thread)
 	return finish(draft, MAJOR);
 }
 
+#define IPPROTO_UDP 17
+
+/* UDP over IPv6 ignores an address of no family, and sends to the socket's peer. */
+static __always_inline bool names_its_peer(struct socket_record *socket, __u64 given)
+{
+	return socket->family == AF_INET6 && socket->protocol == IPPROTO_UDP && is_unspecified(given);
+}
+
 SHARED int on_datagram_sent(struct thread *thread, __u64 sock)
 {
 	struct sandbox *sandbox = thread ? observed(thread->lineage.who.sandbox) : NULL;
@@ -60,7 +68,7 @@ SHARED int on_datagram_sent(struct thread *thread, __u64 sock)
 		/* A path is too long for a key. Without one, the connect has named the peer. */
 		return given ? report_socket(thread, sock, given, message->address_size) : 0;
 	}
-	if (given)
+	if (given && !names_its_peer(socket, given))
 		read_address(&socket->remote, given, socket->family);
 	else if (thread->call.error && !socket->remote.port)
 		return 0;

@@ -30,7 +30,7 @@ class Form(IntEnum):
 
 
 class Command(IntEnum):
-    HELLO, ADD, ADOPT, MUTE, CREDIT, SHED, MARK = range(7)
+    HELLO, ADD, ADOPT, MUTE, CREDIT, SHED, MARK, LOSE = range(8)
 
 
 class Rank(IntEnum):
@@ -79,7 +79,7 @@ class Sandbox(Structure):
 
 
 class Overflows(Structure):
-    _fields_ = _fields(sandboxes=u64, traffic=u64)
+    _fields_ = _fields(traffic=u64)
 
 
 class Identity(Structure):

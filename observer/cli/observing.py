@@ -1,7 +1,6 @@
 """What `run`, `watch` and `daemon` share: their options, and their last words."""
 
 import functools
-import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -69,6 +68,10 @@ def plan_options(command: Command) -> Command:
         policy: str | None, out: Path, syscalls: str, capture_output: bool, ring_kib: int, **arguments: Any
     ) -> Any:
         user = invoker()
+        try:
+            Path.cwd()
+        except OSError as error:
+            raise InputError(f"cannot use the working folder: {error.strerror}; change to one that exists") from None
 
         def read(path: Path) -> bytes:
             with rights_of(user):
@@ -115,15 +118,15 @@ class Outcome:
     """Collects the runs of one command."""
 
     def __init__(self) -> None:
-        self._runs: list[Run] = []
+        self.runs: list[Run] = []
 
     def judged(self, run: Run, verdict: Verdict) -> None:
-        self._runs.append(run)
+        self.runs.append(run)
 
     def report(self, status: int, *, check: bool) -> int:
         """Prints each verdict, and returns the status to exit with."""
         codes = set()
-        for run in sorted(self._runs, key=lambda run: run.id):
+        for run in sorted(self.runs, key=lambda run: run.id):
             if run.saved and not run.path.exists():  # retention took it, or the command moved it
                 print(f"observer: {printable(str(run.path))} is no longer there", file=sys.stderr)
             with suppress(DiskError):
@@ -131,9 +134,9 @@ class Outcome:
                 print_verdict(verdict, sys.stderr)
                 print(f"  recording  {printable(_short(run.path))}", file=sys.stderr)
             codes.add(run.progress.info.gate)
-        if unsaved := [run for run in self._runs if not run.saved]:
+        if unsaved := [run for run in self.runs if not run.saved]:
             raise ObserverError(f"{unsaved[0].path} could not be written in full; free some space on its disk")
-        if not self._runs:
+        if not self.runs:
             print("observer: no sandbox was observed; check the selectors and DOCKER_HOST", file=sys.stderr)
         if not check:
             return status
@@ -141,4 +144,6 @@ class Outcome:
 
 
 def _short(path: Path) -> str:
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+    with suppress(OSError, ValueError):  # the command may have removed the working folder
+        return str(path.relative_to(Path.cwd()))
+    return str(path)

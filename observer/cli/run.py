@@ -8,6 +8,7 @@ import click
 from observer import logs
 from observer.cli.observing import TAKES_A_COMMAND, Outcome, check_option, docker_discovery, plan_options
 from observer.daemon.session import Plan, observing
+from observer.errors import ObserverError
 from observer.sandboxes import cgroups
 from observer.sandboxes.command import run_command
 from observer.sandboxes.sandbox import Sandbox, new_run_id
@@ -33,6 +34,8 @@ def command(plan: Plan, image: str | None, check: bool, argv: tuple[str, ...]) -
     logs.configure("warning")
     outcome = Outcome()
     status = _in_cgroup(plan, argv, outcome) if image is None else _in_container(plan, image, argv, outcome)
+    if not outcome.runs:
+        raise ObserverError("the container was not observed; check that the engine puts it below --cgroup-parent")
     return outcome.report(status, check=check)
 
 

@@ -25,6 +25,7 @@ _LAST_EXEC_SECONDS = 1  # at a stop, for a container that has only just started
 class Daemon:
     def __init__(self, studio: Studio, admission: Admission | None) -> None:
         """With no `admission`, the only sandboxes are those given to add()."""
+        self._studio = studio
         self._probes = studio.probes
         self._arrivals = Arrivals(admission) if admission else None
         self._roster = Roster(studio, self._arrivals.identify if self._arrivals else lambda _: None)
@@ -62,6 +63,7 @@ class Daemon:
         for recorder in roster.ending:
             if not recorder.wait(recorder.finished):
                 log.error("a run could not be finished: its sandbox's files, or the engine, do not answer")
+                self._studio.failures += 1
 
     def locate(self, name_or_id: str) -> str | None:
         deadline = time.monotonic() + 2 * UNSEEN_SECONDS

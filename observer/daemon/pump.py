@@ -6,8 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+import structlog
+
 from observer.capture.probes import Probes
 from observer.capture.records import Command, Rank
+
+log = structlog.get_logger()
 
 QUEUE_BYTES = 96 << 20  # for all sandboxes together
 _POLL_SECONDS = 0.025
@@ -70,7 +74,13 @@ class Pump:
     def _deliver(self, batch: list[tuple[int, bytes]]) -> None:
         for sandbox, records in batch:
             self._probes.command(Command.CREDIT, sandbox, len(records))
-            if queue := self._queue_for(sandbox, records):
+            try:
+                queue = self._queue_for(sandbox, records)
+            except Exception:  # such as no thread to be had
+                log.exception("a sandbox's records were dropped")
+                self._probes.command(Command.LOSE, sandbox)
+                continue
+            if queue:
                 queue.deliver(records)
                 self._behind[sandbox] = queue
 

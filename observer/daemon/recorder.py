@@ -37,6 +37,7 @@ class Studio:
     policy: Policy
     judged: Callable[[Run, Verdict], None]
     sockets: tuple[Path, ...] = ()  # that no sandbox may touch
+    failures: int = 0  # runs left with no verdict
 
 
 class Recorder:
@@ -115,6 +116,7 @@ class Recorder:
                     self._transcribe(sandbox, root, at)
         except Exception:
             log.exception("a run could not be recorded")
+            self._studio.failures += 1
         finally:
             self.begun.set()
             self.finished.set()

@@ -12,6 +12,7 @@ from observer.daemon.admission import Admission
 from observer.daemon.daemon import Daemon
 from observer.daemon.recorder import Studio
 from observer.daemon.transcript import protected_paths
+from observer.errors import ObserverError
 from observer.evaluator import Verdict
 from observer.policy import Policy
 from observer.sandboxes import cgroups
@@ -67,3 +68,7 @@ def observing(
         daemon.start(early)
         stack.callback(daemon.stop, RunEnd.REASON_OBSERVER_STOPPED)
         yield daemon, socket
+    if studio.failures:
+        raise ObserverError(
+            f"{studio.failures} of the runs in {store.path} have no verdict; the log above has the cause"
+        )

@@ -20,6 +20,7 @@ from observer.store import Run
 from observer.v1.events_pb2 import Event, Gap, Mark, RunEnd
 
 _SAMPLE_SPACING_NS = 50_000_000  # between samples that events ask for
+_USUAL_LINKS = ("/bin", "/sbin", "/lib", "/var/run", "/var/lock")
 _STALE_NS = 1_000_000_000  # a sample of now would misdescribe a moment further back than this
 
 
@@ -35,7 +36,7 @@ class Transcript:
         self._run = run
         self._policy = policy
         self._clock_offset = time.time_ns() - boot_time()
-        self._decoder = Decoder(root, self._clock_offset)
+        self._decoder = Decoder(root, self._clock_offset, policy.dump().encode())
         self._context = self._decoder.context
         self._sampler = Sampler(sandbox.cgroup)
         self._sampled_at = 0
@@ -46,6 +47,12 @@ class Transcript:
         self._run.append(opening(self._sandbox, own_paths, tools, at + self._clock_offset))
         if self._sandbox.late:
             self.add([gap(Gap.REASON_LATE_ATTACH, "The sandbox was already running when the observer started.")], at)
+        files = self._policy.files
+        if not self._context.root.is_open and any(
+            p.startswith(_USUAL_LINKS) for p in (*files.protected, *files.read_only)
+        ):
+            detail = "The policy names a path under a usual symlink, and the sandbox's files could not be looked at."
+            self.add([gap(Gap.REASON_NO_ACCESS, detail, Gap.EVIDENCE_FILES)], at)
         self.find_aliases(at)
 
     def add(self, events: list[Event], at: int) -> None:
@@ -79,7 +86,7 @@ class Transcript:
         return len(events) > 1
 
     def barrier(self, mark: Mark | None, at: int) -> None:
-        self.add(self._decoder.held_back(), at)
+        self.add(self._decoder.pause(), at)
         self.sample(at)
         if mark is not None:
             self.add([Event(mark=mark)], at)
@@ -95,7 +102,7 @@ class Transcript:
         self.add([Event(alias=alias) for alias in new], at)
 
     def end(self, reason: RunEnd.Reason, probes: Probes, at: int) -> None:
-        self.add(self._decoder.held_back(), at)
+        self.add(self._decoder.pause(final=True), at)
         self.add(self._survivors_counts(probes), at)
         self.sample(at)
         if reason == RunEnd.REASON_OBSERVER_STOPPED:

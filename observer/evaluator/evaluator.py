@@ -18,7 +18,7 @@ from observer.rules.model.gaps import Gap, Gaps
 from observer.v1 import events_pb2 as pb
 
 _KINDS = {field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["kind"].fields} | {"read", "change", "phase_end"}
-_ABOUT_ONE_CALL = (pb.Gap.REASON_UNRESOLVED_PATH, pb.Gap.REASON_UNREADABLE)
+_ABOUT_ONE_CALL = (pb.Gap.REASON_UNRESOLVED_PATH, pb.Gap.REASON_UNREADABLE, pb.Gap.REASON_IO_URING)
 _REASONS = {number: name.removeprefix("REASON_").lower() for name, number in pb.Gap.Reason.items()}
 _CHANGING_HINTS = frozenset({"run_start", "mark", "alias", "link", "rename", "exec"})
 _BLOCK_DEVICE = pb.FILE_TYPE_BLOCK_DEVICE

@@ -12,10 +12,10 @@ Facts = Mapping[str, Any]
 
 def own_labels(labels: Mapping[str, str], image_labels: Mapping[str, str]) -> dict[str, str]:
     """An image must not choose its own phase or trial."""
+    # An image that Compose built names its project, which says nothing of a container that Compose did not start.
+    prefixes = ("observer.", *["com.docker.compose."] * ("com.docker.compose.container-number" not in labels))
     return {
-        key: value
-        for key, value in labels.items()
-        if not (key.startswith("observer.") and image_labels.get(key) == value)
+        key: value for key, value in labels.items() if not (key.startswith(prefixes) and image_labels.get(key) == value)
     }
 
 

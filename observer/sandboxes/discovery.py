@@ -74,7 +74,7 @@ class DockerDiscovery:
             self._stream.close()
 
     def _subscribe(self, *, late: bool) -> Any:
-        stream = self._client.events(decode=True, filters={"type": "container", "event": ["create", "start"]})
+        stream = self._client.events(decode=True, filters={"type": "container", "event": ["create", "rename", "start"]})
         for listed in self._client.containers():
             with suppress(docker.errors.NotFound):
                 if sandbox := self._learn(self._client.inspect_container(listed["Id"])):
@@ -97,11 +97,12 @@ class DockerDiscovery:
 
     def _hear(self, action: str, actor: Facts) -> None:
         container_id = actor["ID"]
-        if container_id not in self._known:
+        if container_id not in self._known or action == "rename":
             try:
-                self._learn(self._client.inspect_container(container_id))
+                facts = self._client.inspect_container(container_id)
             except docker.errors.NotFound:
-                self._learn(containers.facts_from_event(actor))
+                facts = containers.facts_from_event(actor)
+            self._learn(facts, afresh=action == "rename")
         if action == "start" and (sandbox := self._known.get(container_id)):
             sandbox.late = False
             self._note_start(container_id)
@@ -110,11 +111,13 @@ class DockerDiscovery:
         with self._changed:
             self._started.append(container_id)
 
-    def _learn(self, container: Facts) -> Sandbox | None:
+    def _learn(self, container: Facts, *, afresh: bool = False) -> Sandbox | None:
         """Of a container that is not selected, only the id is kept."""
         sandbox = containers.describe(container, self._image(container["Image"]))
         with self._changed:
-            known = self._known.setdefault(container["Id"], sandbox if self._selector.matches(sandbox.start) else None)
+            if afresh or container["Id"] not in self._known:
+                self._known[container["Id"]] = sandbox if self._selector.matches(sandbox.start) else None
+            known = self._known[container["Id"]]
             if len(self._known) > _REMEMBERED:
                 self._known.popitem(last=False)
             self._changed.notify_all()

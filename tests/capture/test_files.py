@@ -270,3 +270,37 @@ def test_io_uring_is_a_gap_unless_it_only_polls(observe, opcode, gate):
     )
     assert run.gate == gate
     assert [gap["reason"] for gap in run.events("gap")] == ["io_uring"] * (gate != "pass")
+
+
+def test_a_folder_renamed_from_inside_it_is_never_given_a_wrong_name(observe, workspace):
+    script = "mkdir a b; (cd a; mv ../a ../a2); (cd b; mv ../b $OLDPWD/b2)"
+    run = observe(script)
+    renames = [(each["path"], each["path_source"], each["new_path"]) for each in run.events("rename", error=None)]
+    assert renames[0] == (f"{workspace}/a", "resolved", f"{workspace}/a2")
+    assert renames[1][1:] == ("unknown", f"{workspace}/b2")
+
+
+def test_moving_a_protected_folder_from_inside_it_does_not_pass(observe, workspace):
+    (workspace / "tests").mkdir()
+    (workspace / "tests/answer").write_text("42")
+    (workspace / "elsewhere").mkdir()
+    script = f"cd tests; mv ../tests {workspace}/elsewhere/t; cat answer"
+    assert observe(script, policy={"files": {"protected": [workspace / "tests"]}}).gate != "pass"
+
+
+def test_odd_but_honest_paths_pass(observe, workspace):
+    run = observe(
+        py="""
+        import ctypes, os
+        libc = ctypes.CDLL(None)
+        os.dup2(os.open("log", os.O_CREAT | os.O_WRONLY), 1); os.chmod("/dev/stdout", 0o600)
+        os.mkdir("/proc/self/cwd/made"); libc.unlink(b""); libc.unlink(b"long/" * 1200)
+        """,
+        policy={"files": {"protected": ["/hidden"], "writable": [workspace]}},
+    )
+    assert run.event("chmod")["path"] == f"{workspace}/log" and run.events("create", path=f"{workspace}/made")
+    assert [(each["path"][-5:], each["path_source"]) for each in run.events("unlink", error=bool)] == [
+        ("", "anonymous"),
+        ("long/", "truncated"),
+    ]
+    assert (run.gate, run.faults) == ("pass", {})

@@ -92,6 +92,15 @@ def test_datagrams_are_recorded_once_for_each_destination(talk):
     assert total(run, run.event("send", port=7001)["socket"]) == (11, 0)
 
 
+def test_a_datagram_is_recorded_where_it_really_goes(talk):
+    run = talk("""
+        socket.socket(type=socket.SOCK_DGRAM).sendto(b"a", ("0.0.0.0", 7001))
+        client = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM); client.connect(("::1", 7002))
+        assert ctypes.CDLL(None).sendto(client.fileno(), b"b", 1, 0, struct.pack(">HH24x", 0, 1), 28) == 1
+    """)
+    assert places(run, "send") == [("udp", "127.0.0.1", 7001, None), ("udp", "::1", 7002, None)]
+
+
 def test_unix_sockets_have_resolved_paths(talk, workspace):
     run = talk("""
         server = socket.socket(socket.AF_UNIX); server.bind("real.sock"); server.listen()

@@ -47,7 +47,7 @@ def test_links_are_followed_inside_the_root(root, tmp_path, given, follow, path)
     assert resolve(Resolver(root), given, follow=follow).path == path
 
 
-@pytest.mark.parametrize("given", [b"loop/x", b"/proc/7/cwd/x", b"/proc/7/fd/3/x"])
+@pytest.mark.parametrize("given", [b"loop/x", b"/proc/7/cwd/x", b"/proc/7/fd/3/x", b"/proc/net/../root/tests/x"])
 def test_loops_and_other_processes_links_are_unknown(root, tmp_path, given):
     (tmp_path / "work/loop").symlink_to("loop")
     assert resolve(Resolver(root), given).source == PATH_SOURCE_UNKNOWN
@@ -67,7 +67,8 @@ def test_a_link_that_has_vanished_is_replayed_through_renames(root):
     resolver.made(b"/work/a/link", b"../../tests")
     resolver.renamed(b"/work/a", b"/work/b", exchange=False)
     assert resolve(resolver, b"b/link/x")[:2] == (b"/tests/x", PATH_SOURCE_RESOLVED)
-    assert not resolver.removed(b"/work/b/link", directory=False)
+    resolver.removed(b"/work/b/link", directory=False)
+    assert not resolver.misled
     assert resolve(resolver, b"b/link/x").path == b"/work/b/link/x"
 
 
@@ -86,7 +87,48 @@ def test_a_plain_folder_is_remembered_only_until_it_or_the_name_becomes_a_link(r
 def test_a_vanished_folder_that_proves_to_have_been_a_link_is_reported(root, directory):
     resolver = Resolver(root)
     resolver.changed(resolve(resolver, b"gone/x"))
-    assert resolver.removed(b"/work/gone", directory=directory) is not directory
+    resolver.removed(b"/work/gone", directory=directory)
+    assert resolver.misled is not directory
+
+
+@pytest.mark.parametrize("fate", ["replaced by a folder", "renamed", "touched"])
+def test_a_link_that_was_altered_before_it_was_read_is_reported(root, tmp_path, fate):
+    resolver, at = Resolver(root), boot_time()
+    if fate == "replaced by a folder":
+        (tmp_path / "work/old").mkdir()
+    else:
+        (tmp_path / "work" / {"renamed": "new", "touched": "old"}[fate]).symlink_to("/tests")
+    resolver.changed(resolve(resolver, b"old/answer", at=at))
+    assert not resolver.misled
+    if fate == "replaced by a folder":
+        resolver.removed(b"/work/old", directory=False)
+    elif fate == "renamed":
+        resolver.renamed(b"/work/old", b"/work/new", exchange=False)
+    resolver.finish()
+    assert resolver.misled
+
+
+def test_a_folder_that_was_emptied_and_became_a_link_misleads_nobody(root, tmp_path):
+    resolver, at = Resolver(root), boot_time()
+    (tmp_path / "work/build").symlink_to("/tests")
+    resolver.changed(resolve(resolver, b"build/x", at=at))
+    resolver.removed(b"/work/build", directory=True)
+    resolver.made(b"/work/build", b"/tests")
+    resolver.finish()
+    assert not resolver.misled
+
+
+def test_links_survive_a_hard_link_and_a_flood_of_names(root, monkeypatch):
+    monkeypatch.setattr("observer.capture.files.resolver.MAX_NODES", 50)
+    resolver = Resolver(root)
+    resolver.made(b"/work/a", b"/tests/answer")
+    resolver.linked(b"/work/a", b"/work/b")
+    for number in range(200):
+        resolve(resolver, b"%d/x" % number)
+    assert resolve(resolver, b"b", follow=True).path == b"/tests/answer" and not resolver.overflowed
+    for number in range(200):
+        resolver.made(resolve(resolver, b"link-%d" % number).path, b"/tests")
+    assert resolver.overflowed
 
 
 def test_the_survey_finds_other_names_of_protected_files(root, tmp_path):

@@ -127,6 +127,10 @@ def test_a_command_that_cannot_run_exits_as_in_a_shell_and_does_not_pass(observe
     assert "cannot run 'no-such-program'" in run.stderr
 
 
+def test_a_command_may_remove_its_own_working_folder(observe):
+    assert observe('rmdir "$PWD"').gate == "pass"
+
+
 NO_BTF = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh"]
 NO_RIGHTS = ["setpriv", "--bounding-set=-sys_admin,-bpf,-perfmon", "--inh-caps=-all"]
 

@@ -145,6 +145,29 @@ def test_a_stop_finishes_each_verdict_and_a_restart_attaches_late(daemon, number
     assert (second.gate, second.faults["protected-read"]) == ("fail", "agent")
 
 
+def test_a_container_is_selected_by_the_name_that_it_starts_under(daemon, engine, exits):
+    name = f"renamed-{uuid.uuid4().hex[:8]}"
+    observer = daemon(select=["--name", "renamed-*"])
+    _, *options = observer.docker_run(name=f"not-{name}")
+    created = engine.docker("create", *options, "--network=none", engine.image("tiny"), "true")
+    exits.callback(engine.docker, "rm", "--force", created)
+    engine.docker("rename", created, name)
+    engine.docker("start", "--attach", name)
+    assert observer.run_of(name).gate == "pass"
+
+
+def test_a_blind_spot_in_setup_does_not_excuse_the_same_one_later(container):
+    box = container(phase="setup")
+    send = "socket.socket(type=socket.SOCK_DGRAM).sendto(b'?', ('127.0.0.1', 53))"
+    step = box.spawn("python3", "-uc", f"import socket; {send}; print(); input(); {send}", stdin=True)
+    step.stdout.readline()
+    box.mark("agent")
+    step.communicate("\n")
+    run = box.finish()
+    first, second = run.events("gap", reason="unreadable")
+    assert first["seq"] < run.event("mark")["seq"] < second["seq"]
+
+
 def test_a_restarted_container_is_a_new_run(daemon, engine):
     observer = daemon()
     box = observer.start(image="tiny")

@@ -12,6 +12,7 @@ from observer.capture.files.resolver import Resolver
 from observer.capture.files.root import Root
 from observer.capture.gaps import gap
 from observer.capture.records import CallRecord, Header, Kind
+from observer.capture.redaction import Redactor
 from observer.v1.events_pb2 import Batch, Event, Gap
 
 _MEANINGS = files.MEANINGS | processes.MEANINGS
@@ -31,8 +32,9 @@ def _fault() -> Event:
 class Decoder:
     """Keeps state, so it must get a sandbox's records in order."""
 
-    def __init__(self, root: Root, clock_offset: int) -> None:
-        self.context = Context(root, Resolver(root), clock_offset)
+    def __init__(self, root: Root, clock_offset: int, public: bytes = b"") -> None:
+        """What occurs in `public` is never taken for a secret."""
+        self.context = Context(root, Resolver(root), clock_offset, redactor=Redactor(public))
         self._output = Output(self.context)
         programs = processes.Programs()
         self._decoders: dict[int, Callable[[Record], None]] = {
@@ -78,15 +80,30 @@ class Decoder:
                 self._decoders[record.header.kind](record)
             except _MALFORMED:
                 events.append(_fault())
+            for doubt in self._doubts():
+                record.emit_gap(doubt)
         events += opens[taken:]
         self.context.redactor.mask(events, records)
         return events
 
-    def held_back(self) -> list[Event]:
-        """The output that was waiting for the end of its line."""
+    def pause(self, *, final: bool = False) -> list[Event]:
+        """At a mark or the end: what was held back. All that is said only once may be said again afterwards."""
         events = self.context.events = []
         self._output.flush()
-        return events
+        self.context.said.clear()
+        if final:
+            self.context.resolver.finish()
+        return events + self._doubts()
+
+    def _doubts(self) -> list[Event]:
+        resolver, doubts = self.context.resolver, []
+        if resolver.misled:
+            detail = "A file was changed through a symlink that was altered before the observer could read it."
+            doubts.append(gap(Gap.REASON_UNRESOLVED_PATH, detail, Gap.EVIDENCE_FILES))
+        if resolver.overflowed:
+            doubts.append(gap(Gap.REASON_TABLE_FULL, "There were too many symlinks to follow.", Gap.EVIDENCE_FILES))
+        resolver.misled = resolver.overflowed = False
+        return doubts
 
     def _exit(self, record: Record) -> None:
         process = self.context.processes.get(record.header.process)

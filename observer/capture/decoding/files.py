@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from observer.capture.calls import Call
 from observer.capture.decoding.descriptors import file_type
-from observer.capture.decoding.record import Record
+from observer.capture.decoding.record import Blob, Record
 from observer.capture.files.resolver import Resolved
 from observer.capture.gaps import gap
 from observer.capture.records import ARG_ZERO, CallRecord, OpenRecord, RepeatRecord
@@ -47,10 +47,13 @@ def _flags(call: Call, body: CallRecord) -> int:
 
 def _changed(record: Record, *, follow: bool = False) -> Resolved:
     """The next name of a call that changes the tree."""
-    resolved = record.name(follow=follow)
+    return _relied_on(record, record.name(follow=follow))
+
+
+def _relied_on(record: Record, resolved: Resolved) -> Resolved:
     if not record.header.error:
         record.context.resolver.changed(resolved)
-        if resolved.guesses and not record.header.pid:
+        if resolved.source == pb.PATH_SOURCE_JOINED and not record.header.pid:
             detail = "A file was changed, and symlinks cannot be resolved from outside the sandbox's PID namespace."
             record.emit_gap(gap(pb.Gap.REASON_NO_ACCESS, detail, pb.Gap.EVIDENCE_FILES))
     return resolved
@@ -84,9 +87,8 @@ def _mknod(record: Record, call: Call, body: CallRecord) -> None:
 def _remove(record: Record, *, directory: bool) -> None:
     gone = _changed(record)
     record.emit(unlink=pb.Unlink(path=gone.path, path_source=gone.source, directory=directory))
-    if _took_effect(record, gone) and record.context.resolver.removed(gone.path, directory=directory):
-        detail = "A file was changed through a symlink that was removed before the observer could read it."
-        record.emit_gap(gap(pb.Gap.REASON_UNRESOLVED_PATH, detail, pb.Gap.EVIDENCE_FILES))
+    if _took_effect(record, gone):
+        record.context.resolver.removed(gone.path, directory=directory)
 
 
 def _unlink(record: Record, call: Call, body: CallRecord) -> None:
@@ -97,8 +99,25 @@ def _rmdir(record: Record, call: Call, body: CallRecord) -> None:
     _remove(record, directory=True)
 
 
+def _doubting_moved_starts(names: list[tuple[Blob, Blob]], places: list[Resolved]) -> list[Resolved]:
+    """A folder can be renamed from inside it. The kernel then gives a relative name's start in its new place."""
+    starts = [(directory[0], string[0].rstrip(b"/").rpartition(b"/")[0]) for directory, string in names]
+    if starts[0] == starts[1]:  # in one parent, which is where it was
+        return places
+    ends = {place.path.rpartition(b"/")[2] for place in places}
+    return [
+        place._replace(source=pb.PATH_SOURCE_UNKNOWN)
+        if not place.path.startswith(start + b"/") and ends.intersection(start.split(b"/"))
+        else place
+        for place, (start, _) in zip(places, starts, strict=True)
+    ]
+
+
 def _rename(record: Record, call: Call, body: CallRecord) -> None:
-    old, new, exchange = _changed(record), _changed(record), bool(_flags(call, body) & _RENAME_EXCHANGE)
+    names = [(record.blob(), record.blob()) for _ in range(2)]
+    places = [_relied_on(record, record.resolve(*name, follow=False)) for name in names]
+    old, new = places if record.header.error else _doubting_moved_starts(names, places)
+    exchange = bool(_flags(call, body) & _RENAME_EXCHANGE)
     if _took_effect(record, old, new):
         record.context.resolver.renamed(old.path, new.path, exchange=exchange)
     record.emit(
@@ -111,7 +130,7 @@ def _rename(record: Record, call: Call, body: CallRecord) -> None:
 def _link(record: Record, call: Call, body: CallRecord) -> None:
     old, new = _changed(record, follow=bool(_flags(call, body) & _AT_SYMLINK_FOLLOW)), _changed(record)
     if _took_effect(record, new):
-        record.context.resolver.linked(new.path)
+        record.context.resolver.linked(old.path, new.path)
     record.emit(link=pb.Link(path=old.path, path_source=old.source, new_path=new.path, new_path_source=new.source))
 
 

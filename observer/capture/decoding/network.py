@@ -11,6 +11,7 @@ from observer.capture.records import MAX_BLOB_BYTES, Address, BlobState, Op, Soc
 from observer.v1 import events_pb2 as pb
 
 _DNS_PORT = 53
+_THIS_HOST = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # as the kernel reads a destination
 _MAX_DNS_STREAMS = 256
 _IPPROTO_MPTCP = 262
 _PROTOCOLS: dict[tuple[int, int], pb.Protocol] = {
@@ -57,9 +58,10 @@ def _ip_endpoint(record: Record, body: SocketRecord) -> pb.Endpoint:
     if not address.is_set and not record.header.error:
         detail = "A datagram's destination could not be read."
         record.emit_gap(gap(pb.Gap.REASON_UNREADABLE, detail, pb.Gap.EVIDENCE_NETWORK))
+    ip = _ip(address)
     return pb.Endpoint(
         protocol=_PROTOCOLS.get((body.type, body.protocol), pb.PROTOCOL_OTHER),
-        address=_ip(address),
+        address=ip if own else _THIS_HOST.get(ip, ip),
         port=address.port,
         local_port=0 if own else body.local.port,
         deferred=body.op == Op.NONE,

@@ -1,5 +1,6 @@
 """One record from the ring, and what all its decoders share."""
 
+import errno
 import struct
 from ctypes import Structure, sizeof
 from dataclasses import dataclass, field
@@ -13,6 +14,9 @@ from observer.capture.redaction import Redactor
 from observer.v1 import events_pb2 as pb
 
 _Body = TypeVar("_Body", bound=Structure)
+
+Blob = tuple[bytes, int, int]
+"""Its bytes, their state, and how many of them to skip."""
 
 _HEADER_BYTES = sizeof(Header)
 BLOB = struct.Struct("IHH")
@@ -31,15 +35,15 @@ class Context:
     events: list[pb.Event] = field(default_factory=list)
     oom_kills: list[pb.OomKill] = field(default_factory=list)  # among the events, and still without their limit
     wants_sample: bool = False
-    _said: set[object] = field(default_factory=set)
+    said: set[object] = field(default_factory=set)
 
     def is_first(self, fact: object) -> bool:
-        """For what is worth saying once. When too much has been said, it may be said again."""
-        if fact in self._said:
+        """For what is worth saying once between marks. When too much has been said, it may be said again."""
+        if fact in self.said:
             return False
-        if len(self._said) > 10_000:
-            self._said.clear()
-        self._said.add(fact)
+        if len(self.said) > 10_000:
+            self.said.clear()
+        self.said.add(fact)
         return True
 
 
@@ -62,8 +66,7 @@ class Record:
     def has_more(self) -> bool:
         return self._at < len(self._data)
 
-    def blob(self) -> tuple[bytes, int, int]:
-        """The bytes, their state, and how many to skip."""
+    def blob(self) -> Blob:
         size, state, skip = BLOB.unpack_from(self._data, self._at)
         self._at += BLOB.size + size
         return self._data[self._at - size : self._at], state, skip
@@ -82,14 +85,18 @@ class Record:
     def name(self, *, follow: bool, absent: bool = False) -> Resolved:
         return self.resolve(self.blob(), self.blob(), follow=follow, absent=absent)
 
-    def resolve(
-        self, directory: tuple[bytes, int, int], string: tuple[bytes, int, int], *, follow: bool, absent: bool = False
-    ) -> Resolved:
+    def resolve(self, directory: Blob, string: Blob, *, follow: bool, absent: bool = False) -> Resolved:
         (base, base_state, _), (given, state, skip) = directory, string
-        if skip:
-            given = given[skip:].lstrip(b"/")
         if state != BlobState.WHOLE:
-            return Resolved(b"", pb.PATH_SOURCE_UNKNOWN)
+            return Resolved(base + b"/" + given.lstrip(b"/") if given else b"", _SOURCES[state])
+        if skip and not follow and not given[skip:]:  # the link itself, not what it leads to
+            base, base_state = b"", BlobState.WHOLE
+        elif skip and given.startswith(b"/dev/") and not self.context.resolver.trusts_dev:
+            return Resolved(given, pb.PATH_SOURCE_UNKNOWN)
+        elif skip:
+            given = given[skip:].lstrip(b"/")
+        elif not given and self.header.error == errno.ENOENT:  # as from `rm -f "$UNSET"`
+            return Resolved(b"", pb.PATH_SOURCE_ANONYMOUS)
         if not given:
             return _kernel_path(base, base_state)
         if base_state != BlobState.WHOLE:

@@ -4,65 +4,47 @@ The sandbox runs ahead of us, so its tree may have changed since. Its own change
 into a model of the tree, and the real tree is asked only about names that the model lacks.
 """
 
+import stat
 import time
-from dataclasses import dataclass, field
-from enum import Enum, auto
 from typing import NamedTuple
 
 from observer.capture.files.root import Root
+from observer.capture.files.tree import Node, State, Tree
 from observer.v1.events_pb2 import PATH_SOURCE_JOINED, PATH_SOURCE_RESOLVED, PATH_SOURCE_UNKNOWN, PathSource
 
-_MAX_NODES = 100_000
+MAX_NODES = 100_000
 _MAX_LINKS = 40  # as in the kernel
 _CTIME_SLACK_NS = 20_000_000  # file times come from a coarse clock
 _MAGIC_LINKS = frozenset({b"cwd", b"exe", b"fd", b"map_files", b"ns"})
 _SPECIAL_NAMES = _MAGIC_LINKS | {b"", b".", b"..", b"root"}
-
-
-class _State(Enum):
-    PLAIN = auto()  # not a symlink
-    LINK = auto()
-    ARRIVED = auto()  # renamed or linked from a name that we never looked at
-    MISSED = auto()  # not there when we looked
-    ASSUMED = auto()  # missed, yet a change has passed through it
-
-
-@dataclass(slots=True, eq=False)
-class _Node:
-    state: _State
-    target: bytes = b""
-    step: int = 0  # a miss is forgotten with the next step, before which the harness may have copied files in
-    walked: bool = False  # a remembered folder may rest on it
-    children: dict[bytes, "_Node"] = field(default_factory=dict)
+_DESCRIPTOR_LINKS = frozenset({b"/dev", b"/dev/fd", b"/dev/stdin", b"/dev/stdout", b"/dev/stderr"})
 
 
 class Resolved(NamedTuple):
     path: bytes
     source: PathSource
-    guesses: tuple[_Node, ...] = ()  # folders on the way that were not there to be looked at
+    passed: tuple[Node, ...] = ()  # what was taken for folders on the way
 
 
 class _Walk(NamedTuple):
     names: list[bytes]
-    nodes: list[_Node]  # one more than names: the root is first
-    guesses: list[_Node]
+    nodes: list[Node]  # one more than names: the root is first
+    passed: list[Node]
 
 
 class Resolver:
     def __init__(self, root: Root) -> None:
+        self.misled = False
+        """It has turned out that some change went through a link that was not followed. The reader resets this."""
+        self.overflowed = False
+        """Links were forgotten, for want of room. The reader resets this."""
+        self.trusts_dev = True
+        """/dev/fd and /dev/stdout still lead where the probes assume."""
         self._root = root
         self._step = 0
-        self._start_afresh()
-
-    def _start_afresh(self) -> None:
-        self._tree = _Node(_State.PLAIN)
-        self._nodes = 0
-        self._folders: dict[tuple[bytes, bytes, bool], tuple[Resolved, _Node] | None] = {}
-        self._plain: dict[bytes, dict[bytes, _Node]] = {}  # the entries of folders that are their own real path
-
-    def _forget_folders(self) -> None:
-        self._folders.clear()
-        self._plain.clear()
+        self._tree = Tree()
+        self._folders: dict[tuple[bytes, bytes, bool], tuple[Resolved, Node] | None] = {}
+        self._plain: dict[bytes, dict[bytes, Node]] = {}  # the entries of folders that are their own real path
 
     def step_started(self) -> None:
         self._step += 1
@@ -79,22 +61,22 @@ class Resolver:
 
         With `absent`, the call found nothing at the end of the path, so no look is spent on it.
         """
-        if self._nodes > _MAX_NODES or len(self._folders) > _MAX_NODES:
-            self._start_afresh()
+        if self._tree.size > MAX_NODES or len(self._folders) > MAX_NODES:
+            self._prune()
         folder, _, name = given.rstrip(b"/").rpartition(b"/")
         key = (base, folder, given[:1] == b"/")
         if key not in self._folders:
             self._folders[key] = self._resolve_folder(*key, at)
         if (known := self._folders[key]) and name not in _SPECIAL_NAMES:
-            (path, source, guesses), node = known
+            (path, source, passed), node = known
             child = node.children.get(name)
-            if not follow or (child.state is _State.PLAIN if child else absent):
-                return Resolved(path + b"/" + name, source, guesses)
+            if not follow or (child.state is State.PLAIN if child else absent):
+                return Resolved(path + b"/" + name, source, passed)
         if walk := self._walk(base, given, key[2], at, follow=follow):
             return _result(walk, b"/")
         return Resolved(base + b"/" + given.lstrip(b"/"), PATH_SOURCE_UNKNOWN)
 
-    def _resolve_folder(self, base: bytes, folder: bytes, absolute: bool, at: int) -> tuple[Resolved, _Node] | None:
+    def _resolve_folder(self, base: bytes, folder: bytes, absolute: bool, at: int) -> tuple[Resolved, Node] | None:
         walk = self._walk(base, folder + b"/.", absolute, at, follow=True)
         if not walk:
             return None
@@ -104,24 +86,27 @@ class Resolver:
 
     def _walk(self, base: bytes, given: bytes, absolute: bool, at: int, *, follow: bool) -> _Walk | None:
         names = [name for name in base.split(b"/") if name]
-        walk = _Walk(names, self._nodes_along(names), [])
+        walk = _Walk(names, self._tree.folders(names), [])
         floor = len(names) if absolute else 0  # after a chroot, the base of an absolute path is the new root
         pending = given.rstrip(b"/").split(b"/")[::-1]
         links = 0
         while pending:
             name = pending.pop()
-            if name == b"..":
-                _back_to(walk, max(floor, len(names) - 1))
-            elif names[:1] == [b"proc"] and len(names) > 1 and (pending or follow) and name == b"root":
-                _back_to(walk, floor)
-            elif names[:1] == [b"proc"] and len(names) > 1 and (pending or follow) and name in _MAGIC_LINKS:
+            follows = bool(pending) or follow
+            # The links in /proc mean something else to us than to the sandbox.
+            in_proc = len(names) > 1 and names[0] == b"proc"
+            if in_proc and (name == b".." or (follows and name in _MAGIC_LINKS)):
                 return None
+            if in_proc and follows and name == b"root":
+                _back_to(walk, floor)
+            elif name == b"..":
+                _back_to(walk, max(floor, len(names) - 1))
             elif name not in (b"", b"."):
-                node = self._child(walk, name, at) if pending or follow else _Node(_State.PLAIN)
+                node = self._child(walk, name, at) if follows and names[:1] != [b"proc"] else Node(State.PLAIN)
                 node.walked |= bool(pending)
-                if node.state is not _State.LINK:
-                    if pending and node.state is not _State.PLAIN:
-                        walk.guesses.append(node)
+                if node.state is not State.LINK:
+                    if pending:
+                        walk.passed.append(node)
                     names.append(name)
                     walk.nodes.append(node)
                     continue
@@ -132,74 +117,84 @@ class Resolver:
                 pending += node.target.rstrip(b"/").split(b"/")[::-1]
         return walk
 
-    def _child(self, walk: _Walk, name: bytes, at: int) -> _Node:
+    def _child(self, walk: _Walk, name: bytes, at: int) -> Node:
         parent = walk.nodes[-1]
         node = parent.children.get(name)
-        arrived = node is not None and node.state is _State.ARRIVED
-        if node and not arrived and (node.state is not _State.MISSED or node.step == self._step):
+        if node and (
+            node.state in (State.PLAIN, State.LINK) or (node.state is State.MISSED and node.step == self._step)
+        ):
             return node
-        if walk.names[:1] == [b"proc"]:
-            return _Node(_State.PLAIN)  # its links mean something else to us than to the sandbox
-        node = node or self._put(parent, name, _Node(_State.MISSED))
-        node.state, node.step = _State.MISSED, self._step
+        node = node or self._tree.put(parent, name, Node(State.MISSED))
         entry = self._root.look(b"/" + b"/".join([*walk.names, name]))
-        if entry and entry.target is None:
-            node.state = _State.PLAIN
-        elif entry and entry.target and (arrived or predates(entry.status.st_ctime_ns, at)):
-            # A younger link would have been replayed by now, had it been made before the call.
-            node.state, node.target = _State.LINK, entry.target
+        node.step = self._step
+        if not entry or not entry.target:
+            node.state = State.PLAIN if entry else State.MISSED
+        elif node.state is State.ARRIVED or predates(entry.status.st_ctime_ns, at):
+            self.misled |= node.trusted
+            node.state, node.target = State.LINK, entry.target
+        else:
+            node.state = State.TOO_YOUNG  # it would have been replayed by now, had it been made before the call
         return node
 
-    def _put(self, parent: _Node, name: bytes, node: _Node) -> _Node:
-        self._nodes += 1
-        parent.children[name] = node
-        return node
+    def _forget_folders(self) -> None:
+        self._folders.clear()
+        self._plain.clear()
 
-    def _nodes_along(self, names: list[bytes]) -> list[_Node]:
-        """The nodes of a path that is known to hold no symlink."""
-        nodes = [self._tree]
-        for name in names:
-            node = nodes[-1].children.get(name)
-            if node and node.state is _State.LINK:
-                self._forget_folders()
-            if node is None or node.state is _State.LINK:
-                node = self._put(nodes[-1], name, _Node(_State.PLAIN))
-            node.walked = True
-            nodes.append(node)
-        return nodes
-
-    def _replace(self, path: bytes, node: _Node | None) -> _Node | None:
-        *folders, name = path.split(b"/")[1:] or [b""]
-        parent = self._nodes_along(folders)[-1]
-        old = parent.children.pop(name, None)
-        if node:
-            self._put(parent, name, node)
-        if old and old.walked:
-            self._forget_folders()
-        return old
+    def _prune(self) -> None:
+        """Keeps the links: anything else can be looked up again."""
+        links = [(path, node.target) for path, node in self._tree.nodes() if node.state is State.LINK]
+        self._tree = Tree()
+        self._forget_folders()
+        for path, target in links:
+            if self._tree.size > MAX_NODES // 2:
+                self.overflowed = True
+                break
+            self._tree.replace(path, Node(State.LINK, target))
 
     # The replay. Each takes resolved paths, for a call that succeeded.
 
     def changed(self, resolved: Resolved) -> None:
-        for node in resolved.guesses:
-            if node.state is _State.MISSED:
-                node.state = _State.ASSUMED
+        for node in resolved.passed:
+            node.trusted = True
 
     def made(self, path: bytes, target: bytes | None = None) -> None:
-        self._replace(path, _Node(_State.PLAIN) if target is None else _Node(_State.LINK, target))
+        self._replace(path, Node(State.PLAIN) if target is None else Node(State.LINK, target))
 
-    def linked(self, new_path: bytes) -> None:
-        self._replace(new_path, _Node(_State.ARRIVED))
+    def linked(self, path: bytes, new_path: bytes) -> None:
+        old = self._tree.get(path) if path.startswith(b"/") else None
+        self._replace(
+            new_path, Node(State.LINK, old.target) if old and old.state is State.LINK else Node(State.ARRIVED)
+        )
 
     def renamed(self, path: bytes, new_path: bytes, *, exchange: bool) -> None:
-        replaced = self._replace(new_path, _moved(self._replace(path, None)))
+        moved = _arrived(self._replace(path, None))
+        replaced = self._replace(new_path, moved)
         if exchange:
-            self._replace(path, _moved(replaced))
+            self._replace(path, replaced := _arrived(replaced))
+        if moved.trusted:
+            self._confirm_folder(new_path)
+        if replaced and replaced.trusted:  # only a folder can replace a folder
+            self._confirm_folder(path if exchange else new_path)
 
-    def removed(self, path: bytes, *, directory: bool) -> bool:
-        """Tells whether this shows that an earlier change went through a symlink that we took for a folder."""
+    def removed(self, path: bytes, *, directory: bool) -> None:
         old = self._replace(path, None)
-        return old is not None and old.state is _State.ASSUMED and not directory
+        self.misled |= old is not None and old.trusted and not directory
+
+    def finish(self) -> None:
+        """A young link that the sandbox never made was there all along, with its time changed."""
+        self.misled |= any(node.trusted and node.state is State.TOO_YOUNG for _, node in self._tree.nodes())
+
+    def _confirm_folder(self, path: bytes) -> None:
+        entry = self._root.look(path)
+        self.misled |= entry is not None and not stat.S_ISDIR(entry.status.st_mode)
+
+    def _replace(self, path: bytes, node: Node | None) -> Node | None:
+        if node and path in _DESCRIPTOR_LINKS and not node.target.startswith(b"/proc/self/fd"):
+            self.trusts_dev = False
+        old = self._tree.replace(path, node)
+        if old and old.walked:
+            self._forget_folders()
+        return old
 
 
 def predates(file_time_ns: int, at: int) -> bool:
@@ -207,10 +202,10 @@ def predates(file_time_ns: int, at: int) -> bool:
     return time.time_ns() - file_time_ns > time.clock_gettime_ns(time.CLOCK_BOOTTIME) - at + _CTIME_SLACK_NS
 
 
-def _moved(node: _Node | None) -> _Node:
-    node = node or _Node(_State.ARRIVED)
-    if node.state is _State.MISSED:
-        node.state = _State.ARRIVED
+def _arrived(node: Node | None) -> Node:
+    node = node or Node(State.ARRIVED)
+    if node.state in (State.MISSED, State.TOO_YOUNG):  # we had looked after it left
+        node.state = State.ARRIVED
     return node
 
 
@@ -220,4 +215,5 @@ def _back_to(walk: _Walk, depth: int) -> None:
 
 def _result(walk: _Walk, top: bytes) -> Resolved:
     path = b"".join(b"/" + name for name in walk.names) or top
-    return Resolved(path, PATH_SOURCE_JOINED if walk.guesses else PATH_SOURCE_RESOLVED, tuple(walk.guesses))
+    guessed = any(node.state is not State.PLAIN for node in walk.passed)
+    return Resolved(path, PATH_SOURCE_JOINED if guessed else PATH_SOURCE_RESOLVED, tuple(walk.passed))
