@@ -48,7 +48,11 @@ int on_signal(__u64 *ctx)
 		return 0;
 	struct process *sender = process_of(bpf_get_current_task_btf()), *target = process_of((void *)ctx[2]);
 
-	if (!sender && !target)
+	/* Or clang tests `sender | target`, and older verifiers refuse arithmetic on two pointers. */
+	bool is_observed = sender;
+
+	barrier_var(is_observed);
+	if (!is_observed && !target)
 		return 0;
 	bool is_explicit = plain_argument(ctx, 1) != SEND_SIG_PRIV && is_in_kill_call();
 
