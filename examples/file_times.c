@@ -12,16 +12,20 @@
 #include <linux/sched.h>
 #include <observer.h>
 
-static struct file *file_at(unsigned int fd)
+/* The inode leads to the `open` event, which has the whole path. */
+static __always_inline void describe_descriptor(struct observer_event *event, unsigned int fd)
 {
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
 	struct fdtable *table = task->files->fdt;
-	struct file **files = table->fd;
-	struct file *file = NULL;
 
-	if (fd < table->max_fds)
-		bpf_probe_read_kernel(&file, sizeof(file), files + fd);
-	return file;
+	if (fd >= table->max_fds)
+		return;
+	struct file **files = table->fd;
+	struct file *file = files[fd];
+	const unsigned char *name = file->f_path.dentry->d_name.name;
+
+	event->numbers[1].value = file->f_inode->i_ino;
+	bpf_probe_read_kernel_str(event->text, sizeof(event->text), name);
 }
 
 TRACEPOINT_PROBE(syscalls, sys_enter_utimensat)
@@ -36,16 +40,10 @@ TRACEPOINT_PROBE(syscalls, sys_enter_utimensat)
 
 	struct observer_event event = {.name = "file-time", .numbers = {{"modified", modified.tv_sec}, {"inode"}}};
 
-	if (args->filename) {
+	if (args->filename)
 		bpf_probe_read_user_str(event.text, sizeof(event.text), args->filename);
-	} else {
-		/* The call names a descriptor. The inode leads to the `open` event, which has the whole path. */
-		struct file *file = file_at(args->dfd);
-		const unsigned char *name = file->f_path.dentry->d_name.name;
-
-		event.numbers[1].value = file->f_inode->i_ino;
-		bpf_probe_read_kernel_str(event.text, sizeof(event.text), name);
-	}
+	else
+		describe_descriptor(&event, args->dfd);
 	observer_emit(&event);
 	return 0;
 }
