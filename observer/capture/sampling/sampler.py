@@ -94,6 +94,8 @@ class Sampler:
             else:
                 state = _read_state(process.pid, folder, seen)
                 table = read_table(folder, self._ports)
+                if folder.read("statm").startswith(b"0 "):  # it is dying, and the kernel is closing its descriptors
+                    table = seen.descriptors
                 if not self._cgroup.located:
                     self._cgroup.locate(folder.read("cgroup"))
                     self.memory_limit()

@@ -39,7 +39,9 @@ class Program:
         script = call.script
         if not script and (operand := interpreted(call.path, argv)[0]):
             script = posixpath.normpath(posixpath.join(call.cwd, operand[:4096]))
-        return cls(call.path, script, base_name(call.filename or call.script or call.path), command, seq)
+        # Busybox runs its applets as /proc/self/exe, and only argv[0] says which.
+        named = argv[0] if argv and call.filename == b"/proc/self/exe" else call.filename
+        return cls(call.path, script, base_name(named or call.script or call.path), command, seq)
 
     def __str__(self) -> str:
         return printable(self.name) or "a process"

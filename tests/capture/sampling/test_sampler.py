@@ -152,6 +152,14 @@ def test_unchanged_descriptors_are_not_repeated(start):
     assert [event.WhichOneof("kind") for event in subject.sample([child.known])] == ["process_sample", "sample"]
 
 
+def test_a_dying_process_is_not_taken_to_have_closed_its_descriptors(start):
+    child = start("ready(); input()")
+    subject = settled(child)
+    child.kill()
+    os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)  # dead, and its exit not yet decoded
+    assert not of_kind(subject.sample([child.known]), "descriptors")
+
+
 def test_bytes_written_to_any_descriptor_are_counted(start):
     child = start("os.write(os.open('/dev/null', os.O_WRONLY), bytes(5000)); ready(); input()")
     assert first(child, "process_sample", lambda state: state.waits_for).written_bytes == 5000 + len("0\n")

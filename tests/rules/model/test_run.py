@@ -4,6 +4,8 @@ import pytest
 
 from observer.rules.model import files
 from observer.rules.model import run as model
+from observer.rules.model.programs import Program
+from observer.v1.events_pb2 import Exec
 from tests.support.builders import Story
 
 POLICY = "files: {protected: [/tests]}\nharness: {processes: [/opt/server], service_containers: ['db*']}\n"
@@ -86,3 +88,7 @@ def test_passing_files_and_processes_use_no_room(monkeypatch):
     for index in range(50):
         agent.fork().create(f"/tmp/{index}").rename(f"/tmp/{index}", f"/tmp/{index}~").unlink(f"/tmp/{index}~").exit()
     assert run.verdict().gate == "pass"
+
+
+def test_a_busybox_applet_goes_by_its_own_name():
+    assert str(Program.of(Exec(path=b"/bin/busybox", filename=b"/proc/self/exe"), [b"cat", b"a"], 1)) == "cat"
