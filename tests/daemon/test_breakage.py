@@ -108,15 +108,11 @@ def test_a_full_disk_harms_no_sandbox_and_never_passes(cgroup_parent, tmp_path):
 def test_an_engine_restart_ends_its_runs_and_later_containers_are_recorded(engine, exits, tmp_path):
     restarting = exits.enter_context(Engine("restarting").shared())
     observer = Daemon(exits, restarting, tmp_path)
-    observer.stop()
-    # Stopping the engine removes its cgroups, so the observer cannot be held to one of them.
-    del observer.arguments[(at := observer.arguments.index("--cgroup-parent")) : at + 2]
-    observer.restart()
     first = observer.start(image="tiny")
     first.sh("true")
-    restarting.stop()
+    restarting.stop_server("dockerd")
     assert observer.run_of(first.name).event("run_end")["reason"] == "exited"
-    restarting.start()
+    restarting.start_dockerd()
     second = observer.start(image="tiny")
     second.mark("verify")
     assert second.finish().gate == "pass"

@@ -136,9 +136,7 @@ class Engine:
         if self._process(self.SERVERS[0]) and (containers := self.docker("ps", "--all", "--quiet").split()):
             self.docker("rm", "--force", *containers, check=False)
         for name in self.SERVERS:
-            if process := self._process(name):
-                process.terminate()
-                wait_until(lambda name=name: not self._process(name), f"{name} to stop")
+            self.stop_server(name)
         for mount in reversed(psutil.disk_partitions(all=True)):
             if Path(mount.mountpoint).is_relative_to(self.folder):
                 subprocess.run(["umount", "--lazy", mount.mountpoint], check=True)
@@ -147,6 +145,11 @@ class Engine:
                 cgroups.remove(folder)
         for name in ("cgroups", "containerd.sock"):
             (self.folder / name).unlink(missing_ok=True)
+
+    def stop_server(self, name):
+        if process := self._process(name):
+            process.terminate()
+            wait_until(lambda: not self._process(name), f"{name} to stop")
 
     def _launch(self):
         folder = self.folder
@@ -166,7 +169,11 @@ class Engine:
             f'[grpc]\naddress = "{folder}/containerd.sock"\n'
         )
         command = ["containerd", "--config", folder / "containerd.toml"]
-        containerd = self._spawn(isolated(), command, ready=(folder / "containerd.sock").is_socket)
+        self._spawn(isolated(), command, ready=(folder / "containerd.sock").is_socket)
+        self.start_dockerd()
+
+    def start_dockerd(self):
+        folder, containerd = self.folder, self._process("containerd").pid
         # Never the machine's own containerd, which dockerd would otherwise join.
         command = ["dockerd", "--config-file", folder / "daemon.json", "--containerd", folder / "containerd.sock"]
         self._spawn(["nsenter", f"--target={containerd}", "--net"], command, ready=self._answers)
