@@ -9,6 +9,8 @@ C_SOURCES := $(wildcard probes/*.[ch] observer/capture/*.[ch])
 PROBES := observer/capture/observer.bpf.o
 HARNESSES := $(patsubst %,.harnesses/%/.installed,harbor inspect mini-swe-agent swe-bench)
 KERNELS ?= 6.1 6.12
+KERNEL_TESTS := $(patsubst %,tests/capture/test_%.py,processes files network streams against_strace) tests/runtimes
+KERNEL_TESTS += tests/capture/user_probes/test_user_probes.py
 # Most tests wait on a sandbox, so more workers than cores are worth having.
 WORKERS ?= $(shell echo $$(( $$(nproc) < 6 ? $$(nproc) + 2 : 8 )))
 MYPY_IN = $(AS_OWNER) $(BIN)/mypy --python-executable .harnesses/$1/bin/python --cache-dir .harnesses/$1/mypy \
@@ -45,7 +47,7 @@ test-kernels: root setup-tests ## Run the probe and runtime tests under Debian's
 	$(AS_ROOT) for kernel in $(KERNELS); do \
 	  $(BIN)/python -m tests.support.headers $$kernel && \
 	  $(BIN)/python -m tests.support.guest $$kernel pytest --no-skips --quiet --numprocesses 2 --timeout 1800 \
-	    -m portable $(or $(TESTS),tests/capture tests/runtimes) || exit; \
+	    -m portable $(or $(TESTS),$(KERNEL_TESTS)) || exit; \
 	done
 
 bench: root setup-tests ## Measure cost, speed and loss beside strace and bpftrace; PARTS=soak for the soak (root, slow)
