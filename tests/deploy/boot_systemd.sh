@@ -23,6 +23,7 @@ ExecStart=$(command -v python) -m tests.deploy.under_systemd
 StandardOutput=append:/run/log
 END
 
-trap 'cat /run/log' EXIT
+touch /run/log
+tail --follow --pid=$$ /run/log &
 container=other SYSTEMD_UNIT_PATH=$units unshare --pid --fork --mount-proc \
   /lib/systemd/systemd --unit=trial.service --log-target=null

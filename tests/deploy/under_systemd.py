@@ -15,6 +15,7 @@ SOCKET = Path("/run/sandbox-observer/observer.sock")
 
 
 def systemctl(*words):
+    print("systemctl", *words, flush=True)
     return subprocess.check_output(["systemctl", *words, "sandbox-observer"], text=True).strip()
 
 
