@@ -16,7 +16,10 @@ def connect() -> None:
     server.bind(("127.0.0.1", 0))
     server.listen()
     client.setblocking(False)
-    client.connect_ex(server.getsockname())
+    try:  # noqa: SIM105  (importing contextlib would slow every start)
+        client.connect(server.getsockname())
+    except BlockingIOError:
+        pass
 
 
 def io_uring() -> None:

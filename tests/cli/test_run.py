@@ -131,6 +131,10 @@ def test_a_command_may_remove_its_own_working_folder(observe):
     assert observe('rmdir "$PWD"').gate == "pass"
 
 
+def test_it_works_where_loopback_is_down(observe):
+    assert observe("true", under=["unshare", "--net"]).gate == "pass"
+
+
 NO_BTF = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh"]
 NO_RIGHTS = ["setpriv", "--bounding-set=-sys_admin,-bpf,-perfmon", "--inh-caps=-all"]
 
