@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from observer.cli.judging import judge_options
+from observer.cli.messages import complain
 from observer.errors import InputError
 from observer.evaluator import Gate, Verdict, judge_trials
 from observer.evaluator.offline import audit_all
@@ -17,7 +18,6 @@ from observer.evaluator.verdict import Judgement
 from observer.policy import load_policy
 from observer.recording.search import find_runs
 from observer.rules import Severity
-from observer.text import printable
 from observer.trajectories import Pairing, pair, read_trajectories, with_tool_calls
 from observer.views.judge.rubric import JudgedVerdict, opinion_lines
 from observer.views.verdict import print_verdict
@@ -62,7 +62,7 @@ def command(
     skipped: list[InputError] = []
     trajectories = read_trajectories(logs, skipped.append)
     for error in skipped:
-        _complain(str(error))
+        complain(str(error))
     if skipped and not trajectories:
         return InputError.exit_code
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -80,7 +80,7 @@ def command(
         runs = list(runs)
         pairings = pair(runs, trajectories)
         if runs and not pairings:
-            _complain(f"no run fits the trajectories in {', '.join(map(str, logs))}; give those of the same job")
+            complain(f"no run fits the trajectories in {', '.join(map(str, logs))}; give those of the same job")
     verdicts: list[Judgement] = []
     for verdict in _by_trial(runs) if trials else runs:
         if json_lines:
@@ -98,11 +98,11 @@ def _readable(results: Iterable[Verdict | InputError], errors: list[InputError])
     for result in results:
         if isinstance(result, InputError):
             errors.append(result)
-            _complain(str(result))
+            complain(str(result))
             continue
         for gap in result.coverage.gaps:
             if gap.reason == "damaged":
-                _complain(gap.detail)
+                complain(gap.detail)
         yield result
 
 
@@ -129,7 +129,3 @@ def _show(verdicts: list[Judgement], unreadable: int, pairings: dict[str, Pairin
         from observer.views.audit import print_summary
 
         print_summary(verdicts, unreadable)
-
-
-def _complain(message: str) -> None:
-    print("observer:", printable(message), file=sys.stderr)

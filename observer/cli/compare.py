@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from observer.cli.reading import PATH, complain, read_pairings, read_verdicts, trajectory_option
+from observer.cli.messages import complain
+from observer.cli.reading import PATH, read_pairings, read_verdicts, trajectory_option
 from observer.errors import InputError
 from observer.evaluator import Verdict
 from observer.recording import EVENTS_FILE

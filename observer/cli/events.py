@@ -9,17 +9,14 @@ from typing import Any
 
 import click
 
+from observer.cli.messages import complain
 from observer.events import KINDS, as_json, kind_of
 from observer.recording import Recording
 from observer.text import printable
 
 _COLUMNS = ("seq", "time", "kind", "pid")
 
-
-@click.command("events")
-@click.argument("run_dir", type=click.Path(path_type=Path, readable=False))
-@click.option("--json", "json_lines", is_flag=True, help="Print JSON Lines, one event a line.")
-@click.option(
+kind_option = click.option(
     "--kind",
     "kinds",
     multiple=True,
@@ -27,6 +24,12 @@ _COLUMNS = ("seq", "time", "kind", "pid")
     metavar="KIND",
     help="Only events of this kind, such as exec, open or connect. May be repeated.",
 )
+
+
+@click.command("events")
+@click.argument("run_dir", type=click.Path(path_type=Path, readable=False))
+@click.option("--json", "json_lines", is_flag=True, help="Print JSON Lines, one event a line.")
+@kind_option
 @click.option("--from-seq", type=click.IntRange(min=1), default=1, metavar="N", help="Start at event number N.")
 def command(run_dir: Path, json_lines: bool, kinds: tuple[str, ...], from_seq: int) -> None:
     """Print every event of a recorded run."""
@@ -42,7 +45,7 @@ def command(run_dir: Path, json_lines: bool, kinds: tuple[str, ...], from_seq: i
             sys.stdout.write(show(as_json(event)) + "\n")
     if last_kind != "run_end" and (last_kind or from_seq == 1):
         sys.stdout.flush()
-        print(f"observer: {printable(str(run_dir))} has no end: it is still live, or was cut short", file=sys.stderr)
+        complain(f"{run_dir} has no end: it is still live, or was cut short")
 
 
 def _for_people(line: dict[str, Any]) -> str:

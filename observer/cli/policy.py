@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from observer.cli.messages import complain
 from observer.errors import InputError
 from observer.policy import Policy, load_policy
 from observer.policy.catalog import installed_rules
@@ -25,7 +26,7 @@ def check(file: str, show: bool) -> None:
     """Check a policy file, or a profile. Exits 2 if it has a mistake."""
     policy = load_policy(file)
     for doubt in _doubts(policy):
-        print(printable(f"observer: {file}: {doubt}"), file=sys.stderr)
+        complain(f"{file}: {doubt}")
     sys.stdout.write(policy.dump() if show else f"{printable(file)}: ok\n")
 
 
@@ -78,7 +79,7 @@ def learn(run_dirs: tuple[Path, ...]) -> None:
 
     draft = draft_policy(find_runs(run_dirs))
     for doubt in draft.doubts:
-        print("observer:", printable(doubt), file=sys.stderr)
+        complain(doubt)
     sys.stdout.write(draft.text)
 
 

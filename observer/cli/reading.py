@@ -1,15 +1,14 @@
 """What the commands that read many stored runs share."""
 
-import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
 
+from observer.cli.messages import complain
 from observer.errors import InputError
 from observer.evaluator import Verdict
 from observer.recording.search import find_runs
-from observer.text import printable
 from observer.trajectories import Pairing, pair, read_trajectories
 from observer.views.stored import read_verdict
 
@@ -54,7 +53,3 @@ def read_pairings(verdicts: Iterable[Verdict], logs: Sequence[Path]) -> dict[str
     if not (pairings := pair(verdicts, trajectories)):
         complain(f"no run fits the trajectories in {', '.join(map(str, logs))}; give those of the same job")
     return pairings
-
-
-def complain(message: str) -> None:
-    print("observer:", printable(message), file=sys.stderr)

@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 import click
 
-from observer.cli.reading import PATH, complain, read_pairings, read_verdicts, run_dirs_argument, trajectory_option
+from observer.cli.messages import complain
+from observer.cli.reading import PATH, read_pairings, read_verdicts, run_dirs_argument, trajectory_option
 from observer.errors import InputError
 from observer.evaluator import Verdict
 from observer.recording.search import find_runs

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from observer.cli.connecting import client_options
+from observer.cli.events import kind_option
 from observer.cli.following import open_source
 from observer.client import Client
-from observer.events import KINDS
 from observer.rules import Severity
 from observer.views.tail import Filter, tail
 
@@ -19,14 +19,7 @@ from observer.views.tail import Filter, tail
 @click.option("--new", is_flag=True, help="Leave out what happened before now.")
 @click.option("--all", "noise", is_flag=True, help="Also show loaders, failed searches, caches and samples.")
 @click.option("--findings", "only_findings", is_flag=True, help="Only findings and verdicts.")
-@click.option(
-    "--kind",
-    "kinds",
-    multiple=True,
-    type=click.Choice(KINDS, case_sensitive=False),
-    metavar="KIND",
-    help="Only events of this kind, such as exec, open or connect. May be repeated.",
-)
+@kind_option
 @click.option(
     "--severity",
     type=click.Choice([severity.value for severity in Severity], case_sensitive=False),
