@@ -50,6 +50,7 @@ class _LazyGroup(click.Group):
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         gc.freeze()
         gc.enable()
+        command.short_help = command.get_short_help_str(limit=200)  # or click cuts it to one line
         if ctx.resilient_parsing:
             importlib.import_module(f"{__name__}.completion").add_hints(command)
         return command
