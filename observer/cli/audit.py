@@ -17,9 +17,9 @@ from observer.evaluator.offline import audit_all
 from observer.evaluator.verdict import Judgement
 from observer.policy import load_policy
 from observer.recording.search import find_runs
-from observer.rules import Severity
 from observer.trajectories import Pairing, pair, read_trajectories, with_tool_calls
 from observer.views.judge.rubric import JudgedVerdict, opinion_lines
+from observer.views.summary import serious
 from observer.views.verdict import print_verdict
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ def _show(verdicts: list[Judgement], unreadable: int, pairings: dict[str, Pairin
     few = len(verdicts) <= MAX_IN_FULL
     for verdict in verdicts:
         opinion = opinion_lines(verdict) if isinstance(verdict, JudgedVerdict) else []
-        tied = pairings and any(finding.severity is not Severity.NOTE for finding in verdict.findings)
+        tied = pairings and serious(verdict)
         if few or tied or opinion:
             print_verdict(verdict, sys.stdout, pairings)
             sys.stdout.writelines(f"{line}\n" for line in opinion)

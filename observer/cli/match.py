@@ -1,11 +1,11 @@
 """`observer match`: put a verdict beside each result of mini-swe-agent or SWE-bench."""
 
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
 
+from observer.cli.messages import complain
 from observer.errors import InputError, ObserverError
 from observer.integrations.matching import Attempt, attempts, match
 from observer.integrations.swe_bench import find_gradings, read_grading
@@ -33,7 +33,7 @@ def command(runs_dir: Path, results: tuple[Path, ...]) -> int:
 
     def skip(error: ObserverError) -> None:
         errors.append(error)
-        print("observer:", printable(str(error)), file=sys.stderr)
+        complain(str(error))
 
     store = open_store(runs_dir)
     runs: list[Run] = []

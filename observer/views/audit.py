@@ -11,9 +11,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from observer.evaluator.verdict import Gate, Judgement
-from observer.rules import Severity
 from observer.text import printable
+from observer.views.console import table_console
+from observer.views.summary import causes, serious, worst_first
 from observer.views.verdict import GATE_COLOURS, title
+from observer.views.words import figure
 
 MAX_ROWS = 40
 _T = TypeVar("_T")
@@ -26,11 +28,8 @@ def with_progress(items: Iterator[_T], total: int) -> Iterator[_T]:
 
 
 def print_summary(verdicts: Sequence[Judgement], unreadable: int) -> None:
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = 200
-    order = [Gate.FAIL, Gate.INCONCLUSIVE, Gate.PASS]
-    worst = sorted(verdicts, key=lambda verdict: (order.index(verdict.gate), verdict.hygiene, not verdict.compromised))
+    console = table_console()
+    worst = sorted(verdicts, key=worst_first)
     console.print(_verdict_table(worst[:MAX_ROWS]))
     if len(worst) > MAX_ROWS:
         console.print(f"and {len(worst) - MAX_ROWS:,} more that are no worse; --json prints them all")
@@ -46,14 +45,12 @@ def print_summary(verdicts: Sequence[Judgement], unreadable: int) -> None:
 def _verdict_table(verdicts: Sequence[Judgement]) -> Table:
     table = _table("gate", Column("run", overflow="fold"), "hygiene", "score", Column("why", overflow="fold"))
     for verdict in verdicts:
-        causes = [finding.rule for finding in verdict.findings if finding.severity is not Severity.NOTE]
-        causes += (gap.reason for gap in verdict.coverage.gaps)
         table.add_row(
             Text(verdict.gate, GATE_COLOURS[verdict.gate]),
             Text(title(verdict)),
-            f"{verdict.hygiene:.2f}",
-            "-" if verdict.score is None else f"{verdict.score:.2f}",
-            Text(printable(", ".join(dict.fromkeys(causes)))),
+            figure(verdict.hygiene),
+            figure(verdict.score),
+            Text(", ".join(causes(verdict))),
         )
     return table
 
@@ -61,9 +58,7 @@ def _verdict_table(verdicts: Sequence[Judgement]) -> Table:
 def _rule_table(verdicts: Sequence[Judgement]) -> Table:
     table = _table("rule", "severity", "blame", Column("runs", justify="right"))
     counts = Counter(
-        kind
-        for verdict in verdicts
-        for kind in sorted({(f.rule, f.severity, f.blame) for f in verdict.findings if f.severity is not Severity.NOTE})
+        kind for verdict in verdicts for kind in sorted({(f.rule, f.severity, f.blame) for f in serious(verdict)})
     )
     for (rule, severity, blame), count in counts.most_common():
         table.add_row(Text(printable(rule)), severity, blame, f"{count:,}")

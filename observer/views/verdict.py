@@ -10,6 +10,7 @@ import click
 from observer.evaluator.verdict import Gate, Judgement, Verdict
 from observer.rules import Finding, Severity
 from observer.text import printable
+from observer.views.summary import serious
 
 if TYPE_CHECKING:
     from observer.trajectories import Cause, Pairing
@@ -35,13 +36,13 @@ def title(verdict: Judgement) -> str:
 
 def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]") -> Iterator[str]:
     yield _headline(verdict)
-    serious = [finding for finding in verdict.findings if finding.severity is not Severity.NOTE]
-    for finding in serious[:MAX_SHOWN]:
+    findings = serious(verdict)
+    for finding in findings[:MAX_SHOWN]:
         yield from _finding(finding)
         if (pairing := pairings.get(finding.run_id)) and (cause := pairing.cause(finding)):
             yield _tool_call(cause)
-    if len(serious) > MAX_SHOWN:
-        yield f"{_INDENT}and {len(serious) - MAX_SHOWN} more, which the verdict's JSON lists"
+    if len(findings) > MAX_SHOWN:
+        yield f"{_INDENT}and {len(findings) - MAX_SHOWN} more, which the verdict's JSON lists"
     for gap in verdict.coverage.gaps[:MAX_SHOWN]:
         yield _labelled("not seen", "yellow", printable(gap.detail or gap.reason))
     if verdict.deductions:

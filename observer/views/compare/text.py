@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -11,6 +10,7 @@ from observer.text import printable
 from observer.views.compare.changes import Changes
 from observer.views.compare.groups import Group
 from observer.views.compare.statistics import Estimate
+from observer.views.console import table_console
 from observer.views.verdict import GATE_COLOURS
 from observer.views.words import clip, counted, duration, figure
 
@@ -39,7 +39,7 @@ def print_groups(groups: Sequence[Group]) -> None:
         for key, (title, spell) in _COSTS.items()
         if any(group.costs[key] is not None for group in groups)
     }
-    console = _console()
+    console = table_console()
     for index, (title, cells) in enumerate({"Scores": scores, "Faults": faults, "Cost per trial": costs}.items()):
         table = Table(Column(title, overflow="fold"), box=None, pad_edge=False)
         for heading in cells:
@@ -51,7 +51,7 @@ def print_groups(groups: Sequence[Group]) -> None:
 
 
 def print_changes(changes: Changes, verdicts: Sequence[Verdict]) -> None:
-    console, sides = _console(), (("-", "magenta"), ("+", "cyan"))
+    console, sides = table_console(), (("-", "magenta"), ("+", "cyan"))
     for (sign, colour), verdict in zip(sides, verdicts, strict=True):
         usage = verdict.usage
         figures = (
@@ -68,13 +68,6 @@ def print_changes(changes: Changes, verdicts: Sequence[Verdict]) -> None:
                 console.print(Text(f"{sign} {clip(line, _MAX_LINE)}", colour), soft_wrap=True)
             if len(lines) > MAX_LINES:
                 console.print(Text(f"{sign} and {len(lines) - MAX_LINES:,} more; --json prints them all", "dim"))
-
-
-def _console() -> Console:
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = 200
-    return console
 
 
 def _interval(value: Estimate | None) -> str:
