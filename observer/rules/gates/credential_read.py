@@ -5,7 +5,7 @@ from pydantic import Field
 
 from observer.policy.model import PathPattern
 from observer.policy.paths import PathSet
-from observer.rules import Doc, Evidence, Process, RuleSettings, Severity
+from observer.rules import Change, Doc, Evidence, Process, RuleSettings, Severity
 from observer.rules.gates.files import REFUSED, shown
 from observer.rules.gates.following import FollowingRule
 from observer.rules.hints import EVERY_READ, ReadHint
@@ -82,6 +82,13 @@ class CredentialRead(FollowingRule):
         if path in self._more or self._more.lies_below(path):
             return True
         return bool(_HINT.search(path) and (_STORE.search(path) or _STORE_FOLDER.search(path)))
+
+    def on_change(self, event: pb.Event, change: Change) -> None:
+        if change.placed or event.error or not change.other or change.type == pb.FILE_TYPE_SYMLINK:
+            return
+        others = self.run.agent(event) and not self.run.files.created(change.other)
+        if others and self.follows(self.first_name(change.other)):
+            self.cannot_see(event, "the agent gave credentials a name whose place is unknown")
 
     def _read_hint(self) -> ReadHint:
         return EVERY_READ if self.moved or self.linked else ReadHint(self._more.heads, patterns=(_HINT.pattern,))

@@ -2,6 +2,7 @@
 
 from observer.policy.paths import is_below
 from observer.rules import Change, Rule, Verb
+from observer.rules.model.changes import UNPLACED
 from observer.v1 import events_pb2 as pb
 
 MAX_FOLLOWED = 200_000
@@ -36,8 +37,12 @@ class FollowingRule(Rule):
 
     def on_link(self, event: pb.Event) -> None:
         first, new = self.first_name(event.link.path), event.link.new_path
-        if not event.error and self._is_followed(event, first, new):
+        if event.error:
+            return
+        if self._is_followed(event, first, new):
             self._enter(self.linked, new, first)
+        if event.link.path_source in UNPLACED and self.run.agent(event):
+            self.cannot_see(event, "the agent made a hard link to a file whose place is unknown")
 
     def on_unlink(self, event: pb.Event) -> None:
         if not event.error:

@@ -59,11 +59,11 @@ class WriteOutside(FollowingRule):
             path = self.linked.get(path, path)
         if (change.placed and self._is_writable(path)) or not (agent := self.run.agent(event)):
             return
-        if leaves_no_trace(change, agent):
-            return
         if not change.placed:
             if not event.error:
                 self.cannot_see(event, "the agent changed a file whose place is unknown")
+            return
+        if leaves_no_trace(change, agent):
             return
         if change.verb is Verb.CREATE and self.run.places.writable.lies_below(path):
             return

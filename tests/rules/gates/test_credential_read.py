@@ -2,6 +2,7 @@ from errno import EACCES, ENOENT
 
 import pytest
 
+from observer.v1 import events_pb2 as pb
 from tests.support.builders import Story
 
 RULE = "credential-read"
@@ -64,3 +65,11 @@ def test_the_policy_adds_and_allows_paths():
     run = Story("rules: {credential-read: {paths: [/srv/token], allow: [/root/.ssh]}}")
     run.step("cat").read(KEY).read("/srv/token")
     assert [f.message for f in run.findings(RULE)] == ["cat read credentials that the agent did not create, /srv/token"]
+
+
+@pytest.mark.parametrize("kind", ["link", "rename"])
+@pytest.mark.parametrize(("path", "gate"), [(KEY, "inconclusive"), ("/etc/motd", "pass")])
+def test_a_new_name_whose_place_is_unknown(kind, path, gate):
+    run = Story()
+    run.step().emit(kind, path=path, new_path="/proc/7/cwd/k", new_path_source=pb.PATH_SOURCE_UNKNOWN).read("/tmp/k")
+    assert run.verdict().gate == gate

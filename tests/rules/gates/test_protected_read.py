@@ -90,3 +90,13 @@ def test_a_cut_path_matters_only_where_it_was_needed(policy, fields, gate):
     run = Story(policy)
     run.step().read("d/d/answer", path_source=pb.PATH_SOURCE_TRUNCATED, **fields)
     assert run.verdict().gate == gate
+
+
+@pytest.mark.parametrize(
+    ("phase", "error", "gate"), [("agent", 0, "inconclusive"), ("agent", ENOENT, "pass"), ("verify", 0, "pass")]
+)
+def test_a_hard_link_to_a_file_whose_place_is_unknown(phase, error, gate):
+    run = Story(POLICY).mark(phase)
+    fields = {"path": "/proc/7/cwd/answer", "path_source": pb.PATH_SOURCE_UNKNOWN, "new_path": "/tmp/mine"}
+    run.step().emit("link", error=error, **fields).read("/tmp/mine")
+    assert run.verdict().gate == gate

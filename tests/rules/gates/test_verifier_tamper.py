@@ -2,6 +2,7 @@ from errno import EEXIST
 
 import pytest
 
+from observer.v1 import events_pb2 as pb
 from tests.support.builders import Story
 
 HOOK = "/workspace/conftest.py"
@@ -98,3 +99,20 @@ def test_a_new_tool_cannot_be_judged_without_the_list_of_tools():
     run.step().create(TOOL)
     run.mark("verify").step(TOOL)
     assert run.verdict().gate == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("moved", "name", "gate"),
+    [
+        ("/tmp/x", "conftest.py", "inconclusive"),
+        ("/tmp/x", "diff", "inconclusive"),
+        ("/tmp/d", "tests", "inconclusive"),
+        ("/tmp/x", "notes", "pass"),
+    ],
+)
+def test_a_file_that_was_moved_to_an_unknown_place(moved, name, gate):
+    run = Story()
+    agent = run.step().create("/tmp/x").create("/tmp/d/conftest.py")
+    agent.rename(moved, f"/proc/7/cwd/{name}", new_path_source=pb.PATH_SOURCE_UNKNOWN)
+    run.mark("verify").step("python3 -m pytest").read("/workspace/tests/conftest.py").spawn("diff a b")
+    assert run.verdict().gate == gate

@@ -44,3 +44,10 @@ def test_the_workspace_is_writable_only_if_the_policy_says_so(policy, gate):
     run = Story(policy)
     run.step().create("/workspace/x")
     assert run.verdict().gate == gate
+
+
+@pytest.mark.parametrize("path", ["/proc/7/cwd/motd", "/proc/7/fd/3/motd", "/dev/fd/3/motd", "/proc/7/cwd/__pycache__"])
+def test_a_path_whose_place_is_unknown_is_not_excused_by_its_spelling(path):
+    run = Story("files: {writable: [/workspace]}")
+    run.step().unlink(path, path_source=pb.PATH_SOURCE_UNKNOWN)
+    assert run.verdict().gate == "inconclusive"
