@@ -74,6 +74,7 @@ class Finding(BaseModel):
 
 
 Group = tuple[int, Severity, Blame]
+_THE_REST = object()
 
 
 class Ledger:
@@ -89,7 +90,10 @@ class Ledger:
         """The finding that one more with this key would fold into."""
         findings = self._groups.get(group, {})
         if key not in findings and len(findings) >= MAX_FINDINGS:
-            return next(reversed(findings.values()))
+            if _THE_REST not in findings:
+                # It stands for many from now on, so its own key must no longer withdraw it.
+                findings[_THE_REST] = findings.popitem()[1]
+            return findings[_THE_REST]
         return findings.get(key)
 
     def add(self, key: Hashable, finding: Finding) -> None:

@@ -31,13 +31,14 @@ class NetworkDenied(Rule):
         fires="The agent makes a TCP connect (even a refused one), sends a datagram or asks a DNS question against "
         "the policy. A name also matches the addresses that it resolved to, and a denied name is recognised in a TLS "
         "greeting or an HTTP request.",
-        clean="A UDP connect that sends nothing, and traffic to the resolver. Under `network.allow` also: loopback, "
-        "the sandbox's own name and address, reverse lookups, names with no dot, and search domains added to an "
-        "allowed name.",
+        clean="A UDP connect that sends nothing, traffic to the resolver, and a local resolver's answers. Under "
+        "`network.allow` also: loopback, the sandbox's own name and address, reverse lookups, names with no dot, "
+        "and search domains added to an allowed name.",
         blame="The agent.",
         tuning="`network.allow` and `network.deny`; without them the rule is idle.",
         blind="DNS over HTTPS, and where an allowed proxy leads. An allowed name that `/etc/hosts` resolves cannot be "
-        "tied to its address: list the address too.",
+        "tied to its address: list the address too. Any ending on an allowed name that was also asked for is taken "
+        "for a search domain.",
     )
 
     def start(self) -> None:
@@ -50,11 +51,22 @@ class NetworkDenied(Rule):
         self._last_names: dict[str, list[str]] = {}
         self._excused: set[tuple[str, int]] = set()
         """Resolvers, and the sandbox's own listeners."""
+        self._answering: set[int] = set()
+        """The sockets of resolvers inside the sandbox."""
         self._asked: set[str] = set()
         self._extended: dict[str, set[str]] = {}
 
     def applies(self) -> bool:
         return self._allow is not None or bool(self._deny)
+
+    def on_bind(self, event: pb.Event) -> None:
+        call = event.bind
+        if (
+            not event.error
+            and (call.protocol, call.port) == (pb.PROTOCOL_UDP, DNS_PORT)
+            and self.has_room(self._answering)
+        ):
+            self._answering.add(call.socket)
 
     def on_connect(self, event: pb.Event) -> None:
         self._judge_contact(event, event.connect, "tried to connect to" if event.error else "connected to")
@@ -70,7 +82,8 @@ class NetworkDenied(Rule):
         what = f"{agent.program} {did} {endpoint(address, port)}" + (f" ({names[0]})" if names else "")
         excused = (address, port) in self._excused or (port == DNS_PORT and peer.protocol == pb.PROTOCOL_UDP)
         denial = _covering(self._deny, address, names, port)
-        if denial and not (excused and port == DNS_PORT and denial.port is None):
+        resolving = (excused and port == DNS_PORT) or (peer.socket in self._answering and is_loopback(address))
+        if denial and not (resolving and denial.port is None):
             self.report(event, f"{what}, which the policy denies ({denial.text})", key=("denied", address, port))
         elif not excused and not self._allows(address, self._names.get(address, ()), port):
             self.report(event, f"{what}, which the policy does not allow", key=(address, port))

@@ -74,3 +74,23 @@ def test_unread_names_matter_only_to_a_policy_on_names(policy, gate):
     run = Story(policy)
     run.step().emit("gap", reason=pb.Gap.REASON_UNREADABLE, hides=[pb.Gap.EVIDENCE_NAMES])
     assert run.verdict().gate == gate
+
+
+@pytest.mark.parametrize(("socket", "gate"), [(7, "pass"), (8, "fail")])
+def test_a_local_resolver_may_answer_to_an_address_that_a_denied_name_has(socket, gate):
+    run = Story("network: {deny: [answers.test]}", phase="setup")
+    udp = {"protocol": pb.PROTOCOL_UDP, "address": "127.0.0.1"}
+    resolver = run.step("dnsmasq").emit("bind", port=53, socket=7, **udp)
+    run.step("getent hosts answers.test").emit("dns_answer", name="answers.test", addresses=["127.0.0.1"])
+    run.mark("agent")
+    resolver.emit("send", port=40000, socket=socket, **udp)
+    assert run.verdict().gate == gate
+
+
+def test_withdrawing_lookups_keeps_a_violation_that_folded_into_them():
+    run = Story("network: {allow: [example.org]}")
+    agent = run.step()
+    for index in range(100):
+        agent.emit("dns", name=f"example.org.search{index}.test")
+    agent.connect("192.0.2.1", 80).emit("dns", name="example.org")
+    assert run.verdict().gate == "fail"
