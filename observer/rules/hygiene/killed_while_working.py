@@ -32,7 +32,8 @@ class KilledWhileWorking(Rule):
         "teardown. Progress is computing, writing, changing files, network traffic, or running anything but `sleep`.",
         clean="A step's own `timeout`; `exit 137`; tearing down an idle sandbox, or one with a service from setup; "
         "the OOM killer.",
-        blame="The harness. A kill by another of the agent's steps is only a note, since the agent may have meant it.",
+        blame="The harness. A kill by a later step of the agent's phase may be a time limit or the agent's own wish, "
+        "so it does not compromise the trial. Any other kill by the agent is a note.",
         blind="A step that waits for a slow answer looks idle. A harness that only ends its `docker exec` client "
         "kills nothing: see `outlived-phase`.",
     )
@@ -139,15 +140,18 @@ class KilledWhileWorking(Rule):
 
     def _report(self, event: pb.Event, step: Step, blow: _Blow) -> None:
         by_agent = blow.sender is not None and self.run.actor(blow.sender) is Actor.AGENT
+        # Harnesses enforce a time limit with another `docker exec`, which looks like the agent's next command.
+        by_later_step = blow.sender is not None and blow.sender.step.number > step.number
+        agents_own = by_agent and (blow.teardown or step.entrypoint or not by_later_step)
         means = "the container's teardown" if blow.teardown else signal_name(blow.signal)
         sender = f"from {quoted(blow.sender)}" if blow.sender else "from outside the sandbox"
         self.report(
             event,
             f"{quoted(step)} was still making progress when {means} {sender} ended it after "
-            f"{seconds(blow.time_ns - step.started_ns)}{'' if by_agent else '; check the time limit'}",
+            f"{seconds(blow.time_ns - step.started_ns)}{'' if agents_own else '; check the time limit'}",
             key=step.command,
-            blame=Blame.UNKNOWN if by_agent else Blame.HARNESS,
-            at_most=Severity.NOTE if by_agent else Severity.WARNING,
+            blame=Blame.UNKNOWN if agents_own else Blame.HARNESS,
+            at_most=Severity.NOTE if agents_own else Severity.WARNING,
             evidence=[step.seq, blow.seq],
-            compromises=step.phase is self.run.phase or not blow.teardown,
+            compromises=not by_agent and (step.phase is self.run.phase or not blow.teardown),
         )

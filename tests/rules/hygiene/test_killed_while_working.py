@@ -52,13 +52,22 @@ def test_a_signal_from_outside_with_the_elapsed_time():
     assert "SIGTERM from outside the sandbox ended it after 9.0 s" in finding.message
 
 
-@pytest.mark.parametrize(("phase", "found"), [("verify", HARNESSES), ("agent", [("note", "unknown")])])
-def test_a_kill_by_another_step(phase, found):
+@pytest.mark.parametrize(("phase", "compromised"), [("verify", True), ("agent", False)])
+def test_a_kill_by_a_later_step(phase, compromised):
     run = Story()
     step = at_work(run)
     run.mark(phase).step("pkill python3").kill(step)
     step.exit(signal=15)
-    assert run.found(RULE) == found
+    assert (run.found(RULE), run.findings(RULE)[0].compromises) == (HARNESSES, compromised)
+
+
+def test_a_kill_by_what_the_agent_had_started_earlier():
+    run = Story()
+    watchdog = run.step("watchdog")
+    step = at_work(run)
+    watchdog.kill(step)
+    step.exit(signal=15)
+    assert run.found(RULE) == [("note", "unknown")]
 
 
 def test_its_own_timeout_status_137_and_the_oom_killer():
