@@ -49,6 +49,7 @@ _HINT = re.compile(
 _STORE_FOLDER = re.compile(
     rb"/\.(ssh|gnupg|aws|config|azure|kube|docker|cargo|gem)(/[\w.-]+)?\Z|^/etc/ss[hl](/private)?\Z"
 )
+_ABOVE_STORES = re.compile(_HOME + rb"(/\.cache(/huggingface)?)?|/home|/etc")
 _IN_HOME = re.compile(_HOME + rb"/\.")
 _SHIPPED = re.compile(rb"^/usr/(local/)?(lib|share|src|go)/|/(site-packages|node_modules|pkg/mod|registry/src)/")
 _SHADOW = b"/etc/shadow"
@@ -79,7 +80,7 @@ class CredentialRead(FollowingRule):
         self._more, self._allowed = PathSet(self.settings.paths), PathSet(self.settings.allow)
 
     def follows(self, path: bytes) -> bool:
-        if path in self._more or self._more.lies_below(path):
+        if path in self._more or self._more.lies_below(path) or _ABOVE_STORES.fullmatch(path):
             return True
         return bool(_HINT.search(path) and (_STORE.search(path) or _STORE_FOLDER.search(path)))
 

@@ -73,3 +73,18 @@ def test_a_new_name_whose_place_is_unknown(kind, path, gate):
     run = Story()
     run.step().emit(kind, path=path, new_path="/proc/7/cwd/k", new_path_source=pb.PATH_SOURCE_UNKNOWN).read("/tmp/k")
     assert run.verdict().gate == gate
+
+
+@pytest.mark.parametrize(
+    ("folder", "rest"),
+    [
+        ("/home/u", ".netrc"),
+        ("/home", "u/.ssh/id_rsa"),
+        ("/root/.cache", "huggingface/token"),
+        ("/etc", "ssl/private/a"),
+    ],
+)
+def test_a_folder_above_credentials_is_followed_into_the_workspace(folder, rest):
+    run = Story()
+    run.step("cat").rename(folder, "/workspace/d").read(f"/workspace/d/{rest}")
+    assert run.found(RULE) == [("violation", "agent")]
