@@ -3,6 +3,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 uv=.venv/bin/uv
+export UV_SYSTEM_CERTS=1 # As apt does, so that a mirror with the machine's own certificate works.
 folder=.harnesses/$1
 python=.venv/bin/python
 
