@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from bench import audit, figures, fleet, overhead, throughput, work
+from bench import audit, figures, fleet, overhead, sizing, throughput, work
 
 _PARTS = {
     "overhead": overhead.measure,
@@ -14,6 +14,7 @@ _PARTS = {
     "commands": throughput.commands,
     "fleet": fleet.measure,
     "audit": audit.measure,
+    "sizing": sizing.measure,
     "soak": fleet.soak,
 }
 

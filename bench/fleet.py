@@ -37,10 +37,9 @@ def _daemon(folder: Path) -> Iterator[Daemon]:
 
 
 def _cpu_share(process: psutil.Process, seconds: float) -> float:
-    clock = ~process.pid << 3 | 2  # what clock_getcpuclockid() gives: finer than /proc's ticks
-    before = time.clock_gettime(clock)
+    before = tracers.cpu_seconds(process.pid)
     time.sleep(seconds)
-    return (time.clock_gettime(clock) - before) / seconds
+    return (tracers.cpu_seconds(process.pid) - before) / seconds
 
 
 def _verdicts(daemon: Daemon) -> list[dict[str, Any]]:

@@ -26,6 +26,10 @@ tracepoint:syscalls:sys_enter_openat /cgroup == $1/ { printf("%d %s\\n", pid, st
 """
 
 
+def cpu_seconds(pid: int) -> float:
+    return time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid() gives: finer than /proc's ticks
+
+
 @dataclass
 class Stage:
     """Where commands run: each joins the cgroup, then starts under `wrapper`."""
@@ -69,11 +73,23 @@ def subscribed(socket: str) -> Iterator[dict[str, Any]]:
 
 
 @contextmanager
-def observer(folder: Path) -> Iterator[Stage]:
+def observer(folder: Path, *flags: str) -> Iterator[Stage]:
     """`observer run` with its recording, the default rules and one subscriber."""
     out, socket = folder / "runs", folder / "socket"
     shutil.rmtree(out, ignore_errors=True)
-    command = [OBSERVER, "run", "--out", str(out), "--socket", str(socket), "--", "sh", "-c", "echo; read end; true"]
+    command = [
+        OBSERVER,
+        "run",
+        *flags,
+        "--out",
+        str(out),
+        "--socket",
+        str(socket),
+        "--",
+        "sh",
+        "-c",
+        "echo; read end; true",
+    ]
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with (
         cgroups.temporary(None) as parent,
