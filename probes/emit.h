@@ -15,12 +15,7 @@ struct draft {
 };
 
 /* One each, since a program can interrupt another on its CPU, but never itself. */
-enum drafter {
-	FOR_SYSCALL,
-	FOR_EXEC,
-	FOR_EXIT,
-	DRAFTERS
-};
+enum drafter { FOR_SYSCALL, FOR_EXEC, FOR_EXIT, DRAFTERS };
 
 MAP(drafts, BPF_MAP_TYPE_PERCPU_ARRAY, DRAFTERS, __u32, struct draft, 0);
 
@@ -123,10 +118,7 @@ static __always_inline void close_blob(struct draft *draft, struct blob *blob, _
 	draft->header.size += sizeof(*blob) + size;
 }
 
-enum space {
-	KERNEL,
-	USER
-};
+enum space { KERNEL, USER };
 
 SHARED int add_bytes(struct draft *draft, __u64 source, __u64 size, enum space space)
 {

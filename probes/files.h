@@ -114,14 +114,7 @@ SHARED int on_stat(struct thread *thread)
 	return bpf_map_lookup_elem(&watched, &key) ? report_call(thread, 0, 0, MINOR) : 0;
 }
 
-enum {
-	F_SETLK = 6,
-	F_SETLKW,
-	F_SETLK64 = 13,
-	F_SETLKW64,
-	F_OFD_SETLK = 37,
-	F_OFD_SETLKW
-};
+enum { F_SETLK = 6, F_SETLKW, F_SETLK64 = 13, F_SETLKW64, F_OFD_SETLK = 37, F_OFD_SETLKW };
 
 static __always_inline void on_fcntl(struct thread *thread)
 {

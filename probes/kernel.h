@@ -12,38 +12,12 @@ typedef _Bool bool;
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_core_read.h>
 
-enum {
-	BPF_MAP_TYPE_HASH = 1,
-	BPF_MAP_TYPE_PERCPU_ARRAY = 6,
-	BPF_MAP_TYPE_LRU_HASH = 9,
-	BPF_MAP_TYPE_LPM_TRIE = 11
-};
-enum {
-	BPF_MAP_TYPE_RINGBUF = 27,
-	BPF_MAP_TYPE_TASK_STORAGE = 29
-};
-enum {
-	BPF_ANY = 0,
-	BPF_NOEXIST = 1,
-	BPF_F_NO_PREALLOC = 1,
-	BPF_LOCAL_STORAGE_GET_F_CREATE = 1
-};
-enum {
-	BPF_RB_NO_WAKEUP = 1,
-	BPF_RB_FORCE_WAKEUP = 2,
-	BPF_RB_AVAIL_DATA = 0
-};
+enum { BPF_MAP_TYPE_HASH = 1, BPF_MAP_TYPE_PERCPU_ARRAY = 6, BPF_MAP_TYPE_LRU_HASH = 9, BPF_MAP_TYPE_LPM_TRIE = 11 };
+enum { BPF_MAP_TYPE_RINGBUF = 27, BPF_MAP_TYPE_TASK_STORAGE = 29 };
+enum { BPF_ANY = 0, BPF_NOEXIST = 1, BPF_F_NO_PREALLOC = 1, BPF_LOCAL_STORAGE_GET_F_CREATE = 1 };
+enum { BPF_RB_NO_WAKEUP = 1, BPF_RB_FORCE_WAKEUP = 2, BPF_RB_AVAIL_DATA = 0 };
 
-enum {
-	EPERM = 1,
-	EINTR = 4,
-	EAGAIN = 11,
-	EMFILE = 24,
-	EPIPE = 32,
-	ENOSYS = 38,
-	EISCONN = 106,
-	EALREADY = 114
-};
+enum { EPERM = 1, EINTR = 4, EAGAIN = 11, EMFILE = 24, EPIPE = 32, ENOSYS = 38, EISCONN = 106, EALREADY = 114 };
 enum {
 	EBADF = 9,
 	EXDEV = 18,
@@ -55,36 +29,11 @@ enum {
 	ERESTARTSYS = 512,
 	MAX_ERRNO = 4095
 };
-enum {
-	S_IFMT = 0170000,
-	S_IFCHR = 0020000,
-	S_IFREG = 0100000,
-	S_IFSOCK = 0140000
-};
-enum {
-	O_ACCMODE = 3,
-	O_WRONLY = 1,
-	O_CREAT = 0100,
-	O_TRUNC = 01000,
-	AT_FDCWD = -100
-};
-enum {
-	AF_UNIX = 1,
-	AF_INET = 2,
-	AF_INET6 = 10,
-	AF_NETLINK = 16,
-	AF_ALG = 38,
-	SOCK_STREAM = 1
-};
-enum {
-	TCP_ESTABLISHED = 1,
-	TCP_SYN_SENT = 2,
-	TCP_CLOSE = 7
-};
-enum {
-	PATH_MAX = 4096,
-	NAME_MAX = 255
-};
+enum { S_IFMT = 0170000, S_IFCHR = 0020000, S_IFREG = 0100000, S_IFSOCK = 0140000 };
+enum { O_ACCMODE = 3, O_WRONLY = 1, O_CREAT = 0100, O_TRUNC = 01000, AT_FDCWD = -100 };
+enum { AF_UNIX = 1, AF_INET = 2, AF_INET6 = 10, AF_NETLINK = 16, AF_ALG = 38, SOCK_STREAM = 1 };
+enum { TCP_ESTABLISHED = 1, TCP_SYN_SENT = 2, TCP_CLOSE = 7 };
+enum { PATH_MAX = 4096, NAME_MAX = 255 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 

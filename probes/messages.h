@@ -18,14 +18,7 @@ static __always_inline __u64 user_word(struct thread *thread, __u64 address, __u
 	return word_bytes(thread) == 4 ? (__u32)word : word;
 }
 
-enum msghdr_word {
-	MSG_NAME,
-	MSG_NAMELEN,
-	MSG_IOV,
-	MSG_IOVLEN,
-	MMSG_LEN = 7,
-	MMSG_WORDS
-};
+enum msghdr_word { MSG_NAME, MSG_NAMELEN, MSG_IOV, MSG_IOVLEN, MMSG_LEN = 7, MMSG_WORDS };
 
 /* Fills thread->message with the call's `index`th message. Only FORM_MESSAGES has more than one. */
 SHARED int find_message(struct thread *thread, __u32 index)

@@ -118,11 +118,7 @@ SHARED __u32 heir_of_current(void)
 	return process && BPF_CORE_READ(heir, tgid) != BPF_CORE_READ(task, tgid) ? process->who.process : 0;
 }
 
-enum {
-	MM_FILEPAGES,
-	MM_ANONPAGES,
-	MM_SHMEMPAGES = 3
-};
+enum { MM_FILEPAGES, MM_ANONPAGES, MM_SHMEMPAGES = 3 };
 
 /* The kernel's own peak spans execs. Where that hides the last program's, newer kernels still show its memory. */
 static __always_inline __u64 peak_pages(struct task_struct *task, struct process *process)

@@ -58,10 +58,7 @@ enum form {
 };
 
 /* Two more argument positions, with fixed values, for calls that lack a real one. */
-enum position {
-	ARG_ZERO = 6,
-	ARG_CWD = 7
-};
+enum position { ARG_ZERO = 6, ARG_CWD = 7 };
 
 /* One system call: fd, path and flags are argument positions. */
 struct call_spec {
@@ -96,10 +93,7 @@ enum command {
 };
 
 /* How many times the free space a sandbox's backlog may be before records of this rank are dropped. */
-enum rank {
-	MINOR = 1,
-	MAJOR = 4
-};
+enum rank { MINOR = 1, MAJOR = 4 };
 
 /* Keyed by the id of the sandbox's cgroup. */
 struct sandbox {
@@ -202,12 +196,7 @@ struct header {
 	__u32 error;
 };
 
-enum blob_state {
-	BLOB_WHOLE,
-	BLOB_CUT,
-	BLOB_UNKNOWN,
-	BLOB_ANONYMOUS
-};
+enum blob_state { BLOB_WHOLE, BLOB_CUT, BLOB_UNKNOWN, BLOB_ANONYMOUS };
 
 /* Followed by `size` bytes, unpadded. A "name" is two blobs: a directory's path and the caller's string. */
 struct blob {
@@ -313,12 +302,7 @@ struct socket_record {
 	__u16 op;
 };
 
-enum activity {
-	ACTIVITY_READ = 1,
-	ACTIVITY_WROTE,
-	ACTIVITY_END_OF_INPUT,
-	ACTIVITY_BROKEN
-};
+enum activity { ACTIVITY_READ = 1, ACTIVITY_WROTE, ACTIVITY_END_OF_INPUT, ACTIVITY_BROKEN };
 
 /* Also the body of KIND_OUTPUT, with blobs: the data, in pieces. */
 struct stream_record {
@@ -340,11 +324,7 @@ struct syscall_record {
 	__u64 duration;
 };
 
-enum blindness {
-	BLIND_IO_URING,
-	BLIND_ABI,
-	BLIND_SOCKET_FAMILY
-};
+enum blindness { BLIND_IO_URING, BLIND_ABI, BLIND_SOCKET_FAMILY };
 
 struct blind_record {
 	__u32 reason;

@@ -3,23 +3,8 @@
 #include "arch.h"
 #include "emit.h"
 
-enum {
-	SIGHUP = 1,
-	SIGINT,
-	SIGQUIT,
-	SIGKILL = 9,
-	SIGPIPE = 13,
-	SIGCHLD = 17,
-	SIGTSTP = 20,
-	SIGTTIN,
-	SIGTTOU
-};
-enum {
-	SIGURG = 23,
-	SIGXCPU,
-	SIGXFSZ,
-	SIGRTMIN = 32
-};
+enum { SIGHUP = 1, SIGINT, SIGQUIT, SIGKILL = 9, SIGPIPE = 13, SIGCHLD = 17, SIGTSTP = 20, SIGTTIN, SIGTTOU };
+enum { SIGURG = 23, SIGXCPU, SIGXFSZ, SIGRTMIN = 32 };
 
 /* Of the signals that the kernel raises, those that end or stop a process. */
 #define TELLING_SIGNALS                                                                                                \

@@ -78,16 +78,7 @@ struct process {
 
 _Static_assert(__builtin_offsetof(struct process, who) == 0, "users' probes read it there");
 
-enum purpose {
-	SEEN_WRITE,
-	SEEN_SEND,
-	SEEN_PAYLOAD,
-	SEEN_CONNECT,
-	SEEN_DNS,
-	SEEN_FD_LIMIT,
-	SEEN_BLIND,
-	SEEN_OUTPUT
-};
+enum purpose { SEEN_WRITE, SEEN_SEND, SEEN_PAYLOAD, SEEN_CONNECT, SEEN_DNS, SEEN_FD_LIMIT, SEEN_BLIND, SEEN_OUTPUT };
 
 struct seen_key {
 	__u64 sandbox;

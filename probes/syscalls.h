@@ -11,13 +11,7 @@
 #define WNOWAIT 0x01000000
 #define SOCKETCALLS 20
 
-enum {
-	PROT_WRITE = 2,
-	MAP_SHARED = 1,
-	MAP_ANONYMOUS = 0x20,
-	FICLONE = 0x40049409,
-	FICLONERANGE = 0x4020940d
-};
+enum { PROT_WRITE = 2, MAP_SHARED = 1, MAP_ANONYMOUS = 0x20, FICLONE = 0x40049409, FICLONERANGE = 0x4020940d };
 
 static __always_inline int on_transfer(struct thread *thread)
 {

@@ -3,18 +3,17 @@
 import difflib
 import functools
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
+from observer.cli.messages import complain
 from observer.errors import InputError
 from observer.policy.document import Document, read_document
 from observer.policy.loader import profile_names, read_start
 from observer.sandboxes.invoker import invoker, rights_of
-from observer.text import printable
 
 _NEAREST_FIRST = (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT, ParameterSource.DEFAULT_MAP)
 _SELECTORS = ("labels", "names", "images", "namespaces")
@@ -81,7 +80,7 @@ def _check_environment(ctx: click.Context, prefix: str, variables: dict[str, cli
             and name != f"{prefix}CONFIG"
         ):
             # Not an error: Kubernetes sets variables after the names of Services.
-            print(f"observer: {printable(name)} is ignored; did you mean {close[0]}?", file=sys.stderr)
+            complain(f"{name} is ignored; did you mean {close[0]}?")
 
 
 def _read(path: Path) -> Document:

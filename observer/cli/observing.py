@@ -13,6 +13,7 @@ from observer.capture import prerequisites, probes
 from observer.capture.calls import parse_syscalls
 from observer.capture.user_probes import read_sources
 from observer.cli.connecting import Command, with_options
+from observer.cli.messages import complain
 from observer.cli.serving import serving_options
 from observer.daemon.session import Plan
 from observer.errors import InputError, ObserverError
@@ -128,7 +129,7 @@ class Outcome:
         codes = set()
         for run in sorted(self.runs, key=lambda run: run.id):
             if run.saved and not run.path.exists():  # retention took it, or the command moved it
-                print(f"observer: {printable(str(run.path))} is no longer there", file=sys.stderr)
+                complain(f"{run.path} is no longer there")
             with suppress(DiskError):
                 verdict = run.verdict()  # a mark may have revised it
                 print_verdict(verdict, sys.stderr)
@@ -137,7 +138,7 @@ class Outcome:
         if unsaved := [run for run in self.runs if not run.saved]:
             raise ObserverError(f"{unsaved[0].path} could not be written in full; free some space on its disk")
         if not self.runs:
-            print("observer: no sandbox was observed; check the selectors and DOCKER_HOST", file=sys.stderr)
+            complain("no sandbox was observed; check the selectors and DOCKER_HOST")
         if not check:
             return status
         return 1 if GATE_FAIL in codes else 0 if codes == {GATE_PASS} else 3

@@ -59,8 +59,7 @@ class Run:
         self.started_ns = 0
         self.now_ns = 0
         self.ended_ns: int | None = None
-        self.phase = self.previous_phase = Phase(policy.phase)
-        """`previous_phase` is the phase before the last mark: the same, unless that mark changed it."""
+        self.phase = Phase(policy.phase)
         self.part = Part()
         self.parts = [self.part]
         self.is_service = False
@@ -118,7 +117,7 @@ class Run:
     def on_run_start(self, event: pb.Event) -> None:
         self.start = start = detached(event.run_start)
         self.started_ns = self.part.started_ns = event.time_ns
-        self.phase = self.previous_phase = _PHASES.get(start.phase, self.phase)
+        self.phase = _PHASES.get(start.phase, self.phase)
         self.part.trial = start.trial
         self.part.left_setup = self.phase is not Phase.SETUP
         names = (start.name, start.labels.get("com.docker.compose.service", start.name))
@@ -143,7 +142,7 @@ class Run:
     def on_mark(self, event: pb.Event) -> None:
         mark = event.mark
         self.marked = True
-        self.previous_phase, self.phase = self.phase, _PHASES.get(mark.phase, self.phase)
+        self.phase = _PHASES.get(mark.phase, self.phase)
         if mark.trial:
             if self._begins_part(mark) and self.gaps.has_room(self.parts, MAX_PARTS, "trials"):
                 self.part = Part(len(self.parts), seq=event.seq, started_ns=event.time_ns, meta=dict(self.part.meta))
