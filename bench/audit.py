@@ -11,7 +11,7 @@ from bench.figures import estimate, ratios, row
 from observer.recording import EVENTS_FILE, POLICY_FILE, Recording, Writer
 from observer.v1.events_pb2 import Batch, Event
 
-_EVENTS = 300_000
+_EVENTS = 200_000
 _FRAME = ("run_start", "environment", "run_end")
 
 

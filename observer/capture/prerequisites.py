@@ -14,6 +14,8 @@ KERNEL_TYPES = Path("/sys/kernel/btf/vmlinux")
 PROBES = Path(__file__).with_name("observer.bpf.o")
 
 _CAP_SYS_ADMIN, _CAP_PERFMON, _CAP_BPF = 21, 38, 39
+# CAP_DAC_OVERRIDE does as well as the second.
+_FOR_CONTAINERS = {"CAP_SYS_PTRACE": 1 << 19, "CAP_DAC_READ_SEARCH": 1 << 2 | 1 << 1}
 
 
 class Check(NamedTuple):
@@ -23,8 +25,12 @@ class Check(NamedTuple):
     remedy: str
 
 
+def _capabilities() -> int:
+    return int(Path("/proc/self/status").read_bytes().partition(b"\nCapEff:")[2].split()[0], 16)
+
+
 def _may_load_probes() -> bool:
-    granted = int(Path("/proc/self/status").read_bytes().partition(b"\nCapEff:")[2].split()[0], 16)
+    granted = _capabilities()
     return bool(granted >> _CAP_SYS_ADMIN & 1 or granted >> _CAP_PERFMON & granted >> _CAP_BPF & 1)
 
 
@@ -62,3 +68,12 @@ def require() -> None:
     for check in checks():
         if not check.ok:
             raise ObserverError(f"cannot load the probes: {check.finding}; {check.remedy}")
+
+
+def require_container_access() -> None:
+    """Without these the probes still work, but a protected path behind a symlink would go unnoticed."""
+    if missing := [name for name, bits in _FOR_CONTAINERS.items() if not _capabilities() & bits]:
+        raise ObserverError(
+            f"cannot look into containers: the observer lacks {' and '.join(missing)}; "
+            "give its container or service the capabilities in docs/one-host.md"
+        )

@@ -42,6 +42,8 @@ def _reach_engine() -> str:
 
     with connect() as engine:
         about = engine.version()
+    if os.geteuid() == 0:
+        prerequisites.require_container_access()
     part = (about.get("Components") or [{}])[0].get("Name", "Engine")
     return f"{'Docker' if part == 'Engine' else part} {about['Version']}"
 

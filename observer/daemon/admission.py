@@ -5,13 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from observer.errors import ObserverError
+from observer.capture import prerequisites
 from observer.sandboxes import cgroups
 from observer.sandboxes.sandbox import Discovery, Sandbox
 
 _OWN_KERNEL_RUNTIMES = ("runsc", "gvisor", "kata", "firecracker", "krun")
-# CAP_DAC_OVERRIDE does as well as the second.
-_CAPABILITIES = {"CAP_SYS_PTRACE": 1 << 19, "CAP_DAC_READ_SEARCH": 1 << 2 | 1 << 1}
 _TICK_NS = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
 
 
@@ -26,13 +24,7 @@ class Admission:
     attached_at: int
 
     def __post_init__(self) -> None:
-        """Without these the probes still work, but a protected path behind a symlink would go unnoticed."""
-        granted = int(Path("/proc/self/status").read_bytes().partition(b"\nCapEff:")[2].split()[0], 16)
-        if missing := [name for name, bits in _CAPABILITIES.items() if not granted & bits]:
-            raise ObserverError(
-                f"cannot look into containers: the observer lacks {' and '.join(missing)}; "
-                "give its container or service the capabilities in docs/one-host.md"
-            )
+        prerequisites.require_container_access()
 
     @property
     def top(self) -> Path:

@@ -22,6 +22,11 @@ def test_a_machine_that_has_everything(engine):
     assert done.stdout.endswith("Ready to observe commands and containers.\n")
 
 
+def test_containers_need_two_more_capabilities(engine):
+    done = observer("doctor", under=["setpriv", "--bounding-set=-sys_ptrace"], env=os.environ | engine.environment)
+    assert (states(done.stdout)["engine"], "lacks CAP_SYS_PTRACE" in done.stdout) == ("optional", True)
+
+
 def test_an_engine_is_optional():
     require_root()
     done = observer("doctor")
