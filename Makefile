@@ -46,7 +46,7 @@ test-deploy: root setup-tests ## Try deploy/ under systemd, Compose, containerd 
 test-kernels: root setup-tests ## Run the probe and runtime tests under Debian's kernels in QEMU (root, slow)
 	$(AS_ROOT) for kernel in $(KERNELS); do \
 	  $(BIN)/python -m tests.support.headers $$kernel && \
-	  $(BIN)/python -m tests.support.guest $$kernel pytest --no-skips --quiet --numprocesses 2 --timeout 1800 \
+	  $(BIN)/python -m tests.support.guest $$kernel pytest --no-skips --quiet --timeout 1800 \
 	    -m portable $(or $(TESTS),$(KERNEL_TESTS)) || exit; \
 	done
 

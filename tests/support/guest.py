@@ -73,8 +73,10 @@ def run(version, command, **options):
     with tempfile.TemporaryDirectory() as name:
         initramfs, console, status = (Path(name, file) for file in ("initramfs", "console", "status"))
         _write_initramfs(initramfs, kernel(version) / "modules", command)
-        qemu = f"""qemu-system-x86_64 -accel tcg -cpu max,la57=off -smp 2 -m 3G -nodefaults -display none -no-reboot
-            -nic none -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
+        # With a thread for each CPU, one can meet a stale int3 while the kernel patches a tracepoint, and panic.
+        qemu = f"""qemu-system-x86_64 -accel tcg,thread=single -cpu max,la57=off -smp 2 -m 3G -nodefaults
+            -display none -no-reboot -nic none
+            -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap
             -serial file:{console} -serial stdio -serial file:{status} -initrd {initramfs}""".split()
         boot = ["-kernel", kernel(version) / "vmlinuz", "-append", "console=ttyS0 quiet panic=-1 mitigations=off"]
         done = subprocess.run([*qemu, *boot], stdin=subprocess.DEVNULL, check=True, **options)
