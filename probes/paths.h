@@ -203,6 +203,8 @@ SHARED int add_name(struct draft *draft, __u64 fd, __u64 string, enum space spac
 		size = bpf_probe_read_user_str(blob + 1, PATH_MAX, (void *)string);
 	else if (string)
 		size = bpf_probe_read_kernel_str(blob + 1, PATH_MAX, (void *)string);
+	if (!size)
+		size = 1; /* older kernels do not count the NUL of an empty string */
 	blob->skip = descriptor >> 32;
 	if (size > 0)
 		close_blob(draft, blob, size - 1, size == PATH_MAX ? BLOB_CUT : BLOB_WHOLE);
