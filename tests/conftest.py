@@ -1,6 +1,7 @@
 """Fixtures for tests of real sandboxes. docs/testing.md shows them in use."""
 
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -14,6 +15,9 @@ from tests.support.machine import HOME, require_programs, require_root  # noqa: 
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("seeded")
+
+# A shell starts background jobs with SIGINT ignored, which every command under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # The same results under sudo and beside a developer's own observer or engine.
 for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "OBSERVER_SOCKET", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY"):

@@ -59,18 +59,24 @@ def test_signals_pass_through(run):
     assert process.returncode == 128 + signal.SIGTERM
 
 
-def test_the_terminal_passes_through_and_ctrl_c_arrives_once(run):
+def test_the_terminal_passes_through_and_ctrl_c_arrives_once(run, exits):
     command, environment = run
-    script = "trap 'echo caught' INT; test -t 0 && echo terminal; read first; read second; echo said $first $second"
+    script = """
+        trap 'echo caught; seen=1' INT; test -t 0 && echo terminal
+        until [ "$seen" ]; do sleep 0.05; done; read answer; echo said $answer
+    """
     master, slave = pty.openpty()
     arguments = ["setsid", "--ctty", *command, "sh", "-c", script]
-    with subprocess.Popen(arguments, env=environment, stdin=slave, stdout=slave, stderr=slave) as process:
-        screen = b""
-        for awaited, keys in ((b"terminal", b"\x03"), (b"caught", b"yes\nyes\n"), (b"PASS", b"")):
-            while awaited not in screen:
-                screen += os.read(master, 1024)
+    process = exits.enter_context(subprocess.Popen(arguments, env=environment, stdin=slave, stdout=slave, stderr=slave))
+    exits.callback(os.close, master)  # first, so that a failure hangs up on it
+    os.close(slave)
+    screen = b""
+    for awaited, keys in ((b"terminal", b"\x03"), (b"caught", b"yes\n"), (b"PASS", b"")):
+        while awaited not in screen:
+            screen += os.read(master, 1024)
+        if keys:
             os.write(master, keys)
-    os.close(master), os.close(slave)
+    process.wait()
     assert (process.returncode, screen.count(b"caught"), b"yes" in screen.partition(b"said")[2]) == (0, 1, True)
 
 

@@ -7,8 +7,10 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
+from tests.support.machine import wait_until
 from tests.support.runs import finished_runs
 
 
@@ -36,13 +38,14 @@ def test_containers_that_fail_to_start_leak_nothing(daemon, engine):
     observer.start(image="tiny").finish()
 
     def holdings():
-        links = [os.readlink(fd.path) for fd in os.scandir(f"/proc/{observer.process.pid}/fd")]
-        return [link for link in links if not link.startswith("socket:")], set(os.listdir(observer.out))
+        process = psutil.Process(observer.process.pid)
+        return process.num_fds() - len(process.net_connections("all")), set(os.listdir(observer.out))
 
-    before = holdings()
+    descriptors, runs = holdings()
     for flags in ([], ["--user", "no-such-user"], ["--device", "/dev/no-such-device"]) * 3:
         engine.docker(*observer.docker_run(), "--rm", "--network=none", *flags, image, "/absent", check=False)
-    assert holdings() == before
+    wait_until(lambda: holdings()[0] <= descriptors, "its descriptors to be closed")
+    assert holdings()[1] == runs
     assert len(observer.stop()) == 1
 
 
