@@ -1,6 +1,7 @@
 """Takes secrets out of arguments, labels and output before they are stored."""
 
 import re
+from collections.abc import Sequence
 
 from observer.v1.events_pb2 import Event
 
@@ -111,7 +112,7 @@ class Redactor:
             return self.text(b"-u " + argument).removeprefix(b"-u ")
         return self.text(argument)
 
-    def mask(self, events: list[Event], records: bytes) -> None:
+    def mask(self, events: Sequence[Event], records: bytes) -> None:
         """Stars out long known secrets in every other field, such as a path or a DNS name."""
         for secret in self._masked:
             if secret in records:

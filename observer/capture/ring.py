@@ -7,7 +7,7 @@ from ctypes import c_size_t, c_uint64, c_void_p
 
 from observer.capture import native
 
-_BATCH_BYTES = 1 << 20
+_BATCH_BYTES = 256 << 10  # as events, this still fits the CPU's cache
 _BATCH_SANDBOXES = 128
 
 _libc = ctypes.CDLL(None, use_errno=True)

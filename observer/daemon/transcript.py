@@ -39,6 +39,7 @@ class Transcript:
         self._decoder = Decoder(root, self._clock_offset, policy.dump().encode())
         self._context = self._decoder.context
         self._sampler = Sampler(sandbox.cgroup)
+        self._context.memory_limit = lambda: self._sampler.memory_limit() or sandbox.environment.memory_limit_bytes
         self._sampled_at = 0
         self._aliases: set[bytes] = set()
 
@@ -62,13 +63,10 @@ class Transcript:
             self._run.append(events)
 
     def record(self, records: bytes) -> None:
-        events = self._decoder.decode(records)
-        while self._context.oom_kills:
-            limit = self._sampler.memory_limit() or self._sandbox.environment.memory_limit_bytes
-            self._context.oom_kills.pop().limit_bytes = limit
-        if events:
-            self._run.append(events)
-            at = events[-1].time_ns - self._clock_offset
+        batch = self._decoder.decode(records)
+        if batch.events:
+            self._run.append(batch)
+            at = batch.events[-1].time_ns - self._clock_offset
             if self._context.wants_sample and boot_time() - self._sampled_at > _SAMPLE_SPACING_NS:
                 self.sample_if_fresh(at)
 

@@ -84,9 +84,12 @@ class Subscription:
             return None, False
         response = SubscribeResponse(run_id=run_id, next_seq=max(first_seq, progress.stored_seq + 1))
         if not self._request.omit_events:
-            events, kinds = self._reader.read(run, progress, first_seq).events, self._kinds
-            response.events.extend([e for e in events if e.WhichOneof("kind") in kinds] if kinds else events)
-            response.next_seq = first_seq + len(events)
+            batch, kinds = self._reader.read(run, progress, first_seq), self._kinds
+            if kinds:
+                response.events.extend([event for event in batch.events if event.WhichOneof("kind") in kinds])
+            else:
+                response.MergeFromString(batch.SerializeToString())  # far quicker than copying each event
+            response.next_seq = first_seq + len(batch.events)
         response.findings.extend(self._findings(run, first_seq, response.next_seq))
         more = response.next_seq <= progress.stored_seq
         if progress.finished and not more:

@@ -64,8 +64,10 @@ class Journal:
 
     def number(self, events: Sequence[Event]) -> Batch:
         """A copy that follows on from what has been judged. An event with no time gets that of the one before."""
-        batch = Batch(events=events)
-        latest = self._time_ns or events[0].time_ns or time.time_ns()
+        return self._number(Batch(events=events))
+
+    def _number(self, batch: Batch) -> Batch:
+        latest = self._time_ns or batch.events[0].time_ns or time.time_ns()
         for seq, event in enumerate(batch.events, self.summary.info.last_seq + 1):
             event.seq = seq
             if (time_ns := event.time_ns) < latest:
@@ -79,18 +81,20 @@ class Journal:
         self._write(batch)
         self._judge(batch)
 
-    def append(self, events: Sequence[Event]) -> None:
+    def append(self, given: Sequence[Event] | Batch) -> None:
         """Never fails. Once the disk refuses there is a gap, and most events are dropped until it takes more."""
+        events = given.events if isinstance(given, Batch) else given
         if not self.flush():
             kept = [event for event in events if event.WhichOneof("kind") in _LANDMARKS]
             self._dropped += len(events) - len(kept)
             if kept:
                 self._hold(self._after_loss(kept))
             return
-        events = self._after_loss(events)
+        batch = given if isinstance(given, Batch) and not self._dropped else Batch(events=self._after_loss(events))
+        events = batch.events
         try:
             if events:
-                self.extend(self.number(events))
+                self.extend(self._number(batch))
         except ValueError:
             self.append(_storable(events))
         except OSError as error:

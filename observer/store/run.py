@@ -79,8 +79,8 @@ class Run:
         """False if the disk refused the end of the recording, or the verdict."""
         return self._unsaved_verdict is None
 
-    def append(self, events: Sequence[Event]) -> None:
-        """Numbers, stores and judges events of a live run. A fault of the disk becomes a gap."""
+    def append(self, events: Sequence[Event] | Batch) -> None:
+        """Numbers, stores and judges events of a live run, a Batch in place. A fault of the disk becomes a gap."""
         with self._lock:
             assert self._journal and not self.progress.finished
             self._journal.append(events)

@@ -39,16 +39,16 @@ records = st.builds(
 @settings(max_examples=400)
 @given(st.lists(records, max_size=4).map(b"".join) | st.binary())
 def test_any_bytes_give_events_or_a_gap(data):
-    for event in Decoder(Root(), 0).decode(data):
+    for event in Decoder(Root(), 0).decode(data).events:
         assert as_json(event)["kind"]
 
 
 def test_a_record_that_cannot_be_read_is_a_gap_and_its_neighbours_survive():
     whole = record(Kind.OPEN, bytes(FileId()) + bytes(Blob(2, 0, 0)) + b"/a")
-    first, damaged, last = Decoder(Root(), 0).decode(whole + record(Kind.EXEC, b"short") + whole)
+    first, damaged, last = Decoder(Root(), 0).decode(whole + record(Kind.EXEC, b"short") + whole).events
     assert first.open.path == last.open.path == b"/a"
     assert (damaged.gap.reason, damaged.gap.lost_events) == (Gap.REASON_OBSERVER_FAULT, 1)
-    assert Decoder(Root(), 0).decode(whole[:-1])[0].gap.reason == Gap.REASON_OBSERVER_FAULT
+    assert Decoder(Root(), 0).decode(whole[:-1]).events[0].gap.reason == Gap.REASON_OBSERVER_FAULT
 
 
 def test_every_call_in_the_table_exists_on_some_architecture():

@@ -61,13 +61,14 @@ class Decoder:
             Kind.USER: user_events.user_event,
         }
 
-    def decode(self, records: bytes) -> list[Event]:
+    def decode(self, records: bytes) -> Batch:
         """Never raises: what is malformed becomes a gap."""
         try:
             wire, others = native.encode_opens(records, self.context.clock_offset)
         except ValueError:
-            return [_fault()]
-        opens = list(Batch.FromString(wire).events)
+            return Batch(events=[_fault()])
+        batch = Batch.FromString(wire)
+        opens = batch.events
         events = self.context.events = []
         taken, is_plain = 0, self.context.resolver.is_plain
         for offset, so_far in others:
@@ -82,9 +83,11 @@ class Decoder:
                 events.append(_fault())
             for doubt in self._doubts():
                 record.emit_gap(doubt)
-        events += opens[taken:]
-        self.context.redactor.mask(events, records)
-        return events
+        if events:  # otherwise the opens are all there is, and need no copying
+            events += opens[taken:]
+            batch = Batch(events=events)
+        self.context.redactor.mask(batch.events, records)
+        return batch
 
     def pause(self, *, final: bool = False) -> list[Event]:
         """At a mark or the end: what was held back. All that is said only once may be said again afterwards."""

@@ -128,7 +128,7 @@ def signal(record: Record) -> None:
 
 
 def oom_kill(record: Record) -> None:
-    record.context.oom_kills.append(record.emit(oom_kill=pb.OomKill()).oom_kill)
+    record.emit(oom_kill=pb.OomKill(limit_bytes=record.context.memory_limit()))
 
 
 def left_cgroup(record: Record) -> None:

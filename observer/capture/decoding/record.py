@@ -2,6 +2,7 @@
 
 import errno
 import struct
+from collections.abc import Callable
 from ctypes import Structure, sizeof
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -33,7 +34,7 @@ class Context:
     processes: ProcessTable = field(default_factory=ProcessTable)
     redactor: Redactor = field(default_factory=Redactor)
     events: list[pb.Event] = field(default_factory=list)
-    oom_kills: list[pb.OomKill] = field(default_factory=list)  # among the events, and still without their limit
+    memory_limit: Callable[[], int] = lambda: 0
     wants_sample: bool = False
     said: set[object] = field(default_factory=set)
 
