@@ -1,5 +1,6 @@
 """Starts and stops everything, in the right order."""
 
+import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -20,6 +21,8 @@ from observer.sandboxes.invoker import Invoker, rights_of
 from observer.sandboxes.sandbox import Discovery
 from observer.store import Run, RunStore, open_store
 from observer.v1.events_pb2 import RunEnd
+
+_M_ARENA_MAX = -8
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ def observing(
     lasting: bool = False,
 ) -> Iterator[tuple[Daemon, Path]]:
     """Yields once the probes are proved and the socket answers. Leaving stops the daemon, if the caller has not."""
+    # The threads take turns anyway, and a heap for each would keep its own free memory.
+    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     options = replace(
         plan.capture,
         find_containers=discover is not None,

@@ -15,7 +15,8 @@ from observer.v1.events_pb2 import Batch, Event
 _BATCH_BYTES = 1 << 20
 # A reader that resumes has to decompress at most about this much that it does not want.
 _FRAME_BYTES = 4 << 20
-_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(3, window_log=format.WINDOW_LOG)
+# Small tables and a window well within what readers allow, since every live run holds a compressor.
+_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(3, window_log=18, hash_log=15, chain_log=14)
 
 
 class Part(NamedTuple):

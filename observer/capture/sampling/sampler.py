@@ -18,6 +18,9 @@ from observer.v1 import events_pb2 as pb
 # A round's work, counted in descriptors (about 20 µs each). What is left over goes first in the next round.
 ROUND_BUDGET = 8192
 _PROCESS_COST = 24
+# An init such as tini wakes every second to do nothing. So little CPU time is no news, until it adds up.
+_TICKING_CALL = "rt_sigtimedwait"
+_NEGLIGIBLE_CPU_NS = 5_000_000
 
 _STATES = {
     psutil.STATUS_RUNNING: pb.ProcessSample.STATE_RUNNING,
@@ -33,6 +36,7 @@ class _Seen:
     round: int = 0
     cpu_ns: int = 0
     zombie: bool = False
+    slack_ns: int = 0  # how much more CPU time leaves it unchanged
     memory_bytes: int = 0
     read_bytes: int = 0
     written_bytes: int = 0
@@ -78,7 +82,9 @@ class Sampler:
             cpu_ns = procfs.cpu_ns(process.pid) if process.pid else None
             if cpu_ns is None:
                 yield from _vanished(process, seen)
-            elif budget > 0 and (not seen.round or cpu_ns != seen.cpu_ns or process.exited != seen.zombie):
+            elif budget > 0 and (
+                not seen.round or cpu_ns > seen.cpu_ns + seen.slack_ns or process.exited != seen.zombie
+            ):
                 try:
                     yield from self._examine(process, seen, cpu_ns)
                 except (ProcessLookupError, FileNotFoundError, psutil.NoSuchProcess):
@@ -107,12 +113,13 @@ class Sampler:
         self._summed_cpu_ns += max(0, cpu_ns - seen.cpu_ns)
         seen.round, seen.cpu_ns, seen.zombie, seen.descriptors = self._round, cpu_ns, process.exited, table
         seen.memory_bytes = state.memory_bytes
+        seen.slack_ns = _NEGLIGIBLE_CPU_NS if state.blocked_in == _TICKING_CALL else 0
         return events
 
     def _update_totals(self, changed: bool, alive: list[Process]) -> None:
         totals = self._totals
         cpu_ns = max(totals.cpu_ns, self._cgroup.cpu_ns() or self._summed_cpu_ns)
-        if not changed and cpu_ns == totals.cpu_ns and len(alive) == totals.processes:
+        if not changed and cpu_ns < totals.cpu_ns + _NEGLIGIBLE_CPU_NS and len(alive) == totals.processes:
             return
         seen = [self._seen[process.number] for process in alive]
         memory = self._cgroup.memory_bytes()

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from observer.capture.processes import Process
-from observer.capture.sampling import Sampler, descriptors, sampler
+from observer.capture.sampling import Sampler, descriptors, procfs, sampler
 from observer.v1 import events_pb2 as pb
 
 
@@ -142,6 +142,21 @@ def test_an_idle_round_gives_only_the_sample_and_opens_nothing(start, monkeypatc
     assert event.sample.processes == 1
     assert event.sample.cpu_ns > 0
     assert event.sample.memory_bytes > 1 << 20
+
+
+def test_an_init_that_only_ticks_is_idle(start):
+    child = start("import signal; ready()\nwhile True: signal.sigtimedwait([signal.SIGCHLD], 0.1)")
+    subject = Sampler(None)
+
+    def is_waiting():
+        return any(
+            state.blocked_in == "rt_sigtimedwait" for state in of_kind(subject.sample([child.known]), "process_sample")
+        )
+
+    until(is_waiting)
+    before = procfs.cpu_ns(child.pid)
+    until(lambda: procfs.cpu_ns(child.pid) > before)
+    assert [event.WhichOneof("kind") for event in subject.sample([child.known])] == ["sample"]
 
 
 def test_unchanged_descriptors_are_not_repeated(start):
