@@ -66,7 +66,7 @@ class Sampler:
         self._ports.next_round()
         self._seen = {process.number: self._seen.get(process.number) or _Seen() for process in processes}
         events = list(self._changes(processes))
-        self._update_totals(changed=bool(events), alive=[p for p in processes if not p.exited])
+        self._update_totals(changed=bool(events) or self._round == 1, alive=[p for p in processes if not p.exited])
         return [*events, pb.Event(sample=self._totals)]
 
     def memory_limit(self) -> int:
