@@ -1,5 +1,7 @@
 """Turns what a sandbox wrote into text that is safe to show."""
 
+import signal
+
 
 def decode(data: bytes) -> str:
     """Decodes UTF-8, spelling any other byte as `\\xff`."""
@@ -13,3 +15,10 @@ def printable(text: str | bytes) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

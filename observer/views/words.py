@@ -1,10 +1,9 @@
 """Quantities and commands, as every view spells them."""
 
 import re
-import signal
 from collections.abc import Sequence
 
-from observer.text import printable
+from observer.text import printable, signal_name
 
 _PLAIN_WORD = re.compile(r"[^\s'\"]+")
 
@@ -46,13 +45,6 @@ def duration(seconds: float) -> str:
 
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
-
-
-def signal_name(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:
-        return f"signal {number}"
 
 
 def ending(code: int | None, killer: int | None) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from observer.rules import Process, Run, Step
 from observer.rules.model.programs import SHELLS, base_name
+from observer.text import signal_name
 from observer.v1 import events_pb2 as pb
 
 SECOND = 1_000_000_000
@@ -30,10 +31,6 @@ def quoted(subject: Process | Step) -> str:
 
 def seconds(duration_ns: int) -> str:
     return f"{duration_ns / SECOND:.1f} s"
-
-
-def signal_name(number: int) -> str:
-    return signal.Signals(number).name if number in list(signal.Signals) else f"signal {number}"
 
 
 def ending(subject: Process | Step) -> str:
