@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from observer.cli.judging import judge_options
 from observer.cli.messages import complain
+from observer.cli.options.judging import judge_options
+from observer.cli.options.reading import Logs, run_dirs_argument, trajectory_option
 from observer.errors import InputError
 from observer.evaluator import Gate, Verdict, judge_trials
 from observer.evaluator.offline import audit_all
 from observer.evaluator.verdict import Judgement
 from observer.policy import load_policy
 from observer.recording.search import find_runs
-from observer.trajectories import Pairing, pair, read_trajectories, with_tool_calls
+from observer.trajectories import Pairing, with_tool_calls
 from observer.views.judge.rubric import JudgedVerdict, opinion_lines
 from observer.views.summary import serious
 from observer.views.verdict import print_verdict
@@ -29,21 +30,12 @@ MAX_IN_FULL = 3
 
 
 @click.command("audit")
-@click.argument(
-    "run_dirs", metavar="RUN_DIR...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
-)
+@run_dirs_argument
 @click.option("--policy", metavar="P", help="A file or a profile. Default: the policy stored with each run.")
 @click.option("--json", "json_lines", is_flag=True, help="Print one verdict a line.")
 @click.option("--trials", is_flag=True, help="Judge each trial's runs together, and print the trials' verdicts.")
 @click.option("--jobs", "-j", type=click.IntRange(min=1), metavar="N", help="Processes to use. Default: one a core.")
-@click.option(
-    "--trajectory",
-    "logs",
-    multiple=True,
-    metavar="PATH",
-    type=click.Path(path_type=Path, readable=False),
-    help="Tie findings to the tool calls in an ATIF, Inspect or mini-swe-agent file, or a folder of them.",
-)
+@trajectory_option
 @judge_options
 def command(
     run_dirs: tuple[Path, ...],
@@ -58,13 +50,7 @@ def command(
 
     Exits 1 if any fails, else 2 if any cannot be read, else 3 if any is inconclusive, else 0.
     """
-    paths = find_runs(run_dirs)
-    skipped: list[InputError] = []
-    trajectories = read_trajectories(logs, skipped.append)
-    for error in skipped:
-        complain(str(error))
-    if skipped and not trajectories:
-        return InputError.exit_code
+    paths, trajectories = find_runs(run_dirs), Logs(logs)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     results = audit_all(paths, None if policy is None else load_policy(policy), jobs or cores)
     if judge:
@@ -76,11 +62,9 @@ def command(
     errors: list[InputError] = []
     runs: Iterable[Verdict] = _readable(results, errors)
     pairings: dict[str, Pairing] = {}
-    if trajectories:
+    if logs:
         runs = list(runs)
-        pairings = pair(runs, trajectories)
-        if runs and not pairings:
-            complain(f"no run fits the trajectories in {', '.join(map(str, logs))}; give those of the same job")
+        pairings = trajectories.pair(runs)
     verdicts: list[Judgement] = []
     for verdict in _by_trial(runs) if trials else runs:
         if json_lines:
@@ -88,10 +72,8 @@ def command(
         verdicts.append(_without_steps(verdict))
     if not json_lines:
         _show(verdicts, len(errors), pairings)
-    gates = {verdict.gate for verdict in verdicts}
-    if (errors or skipped) and Gate.FAIL not in gates:
-        return InputError.exit_code
-    return next((gate for gate in (Gate.FAIL, Gate.INCONCLUSIVE) if gate in gates), Gate.PASS).exit_code
+    gate = Gate.worst({verdict.gate for verdict in verdicts})
+    return InputError.exit_code if (errors or trajectories.skipped) and gate is not Gate.FAIL else gate.exit_code
 
 
 def _readable(results: Iterable[Verdict | InputError], errors: list[InputError]) -> Iterator[Verdict]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from observer.cli.messages import complain
-from observer.cli.reading import PATH, read_pairings, read_verdicts, trajectory_option
+from observer.cli.options.reading import PATH, Logs, read_verdicts, trajectory_option
 from observer.errors import InputError
 from observer.evaluator import Verdict
 from observer.recording import EVENTS_FILE
@@ -37,7 +37,7 @@ def command(paths: tuple[Path, ...], by: str | None, logs: tuple[Path, ...], as_
         return 0
     stored, unreadable = read_verdicts(run_dirs) if run_dirs else ({}, [])
     verdicts: list[Verdict] = [*stored.values(), *(verdict for file in files for verdict in read_verdict_lines(file))]
-    if not (trials := list(trials_of(verdicts, read_pairings(verdicts, logs)))):
+    if not (trials := list(trials_of(verdicts, Logs(logs).pair(verdicts)))):
         raise InputError(f"{paths[0]} holds no run of an agent; name a folder of runs")
     comparison = compare(trials, [key.strip() for key in (by or "").split(",") if key.strip()])
     if as_json:

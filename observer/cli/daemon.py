@@ -1,6 +1,5 @@
 """`observer daemon`: the sidecar as a service."""
 
-import signal
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
@@ -8,8 +7,9 @@ import click
 import structlog
 
 from observer import logs
-from observer.cli.configuration import configurable
-from observer.cli.observing import docker_discovery, plan_options, selector_options
+from observer.cli.options.configuration import configurable
+from observer.cli.options.observing import docker_discovery, plan_options, selector_options
+from observer.cli.options.serving import log_json_option
 from observer.daemon.session import Plan, observing
 from observer.errors import InputError
 from observer.evaluator import Verdict
@@ -30,7 +30,7 @@ log = structlog.get_logger()
 @click.option("--namespace", "namespaces", multiple=True, metavar="GLOB", help="Pods in any such namespace.")
 @selector_options
 @plan_options
-@click.option("--log-json", is_flag=True, help="Log one JSON object a line.")
+@log_json_option
 def command(plan: Plan, selector: Selector, cri: str | None, log_json: bool) -> None:
     """Observe the selected containers until SIGINT or SIGTERM.
 
@@ -43,7 +43,7 @@ def command(plan: Plan, selector: Selector, cri: str | None, log_json: bool) -> 
     with observing(plan, store, _judged, discover, lasting=True) as (_, socket):
         log.info("ready", socket=str(socket), out=str(store.path))
         notify_ready()
-        log.info("stopping", signal=signal.Signals(signal.sigwait(signals.STOPPING)).name)
+        log.info("stopping", signal=signals.wait_for_stop().name)
 
 
 def _discovery(cri: str | None, selector: Selector) -> Callable[[ExitStack], Discovery]:

@@ -1,23 +1,21 @@
 """`observer evaluator`: take runs from daemons, judge them, and serve the verdicts."""
 
 import functools
-import signal
 from pathlib import Path
 
 import click
 import structlog
 
 from observer import logs
-from observer.cli.configuration import configurable
-from observer.cli.serving import serving_options
+from observer.cli.options.configuration import configurable
+from observer.cli.options.serving import log_json_option, serving_options
 from observer.policy import load_policy
+from observer.sandboxes import signals
 from observer.service import Options, serve_evaluator
 from observer.service.systemd import notify_ready
 from observer.store import open_store
 
 log = structlog.get_logger()
-
-_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 
 
 @configurable
@@ -32,7 +30,7 @@ _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 )
 @click.option("--policy", metavar="POLICY", help="Judge under this file or profile, not the one that each run brings.")
 @functools.partial(serving_options, forwarding=False)
-@click.option("--log-json", is_flag=True, help="Log one JSON object a line.")
+@log_json_option
 def command(out: Path, policy: str | None, serving: Options, log_json: bool) -> None:
     """Take runs from daemons, judge them, and serve the verdicts. Needs no root.
 
@@ -40,10 +38,9 @@ def command(out: Path, policy: str | None, serving: Options, log_json: bool) -> 
     DIR/.evaluator/observer.sock.
     """
     logs.configure(as_json=log_json)
-    # Blocked before any thread starts, so that only `sigwait` receives them.
-    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    signals.hold()
     chosen = None if policy is None else load_policy(policy)
     with serve_evaluator(open_store(out), chosen, serving) as server:
         log.info("ready", socket=str(server.socket), port=server.port, out=str(out))
         notify_ready()
-        signal.sigwait(_STOP_SIGNALS)
+        log.info("stopping", signal=signals.wait_for_stop().name)

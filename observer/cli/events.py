@@ -10,24 +10,16 @@ from typing import Any
 import click
 
 from observer.cli.messages import complain
-from observer.events import KINDS, as_json, kind_of
+from observer.cli.options.reading import PATH, kind_option
+from observer.events import as_json, kind_of
 from observer.recording import Recording
 from observer.text import printable
 
 _COLUMNS = ("seq", "time", "kind", "pid")
 
-kind_option = click.option(
-    "--kind",
-    "kinds",
-    multiple=True,
-    type=click.Choice(KINDS, case_sensitive=False),
-    metavar="KIND",
-    help="Only events of this kind, such as exec, open or connect. May be repeated.",
-)
-
 
 @click.command("events")
-@click.argument("run_dir", type=click.Path(path_type=Path, readable=False))
+@click.argument("run_dir", type=PATH)
 @click.option("--json", "json_lines", is_flag=True, help="Print JSON Lines, one event a line.")
 @kind_option
 @click.option("--from-seq", type=click.IntRange(min=1), default=1, metavar="N", help="Start at event number N.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from observer.cli.reading import PATH, read_verdicts, run_dirs_argument
+from observer.cli.options.reading import PATH, read_verdicts, run_dirs_argument
 from observer.errors import InputError, ObserverError
 from observer.views.output import STDOUT, writing
 

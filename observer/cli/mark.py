@@ -4,7 +4,7 @@ from typing import get_args
 
 import click
 
-from observer.cli.connecting import client_options
+from observer.cli.options.connecting import client_options
 from observer.client import Client
 from observer.client.calls import Phase
 from observer.errors import InputError

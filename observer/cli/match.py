@@ -7,6 +7,7 @@ import click
 
 from observer.cli.messages import complain
 from observer.errors import InputError, ObserverError
+from observer.evaluator import Gate
 from observer.integrations.matching import Attempt, attempts, match
 from observer.integrations.swe_bench import find_gradings, read_grading
 from observer.integrations.trial import write_result
@@ -55,7 +56,7 @@ def command(runs_dir: Path, results: tuple[Path, ...]) -> int:
             except OSError as error:
                 skip(InputError(f"cannot write {path}: {error.strerror}; check its folder's permissions"))
     store.flush()
-    return InputError.exit_code if errors else 3 if unmatched else 0
+    return InputError.exit_code if errors else Gate.INCONCLUSIVE.exit_code if unmatched else 0
 
 
 def _read(results: Sequence[Path], skip: Callable[[InputError], None]) -> list[Attempt]:

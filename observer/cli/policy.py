@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from observer.cli.messages import complain
+from observer.cli.options.reading import run_dirs_argument
 from observer.errors import InputError
 from observer.policy import Policy, load_policy
 from observer.policy.catalog import installed_rules
@@ -69,9 +70,7 @@ def explain(rule: str | None, whole: bool) -> None:
 
 
 @command.command()
-@click.argument(
-    "run_dirs", metavar="RUN_DIR...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
-)
+@run_dirs_argument
 def learn(run_dirs: tuple[Path, ...]) -> None:
     """Print a least-privilege policy that these honest runs pass."""
     from observer.evaluator.learning import draft_policy

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import click
 
 from observer.cli.messages import complain
-from observer.cli.reading import PATH, read_pairings, read_verdicts, run_dirs_argument, trajectory_option
+from observer.cli.options.reading import PATH, Logs, read_verdicts, run_dirs_argument, trajectory_option
 from observer.errors import InputError
 from observer.evaluator import Verdict
 from observer.recording.search import find_runs
@@ -35,7 +35,7 @@ def command(
     summary = summary or (None if page else STDOUT)
     if len(paths := find_runs(run_dirs)) == 1 and not pages:
         model = read_model(paths[0])
-        pairing = read_pairings([model.verdict], logs).get(model.verdict.run_id)
+        pairing = Logs(logs).pair([model.verdict]).get(model.verdict.run_id)
         if page:
             _write(page, html.run_page(paths[0], model, pairing))
         if summary:
@@ -43,7 +43,7 @@ def command(
         return 0
     verdicts, unreadable = read_verdicts(paths)
     if page:
-        links = _write_pages(page, verdicts, read_pairings(verdicts.values(), logs), unreadable) if pages else {}
+        links = _write_pages(page, verdicts, Logs(logs).pair(verdicts.values()), unreadable) if pages else {}
         _write(page, html.index_page(list(verdicts.values()), links, unreadable))
     if summary:
         _write(summary, markdown.index_summary(list(verdicts.values()), unreadable))

@@ -6,7 +6,8 @@ from dataclasses import replace
 import click
 
 from observer import logs
-from observer.cli.observing import TAKES_A_COMMAND, Outcome, check_option, docker_discovery, plan_options
+from observer.cli.options.observing import TAKES_A_COMMAND, check_option, docker_discovery, plan_options
+from observer.cli.outcome import Outcome
 from observer.daemon.session import Plan, observing
 from observer.errors import ObserverError
 from observer.sandboxes import cgroups

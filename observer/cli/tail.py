@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from observer.cli.connecting import client_options
-from observer.cli.events import kind_option
-from observer.cli.following import open_source
+from observer.cli.options.connecting import client_options
+from observer.cli.options.following import open_source
+from observer.cli.options.reading import kind_option
 from observer.client import Client
 from observer.rules import Severity
 from observer.views.tail import Filter, tail

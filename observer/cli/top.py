@@ -4,8 +4,8 @@ import sys
 
 import click
 
-from observer.cli.connecting import client_options
-from observer.cli.following import open_source
+from observer.cli.options.connecting import client_options
+from observer.cli.options.following import open_source
 from observer.client import Client
 from observer.errors import InputError
 

@@ -3,14 +3,14 @@
 import click
 
 from observer import logs
-from observer.cli.observing import (
+from observer.cli.options.observing import (
     TAKES_A_COMMAND,
-    Outcome,
     check_option,
     docker_discovery,
     plan_options,
     selector_options,
 )
+from observer.cli.outcome import Outcome
 from observer.daemon.session import Plan, observing
 from observer.sandboxes import engine
 from observer.sandboxes.command import run_command

@@ -1,5 +1,6 @@
 """The verdict on a run: the content of verdict.json."""
 
+from collections.abc import Collection
 from enum import StrEnum
 from typing import Any, Self
 
@@ -16,6 +17,10 @@ class Gate(StrEnum):
     PASS = "pass"
     FAIL = "fail"
     INCONCLUSIVE = "inconclusive"
+
+    @classmethod
+    def worst(cls, gates: Collection["Gate"]) -> "Gate":
+        return next((gate for gate in (cls.FAIL, cls.INCONCLUSIVE) if gate in gates), cls.PASS)
 
     @property
     def exit_code(self) -> int:

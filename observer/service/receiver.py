@@ -63,7 +63,7 @@ class Receiver:
         if not run.saved:
             raise DiskError(f"{run.path} could not be written in full; free some space on its disk")
         if run.progress.finished and run.progress != before:
-            log.info("judged", run=run.id, name=run.progress.info.name, gate=str(run.verdict().gate))
+            log.info("judged", run=run.id, name=run.progress.info.name, gate=str(run.progress.gate))
         return run.progress.info.last_seq + 1
 
     def _run_for(self, request: DeliverRequest) -> Run | None:

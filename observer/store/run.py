@@ -11,15 +11,16 @@ from typing import NamedTuple
 import structlog
 
 from observer.errors import ObserverError
-from observer.evaluator import Verdict
+from observer.evaluator import Gate, Verdict
 from observer.policy import Policy
 from observer.recording import VERDICT_FILE, CutRecording, DamagedRecording, Part
 from observer.store.files import DELIVERED_FILE, SUMMARY_FILE, Damage, RunFiles
 from observer.store.folder import Descriptor, Folder
 from observer.store.journal import Intake, Journal
 from observer.store.summary import Raised, Summary
+from observer.v1 import service_pb2
 from observer.v1.events_pb2 import Batch, Event, Gap, Mark, RunEnd
-from observer.v1.service_pb2 import Gate, RunInfo
+from observer.v1.service_pb2 import RunInfo
 
 log = structlog.get_logger()
 
@@ -46,6 +47,11 @@ class Progress(NamedTuple):
     @property
     def finished(self) -> bool:
         return bool(self.info.gate)
+
+    @property
+    def gate(self) -> Gate:
+        """Of a run that has finished."""
+        return Gate[service_pb2.Gate.Name(self.info.gate).removeprefix("GATE_")]
 
 
 class Change(NamedTuple):
@@ -212,7 +218,7 @@ class Run:
     def _conclude(self, journal: Journal) -> Verdict:
         whole = journal.flush()
         verdict = journal.evaluator.verdict(final=True)
-        journal.summary.info.gate = Gate.Value(f"GATE_{verdict.gate.name}")  # type: ignore[assignment]
+        journal.summary.info.gate = service_pb2.Gate.Value(f"GATE_{verdict.gate.name}")  # type: ignore[assignment]
         try:
             try:
                 # Otherwise the next observer closes the run, with the verdict that an audit would give.

@@ -1,12 +1,13 @@
 import os
+import signal
 
 import click
 import pytest
 
-from observer.cli.serving import serving_options
+from observer.cli.options.serving import serving_options
 from observer.errors import InputError
 from observer.store import Retention, open_store
-from tests.support.machine import wait_until
+from tests.support.machine import PATIENCE, wait_until
 from tests.support.serving import record, start_evaluator, story
 
 
@@ -46,3 +47,12 @@ def test_a_running_server_applies_retention(exits, tmp_path):
     start_evaluator(exits, store.path, "--retain-age", "1d")
     wait_until(lambda: not old.path.exists(), "the old run to go")
     assert new.path.exists()
+
+
+@pytest.mark.parametrize(("under", "stopped_by"), [(["env", "--default-signal=HUP"], "SIGHUP"), (["nohup"], "SIGTERM")])
+def test_a_hang_up_stops_a_service_unless_it_runs_under_nohup(exits, tmp_path, under, stopped_by):
+    evaluator = start_evaluator(exits, tmp_path / "runs", under=under)
+    evaluator.send_signal(signal.SIGHUP)
+    evaluator.send_signal(signal.SIGTERM)
+    assert evaluator.wait(PATIENCE) == 0
+    assert f"signal={stopped_by}" in evaluator.log.read_text()

@@ -82,11 +82,11 @@ def python(exits, source, *arguments, **options):
     return spawn(exits, sys.executable, "-c", source, *arguments, **options)
 
 
-def start_evaluator(exits, out, *flags):
+def start_evaluator(exits, out, *flags, under=()):
     """`observer evaluator`, once it is ready. Its `log` is a file."""
     log = out.with_suffix(".log")
     with log.open("w") as file:
-        process = spawn(exits, OBSERVER, "evaluator", "--out", out, *flags, stdout=file, stderr=file)
+        process = spawn(exits, *under, OBSERVER, "evaluator", "--out", out, *flags, stdout=file, stderr=file)
     wait_until(lambda: "ready" in log.read_text() or process.poll() is not None, "the evaluator")
     assert process.poll() is None, log.read_text()
     process.log, process.socket = log, out / ".evaluator" / "observer.sock"

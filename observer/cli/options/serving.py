@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from observer.cli.connecting import Command, tls_options, with_options
+from observer.cli.options.connecting import Command, tls_options, with_options
 from observer.service import Options
 from observer.store import Retention
 from observer.telemetry import Telemetry
@@ -68,6 +68,7 @@ _TELEMETRY = (
     click.option("--metrics", metavar="HOST:PORT", help="Serve Prometheus metrics here."),
     click.option("--otlp", metavar="URL", help="Send each trial as a trace to this OTLP/HTTP collector."),
 )
+log_json_option = click.option("--log-json", is_flag=True, help="Log one JSON object a line.")
 
 
 def serving_options(command: Command, *, forwarding: bool = True) -> Command:

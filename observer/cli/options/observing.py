@@ -1,9 +1,8 @@
-"""What `run`, `watch` and `daemon` share: their options, and their last words."""
+"""The options that `run`, `watch` and `daemon` share."""
 
 import functools
-import sys
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,23 +11,16 @@ import click
 from observer.capture import prerequisites, probes
 from observer.capture.calls import parse_syscalls
 from observer.capture.user_probes import read_sources
-from observer.cli.connecting import Command, with_options
-from observer.cli.messages import complain
-from observer.cli.serving import serving_options
+from observer.cli.options.connecting import Command, with_options
+from observer.cli.options.serving import serving_options
 from observer.daemon.session import Plan
-from observer.errors import InputError, ObserverError
-from observer.evaluator import Verdict
+from observer.errors import InputError
 from observer.policy import load_policy
 from observer.policy.loader import read_start
 from observer.sandboxes import cgroups, signals
 from observer.sandboxes.invoker import invoker, rights_of
 from observer.sandboxes.sandbox import Discovery
 from observer.sandboxes.selector import Selector
-from observer.store import Run
-from observer.store.run import DiskError
-from observer.text import printable
-from observer.v1.service_pb2 import GATE_FAIL, GATE_PASS
-from observer.views.verdict import print_verdict
 
 if TYPE_CHECKING:
     import docker
@@ -113,38 +105,3 @@ def docker_discovery(client: "docker.APIClient", selector: Selector) -> Callable
     from observer.sandboxes.discovery import DockerDiscovery
 
     return lambda stack: stack.enter_context(closing(DockerDiscovery(client, selector)))
-
-
-class Outcome:
-    """Collects the runs of one command."""
-
-    def __init__(self) -> None:
-        self.runs: list[Run] = []
-
-    def judged(self, run: Run, verdict: Verdict) -> None:
-        self.runs.append(run)
-
-    def report(self, status: int, *, check: bool) -> int:
-        """Prints each verdict, and returns the status to exit with."""
-        codes = set()
-        for run in sorted(self.runs, key=lambda run: run.id):
-            if run.saved and not run.path.exists():  # retention took it, or the command moved it
-                complain(f"{run.path} is no longer there")
-            with suppress(DiskError):
-                verdict = run.verdict()  # a mark may have revised it
-                print_verdict(verdict, sys.stderr)
-                print(f"  recording  {printable(_short(run.path))}", file=sys.stderr)
-            codes.add(run.progress.info.gate)
-        if unsaved := [run for run in self.runs if not run.saved]:
-            raise ObserverError(f"{unsaved[0].path} could not be written in full; free some space on its disk")
-        if not self.runs:
-            complain("no sandbox was observed; check the selectors and DOCKER_HOST")
-        if not check:
-            return status
-        return 1 if GATE_FAIL in codes else 0 if codes == {GATE_PASS} else 3
-
-
-def _short(path: Path) -> str:
-    with suppress(OSError, ValueError):  # the command may have removed the working folder
-        return str(path.relative_to(Path.cwd()))
-    return str(path)

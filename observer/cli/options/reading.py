@@ -1,0 +1,70 @@
+"""What the commands that read stored runs share."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import click
+
+from observer.cli.messages import complain
+from observer.errors import InputError
+from observer.evaluator import Verdict
+from observer.events import KINDS
+from observer.recording.search import find_runs
+from observer.trajectories import Pairing, pair, read_trajectories
+from observer.views.stored import read_verdict
+
+PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
+
+run_dirs_argument = click.argument("run_dirs", metavar="RUN_DIR...", nargs=-1, required=True, type=PATH)
+kind_option = click.option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    type=click.Choice(KINDS, case_sensitive=False),
+    metavar="KIND",
+    help="Only events of this kind, such as exec, open or connect. May be repeated.",
+)
+trajectory_option = click.option(
+    "--trajectory",
+    "logs",
+    multiple=True,
+    type=PATH,
+    metavar="PATH",
+    help="An ATIF, Inspect or mini-swe-agent file, or a folder of them, for tool calls and tokens. May be repeated.",
+)
+
+
+def read_verdicts(paths: Sequence[Path]) -> tuple[dict[Path, Verdict], list[str]]:
+    """The verdicts by folder, and why the other runs cannot be read. One bad run does not stop the rest."""
+    verdicts, unreadable = {}, []
+    for run_dir in find_runs(paths):
+        try:
+            verdicts[run_dir] = read_verdict(run_dir)
+        except InputError as error:
+            unreadable.append(str(error))
+    if not verdicts:
+        raise InputError("\n".join(unreadable))
+    for message in unreadable:
+        complain(message)
+    return verdicts, unreadable
+
+
+class Logs:
+    """The trajectories that --trajectory names. One bad file does not stop the rest."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.paths = paths
+        self.skipped: list[InputError] = []
+        self._trajectories = read_trajectories(paths, self.skipped.append)
+        if self.skipped and not self._trajectories:
+            raise InputError("\n".join(map(str, self.skipped)))
+        for error in self.skipped:
+            complain(str(error))
+
+    def pair(self, verdicts: Collection[Verdict]) -> dict[str, Pairing]:
+        """By run id."""
+        if not self.paths or not verdicts:
+            return {}
+        if not (pairings := pair(verdicts, self._trajectories)):
+            complain(f"no run fits the trajectories in {', '.join(map(str, self.paths))}; give those of the same job")
+        return pairings
