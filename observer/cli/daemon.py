@@ -13,9 +13,10 @@ from observer.cli.options.serving import log_json_option
 from observer.daemon.session import Plan, observing
 from observer.errors import InputError
 from observer.evaluator import Verdict
-from observer.sandboxes import engine, signals
+from observer.sandboxes import signals
 from observer.sandboxes.cri import runtime
 from observer.sandboxes.cri.discovery import CriDiscovery
+from observer.sandboxes.docker import engine
 from observer.sandboxes.sandbox import Discovery
 from observer.sandboxes.selector import Selector
 from observer.service.systemd import notify_ready

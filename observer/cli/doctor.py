@@ -38,7 +38,7 @@ def _make_cgroup() -> str:
 
 
 def _reach_engine() -> str:
-    from observer.sandboxes.engine import connect
+    from observer.sandboxes.docker.engine import connect
 
     with connect() as engine:
         about = engine.version()

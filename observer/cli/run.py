@@ -53,8 +53,8 @@ def _in_cgroup(plan: Plan, argv: tuple[str, ...], outcome: Outcome) -> int:
 
 def _in_container(plan: Plan, image: str, argv: tuple[str, ...], outcome: Outcome) -> int:
     # Slow to import, and not needed without a container.
-    from observer.sandboxes import engine
-    from observer.sandboxes.container_command import ContainerCommand
+    from observer.sandboxes.docker import engine
+    from observer.sandboxes.docker.command import ContainerCommand
 
     client = engine.connect()
     store = plan.open_store()

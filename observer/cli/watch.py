@@ -12,8 +12,8 @@ from observer.cli.options.observing import (
 )
 from observer.cli.outcome import Outcome
 from observer.daemon.session import Plan, observing
-from observer.sandboxes import engine
 from observer.sandboxes.command import run_command
+from observer.sandboxes.docker import engine
 from observer.sandboxes.selector import Selector
 from observer.v1.events_pb2 import RunEnd
 

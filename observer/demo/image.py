@@ -9,7 +9,7 @@ import tarfile
 from pathlib import Path
 
 from observer.errors import ObserverError
-from observer.sandboxes.engine import ENGINE_ERRORS, connect
+from observer.sandboxes.docker.engine import ENGINE_ERRORS, connect
 
 REPOSITORY = "sandbox-observer/demo"
 TOOLS = ("awk", "cat", "cp", "ln", "mkdir", "rm", "sed", "sh", "sleep", "sort", "tr", "uniq")

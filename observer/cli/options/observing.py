@@ -102,6 +102,6 @@ def selector_options(command: Command) -> Command:
 
 
 def docker_discovery(client: "docker.APIClient", selector: Selector) -> Callable[[ExitStack], Discovery]:
-    from observer.sandboxes.discovery import DockerDiscovery
+    from observer.sandboxes.docker.discovery import DockerDiscovery
 
     return lambda stack: stack.enter_context(closing(DockerDiscovery(client, selector)))

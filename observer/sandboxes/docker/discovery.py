@@ -11,9 +11,9 @@ import docker
 import docker.errors
 import structlog
 
-from observer.sandboxes import containers
-from observer.sandboxes.containers import Facts
-from observer.sandboxes.engine import ENGINE_ERRORS
+from observer.sandboxes.docker import containers
+from observer.sandboxes.docker.containers import Facts
+from observer.sandboxes.docker.engine import ENGINE_ERRORS
 from observer.sandboxes.sandbox import Sandbox, new_run_id
 from observer.sandboxes.selector import Selector
 

@@ -16,7 +16,7 @@ from docker.utils.socket import frames_iter
 
 from observer.errors import InputError, ObserverError
 from observer.sandboxes import signals
-from observer.sandboxes.engine import ENGINE_ERRORS
+from observer.sandboxes.docker.engine import ENGINE_ERRORS
 
 
 class ContainerCommand:

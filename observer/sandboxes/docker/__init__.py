@@ -1,0 +1,1 @@
+"""Containers, through a Docker engine or Podman's compatible socket."""
