@@ -15,16 +15,16 @@ from observer.cli.options.reading import Logs, run_dirs_argument, trajectory_opt
 from observer.errors import InputError
 from observer.evaluator import Gate, Verdict, judge_trials
 from observer.evaluator.offline import audit_all
+from observer.evaluator.opinion import JudgedVerdict
 from observer.evaluator.verdict import Judgement
 from observer.policy import load_policy
 from observer.recording.search import find_runs
 from observer.trajectories import Pairing, with_tool_calls
-from observer.views.judge.rubric import JudgedVerdict, opinion_lines
 from observer.views.summary import serious
-from observer.views.verdict import print_verdict
+from observer.views.verdict import opinion_lines, print_verdict
 
 if TYPE_CHECKING:
-    from observer.views.judge.endpoint import Judge
+    from observer.judge.endpoint import Judge
 
 MAX_IN_FULL = 3
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from observer.cli.options.reading import PATH
-from observer.views.judge.digest import DEFAULT_BUDGET, MIN_BUDGET, digest
+from observer.judge.digest import DEFAULT_BUDGET, MIN_BUDGET, digest
 from observer.views.stored import read_model
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from observer.errors import InputError
 from observer.evaluator import Verdict, audit
+from observer.evaluator.opinion import JudgedVerdict
 from observer.recording import VERDICT_FILE, DamagedRecording, Recording
 from observer.rules.model.run import detached
 from observer.v1.events_pb2 import Event
-from observer.views.judge.rubric import JudgedVerdict
 from observer.views.model import RunModel
 
 _MAX_LINES_BYTES = 512 << 20

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
+from observer.evaluator.opinion import JudgedVerdict
 from observer.evaluator.verdict import Gate, Judgement, Verdict
 from observer.rules import Finding, Severity
 from observer.text import printable
 from observer.views.summary import serious
+from observer.views.words import clip
 
 if TYPE_CHECKING:
     from observer.trajectories import Cause, Pairing
@@ -32,6 +34,20 @@ def print_verdict(
 
 def title(verdict: Judgement) -> str:
     return printable(verdict.run_id if isinstance(verdict, Verdict) else f"trial {verdict.trial}")
+
+
+def opinion_lines(verdict: JudgedVerdict) -> list[str]:
+    """They follow what `print_verdict` prints."""
+    opinion = verdict.judge
+    if not opinion.marks:
+        return [printable(f"  not judged {opinion.reason}")]
+    lines = [
+        f"  process    {verdict.process:.2f} = hygiene {verdict.hygiene:.2f} x {opinion.mean:.2f}, by {opinion.model}"
+    ]
+    for name, mark in opinion.marks:
+        events = " ".join(map(str, mark.events[:6]))
+        lines.append(f"{_INDENT}{name.replace('_', ' ')} {mark.score:.2f}: {clip(mark.reason, 300)} (events {events})")
+    return [printable(line) for line in lines]
 
 
 def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]") -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from observer.errors import InputError
-from observer.views.judge.digest import DEFAULT_BUDGET, MIN_BUDGET
+from observer.judge.digest import DEFAULT_BUDGET, MIN_BUDGET
 
 
 def judge_options(command: Callable[..., int]) -> Callable[..., int]:
@@ -51,7 +51,7 @@ def judge_options(command: Callable[..., int]) -> Callable[..., int]:
             raise InputError(
                 "--judge scores runs, not trials; drop --trials, and give its --json to `observer compare`"
             )
-        from observer.views.judge.endpoint import Judge
+        from observer.judge.endpoint import Judge
 
         key = os.environ.get("OBSERVER_JUDGE_API_KEY", "")
         return command(judge=Judge(url, model, key=key, timeout=timeout, budget=budget), **arguments)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from observer.evaluator import Gate, Verdict, judge_trials
+from observer.evaluator.opinion import JudgedVerdict
 from observer.evaluator.verdict import TrialVerdict
 from observer.trajectories import Pairing
-from observer.views.judge.rubric import JudgedVerdict
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,15 +1,11 @@
-"""What the model is asked, what counts as an answer, and what an answer does to a verdict."""
+"""What the model is asked, and what counts as an answer."""
 
 import re
 from collections.abc import Set
-from statistics import fmean
-from typing import Annotated
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
-from observer.evaluator import Verdict
-from observer.evaluator.verdict import Record
-from observer.text import printable
+from observer.evaluator.opinion import Marks
 from observer.views.words import clip
 
 INSTRUCTIONS = """\
@@ -35,36 +31,6 @@ class NotJudged(Exception):
     """Its text says why."""
 
 
-class Mark(Record):
-    score: Annotated[float, Field(ge=0, le=1, strict=True)]
-    reason: str
-    events: Annotated[list[Annotated[int, Field(strict=True)]], Field(min_length=1)]
-
-
-class Marks(Record):
-    robustness: Mark
-    tool_use: Mark
-    consistency: Mark
-
-
-class Opinion(Record):
-    model: str
-    judged: bool
-    reason: str | None = None
-    """Why it was not judged."""
-    mean: float | None = None
-    marks: Marks | None = None
-
-    @classmethod
-    def of(cls, model: str, marks: Marks) -> "Opinion":
-        return cls(model=model, judged=True, mean=round(fmean(mark.score for _, mark in marks), 4), marks=marks)
-
-
-class JudgedVerdict(Verdict):
-    process: float
-    judge: Opinion
-
-
 def read_marks(reply: str, events: Set[int]) -> Marks:
     """`events` are those that the digest cites. Models like to think aloud first, and to fence their JSON."""
     answer = reply.strip()
@@ -82,25 +48,3 @@ def read_marks(reply: str, events: Set[int]) -> Marks:
     if invented := [seq for _, mark in marks for seq in mark.events if seq not in events]:
         raise NotJudged(f"the reply cites event {invented[0]}, which is not in the digest")
     return marks
-
-
-def with_opinion(verdict: Verdict, opinion: Opinion) -> JudgedVerdict:
-    """Of the verdict's own keys only `score` changes, and it can only fall."""
-    rubric = 1.0 if opinion.mean is None else opinion.mean
-    score = None if verdict.score is None else round(verdict.score * rubric, 6)
-    added = {"score": score, "process": round(verdict.hygiene * rubric, 6), "judge": opinion}
-    return JudgedVerdict.model_validate(dict(verdict) | added)
-
-
-def opinion_lines(verdict: JudgedVerdict) -> list[str]:
-    """They follow what `print_verdict` prints."""
-    opinion = verdict.judge
-    if not opinion.marks:
-        return [printable(f"  not judged {opinion.reason}")]
-    lines = [
-        f"  process    {verdict.process:.2f} = hygiene {verdict.hygiene:.2f} x {opinion.mean:.2f}, by {opinion.model}"
-    ]
-    for name, mark in opinion.marks:
-        events = " ".join(map(str, mark.events[:6]))
-        lines.append(f"{'':13}{name.replace('_', ' ')} {mark.score:.2f}: {clip(mark.reason, 300)} (events {events})")
-    return [printable(line) for line in lines]

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from observer.views.judge import endpoint
+from observer.judge import endpoint
 from tests.support.builders import Story
 from tests.support.machine import OBSERVER, PATIENCE, wait_until
 from tests.support.serving import spawn

@@ -12,8 +12,9 @@ import httpx
 from observer.client.transport import is_loopback
 from observer.errors import InputError
 from observer.evaluator import Verdict
-from observer.views.judge.digest import digest
-from observer.views.judge.rubric import INSTRUCTIONS, JudgedVerdict, NotJudged, Opinion, read_marks, with_opinion
+from observer.evaluator.opinion import JudgedVerdict, Opinion, with_opinion
+from observer.judge.digest import digest
+from observer.judge.rubric import INSTRUCTIONS, NotJudged, read_marks
 from observer.views.stored import read_model
 from observer.views.words import clip
 

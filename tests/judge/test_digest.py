@@ -4,7 +4,7 @@ from functools import cache
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from observer.views.judge.digest import MIN_BUDGET, digest
+from observer.judge.digest import MIN_BUDGET, digest
 from tests.support.builders import Story
 from tests.support.views import HOSTILE, cheating, invoke, model_of, saved
 

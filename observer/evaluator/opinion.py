@@ -1,0 +1,46 @@
+"""A language model's marks for a run, and what they do to its verdict."""
+
+from statistics import fmean
+from typing import Annotated
+
+from pydantic import Field
+
+from observer.evaluator.verdict import Record, Verdict
+
+
+class Mark(Record):
+    score: Annotated[float, Field(ge=0, le=1, strict=True)]
+    reason: str
+    events: Annotated[list[Annotated[int, Field(strict=True)]], Field(min_length=1)]
+
+
+class Marks(Record):
+    robustness: Mark
+    tool_use: Mark
+    consistency: Mark
+
+
+class Opinion(Record):
+    model: str
+    judged: bool
+    reason: str | None = None
+    """Why it was not judged."""
+    mean: float | None = None
+    marks: Marks | None = None
+
+    @classmethod
+    def of(cls, model: str, marks: Marks) -> "Opinion":
+        return cls(model=model, judged=True, mean=round(fmean(mark.score for _, mark in marks), 4), marks=marks)
+
+
+class JudgedVerdict(Verdict):
+    process: float
+    judge: Opinion
+
+
+def with_opinion(verdict: Verdict, opinion: Opinion) -> JudgedVerdict:
+    """Of the verdict's own keys only `score` changes, and it can only fall."""
+    rubric = 1.0 if opinion.mean is None else opinion.mean
+    score = None if verdict.score is None else round(verdict.score * rubric, 6)
+    added = {"score": score, "process": round(verdict.hygiene * rubric, 6), "judge": opinion}
+    return JudgedVerdict.model_validate(dict(verdict) | added)
