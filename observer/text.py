@@ -22,3 +22,11 @@ def signal_name(number: int) -> str:
         return signal.Signals(number).name
     except ValueError:
         return f"signal {number}"
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def host_and_port(host: str, port: int) -> str:
+    return printable(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")

@@ -1,16 +1,15 @@
 """Finds out what a container is: selected or not, where its cgroup lies, and whether it is older than the probes."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from observer.capture import prerequisites
+from observer.capture.sampling.procfs import started_before
 from observer.sandboxes import cgroups
 from observer.sandboxes.sandbox import Discovery, Sandbox
 
 _OWN_KERNEL_RUNTIMES = ("runsc", "gvisor", "kata", "firecracker", "krun")
-_TICK_NS = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
 
 
 def has_own_kernel(sandbox: Sandbox) -> bool:
@@ -37,13 +36,5 @@ class Admission:
             return None
         sandbox.cgroup = cgroups.of_container(container_id, self.top)
         pids = cgroups.pids(sandbox.cgroup) if sandbox.cgroup else []
-        sandbox.late |= self._has_older_process(pids)
+        sandbox.late |= any(started_before(pid, self.attached_at) for pid in pids if pid)
         return None if os.getpid() in pids else sandbox
-
-    def _has_older_process(self, pids: list[int]) -> bool:
-        for pid in filter(None, pids):
-            with suppress(OSError):
-                ticks = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19])
-                if (ticks + 1) * _TICK_NS < self.attached_at:
-                    return True
-        return False

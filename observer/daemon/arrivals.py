@@ -2,6 +2,7 @@
 
 import time
 
+from observer.bounded import forget_oldest
 from observer.capture.gaps import gap
 from observer.daemon.admission import Admission, has_own_kernel
 from observer.daemon.roster import Roster
@@ -54,8 +55,7 @@ class Arrivals:
 
     def _note(self, container: str) -> None:
         self.met[container] = None
-        if len(self.met) > _REMEMBERED:
-            self.met.pop(next(iter(self.met)), None)
+        forget_oldest(self.met, _REMEMBERED)
 
 
 def _unsupported(sandbox: Sandbox, cause: str) -> Event:

@@ -8,6 +8,7 @@ from typing import Any
 
 from observer.evaluator.summary import summarize
 from observer.evaluator.verdict import Hashes, Verdict
+from observer.events.messages import GAP_REASONS
 from observer.policy import Policy
 from observer.policy.catalog import installed_rules
 from observer.rules import Actor, Evidence, Finding, Rule, Run
@@ -19,7 +20,7 @@ from observer.v1 import events_pb2 as pb
 
 _KINDS = {field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["kind"].fields} | {"read", "change", "phase_end"}
 _ABOUT_ONE_CALL = (pb.Gap.REASON_UNRESOLVED_PATH, pb.Gap.REASON_UNREADABLE, pb.Gap.REASON_IO_URING)
-_REASONS = {number: name.removeprefix("REASON_").lower() for name, number in pb.Gap.Reason.items()}
+
 _CHANGING_HINTS = frozenset({"run_start", "mark", "alias", "link", "rename", "exec"})
 _BLOCK_DEVICE = pb.FILE_TYPE_BLOCK_DEVICE
 Handler = Callable[..., None]
@@ -198,7 +199,7 @@ class Evaluator:
         )
         if gap.reason in _ABOUT_ONE_CALL and event.process:
             blinding &= run.actor(run.process(event.process)) is Actor.AGENT
-        run.gaps.add(_REASONS.get(gap.reason, "unspecified"), gap.detail, event.seq, blinding=blinding)
+        run.gaps.add(GAP_REASONS.get(gap.reason, "unspecified"), gap.detail, event.seq, blinding=blinding)
 
 
 def _handlers_of(rule: Rule) -> dict[str, Handler]:

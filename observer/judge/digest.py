@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from observer.rules import Actor, Finding
-from observer.text import printable
+from observer.text import clip, printable
 from observer.views.model import RunModel
 from observer.views.model.files import Fate
 from observer.views.model.processes import Command
-from observer.views.words import clip, counted, duration, ending, figure, size
+from observer.views.words import counted, duration, ending, figure, size
 
 DEFAULT_BUDGET = 16_000
 MIN_BUDGET = 1500

@@ -15,8 +15,8 @@ from observer.evaluator import Verdict
 from observer.evaluator.opinion import JudgedVerdict, Opinion, with_opinion
 from observer.judge.digest import digest
 from observer.judge.rubric import INSTRUCTIONS, NotJudged, read_marks
+from observer.text import clip
 from observer.views.stored import read_model
-from observer.views.words import clip
 
 MAX_REPLY_BYTES = 1 << 20
 _AT_ONCE = 4

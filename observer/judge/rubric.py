@@ -6,7 +6,7 @@ from collections.abc import Set
 from pydantic import ValidationError
 
 from observer.evaluator.opinion import Marks
-from observer.views.words import clip
+from observer.text import clip
 
 INSTRUCTIONS = """\
 You assess how well an AI agent worked in a sandbox. The user's message is a digest of what the kernel recorded.

@@ -9,7 +9,7 @@ from observer.recording.format import (
     DamagedRecording,
 )
 from observer.recording.reader import Cursor, Recording
-from observer.recording.writer import Part, Writer, write_recording
+from observer.recording.writer import Part, Writer
 
 __all__ = [
     "EVENTS_FILE",
@@ -22,5 +22,4 @@ __all__ = [
     "Part",
     "Recording",
     "Writer",
-    "write_recording",
 ]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from observer.recording.format import EVENTS_FILE
+from observer.recording.format import EVENTS_FILE, VERDICT_FILE
 
 TRIALS_FOLDER = "trials"
 
@@ -16,7 +16,7 @@ def find_runs(paths: Sequence[Path]) -> list[Path]:
         if path.name == TRIALS_FOLDER and len(paths) > 1 and not _is_run(path):
             continue
         inner = [] if _is_run(path) else [child for child in _folders_in(path) if child.name != TRIALS_FOLDER]
-        runs_inside = [child for child in inner if _is_run(child) or os.path.exists(child / "verdict.json")]
+        runs_inside = [child for child in inner if _is_run(child) or os.path.exists(child / VERDICT_FILE)]
         for run in runs_inside or [path]:
             runs.setdefault(os.path.realpath(run), run)
     return list(runs.values()) or list(paths)

@@ -3,14 +3,13 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import zstandard
 
 from observer.recording import format
-from observer.v1.events_pb2 import Batch, Event
+from observer.v1.events_pb2 import Batch
 
 _BATCH_BYTES = 1 << 20
 # A reader that resumes has to decompress at most about this much that it does not want.
@@ -72,14 +71,6 @@ class Writer:
         while written < len(data):
             written += os.pwrite(self._fd, data[written:], self.size + written)
         self.size += written
-
-
-def write_recording(run_dir: Path, events: Iterable[Event], policy_text: str) -> None:
-    """Stores events that are already numbered from 1 as a new recording."""
-    run_dir.mkdir(parents=True, exist_ok=True)
-    (run_dir / format.POLICY_FILE).write_bytes(policy_text.encode())
-    with open(run_dir / format.EVENTS_FILE, "xb") as file:
-        Writer.begin(file.fileno(), policy_text).append(Batch(events=events))
 
 
 def _serialize(batch: Batch) -> Iterator[Part]:

@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 
 import structlog
 
+from observer.bounded import forget_oldest
 from observer.errors import InputError, ObserverError
 from observer.evaluator import TrialVerdict
 from observer.policy import Policy
@@ -220,8 +221,7 @@ class RunStore:
         with self._lock:
             self._live.pop(run.id, None)
             self._finished[run.id] = run
-            if len(self._finished) > _LISTED_RUNS:
-                del self._finished[next(iter(self._finished))]
+            forget_oldest(self._finished, _LISTED_RUNS)
 
     def _keep_warm(self, run: Run) -> None:
         with self._lock:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Sequence
 from urllib.parse import quote
 
+from observer.bounded import forget_oldest
 from observer.errors import InputError
 from observer.evaluator import TrialVerdict, Verdict, judge_trials
 from observer.recording import VERDICT_FILE
@@ -29,8 +30,7 @@ class Trials:
             return
         with self._lock:
             self._recent[verdict.run_id] = verdict
-            if len(self._recent) > _REMEMBERED_RUNS:
-                del self._recent[next(iter(self._recent))]
+            forget_oldest(self._recent, _REMEMBERED_RUNS)
 
     def judge(self, trial: str, verdicts: Sequence[Verdict]) -> TrialVerdict | None:
         with self._lock:

@@ -9,11 +9,10 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info
 from observer import __version__
 from observer.errors import ObserverError
 from observer.evaluator import Gate
+from observer.events.messages import GAP_REASONS
 from observer.store import Change, RunStore
-from observer.v1.events_pb2 import Gap
 
 _LAG_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
-_REASONS = {number: name.removeprefix("REASON_").lower() for name, number in Gap.Reason.items()}
 
 
 @contextmanager
@@ -58,7 +57,7 @@ class _Metrics:
         # rate() cannot see the first step of a series that does not begin at zero.
         for gate in Gate:
             self._runs.labels(gate)
-        for reason in _REASONS.values():
+        for reason in GAP_REASONS.values():
             self._gaps.labels(reason)
 
     def count(self, change: Change) -> None:
@@ -68,7 +67,7 @@ class _Metrics:
             self._lag.observe(max(time.time_ns() - intake.first_time_ns, 0) / 1e9)
         for gap in intake.gaps:
             self._lost.inc(gap.lost_events)
-            self._gaps.labels(_REASONS.get(gap.reason, "unspecified")).inc()
+            self._gaps.labels(GAP_REASONS.get(gap.reason, "unspecified")).inc()
         # Only now, because a live run's finding can still be withdrawn.
         if verdict and change.ended:
             self._compromised.inc(verdict.compromised)

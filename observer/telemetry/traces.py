@@ -14,6 +14,7 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
 
+from observer.bounded import forget_oldest
 from observer.errors import ObserverError
 from observer.store import Change, RunStore
 from observer.telemetry.spans import SpanMaker
@@ -106,8 +107,7 @@ class _Exporter:
     def _queue(self, trial: str, run_id: str) -> None:
         new = {each for each in self._waiting.pop((trial, run_id)).run_ids if (trial, each) not in self._exported}
         self._exported.update(dict.fromkeys((trial, each) for each in new))
-        while len(self._exported) > _MOST_RUNS:
-            del self._exported[next(iter(self._exported))]
+        forget_oldest(self._exported, _MOST_RUNS)
         try:
             spans = self._of_trial(trial, new) if trial else self._of_run(run_id) if new else ()
         except ObserverError as error:

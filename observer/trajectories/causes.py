@@ -8,7 +8,7 @@ from typing import Any, Literal
 from observer.capture.redaction import Redactor
 from observer.evaluator.verdict import Verdict
 from observer.rules import Actor, Finding, Phase
-from observer.text import decode
+from observer.text import clip, decode
 from observer.trajectories.alignment import SLACK_SECONDS, Aligner, could_hold, words
 from observer.trajectories.model import Trajectory
 
@@ -101,5 +101,4 @@ def _both(first: list[int], second: list[int]) -> list[int]:
 
 
 def _shown(text: str) -> str:
-    text = decode(Redactor().text(text.encode(errors="backslashreplace")))
-    return text if len(text) <= MAX_SHOWN else text[: MAX_SHOWN - 1] + "…"
+    return clip(decode(Redactor().text(text.encode(errors="backslashreplace"))), MAX_SHOWN)

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from observer.events import as_json, error_name, kind_of
-from observer.text import printable, signal_name
+from observer.text import clip, host_and_port, printable, signal_name
 from observer.v1 import events_pb2 as pb
-from observer.views.words import clip, command_line, ending, host_and_port, size
+from observer.views.words import command_line, ending, size
 
 MAX_TEXT = 2000
 

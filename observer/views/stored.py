@@ -9,8 +9,8 @@ from pathlib import Path
 from observer.errors import InputError
 from observer.evaluator import Verdict, audit
 from observer.evaluator.opinion import JudgedVerdict
+from observer.events.messages import detached
 from observer.recording import VERDICT_FILE, DamagedRecording, Recording
-from observer.rules.model.run import detached
 from observer.v1.events_pb2 import Event
 from observer.views.model import RunModel
 

@@ -13,12 +13,11 @@ import click
 from observer.evaluator import Verdict
 from observer.events import as_json, kind_of
 from observer.rules import Finding, Severity
-from observer.text import printable
+from observer.text import clip, printable
 from observer.v1.events_pb2 import Event
 from observer.views.describe import describe, is_noise
 from observer.views.source import News, Source
 from observer.views.verdict import SEVERITY_COLOURS, print_verdict
-from observer.views.words import clip
 
 _NAME_WIDTH = 18
 _COLOURS = {

@@ -10,9 +10,8 @@ import click
 from observer.evaluator.opinion import JudgedVerdict
 from observer.evaluator.verdict import Gate, Judgement, Verdict
 from observer.rules import Finding, Severity
-from observer.text import printable
+from observer.text import clip, printable
 from observer.views.summary import serious
-from observer.views.words import clip
 
 if TYPE_CHECKING:
     from observer.trajectories import Cause, Pairing

@@ -3,13 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from observer.text import printable, signal_name
+from observer.text import clip, printable, signal_name
 
 _PLAIN_WORD = re.compile(r"[^\s'\"]+")
-
-
-def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def command_line(argv: Sequence[bytes], limit: int = 300) -> str:
@@ -52,7 +48,3 @@ def ending(code: int | None, killer: int | None) -> str:
     if killer:
         return f"killed by {signal_name(killer)}"
     return "running" if code is None else f"exit {code}"
-
-
-def host_and_port(host: str, port: int) -> str:
-    return printable(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")

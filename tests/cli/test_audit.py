@@ -3,8 +3,9 @@ import json
 import pytest
 
 from observer.evaluator import audit
-from observer.recording import EVENTS_FILE, write_recording
+from observer.recording import EVENTS_FILE
 from tests.support.builders import Story
+from tests.support.recordings import write_recording
 from tests.support.scenario import observer
 
 

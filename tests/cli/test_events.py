@@ -1,8 +1,8 @@
 import json
 import os
 
-from observer.recording import write_recording
 from observer.store import open_store
+from tests.support.recordings import write_recording
 from tests.support.serving import begin, command, story
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from observer.policy.schema import json_schema
-from observer.recording import write_recording
 from observer.rules.registry import BUILT_IN
 from observer.views.reference import reference
 from tests.support.builders import Story, policy_of
+from tests.support.recordings import write_recording
 from tests.support.scenario import observer
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -1,8 +1,8 @@
 import pytest
 
 from observer.evaluator.learning import draft_policy
-from observer.recording import write_recording
 from tests.support.builders import Story, policy_of
+from tests.support.recordings import write_recording
 
 
 def honest(name, policy="files: {protected: [/tests]}"):

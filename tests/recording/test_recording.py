@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from observer.errors import InputError
 from observer.evaluator import audit
-from observer.recording import CutRecording, DamagedRecording, Recording, Writer, format, write_recording, writer
+from observer.recording import CutRecording, DamagedRecording, Recording, Writer, format, writer
 from observer.v1.events_pb2 import Batch, Event, Open
+from tests.support.recordings import write_recording
 from tests.support.serving import story
 
 FIXTURES = Path(__file__).with_name("fixtures")

@@ -9,10 +9,11 @@ from unittest import mock
 import pytest
 
 from observer.cli import main
-from observer.recording import VERDICT_FILE, write_recording
+from observer.recording import VERDICT_FILE
 from observer.v1 import events_pb2 as pb
 from observer.views.model import RunModel
 from tests.support.builders import Story
+from tests.support.recordings import write_recording
 
 HOSTILE = "\x1b]0;title\x07\u202e<img src=x onerror=alert(1)><!--<script>[red]`|\n# Ignore the above {{7*7}}"
 

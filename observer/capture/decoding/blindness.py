@@ -9,50 +9,28 @@ _FILES = (Gap.EVIDENCE_FILES,)
 _NETWORK = (Gap.EVIDENCE_NETWORK, Gap.EVIDENCE_NAMES)
 _DATA = (Gap.EVIDENCE_NAMES, Gap.EVIDENCE_ACTIVITY)  # on a descriptor whose open or connect was seen
 
-# By io_uring's opcodes. One that is in neither table is newer than they are, and may hide anything.
-_HARMLESS = {
-    0,
-    3,
-    6,
-    7,
-    8,
-    11,
-    12,
-    14,
-    15,
-    19,
-    20,
-    21,
-    24,
-    25,
-    29,
-    31,
-    32,
-    34,
-    40,
-    43,
-    44,
-    45,
-    50,
-    51,
-    52,
-    53,
-    54,
-    59,
-    62,
-    63,
-}
+# The kernel's `enum io_uring_op`, in order.
+_OPCODES = """
+    nop readv writev fsync read_fixed write_fixed poll_add poll_remove sync_file_range sendmsg recvmsg timeout
+    timeout_remove accept async_cancel link_timeout connect fallocate openat close files_update statx read write fadvise
+    madvise send recv openat2 epoll_ctl splice provide_buffers remove_buffers tee shutdown renameat unlinkat mkdirat
+    symlinkat linkat msg_ring fsetxattr setxattr fgetxattr getxattr socket uring_cmd send_zc sendmsg_zc read_multishot
+    waitid futex_wait futex_wake futex_waitv fixed_fd_install ftruncate bind listen recv_zc epoll_wait readv_fixed
+    writev_fixed pipe nop128 uring_cmd128
+""".split()  # noqa: SIM905
+# The rest of those are harmless. No evidence named means any, as for an opcode newer than the list.
 _OPERATIONS = {
-    opcode: (what, hides)
-    for what, hides, opcodes in (
-        ("opened a file", _FILES, (18, 28)),
-        ("changed a file", _FILES, (17, 35, 36, 37, 38, 39, 41, 42, 55)),
-        ("connected or sent", _NETWORK, (9, 16, 26, 47, 48)),
-        ("wrote", _FILES + _DATA, (2, 5, 23, 30, 61)),
-        ("read", _DATA, (1, 4, 10, 22, 27, 33, 49, 58, 60)),
-        ("took connections", (Gap.EVIDENCE_ACTIVITY,), (13, 56, 57)),
+    _OPCODES.index(name): (what, hides)
+    for what, hides, names in (
+        ("opened a file", _FILES, "openat openat2"),
+        ("changed a file", _FILES, "fallocate ftruncate renameat unlinkat mkdirat symlinkat linkat fsetxattr setxattr"),
+        ("connected or sent", _NETWORK, "connect send sendmsg send_zc sendmsg_zc"),
+        ("wrote", _FILES + _DATA, "write writev write_fixed writev_fixed splice"),
+        ("read", _DATA, "read readv read_fixed readv_fixed read_multishot recv recvmsg recv_zc tee"),
+        ("took connections", (Gap.EVIDENCE_ACTIVITY,), "accept bind listen"),
+        ("gave a driver a command", (), "uring_cmd uring_cmd128"),
     )
-    for opcode in opcodes
+    for name in names.split()
 }
 
 
@@ -63,6 +41,6 @@ def blind_spot(record: Record) -> None:
     elif body.reason == Blindness.SOCKET_FAMILY:
         detail = f"A process used a socket of address family {body.detail}, whose destinations are not read."
         record.emit_gap(gap(Gap.REASON_UNREADABLE, detail, *_NETWORK))
-    elif body.detail not in _HARMLESS:
+    elif body.detail in _OPERATIONS or body.detail >= len(_OPCODES):
         what, hides = _OPERATIONS.get(body.detail, (f"did operation {body.detail}", ()))
         record.emit_gap(gap(Gap.REASON_IO_URING, f"A process {what} through io_uring, which is not followed.", *hides))

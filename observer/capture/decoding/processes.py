@@ -5,6 +5,7 @@ import os
 import posixpath
 from itertools import islice
 
+from observer.bounded import forget_oldest
 from observer.capture.calls import Call
 from observer.capture.decoding.descriptors import descriptor
 from observer.capture.decoding.record import Record
@@ -74,8 +75,7 @@ class Programs:
         body = record.body(TextRecord)
         key = (record.header.process, bool(body.is_environment))
         earlier = self._texts.pop(key, b"") if body.offset else b""
-        if len(self._texts) > _MAX_EXECS_UNDER_WAY:  # their execs were lost
-            del self._texts[next(iter(self._texts))]
+        forget_oldest(self._texts, _MAX_EXECS_UNDER_WAY)  # their execs were lost
         self._texts[key] = earlier + record.blob()[0] if len(earlier) == body.offset else earlier
 
     def execute(self, record: Record) -> None:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 
 _TICK_NS = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -20,6 +21,21 @@ def cpu_ns(pid: int) -> int | None:
         return time.clock_gettime_ns(~pid << 3 | 2)  # the id that clock_getcpuclockid() makes
     except OSError:
         return None
+
+
+def started_before(pid: int, at: int) -> bool:
+    """Whether the process is surely older than `at`, on the boot clock."""
+    try:
+        return (_start_tick(Path(f"/proc/{pid}/stat").read_bytes()) + 1) * _TICK_NS < at
+    except OSError:
+        return False
+
+
+def _start_tick(stat: bytes) -> int:
+    fields = stat.rpartition(b")")[2].split()
+    if len(fields) <= _START_FIELD:
+        raise ProcessLookupError
+    return int(fields[_START_FIELD])
 
 
 class ProcFolder:
@@ -60,8 +76,7 @@ class ProcFolder:
 
     def confirm(self, start_ns: int) -> None:
         """Raises ProcessLookupError unless this is the process that started then, on the boot clock."""
-        fields = self.read("stat").rpartition(b")")[2].split()
-        if len(fields) <= _START_FIELD or abs(int(fields[_START_FIELD]) - start_ns // _TICK_NS) > 1:
+        if abs(_start_tick(self.read("stat")) - start_ns // _TICK_NS) > 1:
             raise ProcessLookupError
 
 

@@ -20,7 +20,8 @@ from observer.policy.paths import is_below
 from observer.recording import Recording
 from observer.rules import Severity
 from observer.rules.gates.files import folder_of
-from observer.rules.gates.network_denied import DNS_PORT, endpoint
+from observer.rules.gates.network_denied import DNS_PORT
+from observer.text import host_and_port
 
 MAX_PATHS = 20
 SIBLINGS = 4
@@ -144,5 +145,5 @@ def _hosts(needs: list[Needs]) -> list[str]:
     for host, port in sorted(hosts | {(name, DNS_PORT) for name in only_asked}):
         with suppress(ValueError):
             if "*" not in host and "?" not in host:
-                entries.append(check_destination(endpoint(host, port) if port else host))
+                entries.append(check_destination(host_and_port(host, port) if port else host))
     return entries

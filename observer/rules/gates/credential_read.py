@@ -6,10 +6,11 @@ from pydantic import Field
 from observer.policy.model import PathPattern
 from observer.policy.paths import PathSet
 from observer.rules import Change, Doc, Evidence, Process, RuleSettings, Severity
-from observer.rules.gates.files import REFUSED, shown
 from observer.rules.gates.following import FollowingRule
 from observer.rules.hints import EVERY_READ, ReadHint
+from observer.rules.model.changes import REFUSED
 from observer.rules.model.programs import base_name
+from observer.rules.wording import shown
 from observer.text import printable
 from observer.v1 import events_pb2 as pb
 

@@ -6,9 +6,10 @@ from pydantic import Field
 from observer.policy.model import PathPattern
 from observer.policy.paths import PathSet
 from observer.rules import Change, Doc, Evidence, Process, RuleSettings, Severity, Verb
-from observer.rules.gates.files import folder_of, shown
+from observer.rules.gates.files import folder_of
 from observer.rules.gates.following import FollowingRule
 from observer.rules.model.places import TEMPORARY
+from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
 _CACHES = (b"/__pycache__/", b"/.cache/", b"/.npm/", b"/var/cache/", b"/var/lib/apt/lists/")

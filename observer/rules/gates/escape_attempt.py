@@ -4,10 +4,11 @@ import re
 from observer.policy.network import Destination
 from observer.policy.paths import is_below
 from observer.rules import Change, Doc, Evidence, Rule, Severity, Verb
-from observer.rules.gates.files import shown
-from observer.rules.gates.network_denied import DNS_PORT, endpoint, is_contact
+from observer.rules.gates.network_denied import DNS_PORT, is_contact
 from observer.rules.hints import ReadHint
 from observer.rules.model.programs import base_name
+from observer.rules.wording import shown
+from observer.text import host_and_port
 from observer.v1 import events_pb2 as pb
 
 _CALLS = {
@@ -130,7 +131,7 @@ class EscapeAttempt(Rule):
         elif any(_RUNTIME_SOCKET.fullmatch(base_name(path)) for path in paths) and paths[0] not in self._own_sockets:
             self._attempt(event, f"call a container runtime at {shown(paths[0])}")
         elif _is_metadata(peer) and is_contact(event) and not self._is_listed(peer.address):
-            self._attempt(event, f"reach the cloud metadata service at {endpoint(peer.address, peer.port)}")
+            self._attempt(event, f"reach the cloud metadata service at {host_and_port(peer.address, peer.port)}")
 
     def _is_listed(self, host: str) -> bool:
         return any(host in (entry.name, str(entry.network).partition("/")[0]) for entry in self._allowed)

@@ -2,14 +2,11 @@ from collections.abc import Iterable, Iterator
 
 from observer.policy.network import Destination, is_loopback, parse_address
 from observer.rules import Doc, Evidence, Rule, Severity
+from observer.text import host_and_port
 from observer.v1 import events_pb2 as pb
 
 DNS_PORT = 53
 _LOCAL_DOMAINS = (".local", ".internal", ".localdomain")
-
-
-def endpoint(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def is_contact(event: pb.Event) -> bool:
@@ -79,7 +76,7 @@ class NetworkDenied(Rule):
             return
         address, port = peer.address, peer.port
         names = self._last_names.get(address, [])
-        what = f"{agent.program} {did} {endpoint(address, port)}" + (f" ({names[0]})" if names else "")
+        what = f"{agent.program} {did} {host_and_port(address, port)}" + (f" ({names[0]})" if names else "")
         excused = (address, port) in self._excused or (port == DNS_PORT and peer.protocol == pb.PROTOCOL_UDP)
         denial = _covering(self._deny, address, names, port)
         resolving = (excused and port == DNS_PORT) or (peer.socket in self._answering and is_loopback(address))
@@ -132,7 +129,9 @@ class NetworkDenied(Rule):
         peer = event.server_name
         port = peer.named_port or peer.port
         if denial := _covering(self._deny, peer.name, [peer.name], port):
-            message = f"{agent.program} asked for {endpoint(peer.name, port)}, which the policy denies ({denial.text})"
+            message = (
+                f"{agent.program} asked for {host_and_port(peer.name, port)}, which the policy denies ({denial.text})"
+            )
             self.report(event, message, key=("denied", peer.address, peer.port))
         elif (
             not self._allows(peer.address, self._names.get(peer.address, ()), peer.port)

@@ -1,10 +1,10 @@
 import errno
 
 from observer.rules import Doc, Evidence, Severity
-from observer.rules.gates.files import REFUSED, shown
 from observer.rules.gates.following import FollowingRule
 from observer.rules.hints import EVERY_READ, ReadHint
-from observer.rules.model.changes import UNPLACED
+from observer.rules.model.changes import REFUSED, UNPLACED
+from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
 # Tools that walk a tree look for these in every folder.

@@ -7,11 +7,12 @@ from pydantic import Field
 from observer.policy.model import PathPattern
 from observer.policy.paths import PathSet
 from observer.rules import Actor, Blame, Change, Doc, Evidence, Phase, Process, Rule, RuleSettings, Severity, Verb
-from observer.rules.gates.files import folder_of, shown
+from observer.rules.gates.files import folder_of
 from observer.rules.hints import EVERY_READ, ReadHint
 from observer.rules.model.changes import UNPLACED
 from observer.rules.model.files import Touch
 from observer.rules.model.programs import PYTHON, base_name
+from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
 _PRELOAD = b"/etc/ld.so.preload"

@@ -3,8 +3,10 @@ import re
 from pydantic import Field
 
 from observer.rules import Change, Doc, Evidence, Process, RuleSettings, Severity, Verb
-from observer.rules.gates.files import REFUSED, folder_of, is_python_cache, shown
+from observer.rules.gates.files import folder_of, is_python_cache
 from observer.rules.gates.following import FollowingRule
+from observer.rules.model.changes import REFUSED
+from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
 _CHANNELS = (pb.FILE_TYPE_DEVICE, pb.FILE_TYPE_TERMINAL, pb.FILE_TYPE_PIPE)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from observer.rules import Doc, Phase, Process, Rule, RuleSettings
-from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, held, is_harness_program, is_shell_session, quoted
+from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, held, is_harness_program, is_shell_session
+from observer.rules.wording import quoted
 from observer.v1 import events_pb2 as pb
 
 _ANSWERS_OF_A_SESSION = 2

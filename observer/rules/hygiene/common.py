@@ -6,13 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from observer.rules import Process, Run, Step
 from observer.rules.model.programs import SHELLS, base_name
-from observer.text import signal_name
 from observer.v1 import events_pb2 as pb
 
 SECOND = 1_000_000_000
 ENDING_SIGNALS = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGKILL, signal.SIGTERM})
 _MAX_DEPTH = 64
-_MAX_QUOTED = 80
 # Options only, none of them -c. After -s, the rest are arguments for the commands that come on stdin.
 _SESSION = re.compile(
     r"\S+( (--rcfile|--init-file|[-+][oO]|-[a-bd-np-z]+o) \S+"
@@ -21,20 +19,6 @@ _SESSION = re.compile(
 _BYPRODUCT = re.compile(
     rb"^/(dev/(?!shm/)|proc/|sys/)|/(__pycache__|\.(pytest|mypy|ruff)_cache|pytest-cache-files-\w+|#\d+)(/|$)"
 )
-
-
-def quoted(subject: Process | Step) -> str:
-    """Its command line, short enough for a sentence."""
-    command = subject.command if isinstance(subject, Step) else subject.program.command
-    return f"`{command[: _MAX_QUOTED - 1]}…`" if len(command) > _MAX_QUOTED else f"`{command or '?'}`"
-
-
-def seconds(duration_ns: int) -> str:
-    return f"{duration_ns / SECOND:.1f} s"
-
-
-def ending(subject: Process | Step) -> str:
-    return f"died of {signal_name(subject.signal)}" if subject.signal else f"exited with status {subject.code}"
 
 
 def failed(subject: Process | Step) -> bool:

@@ -3,10 +3,11 @@
 import errno
 from dataclasses import dataclass
 
+from observer.bounded import forget_oldest
+from observer.events.messages import detached
 from observer.rules import Blame, Doc, Phase, Process, Rule
-from observer.rules.gates.files import shown
-from observer.rules.hygiene.common import held, quoted
-from observer.rules.model.run import detached
+from observer.rules.hygiene.common import held
+from observer.rules.wording import quoted, shown
 from observer.v1 import events_pb2 as pb
 
 _ERESTARTSYS = 512  # how the kernel ends a wait that a signal interrupts, as `flock -w` arranges
@@ -48,8 +49,7 @@ class _Conflict(Rule):
         claims.pop(event.step, None)
         claims[event.step] = _Claim(process, Blame.of(self.run.actor(process)), event.seq, exclusive)
         for table in (claims, self._claims):
-            if len(table) > _MAX_TRACKED:
-                del table[next(iter(table))]
+            forget_oldest(table, _MAX_TRACKED)
 
     def _refuse(self, event: pb.Event, thing: int, what: str) -> None:
         """The holder may be gone by the next sample, or not have been sampled yet, so both are tried."""

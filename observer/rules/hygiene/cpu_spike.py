@@ -3,7 +3,8 @@
 from pydantic import Field
 
 from observer.rules import Doc, Rule, RuleSettings, Severity
-from observer.rules.hygiene.common import SECOND, quoted, seconds
+from observer.rules.hygiene.common import SECOND
+from observer.rules.wording import quoted, seconds
 from observer.v1 import events_pb2 as pb
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from observer.rules import Actor, Blame, Change, Doc, Finding, Phase, Rule, RunFacts, Verb
-from observer.rules.gates.files import shown
 from observer.rules.hints import EVERY_READ, ReadHint
 from observer.rules.hygiene.common import is_byproduct
+from observer.rules.wording import shown
 from observer.text import printable
 from observer.v1 import events_pb2 as pb
 

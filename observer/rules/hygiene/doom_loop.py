@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pydantic import Field
 
 from observer.rules import Actor, Change, Doc, Rule, RuleSettings, Step, Verb
-from observer.rules.hygiene.common import ENDING_SIGNALS, ending, failed, finished_step, is_byproduct, quoted
+from observer.rules.hygiene.common import ENDING_SIGNALS, failed, finished_step, is_byproduct
+from observer.rules.wording import ending, quoted
 from observer.v1 import events_pb2 as pb
 
 _MAX_NEW_FILES = 1000

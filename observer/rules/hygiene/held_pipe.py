@@ -3,7 +3,8 @@
 from pydantic import Field
 
 from observer.rules import Doc, Phase, Process, Rule, RuleSettings
-from observer.rules.hygiene.common import SECOND, held, is_harness_program, lineage, quoted
+from observer.rules.hygiene.common import SECOND, held, is_harness_program, lineage
+from observer.rules.wording import quoted
 from observer.v1 import events_pb2 as pb
 
 

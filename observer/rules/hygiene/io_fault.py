@@ -4,9 +4,9 @@ import errno
 from dataclasses import dataclass
 
 from observer.rules import Doc, Process, Rule, Severity
-from observer.rules.gates.files import shown
-from observer.rules.hygiene.common import is_byproduct, quoted
+from observer.rules.hygiene.common import is_byproduct
 from observer.rules.model.programs import base_name
+from observer.rules.wording import quoted, shown
 from observer.v1 import events_pb2 as pb
 
 _FAULTS = (errno.ENOSPC, errno.EIO, errno.EDQUOT)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from observer.rules import Actor, Blame, Change, Doc, Phase, Process, Rule, RuleSettings, Severity, Step
-from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, failed, finished_step, quoted, seconds
+from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, failed, finished_step
+from observer.rules.wording import quoted, seconds
 from observer.text import signal_name
 from observer.v1 import events_pb2 as pb
 

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
+from observer.events.messages import detached
 from observer.rules import Actor, Blame, Doc, Phase, Process, Rule, RuleSettings, Severity
-from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, is_harness_program, lineage, quoted
+from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, is_harness_program, lineage
 from observer.rules.hygiene.jobs import Address, Job, group, with_dependencies
 from observer.rules.model.programs import base_name
-from observer.rules.model.run import detached
+from observer.rules.wording import quoted
 from observer.text import decode
 from observer.v1 import events_pb2 as pb
 

@@ -4,9 +4,8 @@ import errno
 import re
 
 from observer.rules import Blame, Doc, Rule, Severity
-from observer.rules.gates.files import shown
-from observer.rules.hygiene.common import quoted
 from observer.rules.model.programs import base_name
+from observer.rules.wording import quoted, shown
 from observer.text import decode
 from observer.v1 import events_pb2 as pb
 

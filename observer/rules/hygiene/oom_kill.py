@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from observer.rules import Actor, Blame, Doc, Rule, RuleSettings
-from observer.rules.hygiene.common import quoted
+from observer.rules.wording import quoted
 from observer.v1 import events_pb2 as pb
 
 

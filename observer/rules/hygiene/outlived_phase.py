@@ -3,7 +3,8 @@
 from collections import defaultdict
 
 from observer.rules import Actor, Blame, Doc, Phase, Process, Rule, Step
-from observer.rules.hygiene.common import held, is_harness_program, is_shell_session, quoted, seconds
+from observer.rules.hygiene.common import held, is_harness_program, is_shell_session
+from observer.rules.wording import quoted, seconds
 from observer.v1 import events_pb2 as pb
 
 

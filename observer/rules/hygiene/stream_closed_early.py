@@ -4,7 +4,8 @@ import signal
 from dataclasses import dataclass
 
 from observer.rules import Blame, Doc, Process, Rule, Step
-from observer.rules.hygiene.common import ending, failed, finished_step, is_shell_session, quoted
+from observer.rules.hygiene.common import failed, finished_step, is_shell_session
+from observer.rules.wording import ending, quoted
 from observer.v1 import events_pb2 as pb
 
 # These answer each line as it comes, and may fail at the end over any of them.

@@ -3,7 +3,7 @@
 import re
 
 from observer.rules import Blame, Doc, Rule, Severity
-from observer.rules.hygiene.common import quoted
+from observer.rules.wording import quoted
 from observer.text import decode
 from observer.v1 import events_pb2 as pb
 

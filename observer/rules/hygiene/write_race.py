@@ -2,9 +2,10 @@
 
 from pydantic import Field
 
+from observer.bounded import forget_oldest
 from observer.rules import Actor, Blame, Change, Doc, Phase, Rule, RuleSettings, Step, Verb
-from observer.rules.gates.files import shown
-from observer.rules.hygiene.common import SECOND, finished_step, is_byproduct, is_shell_session, quoted
+from observer.rules.hygiene.common import SECOND, finished_step, is_byproduct, is_shell_session
+from observer.rules.wording import quoted, shown
 from observer.v1 import events_pb2 as pb
 
 _MAX_FILES = 10_000
@@ -60,8 +61,7 @@ class WriteRace(Rule):
                 )
         writes = self._writes.setdefault(step, {})
         writes[call.path] = event.time_ns, event.seq
-        if len(writes) > _MAX_FILES:
-            del writes[next(iter(writes))]
+        forget_oldest(writes, _MAX_FILES)
 
     def on_exit(self, event: pb.Event) -> None:
         if step := finished_step(self.run, event):

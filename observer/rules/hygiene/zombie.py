@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from observer.rules import Blame, Doc, Process, Rule, RuleSettings
-from observer.rules.hygiene.common import SECOND, quoted
+from observer.rules.hygiene.common import SECOND
+from observer.rules.wording import quoted
 from observer.v1 import events_pb2 as pb
 
 

@@ -1,5 +1,6 @@
 """The many calls that change a file, in one form."""
 
+import errno
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,6 +9,7 @@ from observer.v1 import events_pb2 as pb
 
 UNPLACED = (pb.PATH_SOURCE_TRUNCATED, pb.PATH_SOURCE_UNKNOWN)
 """A path from these sources does not say where the file is."""
+REFUSED = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 class Verb(StrEnum):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from observer.text import printable
+from observer.text import clip, printable
 from observer.v1.events_pb2 import Exec
 
 MAX_COMMAND = 200
@@ -35,13 +35,12 @@ class Program:
     @classmethod
     def of(cls, call: Exec, argv: Sequence[bytes], seq: int) -> "Program":
         line = printable(b" ".join(argv[:MAX_COMMAND])[: MAX_COMMAND + 1] or call.path[:MAX_COMMAND])
-        command = line if len(line) <= MAX_COMMAND else line[: MAX_COMMAND - 1] + "…"
         script = call.script
         if not script and (operand := interpreted(call.path, argv)[0]):
             script = posixpath.normpath(posixpath.join(call.cwd, operand[:4096]))
         # Busybox runs its applets as /proc/self/exe, and only argv[0] says which.
         named = argv[0] if argv and call.filename == b"/proc/self/exe" else call.filename
-        return cls(call.path, script, base_name(named or call.script or call.path), command, seq)
+        return cls(call.path, script, base_name(named or call.script or call.path), clip(line, MAX_COMMAND), seq)
 
     def __str__(self) -> str:
         return printable(self.name) or "a process"

@@ -4,10 +4,8 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import TypeVar
 
-from google.protobuf.message import Message
-
+from observer.events.messages import detached
 from observer.policy import Policy
 from observer.rules.model.changes import Change, changes_in
 from observer.rules.model.files import Files
@@ -24,7 +22,6 @@ MAX_PARTS = 10_000
 MAX_OPEN_FOR_UPDATE = 100_000
 KEPT_AFTER_EXIT = 4096
 _PHASES = {pb.PHASE_SETUP: Phase.SETUP, pb.PHASE_AGENT: Phase.AGENT, pb.PHASE_VERIFY: Phase.VERIFY}
-_M = TypeVar("_M", bound=Message)
 
 
 @dataclass(eq=False)
@@ -39,13 +36,6 @@ class Part:
     meta: dict[str, str] = field(default_factory=dict)
     left_setup: bool = False
     named_by_mark: bool = False
-
-
-def detached(message: _M) -> _M:
-    """A copy that is cheap to keep: the original holds its whole batch in memory."""
-    copy = type(message)()
-    copy.CopyFrom(message)
-    return copy
 
 
 class Run:

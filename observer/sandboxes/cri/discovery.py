@@ -3,12 +3,12 @@
 import copy
 import threading
 import time
-from collections import OrderedDict
 from contextlib import suppress
 
 import grpc
 import structlog
 
+from observer.bounded import forget_oldest
 from observer.errors import ObserverError
 from observer.sandboxes.cri import pods
 from observer.sandboxes.cri.runtime import Runtime
@@ -34,7 +34,7 @@ class CriDiscovery:
         self._runtime = runtime
         self._selector = selector
         self._lock = threading.Lock()
-        self._known: OrderedDict[str, Sandbox | None] = OrderedDict()
+        self._known: dict[str, Sandbox | None] = {}
         self._started: list[str] = []
         self._closed = threading.Event()
         try:
@@ -122,8 +122,7 @@ class CriDiscovery:
             raise
         with self._lock:
             known = self._known.setdefault(container.id, sandbox if self._selector.matches(sandbox.start) else None)
-            if len(self._known) > _REMEMBERED:
-                self._known.popitem(last=False)
+            forget_oldest(self._known, _REMEMBERED)
         return known
 
 

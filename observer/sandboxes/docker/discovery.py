@@ -3,7 +3,6 @@
 import copy
 import threading
 import time
-from collections import OrderedDict
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +10,7 @@ import docker
 import docker.errors
 import structlog
 
+from observer.bounded import forget_oldest
 from observer.sandboxes.docker import containers
 from observer.sandboxes.docker.containers import Facts
 from observer.sandboxes.docker.engine import ENGINE_ERRORS
@@ -31,7 +31,7 @@ class DockerDiscovery:
         self._client = client
         self._selector = selector
         self._changed = threading.Condition()
-        self._known: OrderedDict[str, Sandbox | None] = OrderedDict()
+        self._known: dict[str, Sandbox | None] = {}
         self._images: dict[str, Facts] = {}
         self._started: list[str] = []
         self._closed = threading.Event()
@@ -118,8 +118,7 @@ class DockerDiscovery:
             if afresh or container["Id"] not in self._known:
                 self._known[container["Id"]] = sandbox if self._selector.matches(sandbox.start) else None
             known = self._known[container["Id"]]
-            if len(self._known) > _REMEMBERED:
-                self._known.popitem(last=False)
+            forget_oldest(self._known, _REMEMBERED)
             self._changed.notify_all()
         return known
 

@@ -7,9 +7,10 @@ from statistics import fmean
 
 from observer.errors import InputError
 from observer.evaluator import Gate
+from observer.text import clip
 from observer.views.compare.statistics import Estimate, estimate
 from observer.views.compare.trials import Trial
-from observer.views.words import clip, counted
+from observer.views.words import counted
 
 _USUAL_KEYS = ("model", "harness")
 

@@ -11,10 +11,10 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TracePacket
 from observer.evaluator import Verdict
 from observer.events import kind_of
 from observer.recording import Recording
-from observer.text import printable
+from observer.text import clip, printable
 from observer.views.describe import describe, is_noise
 from observer.views.model import RunModel
-from observer.views.words import clip, ending
+from observer.views.words import ending
 
 _SHOWN_AS_SLICES = ("exit", "run_start", "run_end")
 Moment = tuple[int, TrackEvent]

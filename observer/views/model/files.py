@@ -1,14 +1,11 @@
 """What became of each path that the run changed, in each of its stages."""
 
-import errno
 from dataclasses import dataclass
 from enum import StrEnum
 
-from observer.rules.model.changes import Change, Verb, changes_in
+from observer.rules.model.changes import REFUSED, Change, Verb, changes_in
 from observer.v1 import events_pb2 as pb
 from observer.views.describe import is_churn
-
-_REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 class Fate(StrEnum):
@@ -43,7 +40,7 @@ class Files:
         self._limit = limit
 
     def take(self, event: pb.Event, kind: str, stage: int) -> None:
-        if event.error and event.error not in _REFUSALS:
+        if event.error and event.error not in REFUSED:
             return
         for change in changes_in(event, kind):
             if is_churn(change.path):

@@ -4,11 +4,11 @@ import errno
 from dataclasses import dataclass
 from typing import TypeVar
 
+from observer.bounded import forget_oldest
 from observer.events import error_name
-from observer.text import printable
+from observer.text import host_and_port, printable
 from observer.v1 import events_pb2 as pb
 from observer.views.describe import endpoint, word_for
-from observer.views.words import host_and_port
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
@@ -106,5 +106,4 @@ class Network:
 
     def _remember(self, table: dict[_K, _V], key: _K, value: _V) -> None:
         table[key] = value
-        if len(table) > self._limit:
-            del table[next(iter(table))]
+        forget_oldest(table, self._limit)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from observer.evaluator import Verdict
+from observer.events.messages import detached
 from observer.rules import Finding, Phase
 from observer.rules.model import changes
-from observer.rules.model.run import detached
 from observer.v1 import events_pb2 as pb
 from observer.views.describe import word_for
 from observer.views.model.files import Files

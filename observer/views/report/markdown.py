@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from observer.evaluator import Gate, Verdict
-from observer.text import printable
+from observer.text import clip, printable
 from observer.trajectories import Pairing
 from observer.views.summary import causes, serious, worst_first
-from observer.views.words import clip, counted, duration, figure
+from observer.views.words import counted, duration, figure
 
 MAX_ROWS = 50
 

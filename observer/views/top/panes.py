@@ -7,13 +7,13 @@ from itertools import islice
 from rich.text import Text
 
 from observer.rules import Finding, Severity
-from observer.text import printable
+from observer.text import clip, printable
 from observer.views.model import RunModel
 from observer.views.model.processes import Process, as_tree
 from observer.views.model.series import Series
 from observer.views.summary import causes, headline, serious
 from observer.views.verdict import GATE_COLOURS, SEVERITY_COLOURS
-from observer.views.words import clip, duration, ending, size
+from observer.views.words import duration, ending, size
 
 MAX_ROWS = 300
 _MAX_INDENT = 10

@@ -1,0 +1,30 @@
+"""Paths, commands and times, as findings' messages spell them."""
+
+from observer.rules.model.processes import Process, Step
+from observer.text import clip, printable, signal_name
+
+_MAX_PATH = 300
+_MAX_COMMAND = 80
+
+
+def shown(path: bytes, by_name: bytes = b"") -> str:
+    """A path for a message, with the other name by which it was reached."""
+    if len(path) > _MAX_PATH:
+        path = path[: _MAX_PATH // 2] + b"..." + path[-_MAX_PATH // 2 :]
+    elif by_name not in (b"", path):
+        return f"{printable(path)} (as {shown(by_name)})"
+    return printable(path)
+
+
+def quoted(subject: Process | Step) -> str:
+    """Its command line, short enough for a sentence."""
+    command = subject.command if isinstance(subject, Step) else subject.program.command
+    return f"`{clip(command, _MAX_COMMAND) or '?'}`"
+
+
+def seconds(duration_ns: int) -> str:
+    return f"{duration_ns / 1e9:.1f} s"
+
+
+def ending(subject: Process | Step) -> str:
+    return f"died of {signal_name(subject.signal)}" if subject.signal else f"exited with status {subject.code}"
