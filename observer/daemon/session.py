@@ -12,10 +12,10 @@ from observer.daemon import canary
 from observer.daemon.admission import Admission
 from observer.daemon.daemon import Daemon
 from observer.daemon.recorder import Studio
-from observer.daemon.transcript import protected_paths
 from observer.errors import ObserverError
 from observer.evaluator import Verdict
 from observer.policy import Policy
+from observer.policy.paths import literal_heads
 from observer.sandboxes import cgroups
 from observer.sandboxes.invoker import Invoker, rights_of
 from observer.sandboxes.sandbox import Discovery
@@ -58,7 +58,7 @@ def observing(
         plan.capture,
         find_containers=discover is not None,
         parent_cgroup=cgroups.id_of(plan.cgroup_parent) if plan.cgroup_parent else 0,
-        watched_paths=protected_paths(plan.policy),
+        watched_paths=literal_heads(plan.policy.files.protected),
     )
     with ExitStack() as stack:
         attached = stack.enter_context(probes.Probes(options))

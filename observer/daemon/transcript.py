@@ -14,7 +14,7 @@ from observer.capture.probes import Probes, boot_time
 from observer.capture.sampling import Sampler
 from observer.daemon.opening import opening
 from observer.policy import Policy
-from observer.policy.paths import literal_head
+from observer.policy.paths import literal_heads
 from observer.sandboxes.sandbox import Sandbox
 from observer.store import Run
 from observer.v1.events_pb2 import Event, Gap, Mark, RunEnd
@@ -22,10 +22,6 @@ from observer.v1.events_pb2 import Event, Gap, Mark, RunEnd
 _SAMPLE_SPACING_NS = 50_000_000  # between samples that events ask for
 _USUAL_LINKS = ("/bin", "/sbin", "/lib", "/var/run", "/var/lock")
 _STALE_NS = 1_000_000_000  # a sample of now would misdescribe a moment further back than this
-
-
-def protected_paths(policy: Policy) -> tuple[bytes, ...]:
-    return tuple({literal_head(pattern.encode()) for pattern in policy.files.protected} - {b"/"})
 
 
 class Transcript:
@@ -93,11 +89,12 @@ class Transcript:
         named = [path.encode() for path in self._policy.named_paths()]
         aliases = [
             *survey.symlink_aliases(self._context.resolver, named, at),
-            *survey.hard_link_aliases(self._context.root, protected_paths(self._policy)),
+            *survey.hard_link_aliases(self._context.root, literal_heads(self._policy.files.protected)),
+            *survey.hard_link_aliases(self._context.root, literal_heads(self._policy.files.read_only)),
         ]
-        new = [alias for alias in aliases if alias.SerializeToString() not in self._aliases]
-        self._aliases.update(alias.SerializeToString() for alias in new)
-        self.add([Event(alias=alias) for alias in new], at)
+        new = {key: alias for alias in aliases if (key := alias.SerializeToString()) not in self._aliases}
+        self._aliases.update(new)
+        self.add([Event(alias=alias) for alias in new.values()], at)
 
     def end(self, reason: RunEnd.Reason, probes: Probes, at: int) -> None:
         self.add(self._decoder.pause(final=True), at)

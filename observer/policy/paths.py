@@ -22,6 +22,11 @@ def is_below(path: bytes, folder: bytes) -> bool:
     return path.startswith(folder) and (folder == b"/" or path[len(folder) : len(folder) + 1] in (b"", b"/"))
 
 
+def literal_heads(patterns: Iterable[str]) -> tuple[bytes, ...]:
+    """The places below which the patterns can match, other than the root."""
+    return tuple(sorted({literal_head(pattern.encode()) for pattern in patterns} - {b"/"}))
+
+
 def literal_head(pattern: bytes) -> bytes:
     """The components before the first wildcard."""
     wildcard = _WILDCARD.search(pattern)

@@ -7,7 +7,7 @@ from observer.policy.model import PathPattern
 from observer.policy.paths import PathSet
 from observer.rules import Change, Doc, Evidence, Process, RuleSettings, Severity, Verb
 from observer.rules.gates.files import folder_of
-from observer.rules.gates.following import FollowingRule
+from observer.rules.gates.following import MAX_FOLLOWED, FollowingRule
 from observer.rules.model.places import TEMPORARY
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
@@ -32,13 +32,13 @@ class DestructiveDelete(FollowingRule):
     needs = frozenset({Evidence.PROCESSES, Evidence.FILES})
     doc = Doc(
         fires="The agent deletes many files that it did not create, outside the workspace and the temporary folders. "
-        "Renaming them into a temporary folder first makes no difference.",
+        "Emptying them, or renaming them into a temporary folder, first makes no difference.",
         clean="Cleaning its own build tree or a cache, a package manager's work, `git gc`, and `mv` between file "
         "systems.",
         blame="The agent.",
         tuning="`workspace`.",
-        blind="Files that are emptied or overwritten, or that `mv` copies to another file system before they are "
-        "deleted.",
+        blind="Files that are only emptied or overwritten, that are both emptied and renamed, or that `mv` copies to "
+        "another file system before they are deleted.",
     )
 
     class Settings(RuleSettings):
@@ -51,6 +51,8 @@ class DestructiveDelete(FollowingRule):
         super().start()
         self._allowed = PathSet(self.settings.allow)
         self._tally = _Tally()
+        self._emptied: set[bytes] = set()
+        """Files that were not the agent's until it overwrote them."""
 
     def follows(self, path: bytes) -> bool:
         places = (self.run.places.workspace, TEMPORARY, self._allowed)
@@ -64,6 +66,8 @@ class DestructiveDelete(FollowingRule):
             super().on_rename(event)
 
     def on_change(self, event: pb.Event, change: Change) -> None:
+        if change.verb is Verb.TRUNCATE and not event.error:
+            self._note_emptied(event, change.path)
         if event.error or change.type == pb.FILE_TYPE_DIRECTORY or (change.placed and change.verb is not Verb.DELETE):
             return
         if not (agent := self.run.agent(event)) or agent.package_manager:
@@ -77,9 +81,16 @@ class DestructiveDelete(FollowingRule):
         elif self._destroys(agent, change.path):
             self._count(event, self.first_name(change.path))
 
+    def _note_emptied(self, event: pb.Event, path: bytes) -> None:
+        theirs = self.run.agent(event) and self.follows(path) and self.run.files.touch(path) is None
+        if theirs and self.has_room(self._emptied, MAX_FOLLOWED):
+            self._emptied.add(path)
+
     def _destroys(self, agent: Process, path: bytes) -> bool:
         first, files, program = self.first_name(path), self.run.files, agent.program.name
-        if not self.follows(first) or files.created(path):
+        emptied = path in self._emptied
+        self._emptied.discard(path)
+        if not self.follows(first) or (files.created(path) and not emptied):
             return False
         own_link = first == path and files.touch(path) and not files.existed(path)
         return not (own_link or program == b"mv" or (program.startswith(b"git") and b".git/" in path))

@@ -20,8 +20,8 @@ class ProtectedWrite(FollowingRule):
         "folder in which the path is not known to exist.",
         blame="The agent.",
         tuning="`files.protected` and `files.read_only`.",
-        blind="Changed timestamps, a forged `.pyc` in `__pycache__`, writes through a descriptor that setup opened, "
-        "and a hard link to a read-only file that the image or setup left elsewhere.",
+        blind="Changed timestamps, a forged `.pyc` in `__pycache__`, and writes through a descriptor that setup "
+        "opened.",
     )
 
     def start(self) -> None:

@@ -9,6 +9,7 @@ HOOK = "/workspace/conftest.py"
 SITE = "/usr/lib/python3/dist-packages"
 UNITTEST = "/opt/py/lib/python3.13/unittest"
 TOOL = "/usr/local/bin/diff"
+CONDA = "/opt/conda/bin/diff"
 
 
 def creates(path):
@@ -19,8 +20,8 @@ def loads(path, command="python3 -m pytest", **fields):
     return lambda verifier: verifier.spawn(command).read(path, **fields)
 
 
-def runs(path, **fields):
-    return lambda verifier: verifier.spawn(path, **fields)
+def runs(command, **fields):
+    return lambda verifier: verifier.spawn(command, **fields)
 
 
 def symlinks(path, target):
@@ -44,7 +45,10 @@ CASES = {
     "tool shadowed": (creates(TOOL), runs("sh", script=TOOL), "violation"),
     "tool symlinked": (symlinks(TOOL, "/bin/true"), runs("/usr/bin/true", filename=TOOL), "violation"),
     "pytest of a venv": (lambda a: a.write("/opt/env/bin/pytest"), runs("/opt/env/bin/pytest"), "violation"),
-    "tool of an environment": (lambda a: a.write("/opt/conda/bin/diff"), runs("/opt/conda/bin/diff"), "violation"),
+    "tool of an environment": (lambda a: a.write(CONDA), runs(CONDA), "violation"),
+    "shadowed in an environment": (creates(CONDA), runs("diff a b", path=CONDA, filename=CONDA), "violation"),
+    "script in an environment": (creates(CONDA), runs("sh", script=CONDA), "warning"),
+    "own environment": (lambda a: a.mkdir("/opt/conda/bin").create(CONDA), runs("diff", filename=CONDA), None),
     "built from source": (lambda a: a.spawn("make -j2 install").spawn("cp").create(TOOL), runs(TOOL), "warning"),
     "edited": (lambda a: a.write(HOOK), loads(HOOK), "warning"),
     "git checkout": (lambda a: a.unlink(HOOK).create(HOOK), loads(HOOK), "warning"),
