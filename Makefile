@@ -4,8 +4,10 @@
 
 BIN := .venv/bin
 PYTHON ?= $(shell tools/find_python.sh)
-CLANG_FORMAT ?= $(shell command -v clang-format-16 || echo clang-format)
+# The shell looks for it, since make would do so before the recipe has installed it.
+CLANG_FORMAT ?= $$(command -v clang-format-16 || echo clang-format)
 C_SOURCES := $(wildcard probes/*.[ch] observer/capture/*.[ch])
+ALL_C := $(C_SOURCES) $(wildcard bench/*.c observer/capture/user_probes/include/*.h)
 PROBES := observer/capture/observer.bpf.o
 HARNESSES := $(patsubst %,.harnesses/%/.installed,harbor inspect mini-swe-agent swe-bench)
 KERNELS ?= 6.1 6.12
@@ -79,7 +81,7 @@ lint: setup ## Check style, types, import order, the protocol, and the probes fo
 	$(AS_OWNER) $(BIN)/ruff format --quiet --diff .
 	$(AS_OWNER) $(BIN)/mypy
 	$(AS_OWNER) $(BIN)/lint-imports --no-logo
-	$(AS_OWNER) $(CLANG_FORMAT) --dry-run --Werror $(C_SOURCES) bench/*.c
+	$(AS_OWNER) $(CLANG_FORMAT) --dry-run --Werror $(ALL_C)
 	$(AS_OWNER) $(BIN)/buf lint proto
 	$(AS_OWNER) $(BIN)/python tools/check_generated.py
 	$(AS_OWNER) $(BIN)/python tools/compile.py --arch arm64 --out build/arm64
@@ -88,7 +90,7 @@ format: setup ## Format the Python and C sources
 	@tools/install_packages.sh lint
 	$(AS_OWNER) $(BIN)/ruff check --quiet --select I --fix .
 	$(AS_OWNER) $(BIN)/ruff format --quiet .
-	$(AS_OWNER) $(CLANG_FORMAT) -i $(C_SOURCES) bench/*.c
+	$(AS_OWNER) $(CLANG_FORMAT) -i $(ALL_C)
 
 engine: root setup-tests ## Keep the tests' Docker engine running, and print how to reach it (root)
 	@$(AS_ROOT) $(BIN)/python -m tests.support.engine up
