@@ -1,6 +1,6 @@
 /* Opens, changes, locks and writes of files. */
 #pragma once
-#include "paths.h"
+#include "names.h"
 #include "tally.h"
 
 #define ARG(call, position) ((call)->args[(call)->spec.position & 7])

@@ -1,4 +1,6 @@
 /* The built-in probes, as one object. They use BTF tracepoints only, which locked-down kernels still allow. */
+#include "control.h"
+#include "io_uring.h"
 #include "processes.h"
 #include "signals.h"
 #include "syscalls.h"

@@ -1,5 +1,6 @@
 /* The life of a process: fork, exec and exit. */
 #pragma once
+#include "names.h"
 #include "steps.h"
 #include "tally.h"
 
