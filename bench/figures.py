@@ -36,10 +36,13 @@ HEADING = "| Measure | Rounds | Median [95% interval] | Target | |\n|---|---|---
 
 
 def row(measure: str, found: Estimate, form: str, *, most: float | None = None, least: float | None = None) -> str:
-    """A miss is an interval wholly on the wrong side of the target."""
     target = outcome = ""
     if most is not None:
-        target, outcome = f"at most {form.format(most)}", "**missed**" if found.low > most else "met"
+        target, outcome = f"at most {form.format(most)}", _outcome(found.median <= most, found.low <= most)
     elif least is not None:
-        target, outcome = f"at least {form.format(least)}", "**missed**" if found.high < least else "met"
+        target, outcome = f"at least {form.format(least)}", _outcome(found.median >= least, found.high >= least)
     return f"| {measure} | {found.rounds} | {found.show(form)} | {target} | {outcome} |"
+
+
+def _outcome(by_median: bool, at_best: bool) -> str:
+    return "met" if by_median else "not shown" if at_best else "**missed**"

@@ -17,5 +17,6 @@ def test_rounds_are_compared_in_pairs():
 
 def test_a_miss_is_an_interval_wholly_past_its_target():
     found = Estimate(1.05, 1.02, 1.08, 30)
-    missed = ["missed" in row("", found, "{}", **target) for target in ({"most": 1.03}, {"most": 1.01}, {"least": 1.1})]
-    assert missed == [False, True, True]
+    targets = ({"most": 1.05}, {"most": 1.03}, {"most": 1.01}, {"least": 1.05}, {"least": 1.06}, {"least": 1.1})
+    outcomes = [row("", found, "{}", **target).split("|")[-2].strip() for target in targets]
+    assert outcomes == ["met", "not shown", "**missed**"] * 2
