@@ -6,6 +6,7 @@ uv=.venv/bin/uv
 export UV_SYSTEM_CERTS=1 # As apt does, so that a mirror with the machine's own certificate works.
 folder=.harnesses/$1
 python=.venv/bin/python
+mini=mini-swe-agent==2.4.6
 
 # Prints a Python 3.12 or newer. Given only a version, uv looks further and can download one.
 newer_python() {
@@ -22,7 +23,7 @@ newer_python() {
 case $1 in
 harbor) packages="harbor==0.26.0 asciinema==2.4.0" python=$(newer_python) ;;
 inspect) packages=inspect-ai==0.3.298 ;;
-mini-swe-agent) packages=mini-swe-agent==2.4.6 ;;
+mini-swe-agent) packages=$mini ;;
 swe-bench) packages=swebench==5.0.2 ;;
 *) echo "usage: $0 harbor|inspect|mini-swe-agent|swe-bench" >&2 && exit 2 ;;
 esac
@@ -30,4 +31,6 @@ esac
 echo "Installing $packages in $folder" >&2
 "$folder/bin/python" -c '' 2>/dev/null || $uv venv --quiet --clear --python "$python" "$folder"
 $uv pip install --quiet --python "$folder/bin/python" $packages --editable .
+# For Harbor to run inside the developer image, whose Python may not be this machine's.
+[ "$1" != harbor ] || $uv pip install --quiet --python "$folder/bin/python" --python-version 3.11 --target "$folder/agent" $mini
 touch "$folder/.installed"
