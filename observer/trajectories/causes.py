@@ -65,8 +65,8 @@ class Pairing:
             return self._cause(agreed[0], "high" if len(agreed) == 1 else "medium")
         if within := _both(starters, active):
             return self._cause(within[0], "high" if len(within) == 1 else "medium")
-        if named:
-            return self._cause(named[0], "medium" if len(named) == 1 else "low")
+        if closest := self._run_by(finding, named) or named:
+            return self._cause(closest[0], "medium" if len(closest) == 1 else "low")
         if guesses := starters or active:
             return self._cause(guesses[0], "medium" if len(guesses) == 1 else "low")
         return None
@@ -79,7 +79,7 @@ class Pairing:
 
     def _naming(self, finding: Finding) -> list[int]:
         """The calls so far that spell one of the finding's commands or paths, the closest first."""
-        links = [words(re.sub(r"^\S*/", "", link).removesuffix("…")) for link in finding.chain]
+        links = _links(finding)
         clues = [link for link in links if link.count(" ") > 1] + [words(p) for p in _PATH.findall(finding.message)]
         scores = {}
         for index, (call, text) in enumerate(zip(self._calls, self._words, strict=True)):
@@ -91,9 +91,18 @@ class Pairing:
                 scores[index] = score
         return sorted(scores, key=lambda index: (scores[index], index), reverse=True)
 
+    def _run_by(self, finding: Finding, candidates: list[int]) -> list[int]:
+        """Those that a process in the finding's chain was told to run whole, as by `sh -c CALL`."""
+        links = _links(finding)
+        return [index for index in candidates if any(link.endswith(f" c {self._words[index]}") for link in links)]
+
     def _cause(self, index: int, confidence: Confidence) -> Cause:
         call = self._calls[index]
         return Cause(index + 1, _shown(call.id), _shown(call.tool), _shown(call.text), confidence)
+
+
+def _links(finding: Finding) -> list[str]:
+    return [words(re.sub(r"^\S*/", "", link).removesuffix("…")) for link in finding.chain]
 
 
 def _both(first: list[int], second: list[int]) -> list[int]:

@@ -96,6 +96,12 @@ def test_an_agent_inside_the_sandbox_leaves_only_text_to_go_by():
     assert found == [(2, "medium"), (3, "medium"), (5, "low"), None]
 
 
+def test_a_call_that_a_shell_ran_whole_outranks_those_that_name_the_same_path():
+    story = Story(POLICY)
+    story.step("node /opt/agent.js").spawn(["sh", "-c", "wc /tests/a"]).read("/tests/a")
+    assert causes(story, "ls /tests/a", "wc /tests/a", "stat /tests/a") == [(2, "medium")]
+
+
 def test_a_planted_hook_belongs_to_the_call_that_planted_it():
     story = Story()
     story.step("bash -c ./plant").create("/workspace/conftest.py").exit()
