@@ -74,6 +74,7 @@ class Run:
         self.path = path
         self.progress = Progress(RunInfo(run_id=self.id))
         self.last_used = time.monotonic()
+        self.has_facts = False
         self._changed = changed
         self._lock = threading.RLock()
         self._files = RunFiles(parent, path)
@@ -171,6 +172,7 @@ class Run:
         if summary.info.run_id != self.id or not summary.info.gate:
             raise DamagedRecording(f"{self.path / SUMMARY_FILE} is about another run; give the folder its old name")
         self.progress = Progress(summary.info, size, summary.info.last_seq)
+        self.has_facts = summary.has_facts
 
     def resume(self, discard: Damage) -> None:
         """Takes up a run that an earlier observer did not finish. Damage of a kind in `discard` is cut off."""
@@ -218,6 +220,7 @@ class Run:
     def _conclude(self, journal: Journal) -> Verdict:
         whole = journal.flush()
         verdict = journal.evaluator.verdict(final=True)
+        self.has_facts = journal.summary.has_facts = bool(verdict.facts)
         journal.summary.info.gate = service_pb2.Gate.Value(f"GATE_{verdict.gate.name}")  # type: ignore[assignment]
         try:
             try:

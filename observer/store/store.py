@@ -160,6 +160,7 @@ class RunStore:
             with contextlib.suppress(ObserverError):
                 if run := self.get(run_id):
                     self._list_finished(run)
+        self._trials.recall(list(self._finished.values()))
         # An observer may have died between a run's verdict and its trial's.
         for run in self.runs():
             for trial in run.progress.info.trials:
@@ -177,11 +178,20 @@ class RunStore:
 
     def apply_retention(self, limits: Retention, *, keep_undelivered: bool = False) -> None:
         def keep(run_id: str) -> bool:
-            return run_id in self._live or (keep_undelivered and not self._delivered(run_id))
+            return self._is_needed(run_id) or (keep_undelivered and not self._delivered(run_id))
 
         for run_id in sweep(self._root, limits, time.time(), keep):
             self.forget(run_id)
             log.debug("deleted a run", run=run_id)
+
+    def _is_needed(self, run_id: str) -> bool:
+        """It is live, or in a trial with a live run: the trial might pass without it."""
+        with self._lock:
+            run = self._finished.get(run_id)
+            trials = set(run.progress.info.trials if run else ())
+            return run_id in self._live or any(
+                trials.intersection(live.progress.info.trials) for live in self._live.values()
+            )
 
     def _new(self, run_id: str, policy: Policy | None) -> Run:
         return Run(self._root, self.path / run_id, policy, self._changed)

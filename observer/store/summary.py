@@ -19,6 +19,8 @@ Raised = tuple[int, dict[str, Any]]
 class Summary:
     info: RunInfo
     findings: list[Raised] = field(default_factory=list)
+    has_facts: bool = False
+    """Whether its rules kept anything for findings that span runs."""
 
     def take(self, event: Event) -> None:
         info = self.info
@@ -39,7 +41,8 @@ class Summary:
 
     def dump(self, size: int) -> bytes:
         info = json_format.MessageToDict(self.info, preserving_proto_field_name=True)
-        return json.dumps({"run": info, "size": size, "findings": self.findings}).encode() + b"\n"
+        stored = {"run": info, "size": size, "findings": self.findings, "has_facts": self.has_facts}
+        return json.dumps(stored).encode() + b"\n"
 
     @classmethod
     def load(cls, data: bytes, name: Path) -> tuple["Summary", int]:
@@ -47,6 +50,7 @@ class Summary:
         try:
             stored = json.loads(data)
             info = json_format.ParseDict(stored["run"], RunInfo(), ignore_unknown_fields=True)
-            return cls(info, [(int(seq), dict(finding)) for seq, finding in stored["findings"]]), int(stored["size"])
+            findings = [(int(seq), dict(finding)) for seq, finding in stored["findings"]]
+            return cls(info, findings, bool(stored.get("has_facts"))), int(stored["size"])
         except (ValueError, KeyError, TypeError, RecursionError, OverflowError, json_format.ParseError):
             raise DamagedRecording(f"{name} is corrupt; delete it and restart the observer to make it again") from None

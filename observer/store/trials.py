@@ -1,19 +1,26 @@
 """Verdicts on trials, stored as trials/<trial>/verdict.json."""
 
+import contextlib
 import hashlib
 import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
 from observer.bounded import forget_oldest
-from observer.errors import InputError
-from observer.evaluator import TrialVerdict, Verdict, judge_trials
+from observer.errors import InputError, ObserverError
+from observer.evaluator import Evaluator, TrialVerdict, Verdict, judge_trials
+from observer.policy import parse_policy
+from observer.policy.catalog import installed_rules
 from observer.recording import VERDICT_FILE
 from observer.recording.search import TRIALS_FOLDER
+from observer.rules import Finding, Rule
 from observer.store.folder import Folder
+from observer.store.reader import Reader
+from observer.store.run import Run
 
 _REMEMBERED_RUNS = 64
+_RECALLED_EVENTS = 500_000  # a few seconds of a restart
 _MAX_NAME = 200
 
 
@@ -32,10 +39,25 @@ class Trials:
             self._recent[verdict.run_id] = verdict
             forget_oldest(self._recent, _REMEMBERED_RUNS)
 
+    def recall(self, finished: Sequence[Run]) -> None:
+        """After a restart, judges the latest runs again for their facts. They come oldest first."""
+        latest = [run for run in finished if run.has_facts][-_REMEMBERED_RUNS:]
+        while sum(run.progress.stored_seq for run in latest) > _RECALLED_EVENTS:
+            del latest[0]
+        for run in latest:
+            with contextlib.suppress(ObserverError):
+                self.remember(_judge_again(run))
+
     def judge(self, trial: str, verdicts: Sequence[Verdict]) -> TrialVerdict | None:
         with self._lock:
             runs = {verdict.run_id: verdict for verdict in verdicts} | self._recent
-        return next((verdict for verdict in judge_trials(runs.values()) if verdict.trial == trial), None)
+        verdict = _verdict_on(trial, runs)
+        if verdict is None or not (forgotten := _forgotten(self._stored(trial), verdict)):
+            return verdict
+        for finding in forgotten:
+            run = runs[finding.run_id]
+            runs[run.run_id] = run.model_copy(update={"findings": [*run.findings, finding]})
+        return _verdict_on(trial, runs)
 
     def written_at(self, trial: str) -> float:
         status = self._root.stat(f"{TRIALS_FOLDER}/{_name(trial)}/{VERDICT_FILE}")
@@ -43,15 +65,45 @@ class Trials:
 
     def stored_runs(self, trial: str) -> set[str]:
         """The ids of the runs in the trial's stored verdict, if it has one."""
-        try:
-            with self._root.open_folder(TRIALS_FOLDER) as trials, trials.open_folder(_name(trial)) as folder:
-                return set(TrialVerdict.from_json(folder.read(VERDICT_FILE)).runs)
-        except (OSError, InputError):
-            return set()
+        return set(stored.runs) if (stored := self._stored(trial)) else set()
 
     def write(self, verdict: TrialVerdict) -> None:
         with self._root.ensure_folder(TRIALS_FOLDER) as trials, trials.ensure_folder(_name(verdict.trial)) as folder:
             folder.replace(VERDICT_FILE, json.dumps(verdict.to_json(), indent=2).encode() + b"\n")
+
+    def _stored(self, trial: str) -> TrialVerdict | None:
+        try:
+            with self._root.open_folder(TRIALS_FOLDER) as trials, trials.open_folder(_name(trial)) as folder:
+                return TrialVerdict.from_json(folder.read(VERDICT_FILE))
+        except (OSError, InputError):
+            return None
+
+
+def _judge_again(run: Run) -> Verdict:
+    evaluator, reader, seq = Evaluator(parse_policy(run.policy_text())), Reader(), 1
+    while (batch := reader.read(run, run.progress, seq)).events:
+        evaluator.feed_batch(batch)
+        seq += len(batch.events)
+    return evaluator.verdict(final=True)
+
+
+def _verdict_on(trial: str, runs: Mapping[str, Verdict]) -> TrialVerdict | None:
+    return next((verdict for verdict in judge_trials(runs.values()) if verdict.trial == trial), None)
+
+
+def _forgotten(stored: TrialVerdict | None, fresh: TrialVerdict) -> list[Finding]:
+    """What was found across runs while their facts were still at hand."""
+    if stored is None or stored.runs != fresh.runs:
+        return []
+    spanning = {name for name, rule in installed_rules().items() if rule.facts is not Rule.facts}
+    found = [(each.rule, each.run_id, each.evidence[:1]) for each in fresh.findings]
+    return [
+        each
+        for each in stored.findings
+        if each.rule in spanning
+        and each.run_id in fresh.runs
+        and (each.rule, each.run_id, each.evidence[:1]) not in found
+    ]
 
 
 def _name(trial: str) -> str:

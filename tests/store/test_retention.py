@@ -4,7 +4,7 @@ import time
 import pytest
 
 from observer.store import Retention, open_store
-from tests.support.serving import begin, record, story
+from tests.support.serving import begin, end, record, story
 
 HOUR = 3600
 
@@ -60,3 +60,15 @@ def test_only_the_observers_own_files_are_deleted(store, tmp_path):
     (store.path / "2h").symlink_to(tmp_path / "elsewhere")
     store.apply_retention(Retention(max_seconds=60))
     assert os.listdir(store.path / "3h") == ["notes.txt"] and (tmp_path / "elsewhere" / "events.rec").exists()
+
+
+def test_a_trial_keeps_its_runs_while_one_is_live(tmp_path):
+    store = open_store(tmp_path / "runs")
+    live = begin(store, told := story("honest", trial="t"))
+    cheat, other = record(store, story("cheat", cheats=True, trial="t")), record(store, story("other", trial="u"))
+    store.apply_retention(Retention(max_seconds=0))
+    assert (cheat.path.exists(), other.path.exists()) == (True, False)
+    end(live, told)
+    assert store.judge_trial("t", store.runs("t")).gate == "fail"
+    store.apply_retention(Retention(max_seconds=0))
+    assert not cheat.path.exists()

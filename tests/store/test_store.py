@@ -14,7 +14,8 @@ from observer.evaluator import Evaluator, audit
 from observer.recording import DamagedRecording, Recording
 from observer.store import open_store
 from observer.store import store as store_module
-from observer.v1.events_pb2 import Event, Mark, Open
+from observer.v1.events_pb2 import Event, Mark, Mount, Open
+from tests.support.builders import Story
 from tests.support.machine import CHECKOUT, require_root
 from tests.support.serving import NOBODY, begin, end, python, record, story
 
@@ -134,6 +135,48 @@ def test_a_trial_that_a_crash_left_unjudged_is_judged_on_restart(store):
     restarted.list_earlier_runs()
     restarted.flush()
     assert stored_verdict(store.path / "trials" / "t")["gate"] == "fail"
+
+
+def sharing_a_volume(name):
+    """The first leaves a file in the volume, and any other reads it."""
+    told = Story(run_id=name, trial=name, mounts=[Mount(type="volume", source="/v", destination="/mnt")])
+    if name == "first":
+        told.step().create("/mnt/answer").exit()
+    else:
+        told.wait(5).step().read("/mnt/answer").exit()
+    return told
+
+
+def restart(store):
+    store.flush()
+    store = open_store(store.path)
+    store.list_earlier_runs()
+    return store
+
+
+def stored_rules(store, trial):
+    store.flush()
+    return [finding["rule"] for finding in stored_verdict(store.path / "trials" / trial)["findings"]]
+
+
+@pytest.mark.parametrize(("budget", "found"), [(1000, ["dirty-workspace"]), (1, [])])
+def test_a_finding_that_spans_runs_survives_a_restart_between_them(store, monkeypatch, budget, found):
+    monkeypatch.setattr("observer.store.trials._RECALLED_EVENTS", budget)
+    record(store, sharing_a_volume("first"))
+    store = restart(store)
+    record(store, sharing_a_volume("second"))
+    assert stored_rules(store, "second") == found
+
+
+@pytest.mark.parametrize("budget", [1000, 1])
+def test_a_finding_that_spans_runs_stays_once_whether_or_not_its_facts_are_forgotten(store, monkeypatch, budget):
+    monkeypatch.setattr("observer.store.trials._RECALLED_EVENTS", budget)
+    record(store, sharing_a_volume("first"))
+    record(store, sharing_a_volume("second"))
+    store = restart(store)
+    assert store.judge_trial("second", store.runs("second")).compromised
+    store.get("second").mark_late(Mark(completion=1))
+    assert stored_rules(store, "second") == ["dirty-workspace"]
 
 
 WRITER = """
