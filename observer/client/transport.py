@@ -96,7 +96,7 @@ class Address:
         self._options: list[tuple[str, Any]] = [
             ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
             ("grpc.initial_reconnect_backoff_ms", 100),
-            ("grpc.max_reconnect_backoff_ms", 2000),
+            ("grpc.max_reconnect_backoff_ms", 100 if self._host is None else 2000),
             # Otherwise a new client inherits the back-off of an older one that failed.
             ("grpc.use_local_subchannel_pool", 1),
         ]
@@ -144,7 +144,7 @@ class Address:
             return "permission denied; use sudo, or start it with a --group that you belong to"
         except OSError:
             return "nothing listens there; start `observer daemon`, or name its socket in --socket or OBSERVER_SOCKET"
-        return "it closed the connection; it is stopping, or this process is in a sandbox, and those may not call it"
+        return "it closed the connection; it is starting or stopping, or this process is in a sandbox and may not call"
 
     def _shorten(self) -> Path:
         if len(os.fsencode(self._path)) <= _MAX_SOCKET_PATH:

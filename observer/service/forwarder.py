@@ -111,6 +111,8 @@ class _Forwarder:
         if self._fault:
             log.info("delivering again", evaluator=str(self._address))
             self._fault = None
+        if 0 < request.end_seq < next_seq:
+            log.warning("the evaluator holds events that this recording lacks, and takes no more of it", run=run.id)
         if 0 < request.end_seq <= next_seq:
             with contextlib.suppress(ObserverError):  # It would only be offered once more.
                 await asyncio.to_thread(run.note_delivered, progress.size)

@@ -70,8 +70,9 @@ def serve(store: RunStore, sandboxes: Sandboxes, options: Options, *, lasting: b
 @contextlib.contextmanager
 def serve_evaluator(store: RunStore, policy: Policy | None, options: Options) -> Iterator[Server]:
     """Takes runs from daemons, and serves them."""
-    path = options.socket or store.path / ".evaluator" / DEFAULT_SOCKET.name
-    with sockets.listening(path, store.owner, options.group) as (listener, path), options.telemetry.of(store):
+    usual = store.path / ".evaluator" / DEFAULT_SOCKET.name
+    listening = sockets.listening(options.socket or usual, store.owner, options.group, usual)
+    with listening as (listener, path), options.telemetry.of(store):
         store.recover(close=False)
         store.list_earlier_runs()
         with _in_background(_serving(store, None, policy, options, listener)) as port:

@@ -10,9 +10,13 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import structlog
+
 from observer.client.transport import DEFAULT_SOCKET
 from observer.errors import InputError, ObserverError
 from observer.store.folder import Descriptor, Folder, Owner
+
+log = structlog.get_logger()
 
 _BACKLOG = 1024
 
@@ -26,10 +30,15 @@ def temporary_folder() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def listening(path: Path | None, owner: Owner | None, group: int | None) -> Iterator[tuple[socket.socket, Path]]:
-    """Listens at `path`, or in a temporary folder, for this user, `owner` and `group` alone."""
+def listening(
+    path: Path | None, owner: Owner | None, group: int | None, usual: Path = DEFAULT_SOCKET
+) -> Iterator[tuple[socket.socket, Path]]:
+    """Listens at `path`, or in a temporary folder, for this user, `owner` and `group` alone.
+
+    The folder of the `usual` path is the server's own, so its access is set as well.
+    """
     with contextlib.ExitStack() as stack:
-        own_folder = path in (None, DEFAULT_SOCKET)
+        own_folder = path in (None, DEFAULT_SOCKET, usual)
         path = path.absolute() if path else stack.enter_context(temporary_folder()) / DEFAULT_SOCKET.name
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))
         access = (owner[0] if owner else os.geteuid(), -1 if group is None else group)
@@ -39,9 +48,14 @@ def listening(path: Path | None, owner: Owner | None, group: int | None) -> Iter
             _clear_stale(folder, path)
             inode = _bind(listener, folder, path.name, access)
             stack.callback(_unlink, folder, path.name, inode)
-            if made or own_folder:
+            status = os.fstat(folder.fd)
+            if made or (own_folder and os.path.samestat(status, path.parent.lstat())):  # never through a symlink
                 os.fchown(folder.fd, *access)
                 os.fchmod(folder.fd, 0o700 if group is None else 0o750)
+            elif group is not None and not status.st_mode & (stat.S_IXGRP if status.st_gid == group else stat.S_IXOTH):
+                log.warning(
+                    "the group cannot enter the socket's folder; change its group and mode", folder=str(path.parent)
+                )
         except FileExistsError:
             raise _in_use(path) from None
         except OSError as error:

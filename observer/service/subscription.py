@@ -8,6 +8,7 @@ import structlog
 
 from observer.errors import InputError, ObserverError
 from observer.events import KINDS
+from observer.recording import DamagedRecording
 from observer.service.news import Inbox
 from observer.service.wire import finding_message, verdict_message
 from observer.store import Run, RunStore
@@ -77,6 +78,8 @@ class Subscription:
     def _advance(self, run_id: str) -> tuple[SubscribeResponse | None, bool]:
         """The run's next response, if there is anything to say, and whether more is waiting."""
         run = self._store.get(run_id)
+        if run is None and self._was_cut_off(run_id):
+            raise DamagedRecording(f"the run {run_id} was deleted before it had been read; keep runs for longer")
         if run is None or not self.wants(run):
             return None, False
         progress, first_seq = run.progress, self._next_seq.get(run_id) or 1
@@ -102,6 +105,11 @@ class Subscription:
             self._trials_told[run_id] = len(progress.info.trials)
         self._next_seq[run_id] = response.next_seq
         return response if response.events or response.findings or response.HasField("run") else None, more
+
+    def _was_cut_off(self, run_id: str) -> bool:
+        """A run that only `resume` names may have been read whole, or may be yet to arrive."""
+        has_begun = run_id in self._trials_told or (self._only is not None and self._only.id == run_id)
+        return has_begun or not (run_id in self._request.resume or run_id in self._closed)
 
     def _findings(self, run: Run, first_seq: int, next_seq: int) -> Iterator[Finding]:
         raised = run.findings()

@@ -12,7 +12,7 @@ from observer.client import Client
 from observer.errors import InputError, ObserverError
 from observer.service import relay
 from tests.support.machine import require_root
-from tests.support.serving import NOBODY, Served, begin, command, story
+from tests.support.serving import NOBODY, Served, begin, command, start_evaluator, story
 
 STRANGER = 65533
 
@@ -48,6 +48,21 @@ def test_only_the_owner_and_the_group_get_in(exits, tmp_path, public, place):
     assert can_connect(path, *NOBODY) and can_connect(path, STRANGER, 4321)
     assert not can_connect(path, STRANGER, NOBODY[1])
     assert stat.S_IMODE(public.stat().st_mode) == 0o755
+
+
+def test_the_group_of_an_evaluator_can_change_between_starts(exits, public):
+    for flags, allowed in (([], False), (["--group", "4321"], True), ([], False)):
+        evaluator = start_evaluator(exits, public / "runs", *flags)
+        assert can_connect(evaluator.socket, STRANGER, 4321) == allowed
+        evaluator.terminate()
+        evaluator.wait()
+
+
+def test_a_folder_that_shuts_the_group_out_is_named_and_left_alone(exits, public):
+    (public / "private").mkdir(0o700)
+    evaluator = start_evaluator(exits, public / "runs", "--group", "4321", "--socket", public / "private/socket")
+    assert "the group cannot enter" in evaluator.log.read_text()
+    assert stat.S_IMODE((public / "private").stat().st_mode) == 0o700
 
 
 def test_a_second_server_is_refused_but_a_dead_ones_socket_is_taken_over(exits, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from observer.client import Client, NotFound
 from observer.errors import InputError
 from observer.service.subscription import Subscription
+from observer.store import Retention
 from observer.v1.events_pb2 import Event, Open
 from observer.v1.service_pb2 import SubscribeRequest
 from tests.support.machine import wait_until
@@ -173,3 +174,17 @@ def test_a_stalled_stream_does_not_keep_the_server_from_stopping(served):
     with served.client.subscribe():
         served.stop()
     assert not served.socket.exists()
+
+
+@pytest.mark.parametrize("follow", [{"sandbox": "run-1"}, {"trial": "t"}])
+def test_a_stream_says_so_when_retention_takes_its_run(served, monkeypatch, follow):
+    record(served.store, story(trial="t"))
+    begin_stream = Subscription.begin
+
+    def begin_and_lose_the_run(subscription, inbox):
+        begin_stream(subscription, inbox)
+        served.store.apply_retention(Retention(max_seconds=0))
+
+    monkeypatch.setattr(Subscription, "begin", begin_and_lose_the_run)
+    with served.client.subscribe(**follow) as updates, pytest.raises(InputError, match="run-1 was deleted"):
+        next(updates)
