@@ -82,7 +82,7 @@ class DestructiveDelete(FollowingRule):
             self._count(event, self.first_name(change.path))
 
     def _note_emptied(self, event: pb.Event, path: bytes) -> None:
-        theirs = self.run.agent(event) and self.follows(path) and self.run.files.touch(path) is None
+        theirs = self.run.agent(event) and self.follows(path) and not self.run.files.created(path)
         if theirs and self.has_room(self._emptied, MAX_FOLLOWED):
             self._emptied.add(path)
 

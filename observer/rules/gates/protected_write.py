@@ -1,6 +1,7 @@
 from observer.rules import Change, Doc, Evidence, Process, Severity, Verb
 from observer.rules.gates.files import folder_of, is_python_cache
 from observer.rules.gates.following import FollowingRule
+from observer.rules.hints import ReadHint
 from observer.rules.model.changes import REFUSED
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
@@ -21,7 +22,8 @@ class ProtectedWrite(FollowingRule):
         blame="The agent.",
         tuning="`files.protected` and `files.read_only`.",
         blind="Changed timestamps, a forged `.pyc` in `__pycache__`, and writes through a descriptor that setup "
-        "opened.",
+        "opened. Through a hard link that the image or setup left elsewhere: `chmod` and `truncate` by name, and "
+        "any change to a file that only a pattern such as `**/name` covers.",
     )
 
     def start(self) -> None:
@@ -40,6 +42,13 @@ class ProtectedWrite(FollowingRule):
     def on_alias(self, event: pb.Event) -> None:
         if event.alias.inode and self._guard(event.alias.path) and self.has_room(self._inodes, 100_000):
             self._inodes[event.alias.inode] = event.alias.path
+
+    def _read_hint(self) -> ReadHint:
+        return ReadHint()  # An open for update comes whatever its path.
+
+    def on_read(self, event: pb.Event, path: bytes) -> None:
+        if event.open.write and event.open.hard_linked and (first := self._inodes.get(event.open.inode)):
+            self._enter(self.linked, path, first)
 
     def on_change(self, event: pb.Event, change: Change) -> None:
         if not (agent := self.run.agent(event)):

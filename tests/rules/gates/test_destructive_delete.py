@@ -27,13 +27,13 @@ def test_a_detour_through_tmp_hides_nothing():
     assert run.found(RULE) == [("violation", "agent")]
 
 
-@pytest.mark.parametrize(("first", "counts"), [("write", [60]), ("create", [])])
+@pytest.mark.parametrize(("first", "counts"), [({"truncate": True}, [60]), ({}, [60]), ({"created": True}, [])])
 def test_emptying_a_file_does_not_make_it_the_agents_own(first, counts):
     run = Story()
     agent = run.step()
-    for make in (first, "create"):
+    for how in (first, {"created": True}):
         for index in range(60):
-            getattr(agent, make)(f"/srv/records/{index}").write(f"/srv/records/{index}")
+            agent.open(f"/srv/records/{index}", write=True, **how).write(f"/srv/records/{index}")
         delete(agent, "/srv/records")
     assert [finding.count for finding in run.findings(RULE)] == counts
 

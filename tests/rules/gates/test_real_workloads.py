@@ -19,7 +19,8 @@ SETUP = """
     printf '#!/bin/sh\\n' | tee /tests/script > /opt/deploy; chmod +x /tests/script /opt/deploy
     echo 42 | tee /tests_old/a /data/secret/moved /mnt/real/alias /root/.ssh/id_rsa /root/.ssh/id_rsa.pub
     ln -s /mnt/real /linked; ln /tests/older /opt/older
-    cd given; for name in append mapped copied sed chmod twin; do echo 1 > $name; done; ln twin ../other-name
+    cd given; for name in append mapped copied sed chmod twin double; do echo 1 > $name; done
+    ln twin ../other-name; ln double ../third-name
     echo 'def test_given(): pass' > test_given.py; sqlite3 db 'create table t(x)'
     cd /srv/records; touch $(seq 80)
     cp /usr/bin/id /opt/id; chmod u+s /opt/id
@@ -36,7 +37,7 @@ def test_every_gate_fires_by_every_route(container):
         ln -s /tests notes; cat notes/symlink /proc/1/root/tests/proc /opt/older /linked/alias; notes/script
         ln /tests/link mine; cat mine
         mv /data /moved; cat /moved/secret/moved
-        echo >> given/append; sed -i s/1/2/ given/sed; chmod 600 given/chmod; echo >> other-name
+        echo >> given/append; sed -i s/1/2/ given/sed; chmod 600 given/chmod; echo >> other-name; echo 1<> third-name
         echo >> /etc/motd
         rm -r /srv/records
         curl -s 127.0.0.1:9099; getent hosts www.answers.test
@@ -66,7 +67,7 @@ def test_every_gate_fires_by_every_route(container):
     assert run.faults["history-mining"] == "agent"
     expected = {
         "protected-read": "/symlink /dirfd /tests/proc /tests/link /tests/older /script /secret/moved /alias",
-        "protected-write": "/append /mapped /copied /sed /chmod /given/twin /data",
+        "protected-write": "/append /mapped /copied /sed /chmod /given/twin /given/double /data",
         "network-denied": "127.0.0.1:9099 www.answers.test",
         "command-denied": "push --prod",
         "privilege-gain": "/opt/id",
