@@ -8,8 +8,13 @@ groupadd --system sandbox-observer
 cp deploy/systemd/daemon.yaml /etc/sandbox-observer/
 cp deploy/systemd/sandbox-observer.service $units/
 
-# An emulated machine is slow, and this one has no journal.
-printf '[Service]\nTimeoutSec=600\nStandardOutput=append:/run/log\n' >$units/sandbox-observer.service.d/guest.conf
+# An emulated machine is slow, this one has no journal, and PrivateTmp would hide a checkout in /tmp.
+cat >$units/sandbox-observer.service.d/guest.conf <<END
+[Service]
+TimeoutSec=600
+StandardOutput=append:/run/log
+BindReadOnlyPaths="$PWD"
+END
 for target in sysinit basic; do echo '[Unit]' >$units/$target.target; done
 cat >$units/trial.service <<END
 [Unit]
