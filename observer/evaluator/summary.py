@@ -24,6 +24,9 @@ def summarize(
     final: bool,
 ) -> Verdict:
     gaps = [*(gap.model_copy() for gap in run.gaps.blinding.values()), *gaps]
+    if run.only_init_ran and run.ended_ns is not None and not run.is_service:
+        detail = "the container's init could not start its command; check that the image has it"
+        gaps.append(Gap(reason="nothing_ran", detail=detail))
     parts = _parts(run, findings, weights, complete=not gaps)
     if not run.is_service and not any(part.left_setup for part in run.parts):
         detail = "the run never left setup, so nothing was judged; mark the agent's phase with `observer mark`"

@@ -58,6 +58,8 @@ def main() -> int:
     except (OSError, ValueError) as error:
         missing = not isinstance(error, OSError) or error.errno == errno.ENOENT
         advice = "check its name and PATH (sudo resets that)" if missing else "check that it is an executable file"
+        if missing and "/" in command[0] and os.path.isfile(command[0]):
+            advice = "check the interpreter in its #! line, and that its lines do not end in CRLF"
         cause = getattr(error, "strerror", "the name is empty")
         print(f"observer: cannot run {command[0]!r}: {cause}; {advice}", file=sys.stderr)
         return 127 if missing else 126  # as a shell does

@@ -133,6 +133,19 @@ def test_a_command_that_cannot_run_exits_as_in_a_shell_and_does_not_pass(observe
     assert "cannot run 'no-such-program'" in run.stderr
 
 
+@pytest.mark.parametrize(("program", "gate"), [("no-such-program", 3), ("/etc", 3), ("true", 0)])
+def test_a_command_that_the_image_cannot_run_does_not_pass(engine, tmp_path, program, gate):
+    flags = ["--check", "--image", engine.image("tiny")]
+    done = observer("run", *flags, "--", program, cwd=tmp_path, env=os.environ | engine.environment)
+    assert (done.returncode, "could not start its command" in done.stderr) == (gate, gate == 3), done.stderr
+
+
+def test_a_script_with_windows_line_ends_is_explained(observe, workspace):
+    (workspace / "agent.sh").write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    (workspace / "agent.sh").chmod(0o755)
+    assert "CRLF" in observe(argv=["./agent.sh"], check=False).stderr
+
+
 def test_a_command_may_remove_its_own_working_folder(observe):
     assert observe('rmdir "$PWD"').gate == "pass"
 

@@ -59,6 +59,8 @@ class Run:
         self.alive: dict[int, Process] = {}
         self.exited_cpu_ns = 0
         self.process_count = 0
+        self.only_init_ran: bool | None = None
+        """None until some program has started."""
         self.gaps = Gaps()
         self.files = Files(self.gaps)
         self.places = Places(policy)
@@ -198,6 +200,7 @@ class Run:
         call, process = event.exec, self.process(event.process)
         argv, step = call.argv[:], process.step
         program = Program.of(call, argv, event.seq)
+        self.only_init_ran = self.only_init_ran is not False and step.entrypoint and program.name in INITS
         if not step.command:
             step.command = program.command
             step.health_check = not step.entrypoint and self._is_health_check(call, argv)
