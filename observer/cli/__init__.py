@@ -55,6 +55,12 @@ class _LazyGroup(click.Group):
             importlib.import_module(f"{__name__}.completion").add_hints(command)
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click would exit with 1, which says that a gate failed
+            return _reader_left()
+
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         names = [CompletionItem(name) for name in COMMANDS if name.startswith(incomplete)]
         return names + click.Command.shell_complete(self, ctx, incomplete)
@@ -82,7 +88,11 @@ def main() -> NoReturn:
     except click.Abort:
         status = 128 + signal.SIGINT
     except BrokenPipeError:
-        # Python flushes stdout once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 128 + signal.SIGPIPE
+        status = _reader_left()
     sys.exit(status or 0)
+
+
+def _reader_left() -> int:
+    # Python flushes stdout once more as it exits.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 128 + signal.SIGPIPE

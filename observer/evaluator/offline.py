@@ -54,8 +54,9 @@ def audit_all(run_dirs: Sequence[Path], policy: Policy | None, jobs: int) -> Ite
     pool = ProcessPoolExecutor(min(jobs, len(run_dirs)), context, signal.signal, ignore_interrupts)
     try:
         yield from pool.map(attempt, run_dirs, chunksize=min(8, 1 + len(run_dirs) // (jobs * 16)))
-    except BrokenProcessPool:
-        raise ObserverError("a worker of the audit was killed, perhaps for want of memory; lower --jobs") from None
+    except (BrokenProcessPool, BrokenPipeError):
+        cause = "did not start or was killed, perhaps for want of memory"
+        raise ObserverError(f"a worker of the audit {cause}; lower --jobs, to 1 if need be") from None
     finally:
         pool.shutdown(cancel_futures=True)
 

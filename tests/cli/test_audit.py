@@ -1,10 +1,13 @@
 import json
+import os
+import subprocess
 
 import pytest
 
 from observer.evaluator import audit
 from observer.recording import EVENTS_FILE
 from tests.support.builders import Story
+from tests.support.machine import OBSERVER
 from tests.support.recordings import write_recording
 from tests.support.scenario import observer
 
@@ -77,3 +80,15 @@ def test_trials_are_judged_together(runs, tmp_path):
     runs("alone")
     done = observer("audit", tmp_path, "--trials", "--json", "--jobs", 1)
     assert [(line["gate"], line.get("runs")) for line in lines(done)] == [("fail", ["a", "b"]), ("pass", None)]
+
+
+@pytest.mark.parametrize("command", [["audit"], ["audit", "--json"], ["report"], ["tail"], ["events"]], ids=" ".join)
+def test_a_reader_that_leaves_is_no_failed_gate(runs, tmp_path, command):
+    runs("honest")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        done = subprocess.run(
+            [OBSERVER, *command, tmp_path / "honest"], stdout=pipe, stderr=subprocess.PIPE, check=False
+        )
+    assert (done.returncode, done.stderr) == (141, b"")
