@@ -103,7 +103,7 @@ def _enum(enum: Any, word: str | None) -> Any:
     if word is None:
         return 0
     numbers = {name.partition("_")[2].lower(): number for name, number in enum.items() if number}
-    if word.lower() not in numbers:
+    if str(word).lower() not in numbers:
         raise InputError(f"{word!r} is not a {enum.DESCRIPTOR.name.lower()}; use one of {', '.join(numbers)}")
     return numbers[word.lower()]
 

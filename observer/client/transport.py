@@ -1,5 +1,6 @@
 """Addresses, certificates and channels."""
 
+import codecs
 import ipaddress
 import os
 import re
@@ -44,7 +45,7 @@ class Tls:
 def read_pem(tls: Tls) -> tuple[bytes, bytes, bytes]:
     """The authority, the key and the certificate. They are checked here, since gRPC would not name a bad one."""
     try:
-        ca, key, cert = (Path(path).read_bytes() for path in (tls.ca, tls.key, tls.cert))
+        ca, key, cert = (Path(path).read_bytes().removeprefix(codecs.BOM_UTF8) for path in (tls.ca, tls.key, tls.cert))
     except OSError as error:
         raise InputError(f"cannot read {error.filename}: {error.strerror}; name a PEM file") from None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

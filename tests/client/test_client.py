@@ -125,3 +125,17 @@ def test_marking_imports_nothing_heavy():
     source = "import sys, observer.cli.mark; print(*{name.partition('.')[0] for name in sys.modules})"
     loaded = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, check=True).stdout.split()
     assert "grpc" in loaded and not {"pydantic", "structlog", "rich", "docker", "zstandard", "yaml"} & set(loaded)
+
+
+def test_certificates_may_have_a_bom_and_crlf(exits, tmp_path):
+    tls = authority(tmp_path / "pki")("both")
+    for path in (tls.cert, tls.key, tls.ca):
+        path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    served = Served(exits, tmp_path / "runs", listen="127.0.0.1:0", tls=tls)
+    with Client(f"127.0.0.1:{served.server.port}", tls=tls) as client:
+        assert client.runs() == []
+
+
+def test_a_word_of_the_wrong_type_is_bad_input(served):
+    with pytest.raises(InputError, match="True is not a wait; use one of"):
+        served.client.verdict("box", wait=True)
