@@ -116,8 +116,11 @@ def _entry(indent: str, key: str, value: Any, comment: str = "") -> Iterator[str
 
 
 def _pattern(path: bytes) -> str:
-    """Wildcards and bytes that are not UTF-8 become `?`, so that a name cannot widen the policy much."""
-    return re.sub(r"[*\[\udc80-\udcff]", "?", path.decode(errors="surrogateescape"))
+    """Wildcards and bytes that are not UTF-8 become `?`, so that a name cannot widen the policy much.
+
+    So does the end of a folder's name that would read as a separator.
+    """
+    return re.sub(r"[*\[\udc80-\udcff]|[\s,;](?=/)", "?", path.decode(errors="surrogateescape"))
 
 
 def _outermost(paths: Iterable[bytes]) -> list[bytes]:
