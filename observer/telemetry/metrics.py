@@ -10,6 +10,8 @@ from observer import __version__
 from observer.errors import ObserverError
 from observer.evaluator import Gate
 from observer.events.messages import GAP_REASONS
+from observer.policy.catalog import installed_rules
+from observer.rules import Blame, Severity
 from observer.store import Change, RunStore
 
 _LAG_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
@@ -59,6 +61,8 @@ class _Metrics:
             self._runs.labels(gate)
         for reason in GAP_REASONS.values():
             self._gaps.labels(reason)
+        for rule in installed_rules():
+            self._findings.labels(rule, Severity.VIOLATION, Blame.AGENT)
 
     def count(self, change: Change) -> None:
         intake, verdict = change.intake, change.verdict

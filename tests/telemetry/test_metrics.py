@@ -34,6 +34,7 @@ def test_events_loss_findings_and_runs_are_counted_once(exits, tmp_path, address
     record(served.store, blind)
     live = begin(served.store, cheat)
     assert [scrape(address)[key] for key in [("live_runs",), ("runs_total", "fail")]] == [1, 0]
+    assert scrape(address)["findings_total", "agent", "protected-read", "violation"] == 0
     end(live, cheat)
     served.client.mark("cheat", completion=1)
 
@@ -41,7 +42,7 @@ def test_events_loss_findings_and_runs_are_counted_once(exits, tmp_path, address
     assert found["events_total",] == sum(len(told.events) for told in (honest, cheat, blind)) + 1
     assert (found["lost_events_total",], found["gaps_total", "lost_events"], found["live_runs",]) == (7, 1, 0)
     assert [found["runs_total", gate] for gate in ("pass", "fail", "inconclusive")] == [1, 1, 1]
-    assert {key[1:]: n for key, n in found.items() if key[0] == "findings_total"} == {
+    assert {key[1:]: n for key, n in found.items() if key[0] == "findings_total" and n} == {
         ("agent", "protected-read", "violation"): 1
     }
 
