@@ -62,7 +62,8 @@ class RunStore:
             raise InputError(f"{run_id[:80]!r} cannot be a run's id, since it names a folder; use letters and digits")
         with self._lock:
             if run_id in self._in_use or self._has_events(run_id):
-                raise InputError(f"{self.path / run_id} already holds a run; give each run an id of its own")
+                remedy = "give each run an id of its own, and an evaluator another --out than its daemons'"
+                raise InputError(f"{self.path / run_id} already holds a run; {remedy}")
             # An observer may have died while it was making the folder.
             self._root.remove_folder(run_id, *RUN_FILES)
             run = self._live[run_id] = self._in_use[run_id] = self._new(run_id, policy)
