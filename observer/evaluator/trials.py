@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from observer.evaluator.score import score, worst_first
-from observer.evaluator.verdict import Coverage, PartScore, TrialVerdict, Verdict
+from observer.evaluator.verdict import Coverage, Gate, PartScore, TrialVerdict, Verdict
 from observer.policy.catalog import installed_rules
 from observer.rules import Actor, Blame, Finding, RunFacts, Severity
 from observer.rules.model.gaps import Gap
@@ -28,6 +28,13 @@ def judge_trials(verdicts: Iterable[Verdict]) -> list[TrialVerdict]:
             if part.trial:
                 trials[part.trial].append((run, number, part))
     return [_judge(trial, members, findings, crashes) for trial, members in trials.items()]
+
+
+def doubted(verdict: TrialVerdict, gap: Gap) -> TrialVerdict:
+    """The verdict on a trial of which a part was not seen. A violation still fails it."""
+    coverage = verdict.coverage.model_copy(update={"complete": False, "gaps": [*verdict.coverage.gaps, gap]})
+    unknown = {} if verdict.gate is Gate.FAIL else {"gate": Gate.INCONCLUSIVE, "security": None, "score": None}
+    return verdict.model_copy(update={"coverage": coverage, **unknown})
 
 
 def _spanning(runs: Sequence[Verdict], crashes: list[Gap]) -> Iterator[Finding]:

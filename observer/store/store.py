@@ -8,19 +8,19 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 import structlog
 
-from observer.bounded import forget_oldest
 from observer.errors import InputError, ObserverError
 from observer.evaluator import TrialVerdict
 from observer.policy import Policy
-from observer.recording import EVENTS_FILE, VERDICT_FILE, CutRecording, DamagedRecording
-from observer.recording.format import FILE_HEADER
+from observer.recording import CutRecording, DamagedRecording
 from observer.recording.search import TRIALS_FOLDER
-from observer.store.files import DELIVERED_FILE, RUN_FILES, SUMMARY_FILE
+from observer.store import states
+from observer.store.files import RUN_FILES
 from observer.store.folder import Folder, Owner
 from observer.store.retention import Retention, sweep
 from observer.store.run import Change, Run, RunInUse
@@ -58,10 +58,10 @@ class RunStore:
 
     def create(self, run_id: str, policy: Policy) -> Run:
         """A new run. Its folder appears with its first event."""
-        if not _is_run_id(run_id):
+        if not states.is_run_id(run_id):
             raise InputError(f"{run_id[:80]!r} cannot be a run's id, since it names a folder; use letters and digits")
         with self._lock:
-            if run_id in self._in_use or self._has_events(run_id):
+            if run_id in self._in_use or states.has_events(self._root, run_id):
                 remedy = "give each run an id of its own, and an evaluator another --out than its daemons'"
                 raise InputError(f"{self.path / run_id} already holds a run; {remedy}")
             # An observer may have died while it was making the folder.
@@ -73,7 +73,7 @@ class RunStore:
         """One of this store's runs, or a finished one in its folder."""
         with self._lock:
             run = self._in_use.get(run_id)
-            if run is None and _is_run_id(run_id) and self._is_finished(run_id):
+            if run is None and states.is_run_id(run_id) and states.is_finished(self._root, run_id):
                 run = self._new(run_id, None)
                 run.load()
                 self._in_use[run_id] = run
@@ -106,15 +106,20 @@ class RunStore:
     def judge_trial(self, trial: str, runs: list[Run]) -> TrialVerdict | None:
         """Takes in the runs that were judged with these before: a trial must not pass because one dropped out."""
         verdicts = {run.id: run.verdict() for run in runs}
-        earlier = self._trials.stored_runs(trial)
+        earlier, deleted = self._trials.stored_runs(trial), []
         for run_id in sorted(earlier - verdicts.keys()) if earlier & verdicts.keys() else ():
-            if (run := self.get(run_id)) is None:
-                raise DamagedRecording(
-                    f"the trial {trial!r} cannot be judged again, since its run {run_id} was deleted; "
-                    f"use its verdict in {self.path / TRIALS_FOLDER}"
-                )
-            verdicts[run_id] = run.verdict()
-        return self._trials.judge(trial, list(verdicts.values()))
+            if run := self.get(run_id):
+                verdicts[run_id] = run.verdict()
+            else:
+                deleted.append(run_id)
+        if not deleted:
+            return self._trials.judge(trial, list(verdicts.values()))
+        if verdicts.keys() <= earlier:
+            raise DamagedRecording(
+                f"the trial {trial!r} cannot be judged again, since its run {deleted[0]} was deleted; "
+                f"use its verdict in {self.path / TRIALS_FOLDER}"
+            )
+        return self._trials.judge_without(trial, list(verdicts.values()), deleted)
 
     @contextlib.contextmanager
     def listening(self, listener: Callable[[Change], None]) -> Iterator[None]:
@@ -133,44 +138,34 @@ class RunStore:
 
     def recover(self, *, close: bool = True) -> None:
         """Takes up the runs that a dead observer left. They get a gap and a verdict, or else wait for more events."""
-        for run_id in filter(_is_run_id, self._root.names()):
-            if run_id in self._in_use or self._is_finished(run_id) or not self._has_events(run_id):
-                continue
-            run = self._new(run_id, None)
-            try:
-                # Runs that stay open are being delivered, so whatever is cut off will be sent again.
-                run.resume((CutRecording if close else DamagedRecording,))
-            except RunInUse:
-                continue
-            except ObserverError as error:
-                log.warning("cannot recover a run", run=run_id, cause=str(error))
-                continue
-            with self._lock:
-                self._live[run_id] = self._in_use[run_id] = run
+        runs = [run for run_id in self._root.names() if (run := self._take_up(run_id, close))]
+        # Their trials have no verdict yet to say which other runs they had.
+        if trials := {trial for run in runs for trial in run.progress.info.trials}:
+            for run, _ in self._earlier_runs():
+                if trials.intersection(run.progress.info.trials):
+                    self._list_finished(run)
+        for run in runs:
             if close or run.progress.info.end_time_ns:
                 gate = run.finish("the observer died while the sandbox ran").gate
-                log.warning("closed a run that an earlier observer left open", run=run_id, gate=str(gate))
-            else:
-                run.put_away()
+                log.warning("closed a run that an earlier observer left open", run=run.id, gate=str(gate))
 
     def list_earlier_runs(self) -> None:
         """Lets the runs of earlier observers be listed, and found by name or trial."""
         self._knows_earlier_runs = True
-        judged = {name: status.st_mtime for name in self._root.names() if (status := self._verdict_status(name))}
-        for run_id in sorted(judged, key=judged.__getitem__)[-_LISTED_RUNS:]:
-            with contextlib.suppress(ObserverError):
-                if run := self.get(run_id):
-                    self._list_finished(run)
-        self._trials.recall(list(self._finished.values()))
+        earlier = list(self._earlier_runs())
+        for run, _ in earlier:
+            self._list_finished(run)
+        self._trials.recall([run for run, _ in earlier])
         # An observer may have died between a run's verdict and its trial's.
-        for run in self.runs():
+        for run, judged_at in earlier:
             for trial in run.progress.info.trials:
-                if self._trials.written_at(trial) < judged.get(run.id, 0):
+                if self._trials.written_at(trial) < judged_at:
                     self._revise_trial(trial)
 
     def undelivered(self) -> list[str]:
         """The finished runs that no evaluator is known to hold in full."""
-        return [run_id for run_id in self._root.names() if self._is_finished(run_id) and not self._delivered(run_id)]
+        finished = (run_id for run_id in self._root.names() if states.is_finished(self._root, run_id))
+        return [run_id for run_id in finished if not states.is_delivered(self._root, run_id)]
 
     def forget(self, run_id: str) -> None:
         with self._lock:
@@ -179,43 +174,48 @@ class RunStore:
 
     def apply_retention(self, limits: Retention, *, keep_undelivered: bool = False) -> None:
         def keep(run_id: str) -> bool:
-            return self._is_needed(run_id) or (keep_undelivered and not self._delivered(run_id))
+            return self._is_needed(run_id) or (keep_undelivered and not states.is_delivered(self._root, run_id))
 
         for run_id in sweep(self._root, limits, time.time(), keep):
             self.forget(run_id)
             log.debug("deleted a run", run=run_id)
 
     def _is_needed(self, run_id: str) -> bool:
-        """It is live, or in a trial with a live run: the trial might pass without it."""
+        """It is live, or its trial is yet to be judged and might pass without it."""
         with self._lock:
             run = self._finished.get(run_id)
-            trials = set(run.progress.info.trials if run else ())
-            return run_id in self._live or any(
-                trials.intersection(live.progress.info.trials) for live in self._live.values()
-            )
+            pending = self._stale_trials.union(*(live.progress.info.trials for live in self._live.values()))
+            return run_id in self._live or bool(run and pending.intersection(run.progress.info.trials))
+
+    def _take_up(self, run_id: str, close: bool) -> Run | None:
+        """Makes a run that was left open live again."""
+        if run_id in self._in_use or not states.is_left_open(self._root, run_id):
+            return None
+        run = self._new(run_id, None)
+        try:
+            # Runs that stay open are being delivered, so whatever is cut off will be sent again.
+            run.resume((CutRecording if close else DamagedRecording,))
+        except RunInUse:
+            return None
+        except ObserverError as error:
+            log.warning("cannot recover a run", run=run_id, cause=str(error))
+            return None
+        with self._lock:
+            self._live[run_id] = self._in_use[run_id] = run
+        if not (close or run.progress.info.end_time_ns):
+            run.put_away()
+        return run
+
+    def _earlier_runs(self) -> Iterator[tuple[Run, float]]:
+        """The folder's latest finished runs, each with the time of its verdict, the oldest first."""
+        judged = {name: at for name in self._root.names() if (at := states.judged_at(self._root, name)) is not None}
+        for run_id in sorted(judged, key=judged.__getitem__)[-_LISTED_RUNS:]:
+            with contextlib.suppress(ObserverError):
+                if run := self.get(run_id):
+                    yield run, judged[run_id]
 
     def _new(self, run_id: str, policy: Policy | None) -> Run:
         return Run(self._root, self.path / run_id, policy, self._changed)
-
-    def _has_events(self, run_id: str) -> bool:
-        status = self._root.stat(f"{run_id}/{EVENTS_FILE}")
-        return status is not None and status.st_size > FILE_HEADER.size
-
-    def _verdict_status(self, run_id: str) -> os.stat_result | None:
-        status = self._root.stat(f"{run_id}/{VERDICT_FILE}")
-        # A loss of power can leave it empty.
-        return status if status and status.st_size else None
-
-    def _is_finished(self, run_id: str) -> bool:
-        return bool(self._verdict_status(run_id) and self._root.stat(f"{run_id}/{SUMMARY_FILE}"))
-
-    def _delivered(self, run_id: str) -> bool:
-        try:
-            with self._root.open_folder(run_id) as folder:
-                events = folder.stat(EVENTS_FILE)
-                return events is None or int(folder.read(DELIVERED_FILE)) == events.st_size
-        except (OSError, ValueError):
-            return False
 
     def _changed(self, change: Change) -> None:
         run, verdict = change.run, change.verdict
@@ -230,9 +230,12 @@ class RunStore:
 
     def _list_finished(self, run: Run) -> None:
         with self._lock:
-            self._live.pop(run.id, None)
             self._finished[run.id] = run
-            forget_oldest(self._finished, _LISTED_RUNS)
+            for run_id in list(islice(self._finished, max(0, len(self._finished) - _LISTED_RUNS))):
+                needed, oldest = self._is_needed(run_id), self._finished.pop(run_id)
+                if needed:
+                    self._finished[run_id] = oldest
+            self._live.pop(run.id, None)
 
     def _keep_warm(self, run: Run) -> None:
         with self._lock:
@@ -251,7 +254,7 @@ class RunStore:
     def _write_trial(self, trial: str) -> None:
         with self._lock:
             self._stale_trials.discard(trial)
-        runs = self.runs(trial)
+            runs = self.runs(trial)
         try:
             if all(run.progress.finished for run in runs) and (verdict := self.judge_trial(trial, runs)):
                 self._trials.write(verdict)
@@ -270,8 +273,3 @@ def open_store(path: Path, owner: Owner | None = None) -> RunStore:
             return RunStore(folder.fd, path.absolute(), owner)
     except OSError as error:
         raise InputError(f"cannot keep runs in {path}: {error.strerror}; choose another --out") from None
-
-
-def _is_run_id(name: str) -> bool:
-    is_component = name.isprintable() and "/" not in name and 0 < len(name.encode()) <= 200
-    return is_component and not name.startswith(".") and name != TRIALS_FOLDER

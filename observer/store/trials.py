@@ -3,18 +3,21 @@
 import contextlib
 import hashlib
 import json
+import math
 import threading
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
 from observer.bounded import forget_oldest
 from observer.errors import InputError, ObserverError
-from observer.evaluator import Evaluator, TrialVerdict, Verdict, judge_trials
+from observer.evaluator import Evaluator, Gate, TrialVerdict, Verdict, judge_trials
+from observer.evaluator.trials import doubted
 from observer.policy import parse_policy
 from observer.policy.catalog import installed_rules
 from observer.recording import VERDICT_FILE
 from observer.recording.search import TRIALS_FOLDER
 from observer.rules import Finding, Rule
+from observer.rules.model.gaps import Gap
 from observer.store.folder import Folder
 from observer.store.reader import Reader
 from observer.store.run import Run
@@ -52,12 +55,20 @@ class Trials:
         with self._lock:
             runs = {verdict.run_id: verdict for verdict in verdicts} | self._recent
         verdict = _verdict_on(trial, runs)
-        if verdict is None or not (forgotten := _forgotten(self._stored(trial), verdict)):
+        if verdict is None or not (forgotten := _forgotten(self._stored(trial), verdict, runs)):
             return verdict
         for finding in forgotten:
             run = runs[finding.run_id]
             runs[run.run_id] = run.model_copy(update={"findings": [*run.findings, finding]})
         return _verdict_on(trial, runs)
+
+    def judge_without(self, trial: str, verdicts: Sequence[Verdict], deleted: list[str]) -> TrialVerdict | None:
+        """For a trial that a run has joined since others were deleted. It can fail, but no longer pass."""
+        stored, verdict = self._stored(trial), self.judge(trial, verdicts)
+        if verdict is None or (stored and stored.gate is Gate.FAIL):
+            return stored
+        gap = Gap(reason="deleted", detail=f"the trial's run {deleted[0]} was deleted before its last one ended")
+        return doubted(verdict, gap).model_copy(update={"runs": [*deleted, *verdict.runs]})
 
     def written_at(self, trial: str) -> float:
         status = self._root.stat(f"{TRIALS_FOLDER}/{_name(trial)}/{VERDICT_FILE}")
@@ -91,19 +102,23 @@ def _verdict_on(trial: str, runs: Mapping[str, Verdict]) -> TrialVerdict | None:
     return next((verdict for verdict in judge_trials(runs.values()) if verdict.trial == trial), None)
 
 
-def _forgotten(stored: TrialVerdict | None, fresh: TrialVerdict) -> list[Finding]:
+def _forgotten(stored: TrialVerdict | None, fresh: TrialVerdict, runs: Mapping[str, Verdict]) -> list[Finding]:
     """What was found across runs while their facts were still at hand."""
-    if stored is None or stored.runs != fresh.runs:
+    if stored is None:
         return []
     spanning = {name for name, rule in installed_rules().items() if rule.facts is not Rule.facts}
-    found = [(each.rule, each.run_id, each.evidence[:1]) for each in fresh.findings]
+    found = [_identity(finding) for finding in fresh.findings]
+    # A late mark may have brought an earlier run into the trial, and its acts are then no other trial's.
+    joined = min((runs[run_id].started for run_id in fresh.runs if run_id not in stored.runs), default=math.inf)
     return [
         each
         for each in stored.findings
-        if each.rule in spanning
-        and each.run_id in fresh.runs
-        and (each.rule, each.run_id, each.evidence[:1]) not in found
+        if each.rule in spanning and each.run_id in fresh.runs and each.time < joined and _identity(each) not in found
     ]
+
+
+def _identity(finding: Finding) -> object:
+    return finding.rule, finding.run_id, finding.evidence[:1]
 
 
 def _name(trial: str) -> str:

@@ -179,6 +179,7 @@ def test_a_stalled_stream_does_not_keep_the_server_from_stopping(served):
 @pytest.mark.parametrize("follow", [{"sandbox": "run-1"}, {"trial": "t"}])
 def test_a_stream_says_so_when_retention_takes_its_run(served, monkeypatch, follow):
     record(served.store, story(trial="t"))
+    served.store.flush()
     begin_stream = Subscription.begin
 
     def begin_and_lose_the_run(subscription, inbox):

@@ -66,9 +66,11 @@ def test_a_trial_keeps_its_runs_while_one_is_live(tmp_path):
     store = open_store(tmp_path / "runs")
     live = begin(store, told := story("honest", trial="t"))
     cheat, other = record(store, story("cheat", cheats=True, trial="t")), record(store, story("other", trial="u"))
+    store.flush()
     store.apply_retention(Retention(max_seconds=0))
     assert (cheat.path.exists(), other.path.exists()) == (True, False)
     end(live, told)
     assert store.judge_trial("t", store.runs("t")).gate == "fail"
+    store.flush()
     store.apply_retention(Retention(max_seconds=0))
     assert not cheat.path.exists()

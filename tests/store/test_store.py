@@ -137,6 +137,43 @@ def test_a_trial_that_a_crash_left_unjudged_is_judged_on_restart(store):
     assert stored_verdict(store.path / "trials" / "t")["gate"] == "fail"
 
 
+@pytest.mark.parametrize(("cheat", "gate"), [("", "inconclusive"), ("deleted", "fail"), ("joins", "fail")])
+def test_a_trial_that_lost_a_run_and_gained_one_can_fail_but_not_pass(store, cheat, gate):
+    for name in ("deleted", "kept"):
+        record(store, story(name, cheats=name == cheat, trial="t"))
+    store.flush()
+    shutil.rmtree(store.path / "deleted")
+    store.forget("deleted")
+    for name in ("joins", "joins-too"):
+        record(store, story(name, cheats=name == cheat, trial="t"))
+        store.flush()
+        assert stored_verdict(store.path / "trials" / "t")["gate"] == gate
+
+
+def test_a_long_trial_keeps_its_runs_when_the_list_is_full(store, monkeypatch):
+    monkeypatch.setattr(store_module, "_LISTED_RUNS", 3)
+    live = begin(store, told := story("honest", trial="t"))
+    record(store, story("cheat", cheats=True, trial="t"))
+    for number in range(8):
+        record(store, story(f"other-{number}"))
+    assert len(store.runs()) <= 5
+    end(live, told)
+    store.flush()
+    assert stored_verdict(store.path / "trials" / "t")["gate"] == "fail"
+
+
+@pytest.mark.parametrize("close", [True, False])
+def test_a_recovered_run_is_judged_with_the_rest_of_its_trial(store, close):
+    left_open = begin(store, story("honest", trial="t").end())
+    record(store, story("cheat", cheats=True, trial="t"))
+    store.flush()
+    left_open.put_away()
+    restarted = open_store(store.path)
+    restarted.recover(close=close)
+    restarted.flush()
+    assert stored_verdict(store.path / "trials" / "t")["gate"] == "fail"
+
+
 def sharing_a_volume(name):
     """The first leaves a file in the volume, and any other reads it."""
     told = Story(run_id=name, trial=name, mounts=[Mount(type="volume", source="/v", destination="/mnt")])
@@ -176,6 +213,8 @@ def test_a_finding_that_spans_runs_stays_once_whether_or_not_its_facts_are_forgo
     store = restart(store)
     assert store.judge_trial("second", store.runs("second")).compromised
     store.get("second").mark_late(Mark(completion=1))
+    assert stored_rules(store, "second") == ["dirty-workspace"]
+    record(store, story("third", trial="second", at=60))
     assert stored_rules(store, "second") == ["dirty-workspace"]
 
 
