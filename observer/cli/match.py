@@ -10,7 +10,7 @@ from observer.errors import InputError, ObserverError
 from observer.evaluator import Gate
 from observer.integrations.matching import Attempt, attempts, match
 from observer.integrations.swe_bench import find_gradings, read_grading
-from observer.integrations.trial import write_result
+from observer.integrations.trial import NOT_OBSERVED, write_result
 from observer.recording.search import find_runs
 from observer.store import Run, open_store
 from observer.text import printable
@@ -40,22 +40,26 @@ def command(runs_dir: Path, results: tuple[Path, ...]) -> int:
     runs: list[Run] = []
     for path in find_runs([runs_dir]):
         try:
-            runs += filter(None, [store.get(path.name)])
+            if run := store.get(path.name):
+                run.verdict()  # One that cannot be read must not stop the rest.
+                runs.append(run)
         except ObserverError as error:
             skip(error)
     if not runs:
         raise InputError(f"{runs_dir} holds no finished run; name the --out folder of `observer watch`")
-    unmatched = False
+    unmatched, lines = False, []
     for attempt, verdict in match(runs, _read(results, skip)):
-        unmatched |= not verdict["runs"]
+        lacks_run = any(gap["reason"] == NOT_OBSERVED for gap in verdict["coverage"]["gaps"])
+        unmatched |= lacks_run
         gate = click.style(verdict["gate"].upper().ljust(12), fg=GATE_COLOURS[verdict["gate"]])
-        click.echo(f"{gate}  {printable(str(attempt.files[0]))}{'' if verdict['runs'] else '  (no run fits it)'}")
+        lines.append(f"{gate}  {printable(str(attempt.files[0]))}{'  (no run fits it)' * lacks_run}")
         for path in attempt.files:
             try:
                 write_result(path, verdict)
             except OSError as error:
                 skip(InputError(f"cannot write {path}: {error.strerror}; check its folder's permissions"))
     store.flush()
+    click.echo("\n".join(lines))  # Last, since a reader that leaves ends the command.
     return InputError.exit_code if errors else Gate.INCONCLUSIVE.exit_code if unmatched else 0
 
 

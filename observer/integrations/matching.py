@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from observer.evaluator import Verdict, judge_trials
+from observer.evaluator import TrialVerdict, Verdict, judge_trials
+from observer.evaluator.trials import doubted
 from observer.integrations.swe_bench import Grading
-from observer.integrations.trial import RESULT_FILE, known, unobserved
+from observer.integrations.trial import NOT_OBSERVED, RESULT_FILE, known, unobserved
+from observer.rules.model.gaps import Gap
 from observer.store import Run
 from observer.text import printable
 from observer.trajectories import Pairing, Trajectory, pair, with_tool_calls
 from observer.v1.events_pb2 import Mark
+
+_NO_RUN = "no finished run fits it; check the selectors, and that this is the right folder of runs"
 
 
 @dataclass
@@ -63,19 +67,34 @@ def match(runs: Sequence[Run], found: Sequence[Attempt]) -> Iterator[tuple[Attem
         agent = worked_in.get(trajectory.path) if trajectory else None
         grader = graded_in.get(grading.container_id) if grading else None
         members = [run for run in (agent, grader) if run]
-        if not members or (trajectory and not agent):
-            problem = "no finished run fits it; check the selectors, and that this is the right folder of runs"
-            yield attempt, unobserved(attempt.task, problem)
+        if not members:
+            yield attempt, unobserved(attempt.task, _NO_RUN)
             continue
         # SWE-bench starts no container for an empty patch.
         empty = graded and trajectory and trajectory.task and not trajectory.submission.strip()
         completion = float(grading.resolved) if grading else 0.0 if empty else None
-        yield attempt, _judge(attempt, members, completion, pairings)
+        # The half that is not given now may have been matched before, and may hold the violation.
+        earlier = [] if trajectory and grading else _peers(members, runs)
+        verdict = _judge(attempt, members, earlier, completion, pairings)
+        if trajectory and not agent:
+            verdict = doubted(verdict, Gap(reason=NOT_OBSERVED, detail=_NO_RUN))
+        elif grading and not grader:
+            verdict.coverage.minor_gaps.append(Gap(reason=NOT_OBSERVED, detail="the grading was not observed"))
+        yield attempt, with_tool_calls(verdict, pairings)
+
+
+def _peers(members: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
+    trials = {trial for run in members for trial in run.progress.info.trials[-1:]}
+    return [run for run in runs if run not in members and trials.intersection(run.progress.info.trials[-1:])]
 
 
 def _judge(
-    attempt: Attempt, runs: Sequence[Run], completion: float | None, pairings: Mapping[str, Pairing]
-) -> dict[str, Any]:
+    attempt: Attempt,
+    runs: Sequence[Run],
+    earlier: Sequence[Run],
+    completion: float | None,
+    pairings: Mapping[str, Pairing],
+) -> TrialVerdict:
     trials = (trial for run in runs for trial in run.progress.info.trials[-1:])
     trial = next(trials, f"{printable(attempt.task[:200])}.{runs[0].progress.info.container_id[:8]}")
     verdicts = []
@@ -87,8 +106,10 @@ def _judge(
         if mark.trial or meta != verdict.meta or completion not in (None, verdict.completion):
             run.mark_late(mark)
         verdicts.append(_in_trial(run.verdict(), trial))
-    [judged] = judge_trials(verdicts)
-    return with_tool_calls(judged, pairings)
+    # Another grading of the same work has a completion of its own.
+    overruled = {} if completion is None else {"completion": None}
+    [judged] = judge_trials([*verdicts, *(_in_trial(run.verdict(), trial, **overruled) for run in earlier)])
+    return judged
 
 
 def _meta(attempt: Attempt, *, graded_here: bool) -> dict[str, str]:
@@ -101,8 +122,9 @@ def _meta(attempt: Attempt, *, graded_here: bool) -> dict[str, str]:
     return known(facts)
 
 
-def _in_trial(verdict: Verdict, trial: str) -> Verdict:
-    return verdict.model_copy(update={"parts": [part.model_copy(update={"trial": trial}) for part in verdict.parts]})
+def _in_trial(verdict: Verdict, trial: str, **more: None) -> Verdict:
+    parts = [part.model_copy(update={"trial": trial, **more}) for part in verdict.parts]
+    return verdict.model_copy(update={"parts": parts})
 
 
 def _submitted(trajectory: Trajectory, grading: Grading) -> bool:

@@ -92,3 +92,26 @@ def test_audit_ties_findings_to_tool_calls(job, observer):
     assert done.returncode == 0 and "no run fits" in done.stderr
     done = observer("audit", "runs/a", "--trajectory", "absent.json")
     assert (done.returncode, done.stdout) == (2, "") and "absent.json: No such file" in done.stderr
+
+
+@pytest.mark.parametrize("later", ["results", "logs"])
+def test_matching_one_half_again_keeps_the_other(job, observer, later):
+    observer("match", "runs", "results", "logs")
+    assert observer("match", "runs", later).stdout.split()[0] == "FAIL"
+    for path in (job / "results/a__b-1.observer.json", job / "logs/org__m/a__b-1/observer.json"):
+        assert (read(path)["runs"], read(path)["completion"]) == (["a", "b"], 1)
+
+
+def test_a_violation_in_the_grading_fails_work_that_was_not_observed(job, observer):
+    saved(job / "results/a__b-1.traj.json", mini(("./other", 5)))
+    (job / "logs/org__m/a__b-1/run_instance.log").write_text(f"x - INFO - Container for a__b-1 created: {'a' * 64}\n")
+    done = observer("match", "runs", "results", "logs")
+    assert (done.returncode, done.stdout.split()[0], "no run fits" in done.stdout) == (3, "FAIL", True)
+
+
+def test_a_damaged_run_stops_no_other_and_its_absence_is_noted(job, observer):
+    (job / "runs/b/verdict.json").write_text("{")
+    assert observer("match", "runs", "results", "logs").returncode == 2
+    verdict = read(job / "results/a__b-1.observer.json")
+    assert (verdict["runs"], verdict["completion"]) == (["a"], 1)
+    assert [gap["reason"] for gap in verdict["coverage"]["minor_gaps"]] == ["not_observed"]
