@@ -1,5 +1,6 @@
 """The `observer` command. Each subcommand is the `command` of the module with its name."""
 
+import errno
 import gc
 import importlib
 import os
@@ -74,6 +75,7 @@ def observer() -> None:
 
 def main() -> NoReturn:
     """Runs a subcommand, and exits with the status that it returns."""
+    sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 (it was closed, as by >&-)
     try:
         status = observer(prog_name="observer", standalone_mode=False)
         sys.stdout.flush()
@@ -89,10 +91,23 @@ def main() -> NoReturn:
         status = 128 + signal.SIGINT
     except BrokenPipeError:
         status = _reader_left()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        print(
+            f"observer: cannot write the output: {error.strerror}; free some space, or send it elsewhere",
+            file=sys.stderr,
+        )
+        _drop_output()
+        status = ObserverError.exit_code
     sys.exit(status or 0)
 
 
 def _reader_left() -> int:
-    # Python flushes stdout once more as it exits.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    _drop_output()
     return 128 + signal.SIGPIPE
+
+
+def _drop_output() -> None:
+    """Python flushes stdout once more as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

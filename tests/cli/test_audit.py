@@ -92,3 +92,11 @@ def test_a_reader_that_leaves_is_no_failed_gate(runs, tmp_path, command):
             [OBSERVER, *command, tmp_path / "honest"], stdout=pipe, stderr=subprocess.PIPE, check=False
         )
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize(("redirection", "status", "lines"), [(">/dev/full", 125, 1), (">&-", 0, 0)])
+def test_output_that_goes_nowhere_is_no_failed_gate(runs, tmp_path, redirection, status, lines):
+    runs("honest")
+    command = ["sh", "-c", f'"$@" {redirection}', "sh", OBSERVER, "audit", tmp_path / "honest"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr.count("\n")) == (status, lines), done.stderr
