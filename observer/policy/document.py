@@ -15,6 +15,7 @@ MAX_VALUES = 20_000
 MAX_DEPTH = 16
 
 Location = tuple[str | int, ...]
+_PLAIN_INTEGER = re.compile(r"[-+]?(0|[1-9]\d*|[1-9]\d{0,2}(_\d{3})+)")
 
 
 @dataclass
@@ -118,6 +119,8 @@ def _plain(loader: _Loader, node: yaml.Node, location: Location, lines: dict[Loc
         return _mapping(loader, node, location, lines)
     try:
         value = loader.construct_object(node)
+        if type(value) is int and not _PLAIN_INTEGER.fullmatch(node.value):
+            return node.value  # YAML 1.1 would make 8 of 010, and 202501 of 2025_01.
         if isinstance(value, float) and value.is_integer():
             return int(value)
         # JSON spells some characters as two surrogates.

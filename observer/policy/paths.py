@@ -14,7 +14,7 @@ def check_path(text: str) -> str:
         raise ValueError(f"{text!r} is not absolute; give the path as the sandbox sees it, or begin with **/")
     if ".." in text.split("/") or "\0" in text:
         raise ValueError(f"{text!r} holds '..' or a NUL; write the path that it leads to")
-    if re.search(r"[\s,;](\*\*)?/", text):
+    if re.search(r"[\s,;](\*\*)?/", text, re.ASCII):
         raise ValueError(f"{text!r} looks like several paths; list each apart, or write ? for a name's last character")
     return posixpath.normpath(re.sub("/+", "/", text))
 

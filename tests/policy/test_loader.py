@@ -93,6 +93,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
         ("files:\n  protected:\n  - /a\n  - tests", "p.yaml:4: files.protected: 'tests' is not absolute"),
         ("files: {protected: [/tests /solution]}", "'/tests /solution' looks like several paths"),
         ("files:\n  read_only:\n  - /a,/b", "p.yaml:3: files.read_only: '/a,/b' looks like several paths"),
+        ("services: [{port: 010}]", "expected a whole number, found '010'"),
         ("workspace: ['/a; **/b']", "looks like several paths"),
         ("network: {allow: ['https://example.org']}", "is a URL"),
         ("network: {deny: ['10.0.0.1:99999']}", "bad port"),

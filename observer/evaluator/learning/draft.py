@@ -120,7 +120,7 @@ def _pattern(path: bytes) -> str:
 
     So does the end of a folder's name that would read as a separator.
     """
-    return re.sub(r"[*\[\udc80-\udcff]|[\s,;](?=/)", "?", path.decode(errors="surrogateescape"))
+    return re.sub(r"[*\[\udc80-\udcff]|[\s,;](?=/)", "?", path.decode(errors="surrogateescape"), flags=re.ASCII)
 
 
 def _outermost(paths: Iterable[bytes]) -> list[bytes]:
