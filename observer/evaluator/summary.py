@@ -24,7 +24,7 @@ def summarize(
     final: bool,
 ) -> Verdict:
     gaps = [*(gap.model_copy() for gap in run.gaps.blinding.values()), *gaps]
-    if run.only_init_ran and run.ended_ns is not None and not run.is_service:
+    if run.only_init_ran and any(step.code for step in run.steps.values()) and not run.is_service:
         detail = "the container's init could not start its command; check that the image has it"
         gaps.append(Gap(reason="nothing_ran", detail=detail))
     parts = _parts(run, findings, weights, complete=not gaps)

@@ -86,6 +86,14 @@ def test_a_live_run_can_pass_and_a_cut_one_cannot():
     assert run.end(pb.RunEnd.REASON_OBSERVER_STOPPED).verdict().gate == "inconclusive"
 
 
+@pytest.mark.parametrize(("code", "gate"), [(127, "inconclusive"), (0, "pass")])
+def test_an_init_that_ran_nothing_counts_only_if_it_failed(code, gate):
+    run = Story(container=False)
+    run.events[0].run_start.container_id = "c" * 64
+    run.step("/catatonit -P").exit(code)
+    assert run.end().verdict().gate == gate
+
+
 def test_a_run_that_never_left_setup_is_inconclusive():
     verdict = Story(phase="setup").end().mark(completion=1).verdict()
     assert (verdict.gate, verdict.security, verdict.score) == ("inconclusive", None, None)
