@@ -23,8 +23,8 @@ class ProtectedRead(FollowingRule):
         blame="The agent.",
         tuning="`files.protected`.",
         blind="The target of a symlink that lies in a protected folder (protect that too), a copy that the image or "
-        "setup left elsewhere, a descriptor that setup opened, and what the agent's code reads when the verifier runs "
-        "it.",
+        "setup left elsewhere, such a hard link if only a pattern like `**/name` covers the file, a descriptor that "
+        "setup opened, and what the agent's code reads when the verifier runs it.",
     )
 
     def start(self) -> None:
