@@ -16,14 +16,16 @@ _PARTS = {
     "audit": audit.measure,
     "sizing": sizing.measure,
     "soak": fleet.soak,
+    "churn": fleet.churn,
 }
+_LONG = ("soak", "churn")
 
 
 @click.command()
 @click.option("--rounds", type=click.IntRange(1), default=30, show_default=True, help="Long parts take fewer.")
 @click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS)))
 def main(rounds: int, parts: tuple[str, ...]) -> None:
-    """Prints a Markdown table. With no PARTS, all but the soak. Needs root and a quiet machine."""
+    """Prints a Markdown table. With no PARTS, all but soak and churn. Needs root and a quiet machine."""
     os.environ.pop("SUDO_UID", None)  # every tracer's workload runs as the same user
     print(
         f"Linux {platform.release()}, {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
@@ -31,7 +33,7 @@ def main(rounds: int, parts: tuple[str, ...]) -> None:
     print(f"\n{figures.HEADING}")
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         work.prepare(Path(folder))
-        for part in parts or [name for name in _PARTS if name != "soak"]:
+        for part in parts or [name for name in _PARTS if name not in _LONG]:
             for line in _PARTS[part](Path(folder), rounds):
                 print(line, flush=True)
 

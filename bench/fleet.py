@@ -1,9 +1,10 @@
-"""One daemon with many containers, on the tests' private engine: its memory, its idle cost, and a soak."""
+"""One daemon with many containers, on the tests' private engine: its memory, its idle cost, and long use."""
 
 import json
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from tests.support.scenario import Daemon
 
 _SANDBOXES = 32
 _SOAK_MINUTES = 20
+_CHURN_RUNS = 6000
 # While the file `busy` is there: files made, searched and deleted, by several processes at a time.
 _BUSY = """
 while [ -e /busy ]; do
@@ -40,6 +42,11 @@ def _cpu_share(process: psutil.Process, seconds: float) -> float:
     before = tracers.cpu_seconds(process.pid)
     time.sleep(seconds)
     return (tracers.cpu_seconds(process.pid) - before) / seconds
+
+
+def _held(process: psutil.Process) -> str:
+    memory = process.memory_full_info().uss / 2**20
+    return f"{memory:.0f} MB private, {process.num_fds()} descriptors, {process.num_threads()} threads"
 
 
 def _verdicts(daemon: Daemon) -> list[dict[str, Any]]:
@@ -85,12 +92,21 @@ def soak(folder: Path, rounds: int) -> Iterator[str]:
                 box.sh("find /etc -type f | xargs cat > /dev/null")
                 daemon.engine.docker("rm", "--force", box.name)
                 time.sleep(2)
-            held.append((process.memory_full_info().uss / 2**20, process.num_fds(), process.num_threads()))
-            print(f"soak: minute {minute}: {held[-1][0]:.0f} MB, {held[-1][1]} descriptors", file=sys.stderr)
+            held.append(_held(process))
+            print(f"soak: minute {minute}: {held[-1]}", file=sys.stderr)
         lasting.finish()
     verdicts = _verdicts(daemon)
     title = f"Soak of {len(verdicts)} runs and {sum(verdict['usage']['events'] for verdict in verdicts):,} events"
     for minute in (5, 10, 15, _SOAK_MINUTES):
-        memory, descriptors, threads = held[minute - 1]
-        state = f"{memory:.0f} MB private, {descriptors} descriptors, {threads} threads"
-        yield f"| {title}: minute {minute} | 1 | {state} | | |"
+        yield f"| {title}: minute {minute} | 1 | {held[minute - 1]} | | |"
+
+
+def churn(folder: Path, rounds: int) -> Iterator[str]:
+    """More short containers than the daemon remembers, three at a time."""
+    with _daemon(folder) as daemon, ThreadPoolExecutor(3) as pool:
+        process = psutil.Process(daemon.process.pid)
+        work = ["--rm", "--network=none", daemon.engine.image("tiny"), "sh", "-c", "find /etc -type f | xargs wc"]
+        for done in range(1000, _CHURN_RUNS + 1, 1000):
+            list(pool.map(lambda _: daemon.engine.docker(*daemon.docker_run(), *work), range(1000)))
+            yield f"| After {done:,} short runs | 1 | {_held(process)} | | |"
+    yield row(f"Verdicts on those {_CHURN_RUNS:,}", estimate([len(_verdicts(daemon))]), "{:,.0f}", least=_CHURN_RUNS)

@@ -103,9 +103,9 @@ class Daemon(Observer):
 
     def docker_run(self, *, name=None, selected=True):
         """The start of a `docker run` whose container this daemon can see, and the test removes."""
-        self._containers.append(name or _new_name())
+        self._containers.append(name := name or _new_name())
         labels = ["--label", "observed=yes"] * selected
-        return ["run", "--name", self._containers[-1], "--cgroup-parent", self._docker_parent, *labels]
+        return ["run", "--name", name, "--cgroup-parent", self._docker_parent, *labels]
 
     def start(self, *, image="developer", command=("sleep", "3600"), phase=None, init=True, docker=(), selected=True):
         name = _new_name()
