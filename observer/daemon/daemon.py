@@ -71,7 +71,8 @@ class Daemon:
             container = self._arrivals.admission.discovery.running(name_or_id)
             has_had_a_run = container in self._arrivals.met
             for recorder in self._roster.identified():
-                if recorder.sandbox and recorder.sandbox.start.container_id == container:
+                is_its_run = recorder.sandbox and recorder.sandbox.start.container_id == container
+                if is_its_run and not self._roster.has_successor(recorder):
                     return recorder.run_id
             if not container or has_had_a_run or time.monotonic() > deadline:
                 break

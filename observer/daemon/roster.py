@@ -39,6 +39,12 @@ class Roster:
             recorder.begun.wait(STALL_SECONDS)
             yield recorder
 
+    def has_successor(self, recorder: Recorder) -> bool:
+        """Whether its container has started again, in a new cgroup of the same name."""
+        container = recorder.sandbox.start.container_id.encode() if recorder.sandbox else b""
+        states = (self._probes.sandbox(key) for key, other in list(self.live.items()) if other is not recorder)
+        return bool(container) and any(state and state.alive and state.container == container for state in states)
+
     def add(self, sandbox: Sandbox, pid: int) -> Recorder:
         """Observes a cgroup that the kernel has not met. `pid` is a process with the sandbox's root."""
         assert sandbox.cgroup
@@ -127,7 +133,7 @@ class Roster:
         state, sandbox = self._probes.sandbox(key), recorder.sandbox
         if not sandbox or not state or state.alive or not (state.steps or state.lost or sandbox.late):
             return False
-        return not (sandbox.cgroup and cgroups.is_populated(sandbox.cgroup))
+        return not (sandbox.cgroup and cgroups.is_populated(sandbox.cgroup)) or self.has_successor(recorder)
 
     def _end(self, keys: list[int], reason: RunEnd.Reason) -> None:
         with self.pump.flushed():

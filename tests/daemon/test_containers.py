@@ -174,8 +174,16 @@ def test_a_blind_spot_in_setup_does_not_excuse_the_same_one_later(container):
 def test_a_restarted_container_is_a_new_run(daemon, engine):
     observer = daemon()
     box = observer.start(image="tiny")
-    engine.docker("restart", "--time=0", box.name)
+    wait_until(lambda: list(observer.out.glob("*/events.rec")), "the first run")
+    # So that the daemon never sees the cgroup empty.
+    observer.process.send_signal(signal.SIGSTOP)
+    try:
+        engine.docker("restart", "--time=0", box.name)
+        box.sh("true")
+    finally:
+        observer.process.send_signal(signal.SIGCONT)
     box.mark("verify")
+    wait_until(lambda: list(observer.out.glob("*/verdict.json")), "the first run's verdict")
     engine.docker("rm", "--force", box.name)
     runs = sorted(observer.stop(), key=lambda run: run.messages[0].time_ns)
     assert [(run.gate, len(run.events("mark"))) for run in runs] == [("pass", 0), ("pass", 1)]
