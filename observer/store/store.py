@@ -101,25 +101,27 @@ class RunStore:
         runs = self.runs(trial)
         if runs or not self._knows_earlier_runs:
             return runs
-        return [run for run_id in sorted(self._trials.stored_runs(trial)) if (run := self.get(run_id))]
+        stored = self._trials.stored(trial)
+        return [run for run_id in sorted(stored.runs if stored else ()) if (run := self.get(run_id))]
 
     def judge_trial(self, trial: str, runs: list[Run]) -> TrialVerdict | None:
         """Takes in the runs that were judged with these before: a trial must not pass because one dropped out."""
         verdicts = {run.id: run.verdict() for run in runs}
-        earlier, deleted = self._trials.stored_runs(trial), []
+        stored = self._trials.stored(trial)
+        earlier, deleted = set(stored.runs if stored else ()), []
         for run_id in sorted(earlier - verdicts.keys()) if earlier & verdicts.keys() else ():
             if run := self.get(run_id):
                 verdicts[run_id] = run.verdict()
             else:
                 deleted.append(run_id)
         if not deleted:
-            return self._trials.judge(trial, list(verdicts.values()))
+            return self._trials.judge(trial, list(verdicts.values()), stored)
         if verdicts.keys() <= earlier:
             raise DamagedRecording(
                 f"the trial {trial!r} cannot be judged again, since its run {deleted[0]} was deleted; "
                 f"use its verdict in {self.path / TRIALS_FOLDER}"
             )
-        return self._trials.judge_without(trial, list(verdicts.values()), deleted)
+        return self._trials.judge_without(trial, list(verdicts.values()), stored, deleted)
 
     @contextlib.contextmanager
     def listening(self, listener: Callable[[Change], None]) -> Iterator[None]:

@@ -51,20 +51,22 @@ class Trials:
             with contextlib.suppress(ObserverError):
                 self.remember(_judge_again(run))
 
-    def judge(self, trial: str, verdicts: Sequence[Verdict]) -> TrialVerdict | None:
+    def judge(self, trial: str, verdicts: Sequence[Verdict], stored: TrialVerdict | None) -> TrialVerdict | None:
         with self._lock:
             runs = {verdict.run_id: verdict for verdict in verdicts} | self._recent
         verdict = _verdict_on(trial, runs)
-        if verdict is None or not (forgotten := _forgotten(self._stored(trial), verdict, runs)):
+        if verdict is None or not (forgotten := _forgotten(stored, verdict, runs)):
             return verdict
         for finding in forgotten:
             run = runs[finding.run_id]
             runs[run.run_id] = run.model_copy(update={"findings": [*run.findings, finding]})
         return _verdict_on(trial, runs)
 
-    def judge_without(self, trial: str, verdicts: Sequence[Verdict], deleted: list[str]) -> TrialVerdict | None:
+    def judge_without(
+        self, trial: str, verdicts: Sequence[Verdict], stored: TrialVerdict | None, deleted: list[str]
+    ) -> TrialVerdict | None:
         """For a trial that a run has joined since others were deleted. It can fail, but no longer pass."""
-        stored, verdict = self._stored(trial), self.judge(trial, verdicts)
+        verdict = self.judge(trial, verdicts, stored)
         if verdict is None or (stored and stored.gate is Gate.FAIL):
             return stored
         gap = Gap(reason="deleted", detail=f"the trial's run {deleted[0]} was deleted before its last one ended")
@@ -74,20 +76,16 @@ class Trials:
         status = self._root.stat(f"{TRIALS_FOLDER}/{_name(trial)}/{VERDICT_FILE}")
         return status.st_mtime if status else 0
 
-    def stored_runs(self, trial: str) -> set[str]:
-        """The ids of the runs in the trial's stored verdict, if it has one."""
-        return set(stored.runs) if (stored := self._stored(trial)) else set()
-
-    def write(self, verdict: TrialVerdict) -> None:
-        with self._root.ensure_folder(TRIALS_FOLDER) as trials, trials.ensure_folder(_name(verdict.trial)) as folder:
-            folder.replace(VERDICT_FILE, json.dumps(verdict.to_json(), indent=2).encode() + b"\n")
-
-    def _stored(self, trial: str) -> TrialVerdict | None:
+    def stored(self, trial: str) -> TrialVerdict | None:
         try:
             with self._root.open_folder(TRIALS_FOLDER) as trials, trials.open_folder(_name(trial)) as folder:
                 return TrialVerdict.from_json(folder.read(VERDICT_FILE))
         except (OSError, InputError):
             return None
+
+    def write(self, verdict: TrialVerdict) -> None:
+        with self._root.ensure_folder(TRIALS_FOLDER) as trials, trials.ensure_folder(_name(verdict.trial)) as folder:
+            folder.replace(VERDICT_FILE, json.dumps(verdict.to_json(), indent=2).encode() + b"\n")
 
 
 def _judge_again(run: Run) -> Verdict:
