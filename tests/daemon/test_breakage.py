@@ -11,7 +11,7 @@ import psutil
 
 from observer.recording import CutRecording, Recording
 from tests.support.engine import Engine
-from tests.support.machine import OBSERVER, wait_until
+from tests.support.machine import OBSERVER, freeze, wait_until
 from tests.support.runs import finished_runs
 from tests.support.scenario import Daemon
 
@@ -69,7 +69,7 @@ def test_a_flood_is_accounted_for_and_costs_its_neighbour_nothing(daemon):
     assert flooder.stdout.readline() == neighbour.stdout.readline() == "ready\n"
     loud.mark(None, "--meta", "flood=begins")
     # With the observer stopped, the ring must overflow however fast this machine is.
-    observer.process.send_signal(signal.SIGSTOP)
+    freeze(observer.process)
     print(file=flooder.stdin, flush=True)
     assert flooder.stdout.readline() == "done\n"
     neighbour.communicate("\n")

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.support.machine import wait_until
+from tests.support.machine import freeze, wait_until
 from tests.support.runs import finished_runs
 
 
@@ -176,7 +176,7 @@ def test_a_restarted_container_is_a_new_run(daemon, engine):
     box = observer.start(image="tiny")
     wait_until(lambda: list(observer.out.glob("*/events.rec")), "the first run")
     # So that the daemon never sees the cgroup empty.
-    observer.process.send_signal(signal.SIGSTOP)
+    freeze(observer.process)
     try:
         engine.docker("restart", "--time=0", box.name)
         box.sh("true")

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import signal
 import sys
 import time
 from contextlib import contextmanager
@@ -59,3 +60,9 @@ def cached(name, fill):
             fill(partial)
             partial.rename(folder)
     return folder
+
+
+def freeze(child):
+    """Returns once all its threads have stopped: until then, they go on working."""
+    child.send_signal(signal.SIGSTOP)
+    wait_until(lambda: os.waitid(os.P_PID, child.pid, os.WSTOPPED | os.WNOWAIT | os.WNOHANG), "it to stop")

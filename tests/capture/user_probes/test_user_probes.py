@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.machine import CHECKOUT, wait_until
+from tests.support.machine import CHECKOUT, freeze, wait_until
 from tests.support.scenario import observer
 
 # It never asks observer_in_sandbox(), so only observer_emit() keeps outsiders out.
@@ -119,7 +119,7 @@ def test_each_event_of_a_flood_is_recorded_or_counted_as_lost(probe, cgroup_sand
         box.python, "-Suc", ASK + "print(); input(); [ask() for _ in range(5000)]; print(); input()", stdin=True
     )
     flooder.stdout.readline()
-    box.observer.process.send_signal(signal.SIGSTOP)
+    freeze(box.observer.process)
     try:
         print(file=flooder.stdin, flush=True)
         flooder.stdout.readline()
