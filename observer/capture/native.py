@@ -1,4 +1,4 @@
-"""The observer's own C: ring.c and encode.c."""
+"""The observer's own C: ring.c, encode.c and numbering.c."""
 
 import ctypes
 import functools
@@ -18,6 +18,10 @@ def library() -> ctypes.CDLL:
     loaded.drain_ring.argtypes = (c_void_p, c_void_p, c_size_t, c_void_p, c_size_t)
     loaded.encode_opens.restype = c_long
     loaded.encode_opens.argtypes = (c_char_p, c_size_t, c_uint64, c_void_p, c_void_p, c_void_p)
+    loaded.count_events.restype = c_long
+    loaded.count_events.argtypes = (c_char_p, c_size_t)
+    loaded.number_events.restype = c_size_t
+    loaded.number_events.argtypes = (c_char_p, c_size_t, c_uint64, c_uint64, c_void_p)
     loaded.file_type.argtypes = (c_uint, c_uint)
     return loaded
 

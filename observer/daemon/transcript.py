@@ -17,7 +17,7 @@ from observer.policy import Policy
 from observer.policy.paths import literal_heads
 from observer.sandboxes.sandbox import Sandbox
 from observer.store import Run
-from observer.v1.events_pb2 import Event, Gap, Mark, RunEnd
+from observer.v1.events_pb2 import Batch, Event, Gap, Mark, RunEnd
 
 _SAMPLE_SPACING_NS = 50_000_000  # between samples that events ask for
 _USUAL_LINKS = ("/bin", "/sbin", "/lib", "/var/run", "/var/lock")
@@ -59,7 +59,7 @@ class Transcript:
             self._run.append(events)
 
     def record(self, records: bytes) -> None:
-        batch = self._decoder.decode(records)
+        batch = Batch.FromString(self._decoder.decode(records))
         if batch.events:
             self._run.append(batch)
             at = batch.events[-1].time_ns - self._clock_offset

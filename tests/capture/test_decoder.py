@@ -11,7 +11,11 @@ from observer.capture.files.root import Root
 from observer.capture.records import Blob, CallRecord, FileId, Header, Kind, SocketRecord
 from observer.capture.syscalls import ARCHITECTURES, _names
 from observer.events import as_json
-from observer.v1.events_pb2 import Gap
+from observer.v1.events_pb2 import Batch, Gap
+
+
+def decoded(records):
+    return Batch.FromString(Decoder(Root(), 0).decode(records)).events
 
 
 def record(kind, body, call=0, error=0):
@@ -39,16 +43,16 @@ records = st.builds(
 @settings(max_examples=400)
 @given(st.lists(records, max_size=4).map(b"".join) | st.binary())
 def test_any_bytes_give_events_or_a_gap(data):
-    for event in Decoder(Root(), 0).decode(data).events:
+    for event in decoded(data):
         assert as_json(event)["kind"]
 
 
 def test_a_record_that_cannot_be_read_is_a_gap_and_its_neighbours_survive():
     whole = record(Kind.OPEN, bytes(FileId()) + bytes(Blob(2, 0, 0)) + b"/a")
-    first, damaged, last = Decoder(Root(), 0).decode(whole + record(Kind.EXEC, b"short") + whole).events
+    first, damaged, last = decoded(whole + record(Kind.EXEC, b"short") + whole)
     assert first.open.path == last.open.path == b"/a"
     assert (damaged.gap.reason, damaged.gap.lost_events) == (Gap.REASON_OBSERVER_FAULT, 1)
-    assert Decoder(Root(), 0).decode(whole[:-1]).events[0].gap.reason == Gap.REASON_OBSERVER_FAULT
+    assert decoded(whole[:-1])[0].gap.reason == Gap.REASON_OBSERVER_FAULT
 
 
 def test_every_call_in_the_table_exists_on_some_architecture():

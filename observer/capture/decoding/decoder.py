@@ -61,8 +61,11 @@ class Decoder:
             Kind.USER: user_events.user_event,
         }
 
-    def decode(self, records: bytes) -> Batch:
-        """Never raises: what is malformed becomes a gap."""
+    def decode(self, records: bytes) -> bytes:
+        """Returns a serialized Batch whose events have no `seq`. Never raises: what is malformed becomes a gap."""
+        return self._decode(records).SerializeToString(deterministic=True)
+
+    def _decode(self, records: bytes) -> Batch:
         try:
             wire, others = native.encode_opens(records, self.context.clock_offset)
         except ValueError:

@@ -1,0 +1,22 @@
+"""Numbers the events of a serialized Batch, so that the pipeline never has to serialize one."""
+
+import ctypes
+
+from observer.capture import native
+
+_MAX_GROWTH = 21  # an event can gain a `seq`, a time, and one more byte of length
+
+
+def number(wire: bytes, first_seq: int, not_before_ns: int = 0) -> tuple[bytes, int]:
+    """Returns the Batch with consecutive `seq`s, and how many events it has.
+
+    Time never decreases in a run, but two processors can put their records in the ring out of order. So a time is
+    raised to that of the event before, and the first to `not_before_ns`. If `wire` is a deterministic serialization,
+    so is the result. Raises ValueError if `wire` is not a Batch, or is already numbered.
+    """
+    library = native.library()
+    count = library.count_events(wire, len(wire))
+    if count < 0:
+        raise ValueError("cannot number the events: these bytes are not a Batch of unnumbered events")
+    output = ctypes.create_string_buffer(len(wire) + count * _MAX_GROWTH)
+    return ctypes.string_at(output, library.number_events(wire, len(wire), first_seq, not_before_ns, output)), count
