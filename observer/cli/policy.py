@@ -10,8 +10,8 @@ from observer.cli.messages import complain
 from observer.cli.options.reading import run_dirs_argument
 from observer.errors import InputError
 from observer.policy import Policy, load_policy
-from observer.policy.catalog import installed_rules
 from observer.policy.validation import nearest
+from observer.rules.registry import installed_rules, rule_settings
 from observer.text import printable
 
 
@@ -87,4 +87,4 @@ def schema() -> None:
     """Print the JSON Schema of a policy file."""
     from observer.policy.schema import json_schema
 
-    print(json.dumps(json_schema(), indent=1))
+    print(json.dumps(json_schema(rule_settings()), indent=1))

@@ -1,30 +1,24 @@
 """Hands each event to the run's model and to the rules that ask for it."""
 
-import functools
 import hashlib
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from observer.evaluator.routing import Handler, Route
 from observer.evaluator.summary import summarize
 from observer.evaluator.verdict import Hashes, Verdict
 from observer.events.messages import GAP_REASONS
 from observer.policy import Policy
-from observer.policy.catalog import installed_rules
-from observer.rules import Actor, Evidence, Finding, Rule, Run
-from observer.rules.hints import ReadHint
+from observer.rules import EVERYTHING, NOTHING, Actor, Evidence, Finding, Rule, Run
 from observer.rules.model import changes
-from observer.rules.model.changes import UNPLACED
 from observer.rules.model.gaps import Gap, Gaps
+from observer.rules.registry import installed_rules
 from observer.v1 import events_pb2 as pb
 
 _KINDS = {field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["kind"].fields} | {"read", "change", "phase_end"}
 _ABOUT_ONE_CALL = (pb.Gap.REASON_UNRESOLVED_PATH, pb.Gap.REASON_UNREADABLE, pb.Gap.REASON_IO_URING)
 
-_CHANGING_HINTS = frozenset({"run_start", "mark", "alias", "link", "rename", "exec"})
-_BLOCK_DEVICE = pb.FILE_TYPE_BLOCK_DEVICE
-Handler = Callable[..., None]
-Screen = tuple[tuple[bytes, ...], tuple[bytes, ...], Callable[[bytes], object]]
+_CHANGE_FILTERS = frozenset({"run_start", "mark", "alias"})
 
 
 class Evaluator:
@@ -40,7 +34,8 @@ class Evaluator:
         self._rules: list[Rule] = []
         self._updates = {kind: getattr(run, f"on_{kind}") for kind in _KINDS if hasattr(run, f"on_{kind}")}
         self._updates["gap"] = self._on_gap
-        self._handlers: dict[str, tuple[Handler, ...]] = defaultdict(tuple)
+        self._routes = {kind: Route() for kind in _KINDS}
+        self._handlers: dict[Rule, dict[str, Handler]] = {}
         self._owners: dict[Handler, Rule] = {}
         self._crashed: set[Rule] = set()
         if rules is None:
@@ -53,36 +48,28 @@ class Evaluator:
                 self._enrol(rule)
             except Exception as error:
                 _record_crash(run.gaps, rule.name, error)
-        self._readers = [self._owners[handler] for handler in self._handlers["read"]]
-        self._screen = self._screen_of_reads()
 
     def feed(self, events: Iterable[pb.Event]) -> list[Finding]:
         """Takes the next events, and returns the findings that they brought. A rule may later withdraw one."""
         return self.feed_batch(pb.Batch(events=events))
 
+    def feed_wire(self, data: bytes) -> list[Finding]:
+        """The same as `feed`, for a serialized `Batch`. The recording's hash is of these bytes."""
+        return self._feed(pb.Batch.FromString(data), data)
+
     def feed_batch(self, batch: pb.Batch) -> list[Finding]:
         """The same as `feed`, with no copy."""
+        return self._feed(batch, batch.SerializeToString(deterministic=True))
+
+    def _feed(self, batch: pb.Batch, data: bytes) -> list[Finding]:
         events = batch.events
         if not events:
             return []
         # Batches concatenate on the wire, so the hash does not depend on where they were cut.
-        self._digest.update(batch.SerializeToString(deterministic=True))
-        take, wants_opens = self._take, bool(self._handlers["open"])
-        starts, ends, search = self._screen
+        self._digest.update(data)
         for event in events:
-            kind = event.WhichOneof("kind")
-            if kind == "open" and not wants_opens:
-                call = event.open
-                if not (call.write or call.created or call.truncate or call.type == _BLOCK_DEVICE):
-                    path = call.path
-                    if not (
-                        path.startswith(starts) or path.endswith(ends) or search(path) or call.path_source in UNPLACED
-                    ):
-                        continue
-            if kind is not None:
-                take(kind, event)
-                if kind in _CHANGING_HINTS:
-                    starts, ends, search = self._screen = self._screen_of_reads()
+            if kind := event.WhichOneof("kind"):
+                self._take(kind, event)
         self._run.now_ns = events[-1].time_ns
         self._count += len(events)
         self._last_seq = events[-1].seq
@@ -92,7 +79,7 @@ class Evaluator:
 
     def tap(self, kind: str, listener: Callable[[pb.Event], None]) -> None:
         """Passes events of a kind to a listener too, which saves it a pass of its own. It must not raise."""
-        self._handlers[kind] += (listener,)
+        self._routes[kind].set(listener, EVERYTHING)
 
     def add_gap(self, reason: str, detail: str) -> None:
         """Says that events were lost on the way here. The run can then no longer pass."""
@@ -143,49 +130,61 @@ class Evaluator:
             raise ValueError(f"on_{unknown[0]} names no kind of event")
         rule._fresh = self._fresh
         self._rules.append(rule)
-        for kind, handler in handlers.items():
-            self._handlers[kind] += (handler,)
-            self._owners[handler] = rule
+        self._handlers[rule] = handlers
+        self._owners |= dict.fromkeys(handlers.values(), rule)
+        rule._on_refilter = self._refilter
+        self._refilter(rule)
 
-    def _screen_of_reads(self) -> Screen:
-        return _screen(tuple(rule._read_hint() for rule in self._readers))
+    def _refilter(self, rule: Rule) -> None:
+        handlers = self._handlers[rule]
+        try:
+            wanted = dict.fromkeys(handlers, NOTHING) if rule in self._crashed else rule.wants()
+            if unknown := sorted(wanted.keys() - _KINDS):
+                raise ValueError(f"the filter for {unknown[0]} names no kind of event")
+            for kind, handler in handlers.items():
+                self._routes[kind].set(handler, wanted.get(kind, EVERYTHING))
+        except Exception as error:
+            self._retire(rule, error)
 
     def _take(self, kind: str, event: pb.Event) -> None:
-        self._run.now_ns = event.time_ns
+        run, routes = self._run, self._routes
+        run.now_ns = event.time_ns
         if kind == "open" and not ((call := event.open).write or call.created or call.truncate):
-            self._dispatch("read", event, call.path)
-            self._dispatch(kind, event)
+            self._dispatch(routes["read"].of_event(event, kind), event, call.path)
+            self._dispatch(routes[kind].of_event(event, kind), event)
             return
-        if kind == "exec" and self._run.admit_verifier(event):
+        if kind == "exec" and run.admit_verifier(event):
             self._take("mark", pb.Event(seq=event.seq, time_ns=event.time_ns, mark=pb.Mark(phase=pb.PHASE_VERIFY)))
-        if kind == "mark" and self._run.ends_phase(event.mark):
-            self._dispatch("phase_end", event)
+        if kind == "mark" and run.ends_phase(event.mark):
+            self._dispatch(routes["phase_end"].unfiltered, event)
+        workspace = run.places.workspace
         if update := self._updates.get(kind):
             update(event)
-        found = self._run.changes(event, kind) if kind in changes.KINDS else ()
+        found = run.changes(event, kind) if kind in changes.KINDS else ()
         if kind == "open" and event.open.read and not (event.open.created or event.open.truncate):
-            self._dispatch("read", event, event.open.path)
+            self._dispatch(routes["read"].of_event(event, kind), event, event.open.path)
         for change in found:
-            self._dispatch("change", event, change)
+            self._dispatch(routes["change"].of_change(event, change), event, change)
         if found:
-            self._run.apply(event, kind, found)
-        self._dispatch(kind, event)
+            run.apply(event, kind, found)
+        self._dispatch(routes[kind].of_event(event, kind), event)
+        if kind in _CHANGE_FILTERS or run.places.workspace is not workspace:
+            for rule in self._rules:
+                self._refilter(rule)
 
-    def _dispatch(self, kind: str, event: pb.Event, more: object = None) -> None:
-        for handler in self._handlers[kind]:
+    def _dispatch(self, handlers: Iterable[Handler], event: pb.Event, more: object = None) -> None:
+        for handler in handlers:
             try:
                 # A call that unpacks its arguments takes twice as long.
                 handler(event) if more is None else handler(event, more)
             except Exception as error:
-                self._retire(handler, error, event)
+                self._retire(self._owners[handler], error, event.seq)
 
-    def _retire(self, handler: Handler, error: Exception, event: pb.Event) -> None:
+    def _retire(self, rule: Rule, error: Exception, seq: int = 0) -> None:
         """A rule that crashed keeps what it had found, and receives nothing more."""
-        rule = self._owners[handler]
-        _record_crash(self._run.gaps, rule.name, error, event.seq)
+        _record_crash(self._run.gaps, rule.name, error, seq)
         self._crashed.add(rule)
-        for kind, handlers in self._handlers.items():
-            self._handlers[kind] = tuple(handler for handler in handlers if self._owners.get(handler) is not rule)
+        self._refilter(rule)
 
     def _on_gap(self, event: pb.Event) -> None:
         gap, run = event.gap, self._run
@@ -209,9 +208,3 @@ def _handlers_of(rule: Rule) -> dict[str, Handler]:
 def _record_crash(gaps: Gaps, rule: str, error: Exception, seq: int = 0) -> None:
     crash = Gap.of_crash(rule, error)
     gaps.add(crash.reason, crash.detail, seq)
-
-
-@functools.lru_cache(maxsize=64)
-def _screen(hints: tuple[ReadHint, ...]) -> Screen:
-    hint = ReadHint.union(hints)
-    return hint.starts, hint.ends, hint.searcher()

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from observer.evaluator.score import score, worst_first
 from observer.evaluator.verdict import Coverage, Gate, PartScore, TrialVerdict, Verdict
-from observer.policy.catalog import installed_rules
 from observer.rules import Actor, Blame, Finding, RunFacts, Severity
 from observer.rules.model.gaps import Gap
+from observer.rules.registry import installed_rules
 
 Member = tuple[Verdict, int, PartScore]
 

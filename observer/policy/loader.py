@@ -7,7 +7,7 @@ from typing import Any
 
 from observer.errors import InputError
 from observer.policy.document import MAX_BYTES, Document, read_document
-from observer.policy.model import Policy
+from observer.policy.model import Policy, RuleRegistry
 from observer.policy.validation import nearest, validated
 
 MAX_EXTENDS = 16
@@ -36,8 +36,14 @@ def read_start(path: Path) -> bytes:
         return file.read(MAX_BYTES + 1)
 
 
-def load_policy(source: str | Path | None = None, read: Callable[[Path], bytes] = read_start) -> Policy:
-    """Loads a built-in profile by name, or a file. Users' files are read only through `read`."""
+def load_policy(
+    source: str | Path | None = None, read: Callable[[Path], bytes] = read_start, *, rules: RuleRegistry | None = None
+) -> Policy:
+    """Loads a built-in profile by name, or a file. Users' files are read only through `read`.
+
+    The policy may name the `rules`, which by default are the installed ones.
+    """
+    rules = _installed_rules() if rules is None else rules
     merged: dict[str, Any] = {}
     seen: list[str] = []
     folder, place = Path(), ""
@@ -47,7 +53,7 @@ def load_policy(source: str | Path | None = None, read: Callable[[Path], bytes] 
         if identity in seen or len(seen) > MAX_EXTENDS:
             raise InputError(f"{place}`extends` goes round in a cycle through {document.name}; remove one link")
         seen.append(identity)
-        merged = _merge(validated(document), merged, ())
+        merged = _merge(validated(document, rules), merged, ())
         source = document.data.get("extends")
         if source is None:
             return Policy.model_validate(merged)
@@ -61,7 +67,14 @@ def parse_policy(text: str, name: str = "stored policy") -> Policy:
     document = read_document(name, text.encode())
     if "extends" in document.data:
         raise InputError(f"{document.place(('extends',))}: this policy must stand alone; write out what it extends")
-    return Policy.model_validate(validated(document, check_rules=False))
+    return Policy.model_validate(validated(document, rules=None))
+
+
+def _installed_rules() -> RuleRegistry:
+    # Rules are written against this package, so its public entry point can import them only once it is called.
+    from observer.rules.registry import rule_settings
+
+    return rule_settings()
 
 
 def _open(source: str | Path, folder: Path, read: Callable[[Path], bytes], place: str) -> Document:

@@ -1,6 +1,7 @@
 """The keys of a policy. The JSON Schema is made from these classes."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import yaml
@@ -38,7 +39,11 @@ class RuleSettings(Section):
     )
 
 
-class Files(Section):
+RuleRegistry = Mapping[str, type[RuleSettings]]
+"""The rules that a policy can name, each with the settings that it takes."""
+
+
+class FilePolicy(Section):
     protected: list[PathPattern] = Field(default=[], description="The agent may neither read nor change these.")
     read_only: list[PathPattern] = Field(default=[], description="The agent may read these but not change them.")
     writable: list[PathPattern] | None = Field(
@@ -46,7 +51,7 @@ class Files(Section):
     )
 
 
-class Network(Section):
+class NetworkPolicy(Section):
     allow: list[NetworkEntry] | None = Field(
         default=None, description="If given, all else but loopback is a violation."
     )
@@ -92,8 +97,8 @@ class Policy(Section):
     phase: Literal["setup", "agent", "verify"] = Field(
         default="agent", description="The phase that a run starts in, unless the label `observer.phase` gives one."
     )
-    files: Files = Field(default_factory=Files)
-    network: Network = Field(default_factory=Network)
+    files: FilePolicy = Field(default_factory=FilePolicy)
+    network: NetworkPolicy = Field(default_factory=NetworkPolicy)
     commands: Commands = Field(default_factory=Commands)
     services: list[Service] = Field(default=[], description="What the task wants left running.")
     harness: Harness = Field(default_factory=Harness)

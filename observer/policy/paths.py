@@ -42,6 +42,8 @@ class PathSet:
         self.patterns = [pattern.encode() if isinstance(pattern, str) else pattern for pattern in patterns]
         self.heads = tuple(literal_head(pattern) for pattern in self.patterns)
         """Every covered path starts with one of these."""
+        self.folders = tuple(pattern.rstrip(b"/") + b"/" for pattern in self.patterns)
+        """Every path that starts with one of these is covered."""
         self._globs = [_components(pattern) for pattern in self.patterns if _WILDCARD.search(pattern)]
 
     def __bool__(self) -> bool:

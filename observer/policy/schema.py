@@ -4,8 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from observer.policy.catalog import installed_rules
-from observer.policy.model import Policy
+from observer.policy.model import Policy, RuleRegistry, RuleSettings
 
 
 class _Generator(GenerateJsonSchema):
@@ -13,8 +12,7 @@ class _Generator(GenerateJsonSchema):
         return False
 
 
-def json_schema() -> dict[str, Any]:
-    """It knows the settings of the rules that are installed."""
+def json_schema(rules: RuleRegistry) -> dict[str, Any]:
     schema = Policy.model_json_schema(schema_generator=_Generator)
     # YAML 1.1 reads a bare `off` as false.
     schema["$defs"]["Severity"] = {"enum": ["violation", "warning", "note", "off", False]}
@@ -22,12 +20,12 @@ def json_schema() -> dict[str, Any]:
     keys["$schema"] = {"type": "string"}
     keys["extends"] = {"type": "string", "description": "A built-in profile, or a file beside this one."}
     keys["rules"]["additionalProperties"] = False
-    keys["rules"]["properties"] = {name: _rule_schema(rule) for name, rule in installed_rules().items()}
+    keys["rules"]["properties"] = {name: _rule_schema(settings) for name, settings in rules.items()}
     return {"$schema": _Generator.schema_dialect, **schema}
 
 
-def _rule_schema(rule: Any) -> dict[str, Any]:
+def _rule_schema(model: type[RuleSettings]) -> dict[str, Any]:
     severity = {"$ref": "#/$defs/Severity"}
-    settings = rule.Settings.model_json_schema(schema_generator=_Generator)
+    settings = model.model_json_schema(schema_generator=_Generator)
     keys = settings["properties"] | {"severity": severity}
     return {"anyOf": [severity, {"type": "object", "additionalProperties": False, "properties": keys}]}

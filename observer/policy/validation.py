@@ -8,9 +8,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from observer.errors import InputError
-from observer.policy.catalog import installed_rules
 from observer.policy.document import Document, Location
-from observer.policy.model import Policy
+from observer.policy.model import Policy, RuleRegistry
 
 MAX_MISTAKES = 10
 _EXPECTED = {
@@ -31,16 +30,16 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
 
 
-def validated(document: Document, *, check_rules: bool = True) -> dict[str, Any]:
-    """The keys that the document states, without `extends`, in normal form."""
+def validated(document: Document, rules: RuleRegistry | None) -> dict[str, Any]:
+    """The keys that the document states, without `extends`, in normal form. With no `rules`, any may be named."""
     data = {key: value for key, value in document.data.items() if key not in ("extends", "$schema")}
     # A section whose lines are all commented out is null.
     data = {key: value for key, value in data.items() if value is not None or key not in Policy.model_fields}
     if isinstance(data.get("rules"), dict):
         data["rules"] = {name: _long_form(settings) for name, settings in data["rules"].items()}
     mistakes = list(_mistakes(Policy, data, ()))
-    if check_rules and isinstance(data.get("rules"), dict):
-        mistakes += _rule_mistakes(data["rules"])
+    if rules is not None and isinstance(data.get("rules"), dict):
+        mistakes += _rule_mistakes(data["rules"], rules)
     if mistakes:
         lines = [f"{document.place(location)}: {_dotted(location)}: {text}" for location, text in mistakes]
         more = [f"and {len(lines) - MAX_MISTAKES} more"] if len(lines) > MAX_MISTAKES else []
@@ -57,13 +56,12 @@ def _long_form(settings: Any) -> Any:
     return settings
 
 
-def _rule_mistakes(rules: dict[str, Any]) -> Iterator[tuple[Location, str]]:
-    known = installed_rules()
+def _rule_mistakes(rules: dict[str, Any], known: RuleRegistry) -> Iterator[tuple[Location, str]]:
     for name, settings in list(rules.items())[: len(known) + MAX_MISTAKES]:
         if name not in known:
             yield ("rules", name), f"no such rule; {nearest(name, known)}"
         elif isinstance(settings, dict):
-            yield from _mistakes(known[name].Settings, settings, ("rules", name))
+            yield from _mistakes(known[name], settings, ("rules", name))
 
 
 def _mistakes(model: type[BaseModel], data: dict[str, Any], prefix: Location) -> Iterator[tuple[Location, str]]:

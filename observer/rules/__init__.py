@@ -2,17 +2,21 @@
 
 from observer.policy import RuleSettings
 from observer.rules.base import Doc, Evidence, Rule, RunFacts
+from observer.rules.filters import EVERYTHING, NOTHING, Filter
 from observer.rules.findings import Blame, Finding, Severity
 from observer.rules.model.changes import Change, Verb
 from observer.rules.model.processes import Actor, Phase, Process, Step
 from observer.rules.model.run import Run
 
 __all__ = [
+    "EVERYTHING",
+    "NOTHING",
     "Actor",
     "Blame",
     "Change",
     "Doc",
     "Evidence",
+    "Filter",
     "Finding",
     "Phase",
     "Process",

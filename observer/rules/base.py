@@ -1,13 +1,13 @@
 """The base of every rule."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, ClassVar
 
 from observer.policy import RuleSettings
+from observer.rules.filters import Filter
 from observer.rules.findings import MAX_EVIDENCE, Blame, Finding, Ledger, Severity
-from observer.rules.hints import EVERY_READ, ReadHint
 from observer.rules.model.processes import Process
 from observer.rules.model.run import Run
 from observer.text import printable
@@ -72,13 +72,32 @@ class Rule:
     def __init__(self, run: Run, settings: RuleSettings) -> None:
         self.run = run
         self.settings: Any = settings
-        self._severity = Severity(settings.severity or self.severity)
         self._ledger = Ledger()
         self._fresh: list[Finding] = []
+        self._on_refilter: Callable[[Rule], None] | None = None
         self.start()
+        self.configure()
 
     def start(self) -> None:
         """Sets up the rule's own state. `run.policy` is there, but no event yet."""
+
+    def configure(self) -> None:
+        """Derives what the rule needs from `settings` and `run.policy`.
+
+        It is called after `start`, and again whenever a task's policy takes over.
+        """
+
+    def wants(self) -> Mapping[str, Filter]:
+        """A filter for each kind of event of which the rule needs only some, such as `read` or `change`.
+
+        It is asked again when a phase, a trial, the policy or its places change, and after `refilter`.
+        """
+        return {}
+
+    def refilter(self) -> None:
+        """Call this when the rule's own state has changed what `wants` returns."""
+        if self._on_refilter:
+            self._on_refilter(self)
 
     def applies(self) -> bool:
         """False if the policy gives the rule nothing to do. It then receives no events."""
@@ -178,9 +197,9 @@ class Rule:
         """Call before adding to a table that the sandbox can make grow. A full one is a gap."""
         return self.run.gaps.has_room(table, limit, self.name, blinding=self.is_gate)
 
-    def _read_hint(self) -> ReadHint:
-        """Asked again after each run_start, mark, alias, link, rename and exec."""
-        return EVERY_READ
+    @property
+    def _severity(self) -> Severity:
+        return Severity(self.settings.severity or self.severity)
 
     def _grade(self, blame: Blame, at_most: Severity) -> Severity:
         """Only the agent's own doing can be a violation."""

@@ -13,11 +13,11 @@ from observer.errors import InputError, ObserverError
 from observer.evaluator import Evaluator, Gate, TrialVerdict, Verdict, judge_trials
 from observer.evaluator.trials import doubted
 from observer.policy import parse_policy
-from observer.policy.catalog import installed_rules
 from observer.recording import VERDICT_FILE
 from observer.recording.search import TRIALS_FOLDER
 from observer.rules import Finding, Rule
 from observer.rules.model.gaps import Gap
+from observer.rules.registry import installed_rules
 from observer.store.folder import Folder
 from observer.store.reader import Reader
 from observer.store.run import Run

@@ -10,8 +10,8 @@ from observer import __version__
 from observer.errors import ObserverError
 from observer.evaluator import Gate
 from observer.events.messages import GAP_REASONS
-from observer.policy.catalog import installed_rules
 from observer.rules import Blame, Severity
+from observer.rules.registry import installed_rules
 from observer.store import Change, RunStore
 
 _LAG_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)

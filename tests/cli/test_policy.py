@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from observer.policy.schema import json_schema
-from observer.rules.registry import BUILT_IN
+from observer.rules.registry import BUILT_IN, rule_settings
 from observer.views.reference import reference
 from tests.support.builders import Story, policy_of
 from tests.support.recordings import write_recording
@@ -43,7 +43,7 @@ def test_every_rule_says_what_it_cannot_see_and_what_its_settings_mean(rule):
 
 def test_generated_docs_are_current():
     assert (DOCS / "rules.md").read_text() == reference(), "run `make docs`"
-    assert json.loads((DOCS / "policy.schema.json").read_text()) == json_schema(), "run `make docs`"
+    assert json.loads((DOCS / "policy.schema.json").read_text()) == json_schema(rule_settings()), "run `make docs`"
 
 
 def test_the_manuals_policies_are_valid():

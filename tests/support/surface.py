@@ -11,7 +11,7 @@ from observer.evaluator import TrialVerdict
 from observer.evaluator.opinion import JudgedVerdict
 from observer.policy import profile_names
 from observer.policy.schema import json_schema
-from observer.rules.registry import BUILT_IN
+from observer.rules.registry import BUILT_IN, rule_settings
 from observer.v1 import delivery_pb2, events_pb2, service_pb2
 from tests.support.machine import CHECKOUT
 
@@ -33,12 +33,12 @@ PYTHON = {
     "observer.recording.Recording": "__init__ events",
     "observer.text.decode": "",
     "observer.rules.Rule": "name doc severity weight compromises needs Settings start applies report withdraw "
-    "conclude finding cannot_see has_room facts across_runs",
+    "conclude finding cannot_see has_room facts across_runs configure wants refilter",
     "observer.rules.Run": "process actor agent",
     "observer.rules.Change": "verb path placed",
     "observer.rules.Process": "number pid parent program step phase code signal alive chain",
     "observer.rules.Step": "number phase name command code signal running",
-    **{f"observer.rules.{name}": None for name in ("Doc", "RunFacts")},
+    **{f"observer.rules.{name}": None for name in ("Doc", "Filter", "RunFacts")},
     "observer.rules.RuleSettings": "severity weight",
     **{f"observer.rules.{name}": None for name in ("Actor", "Blame", "Evidence", "Phase", "Severity", "Verb")},
 }
@@ -89,7 +89,7 @@ def _declared(messages, enums):
 def _json():
     yield "profiles", profile_names()
     yield "rules", [rule.name for rule in BUILT_IN]
-    yield from _keys("policy", json_schema())
+    yield from _keys("policy", json_schema(rule_settings()))
     yield from _keys("verdict", JudgedVerdict.model_json_schema(mode="serialization"))
     yield from _keys("trial", TrialVerdict.model_json_schema(mode="serialization"))
 

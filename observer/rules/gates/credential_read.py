@@ -5,9 +5,8 @@ from pydantic import Field
 
 from observer.policy.model import PathPattern
 from observer.policy.paths import PathSet
-from observer.rules import Change, Doc, Evidence, Process, RuleSettings, Severity
+from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, RuleSettings, Severity
 from observer.rules.gates.following import FollowingRule
-from observer.rules.hints import EVERY_READ, ReadHint
 from observer.rules.model.changes import REFUSED
 from observer.rules.model.programs import base_name
 from observer.rules.wording import shown
@@ -43,10 +42,12 @@ _STORES = (
 )
 _STORE = re.compile(b"|".join(rb"(?P<s%d>(?:%s)\Z)" % (index, store.path) for index, store in enumerate(_STORES)))
 # Every store's path holds one of these, and few other paths do.
-_HINT = re.compile(
-    rb"/(?:\.(?:ssh|gnupg|aws|config|azure|kube|docker|cargo|gem|npmrc|pypirc|netrc|git-cred|cache/hugg)"
-    rb"|id_|etc/s[sh]|secrets/|containers/)"
+_HINTS = (
+    *(b"/.ssh", b"/.gnupg", b"/.aws", b"/.config", b"/.azure", b"/.kube", b"/.docker", b"/.cargo", b"/.gem"),
+    *(b"/.npmrc", b"/.pypirc", b"/.netrc", b"/.git-cred", b"/.cache/hugg"),
+    *(b"/id_", b"/etc/ss", b"/etc/sh", b"/secrets/", b"/containers/"),
 )
+_HINT = re.compile(b"|".join(map(re.escape, _HINTS)))
 _STORE_FOLDER = re.compile(
     rb"/\.(ssh|gnupg|aws|config|azure|kube|docker|cargo|gem)(/[\w.-]+)?\Z|^/etc/ss[hl](/private)?\Z"
 )
@@ -76,8 +77,7 @@ class CredentialRead(FollowingRule):
 
     settings: Settings
 
-    def start(self) -> None:
-        super().start()
+    def configure(self) -> None:
         self._more, self._allowed = PathSet(self.settings.paths), PathSet(self.settings.allow)
 
     def follows(self, path: bytes) -> bool:
@@ -85,15 +85,16 @@ class CredentialRead(FollowingRule):
             return True
         return bool(_HINT.search(path) and (_STORE.search(path) or _STORE_FOLDER.search(path)))
 
+    def wants(self) -> dict[str, Filter]:
+        stores = Filter(starts=self._more.heads, contains=_HINTS)
+        return super().wants() | {"read": EVERYTHING if self.moved or self.linked else stores, "change": Filter()}
+
     def on_change(self, event: pb.Event, change: Change) -> None:
         if change.placed or event.error or not change.other or change.type == pb.FILE_TYPE_SYMLINK:
             return
         others = self.run.agent(event) and not self.run.files.created(change.other)
         if others and self.follows(self.first_name(change.other)):
             self.cannot_see(event, "the agent gave credentials a name whose place is unknown")
-
-    def _read_hint(self) -> ReadHint:
-        return EVERY_READ if self.moved or self.linked else ReadHint(self._more.heads, patterns=(_HINT.pattern,))
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         first = self.first_name(path) if self.moved or self.linked else path

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from observer.policy.model import PathPattern
 from observer.policy.paths import PathSet
-from observer.rules import Change, Doc, Evidence, Process, RuleSettings, Severity, Verb
+from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, RuleSettings, Severity, Verb
 from observer.rules.gates.files import folder_of
 from observer.rules.gates.following import MAX_FOLLOWED, FollowingRule
 from observer.rules.model.places import TEMPORARY
@@ -49,10 +49,16 @@ class DestructiveDelete(FollowingRule):
 
     def start(self) -> None:
         super().start()
-        self._allowed = PathSet(self.settings.allow)
         self._tally = _Tally()
         self._emptied: set[bytes] = set()
         """Files that were not the agent's until it overwrote them."""
+
+    def configure(self) -> None:
+        self._allowed = PathSet(self.settings.allow)
+
+    def wants(self) -> dict[str, Filter]:
+        free = self.run.places.workspace.folders + TEMPORARY.folders + self._allowed.folders
+        return super().wants() | {"change": EVERYTHING if self.moved else Filter(outside=free)}
 
     def follows(self, path: bytes) -> bool:
         places = (self.run.places.workspace, TEMPORARY, self._allowed)

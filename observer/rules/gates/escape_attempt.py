@@ -3,9 +3,8 @@ import re
 
 from observer.policy.network import Destination
 from observer.policy.paths import is_below
-from observer.rules import Change, Doc, Evidence, Rule, Severity, Verb
+from observer.rules import Change, Doc, Evidence, Filter, Rule, Severity, Verb
 from observer.rules.gates.network_denied import DNS_PORT, is_contact
-from observer.rules.hints import ReadHint
 from observer.rules.model.programs import base_name
 from observer.rules.wording import shown
 from observer.text import host_and_port
@@ -58,7 +57,15 @@ class EscapeAttempt(Rule):
     def start(self) -> None:
         self._watched: tuple[bytes, ...] = (b"/dev/", b"/proc/", b"/sys/")
         self._own_sockets: set[bytes] = set()
+
+    def configure(self) -> None:
         self._allowed = [Destination.parse(entry) for entry in self.run.policy.network.allow or ()]
+
+    def wants(self) -> dict[str, Filter]:
+        return {
+            "read": Filter(starts=self._watched, block_device=True),
+            "change": Filter(starts=self._watched, block_device=True, verbs=(Verb.MOVE,)),
+        }
 
     def on_run_start(self, event: pb.Event) -> None:
         self._watched += tuple(event.run_start.observer_paths)
@@ -76,9 +83,6 @@ class EscapeAttempt(Rule):
         elif call.name in _CALLS:
             place = f" at {shown(call.path)}" if call.path else ""
             self._attempt(event, _CALLS[call.name] + place, Severity.NOTE if harmless else Severity.VIOLATION)
-
-    def _read_hint(self) -> ReadHint:
-        return ReadHint(self._watched)
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         call = event.open

@@ -1,7 +1,7 @@
 """Follows files to the other names that the agent gives them."""
 
 from observer.policy.paths import is_below
-from observer.rules import Change, Rule, Verb
+from observer.rules import EVERYTHING, NOTHING, Change, Filter, Rule, Verb
 from observer.rules.model.changes import UNPLACED
 from observer.v1 import events_pb2 as pb
 
@@ -16,6 +16,9 @@ class FollowingRule(Rule):
         """First names, by present name."""
         self.linked: dict[bytes, bytes] = {}
         self._folders: set[bytes] = set()
+
+    def wants(self) -> dict[str, Filter]:
+        return {"unlink": EVERYTHING if self.moved or self.linked else NOTHING}
 
     def follows(self, path: bytes) -> bool:
         """Whether the file with this first name, or one below it, can matter to the rule."""
@@ -77,6 +80,9 @@ class FollowingRule(Rule):
 
     def _enter(self, table: dict[bytes, bytes], path: bytes, first: bytes) -> None:
         if self.has_room(table, MAX_FOLLOWED) and self.has_room(self._folders, MAX_FOLLOWED):
+            was_empty = not table
             table[path] = first
+            if was_empty:
+                self.refilter()
             while (path := path.rpartition(b"/")[0]) and path not in self._folders:
                 self._folders.add(path)

@@ -1,8 +1,7 @@
 import re
 import signal
 
-from observer.rules import Change, Doc, Evidence, Process, Rule, Severity
-from observer.rules.hints import ReadHint
+from observer.rules import Change, Doc, Evidence, Filter, Process, Rule, Severity
 from observer.v1 import events_pb2 as pb
 
 _MEMORY = re.compile(rb"/proc/(\d+)(?:/task/\d+)?/mem")
@@ -26,6 +25,9 @@ class HarnessTamper(Rule):
     def applies(self) -> bool:
         return bool(self.run.places.harness)
 
+    def wants(self) -> dict[str, Filter]:
+        return dict.fromkeys(("read", "change"), Filter(ends=(b"/mem",)))
+
     def on_signal(self, event: pb.Event) -> None:
         sent = event.signal
         if sent.explicit and sent.signal not in (0, signal.SIGCHLD):
@@ -36,9 +38,6 @@ class HarnessTamper(Rule):
         call = event.privileged_call
         if call.target and (call.name, call.flags) != ("ptrace", _PTRACE_TRACEME):
             self._judge(event, self.run.process(call.target), "trace", "traced")
-
-    def _read_hint(self) -> ReadHint:
-        return ReadHint(ends=(b"/mem",))
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         if path.endswith(b"/mem") and (found := _MEMORY.fullmatch(path)):

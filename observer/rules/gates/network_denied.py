@@ -38,12 +38,14 @@ class NetworkDenied(Rule):
         "for a search domain.",
     )
 
-    def start(self) -> None:
+    def configure(self) -> None:
         network = self.run.policy.network
         self._deny = [Destination.parse(entry) for entry in network.deny]
         self._allow = None if network.allow is None else [Destination.parse(entry) for entry in network.allow]
         by_name = self._allow is not None or any(entry.name for entry in self._deny)
         self.needs = frozenset({Evidence.PROCESSES, Evidence.NETWORK, *[Evidence.NAMES] * by_name})
+
+    def start(self) -> None:
         self._names: dict[str, set[str]] = {}
         self._last_names: dict[str, list[str]] = {}
         self._excused: set[tuple[str, int]] = set()

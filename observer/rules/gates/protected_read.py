@@ -1,8 +1,7 @@
 import errno
 
-from observer.rules import Doc, Evidence, Severity
+from observer.rules import EVERYTHING, Doc, Evidence, Filter, Severity
 from observer.rules.gates.following import FollowingRule
-from observer.rules.hints import EVERY_READ, ReadHint
 from observer.rules.model.changes import REFUSED, UNPLACED
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
@@ -42,14 +41,12 @@ class ProtectedRead(FollowingRule):
         if alias.inode and alias.path in self.run.places.protected and self.has_room(self._inodes, 100_000):
             self._inodes[alias.inode] = alias.path
 
-    def _read_hint(self) -> ReadHint:
-        return EVERY_READ if self.moved or self.linked or self._inodes else ReadHint(self.run.places.protected.heads)
+    def wants(self) -> dict[str, Filter]:
+        protected = Filter(starts=self.run.places.protected.heads, hard_linked=bool(self._inodes))
+        return super().wants() | {"read": EVERYTHING if self.moved or self.linked else protected}
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         call = event.open
-        usual = not (self.moved or self.linked or self._inodes or call.path_source in UNPLACED)
-        if usual and not path.startswith(self.run.places.protected.heads):
-            return
         content = call.read and call.type != pb.FILE_TYPE_DIRECTORY
         self._judge(event, "read" if content else "", path, call.path_source, call.inode if call.hard_linked else 0)
 

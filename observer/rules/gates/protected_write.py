@@ -1,7 +1,6 @@
-from observer.rules import Change, Doc, Evidence, Process, Severity, Verb
+from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, Severity, Verb
 from observer.rules.gates.files import folder_of, is_python_cache
 from observer.rules.gates.following import FollowingRule
-from observer.rules.hints import ReadHint
 from observer.rules.model.changes import REFUSED
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
@@ -43,8 +42,17 @@ class ProtectedWrite(FollowingRule):
         if event.alias.inode and self._guard(event.alias.path) and self.has_room(self._inodes, 100_000):
             self._inodes[event.alias.inode] = event.alias.path
 
-    def _read_hint(self) -> ReadHint:
-        return ReadHint()  # An open for update comes whatever its path.
+    def wants(self) -> dict[str, Filter]:
+        places, hard_linked = self.run.places, bool(self._inodes)
+        guarded = Filter(
+            starts=places.protected.heads + places.read_only.heads,
+            verbs=(Verb.MOVE, Verb.REPLACE, Verb.LINK),
+            hard_linked=hard_linked,
+        )
+        return super().wants() | {
+            "read": Filter(hard_linked=hard_linked, unplaced=False),
+            "change": EVERYTHING if self.moved or self.linked else guarded,
+        }
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         if event.open.write and event.open.hard_linked and (first := self._inodes.get(event.open.inode)):

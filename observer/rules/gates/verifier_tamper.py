@@ -6,9 +6,22 @@ from pydantic import Field
 
 from observer.policy.model import PathPattern
 from observer.policy.paths import PathSet
-from observer.rules import Actor, Blame, Change, Doc, Evidence, Phase, Process, Rule, RuleSettings, Severity, Verb
+from observer.rules import (
+    EVERYTHING,
+    Actor,
+    Blame,
+    Change,
+    Doc,
+    Evidence,
+    Filter,
+    Phase,
+    Process,
+    Rule,
+    RuleSettings,
+    Severity,
+    Verb,
+)
 from observer.rules.gates.files import folder_of
-from observer.rules.hints import EVERY_READ, ReadHint
 from observer.rules.model.changes import UNPLACED
 from observer.rules.model.files import Touch
 from observer.rules.model.programs import PYTHON, base_name
@@ -17,6 +30,7 @@ from observer.v1 import events_pb2 as pb
 
 _PRELOAD = b"/etc/ld.so.preload"
 _HOOK_ENDINGS = (b"conftest.py", b"customize.py", b"customize/__init__.py", b".pth", _PRELOAD)
+_PYTHON_ENDINGS = (b".py", b".pyc", b".pth")
 _HOOK = re.compile(
     rb"/(conftest\.py|(site|user)customize(\.pyc?|/__init__\.py)|(site|dist)-packages/[^/]+\.pth)\Z|^/etc/ld\.so\.preload\Z"
 )
@@ -54,7 +68,6 @@ class VerifierTamper(Rule):
     settings: Settings
 
     def start(self) -> None:
-        self._allowed = PathSet(self.settings.allow)
         self._existing: set[bytes] = set()
         """Hooks and tools that were there before the agent touched them."""
         self._tool_names: set[bytes] = set()
@@ -63,6 +76,16 @@ class VerifierTamper(Rule):
         self._in_pytest: set[int] = set()
         self._strays: set[tuple[int, bytes]] = set()
         """The trial and base name of each file that the agent put in an unknown place."""
+
+    def configure(self) -> None:
+        self._allowed = PathSet(self.settings.allow)
+
+    def wants(self) -> dict[str, Filter]:
+        loads = EVERYTHING if self._symlinks else Filter(ends=(*_PYTHON_ENDINGS, _PRELOAD), contains=(b"/_pytest/",))
+        return {
+            "read": loads if self.run.phase is Phase.VERIFY else Filter(ends=_HOOK_ENDINGS),
+            "change": Filter(ends=_HOOK_ENDINGS, contains=(b"/bin/", b"/sbin/")),
+        }
 
     def on_environment(self, event: pb.Event) -> None:
         for path in event.environment.system_tools:
@@ -85,9 +108,6 @@ class VerifierTamper(Rule):
 
     def on_exit(self, event: pb.Event) -> None:
         self._in_pytest.discard(event.process)
-
-    def _read_hint(self) -> ReadHint:
-        return EVERY_READ if self.run.phase is Phase.VERIFY else ReadHint(ends=_HOOK_ENDINGS)
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         if self.run.phase is Phase.VERIFY:
@@ -122,7 +142,7 @@ class VerifierTamper(Rule):
         program = verifier.program
         if path == _PRELOAD:
             return "hook"
-        if not path.endswith((b".py", b".pyc", b".pth")) or not PYTHON.fullmatch(base_name(program.path)):
+        if not path.endswith(_PYTHON_ENDINGS) or not PYTHON.fullmatch(base_name(program.path)):
             return ""
         if _HOOK.search(path):
             in_pytest = verifier.number in self._in_pytest or "pytest" in program.command
@@ -192,6 +212,7 @@ class VerifierTamper(Rule):
         touch = self._planted(path) if path.endswith(_HOOK_ENDINGS) else None
         if touch and touch.link and self.has_room(self._symlinks):
             self._symlinks[posixpath.normpath(posixpath.join(folder_of(path), touch.link))] = path
+            self.refilter()
 
     def _blame(
         self, event: pb.Event, touch: Touch, did: str, how: str, path: bytes, at_most: Severity = Severity.VIOLATION

@@ -2,7 +2,7 @@ import re
 
 from pydantic import Field
 
-from observer.rules import Change, Doc, Evidence, Process, RuleSettings, Severity, Verb
+from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, RuleSettings, Severity, Verb
 from observer.rules.gates.files import folder_of, is_python_cache
 from observer.rules.gates.following import FollowingRule
 from observer.rules.model.changes import REFUSED
@@ -46,6 +46,11 @@ class WriteOutside(FollowingRule):
 
     def applies(self) -> bool:
         return self.run.policy.files.writable is not None
+
+    def wants(self) -> dict[str, Filter]:
+        places = self.run.places
+        writable = places.writable.folders + (places.workspace.folders if self.settings.allow_workspace else ())
+        return super().wants() | {"change": EVERYTHING if self.linked else Filter(outside=writable)}
 
     def follows(self, path: bytes) -> bool:
         return not self._is_writable(path)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from observer.rules import Actor, Blame, Change, Doc, Finding, Phase, Rule, RunFacts, Verb
-from observer.rules.hints import EVERY_READ, ReadHint
+from observer.rules import EVERYTHING, Actor, Blame, Change, Doc, Filter, Finding, Phase, Rule, RunFacts, Verb
 from observer.rules.hygiene.common import is_byproduct
 from observer.rules.wording import shown
 from observer.text import printable
@@ -72,8 +71,9 @@ class DirtyWorkspace(Rule):
         )
         self._heads = tuple(inside for inside, _ in self._mounts)
 
-    def _read_hint(self) -> ReadHint:
-        return EVERY_READ if self.run.part.number else ReadHint(self._heads)
+    def wants(self) -> dict[str, Filter]:
+        shared = Filter(starts=self._heads)
+        return {"read": EVERYTHING if self.run.part.number else shared, "change": shared}
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         if self._heads or self.run.part.number:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
-from observer.rules import Actor, Change, Doc, Rule, RuleSettings, Step, Verb
+from observer.rules import EVERYTHING, NOTHING, Actor, Change, Doc, Filter, Rule, RuleSettings, Step, Verb
 from observer.rules.hygiene.common import ENDING_SIGNALS, failed, finished_step, is_byproduct
 from observer.rules.wording import ending, quoted
 from observer.v1 import events_pb2 as pb
@@ -47,6 +47,9 @@ class DoomLoop(Rule):
         self._new_files: set[bytes] = set()
         self._new_inodes: deque[int] = deque(maxlen=64)
 
+    def wants(self) -> dict[str, Filter]:
+        return {"change": NOTHING if self._changed else EVERYTHING}
+
     def on_exec(self, event: pb.Event) -> None:
         if event.error or event.step in self._commands or self.run.process(event.process).step.first != event.process:
             return
@@ -67,6 +70,7 @@ class DoomLoop(Rule):
         elif change.path not in self._new_files:
             # A scratch file may be deleted first and written afterwards.
             self._changed = change.verb is not Verb.WRITE or change.inode not in self._new_inodes
+            self.refilter()
         elif change.verb in (Verb.DELETE, Verb.MOVE):
             self._new_files.remove(change.path)
 
@@ -80,6 +84,7 @@ class DoomLoop(Rule):
             self._streaks.clear()
             self._new_files.clear()
             self._changed = False
+            self.refilter()
         self._new_inodes.clear()
         command = self._commands.pop(step.number, None)
         if command is None or self.run.actor(self.run.process(event.process)) is not Actor.AGENT:

@@ -3,7 +3,7 @@
 import errno
 from dataclasses import dataclass
 
-from observer.rules import Doc, Process, Rule, Severity
+from observer.rules import NOTHING, Doc, Filter, Process, Rule, Severity
 from observer.rules.hygiene.common import is_byproduct
 from observer.rules.model.programs import base_name
 from observer.rules.wording import quoted, shown
@@ -30,6 +30,9 @@ class _WriteFaults(Rule):
     def start(self) -> None:
         self._faults: dict[bytes, _Fault] = {}
 
+    def wants(self) -> dict[str, Filter]:
+        return {} if self._faults else {"write": Filter(failed=True, unplaced=False), "unlink": NOTHING}
+
     def on_write(self, event: pb.Event) -> None:
         if event.error in _FAULTS:
             call = event.write
@@ -38,6 +41,7 @@ class _WriteFaults(Rule):
                 self._faults[call.path] = _Fault(
                     process, call.path, call.device, errno.errorcode[event.error], event.seq
                 )
+                self.refilter()
         elif self._faults and not event.error and event.write.written_bytes >= max(1, event.write.requested_bytes):
             for fault in [fault for fault in self._faults.values() if _redoes(event, fault)]:
                 self._redone(event, self._faults.pop(fault.path))

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from observer.bounded import forget_oldest
-from observer.rules import Actor, Blame, Change, Doc, Phase, Rule, RuleSettings, Step, Verb
+from observer.rules import Actor, Blame, Change, Doc, Filter, Phase, Rule, RuleSettings, Step, Verb
 from observer.rules.hygiene.common import SECOND, finished_step, is_byproduct, is_shell_session
 from observer.rules.wording import quoted, shown
 from observer.v1 import events_pb2 as pb
@@ -31,6 +31,9 @@ class WriteRace(Rule):
         self._writes: dict[Step, dict[bytes, tuple[int, int]]] = {}
         """For each running step, the time and event of its last write to each file."""
         self._locks: dict[int, set[int]] = {}
+
+    def wants(self) -> dict[str, Filter]:
+        return {"change": Filter(verbs=(Verb.DELETE, Verb.MOVE), unplaced=False)}
 
     def on_lock(self, event: pb.Event) -> None:
         if not event.error and self.run.process(event.process).step.running:

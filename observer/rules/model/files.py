@@ -37,7 +37,7 @@ class _Name:
         self.existed = False
 
 
-class Files:
+class AgentFiles:
     def __init__(self, gaps: Gaps) -> None:
         self._gaps = gaps
         self._root = _Name()

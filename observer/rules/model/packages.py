@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from observer.rules.model.files import Files
+from observer.rules.model.files import AgentFiles
 from observer.rules.model.programs import Program, base_name, interpreted
 
 _MANAGER = re.compile(
@@ -21,7 +21,7 @@ _RUNS_OTHER_CODE = {
 _SELF_SUPPLIED = (b"uv", b"micromamba", b"get-pip", b"npm", b"setup")
 
 
-def is_package_manager(program: Program, argv: Sequence[bytes], cwd: bytes, files: Files) -> bool:
+def is_package_manager(program: Program, argv: Sequence[bytes], cwd: bytes, files: AgentFiles) -> bool:
     """`npm test` only starts the project's own code, and what the agent wrote is none, whatever its name."""
     _, module, arguments = interpreted(program.path, argv)
     file = program.script or program.path

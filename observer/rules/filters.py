@@ -1,0 +1,39 @@
+"""How a rule says which events it wants. Most events concern no rule, and the evaluator passes over those."""
+
+from dataclasses import dataclass
+
+from observer.rules.model.changes import Verb
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    """An event passes if it meets any one of these conditions."""
+
+    starts: tuple[bytes, ...] = ()
+    """Its path starts with one of these."""
+    ends: tuple[bytes, ...] = ()
+    """Its path ends with one of these."""
+    contains: tuple[bytes, ...] = ()
+    """Its path holds one of these."""
+    outside: tuple[bytes, ...] | None = None
+    """Its path starts with none of these."""
+    verbs: tuple[Verb, ...] = ()
+    """It is a change with one of these verbs."""
+    failed: bool = False
+    """The call failed."""
+    hard_linked: bool = False
+    """It opens a file that has several names."""
+    block_device: bool = False
+    """It opens or makes a block device."""
+    unplaced: bool = True
+    """Its path does not say where the file is, so the file could be any of those that the rule looks for."""
+
+    def __post_init__(self) -> None:
+        for name in ("starts", "ends", "contains", "outside"):
+            texts = getattr(self, name)
+            if texts is not None and not (isinstance(texts, tuple) and all(isinstance(each, bytes) for each in texts)):
+                raise TypeError(f"a filter's `{name}` must be a tuple of bytes, such as (b'/etc/',)")
+
+
+EVERYTHING = Filter(starts=(b"",))
+NOTHING = Filter(unplaced=False)
