@@ -360,14 +360,16 @@ class Environment(_message.Message):
     def __init__(self, image_digest: _Optional[str] = ..., kernel: _Optional[str] = ..., architecture: _Optional[str] = ..., observer_version: _Optional[str] = ..., runtime: _Optional[str] = ..., memory_limit_bytes: _Optional[int] = ..., cpu_limit: _Optional[float] = ..., process_limit: _Optional[int] = ..., network: _Optional[str] = ..., system_tools: _Optional[_Iterable[bytes]] = ..., hash: _Optional[str] = ..., user_probes: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Alias(_message.Message):
-    __slots__ = ("path", "target", "inode")
+    __slots__ = ("path", "target", "inode", "device")
     PATH_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     INODE_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
     path: bytes
     target: bytes
     inode: int
-    def __init__(self, path: _Optional[bytes] = ..., target: _Optional[bytes] = ..., inode: _Optional[int] = ...) -> None: ...
+    device: int
+    def __init__(self, path: _Optional[bytes] = ..., target: _Optional[bytes] = ..., inode: _Optional[int] = ..., device: _Optional[int] = ...) -> None: ...
 
 class StepStart(_message.Message):
     __slots__ = ("sandbox_pid", "streams", "late")
@@ -404,7 +406,7 @@ class Credentials(_message.Message):
     def __init__(self, uid: _Optional[int] = ..., euid: _Optional[int] = ..., suid: _Optional[int] = ..., gid: _Optional[int] = ..., egid: _Optional[int] = ..., sgid: _Optional[int] = ...) -> None: ...
 
 class Exec(_message.Message):
-    __slots__ = ("path", "path_source", "argv", "argv_truncated", "cwd", "filename", "script", "device", "inode", "credentials")
+    __slots__ = ("path", "path_source", "argv", "argv_truncated", "cwd", "filename", "script", "device", "inode", "credentials", "hard_linked")
     PATH_FIELD_NUMBER: _ClassVar[int]
     PATH_SOURCE_FIELD_NUMBER: _ClassVar[int]
     ARGV_FIELD_NUMBER: _ClassVar[int]
@@ -415,6 +417,7 @@ class Exec(_message.Message):
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     INODE_FIELD_NUMBER: _ClassVar[int]
     CREDENTIALS_FIELD_NUMBER: _ClassVar[int]
+    HARD_LINKED_FIELD_NUMBER: _ClassVar[int]
     path: bytes
     path_source: PathSource
     argv: _containers.RepeatedScalarFieldContainer[bytes]
@@ -425,7 +428,8 @@ class Exec(_message.Message):
     device: int
     inode: int
     credentials: Credentials
-    def __init__(self, path: _Optional[bytes] = ..., path_source: _Optional[_Union[PathSource, str]] = ..., argv: _Optional[_Iterable[bytes]] = ..., argv_truncated: bool = ..., cwd: _Optional[bytes] = ..., filename: _Optional[bytes] = ..., script: _Optional[bytes] = ..., device: _Optional[int] = ..., inode: _Optional[int] = ..., credentials: _Optional[_Union[Credentials, _Mapping]] = ...) -> None: ...
+    hard_linked: bool
+    def __init__(self, path: _Optional[bytes] = ..., path_source: _Optional[_Union[PathSource, str]] = ..., argv: _Optional[_Iterable[bytes]] = ..., argv_truncated: bool = ..., cwd: _Optional[bytes] = ..., filename: _Optional[bytes] = ..., script: _Optional[bytes] = ..., device: _Optional[int] = ..., inode: _Optional[int] = ..., credentials: _Optional[_Union[Credentials, _Mapping]] = ..., hard_linked: bool = ...) -> None: ...
 
 class Exit(_message.Message):
     __slots__ = ("code", "signal", "cpu_ns", "peak_memory_bytes")
@@ -452,12 +456,14 @@ class Reparent(_message.Message):
     def __init__(self, parent: _Optional[int] = ...) -> None: ...
 
 class CredentialsChange(_message.Message):
-    __slots__ = ("before", "after")
+    __slots__ = ("before", "after", "own_user_namespace")
     BEFORE_FIELD_NUMBER: _ClassVar[int]
     AFTER_FIELD_NUMBER: _ClassVar[int]
+    OWN_USER_NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     before: Credentials
     after: Credentials
-    def __init__(self, before: _Optional[_Union[Credentials, _Mapping]] = ..., after: _Optional[_Union[Credentials, _Mapping]] = ...) -> None: ...
+    own_user_namespace: bool
+    def __init__(self, before: _Optional[_Union[Credentials, _Mapping]] = ..., after: _Optional[_Union[Credentials, _Mapping]] = ..., own_user_namespace: bool = ...) -> None: ...
 
 class Signal(_message.Message):
     __slots__ = ("signal", "target", "explicit")
@@ -476,16 +482,22 @@ class OomKill(_message.Message):
     def __init__(self, limit_bytes: _Optional[int] = ...) -> None: ...
 
 class PrivilegedCall(_message.Message):
-    __slots__ = ("name", "path", "flags", "target")
+    __slots__ = ("name", "path", "flags", "target", "own_user_namespace", "file_system", "source")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PATH_FIELD_NUMBER: _ClassVar[int]
     FLAGS_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
+    OWN_USER_NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    FILE_SYSTEM_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
     name: str
     path: bytes
     flags: int
     target: int
-    def __init__(self, name: _Optional[str] = ..., path: _Optional[bytes] = ..., flags: _Optional[int] = ..., target: _Optional[int] = ...) -> None: ...
+    own_user_namespace: bool
+    file_system: bytes
+    source: bytes
+    def __init__(self, name: _Optional[str] = ..., path: _Optional[bytes] = ..., flags: _Optional[int] = ..., target: _Optional[int] = ..., own_user_namespace: bool = ..., file_system: _Optional[bytes] = ..., source: _Optional[bytes] = ...) -> None: ...
 
 class SyscallCounts(_message.Message):
     __slots__ = ("calls", "errors")
