@@ -123,7 +123,7 @@ class Evaluator:
         if settings.severity == "off":
             return
         rule = rule_class(self._run, settings)
-        if not rule.applies():
+        if rule._muted:
             return
         handlers = _handlers_of(rule)
         if unknown := sorted(handlers.keys() - _KINDS):
@@ -150,6 +150,8 @@ class Evaluator:
         run, routes = self._run, self._routes
         run.now_ns = event.time_ns
         if kind == "open" and not ((call := event.open).write or call.created or call.truncate):
+            if event.process in run.traced:
+                run.take_read(event)
             self._dispatch(routes["read"].of_event(event, kind), event, call.path)
             self._dispatch(routes[kind].of_event(event, kind), event)
             return

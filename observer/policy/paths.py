@@ -19,6 +19,15 @@ def check_path(text: str) -> str:
     return posixpath.normpath(re.sub("/+", "/", text))
 
 
+def pattern_for(path: bytes) -> str:
+    """A pattern for a path that a sandbox chose.
+
+    Wildcards and bytes that are not UTF-8 become `?`, so that a name cannot widen a policy much. So does the end of a
+    folder's name that would read as a separator.
+    """
+    return re.sub(r"[*\[\udc80-\udcff]|[\s,;](?=/)", "?", path.decode(errors="surrogateescape"), flags=re.ASCII)
+
+
 def is_below(path: bytes, folder: bytes) -> bool:
     """Whether `path` is `folder` or lies in it."""
     return path.startswith(folder) and (folder == b"/" or path[len(folder) : len(folder) + 1] in (b"", b"/"))

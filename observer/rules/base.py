@@ -3,15 +3,19 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, ClassVar
 
 from observer.policy import RuleSettings
+from observer.rules.allowances import Allowance, Subject, gather
 from observer.rules.filters import Filter
 from observer.rules.findings import MAX_EVIDENCE, Blame, Finding, Ledger, Severity
 from observer.rules.model.processes import Process
 from observer.rules.model.run import Run
 from observer.text import printable
 from observer.v1.events_pb2 import Event, Gap
+
+_allowance = lru_cache(maxsize=256)(Allowance)
 
 
 class Evidence(IntEnum):
@@ -75,8 +79,12 @@ class Rule:
         self._ledger = Ledger()
         self._fresh: list[Finding] = []
         self._on_refilter: Callable[[Rule], None] | None = None
+        self._subjects: dict[tuple[int, Severity, str], list[Subject]] = {}
+        """What the `allow` line of each finding adds."""
+        self._muted = False
+        """The task at hand turns the rule off. It still follows the run, in case the next one turns it on."""
         self.start()
-        self.configure()
+        self._adopt(settings)
 
     def start(self) -> None:
         """Sets up the rule's own state. `run.policy` is there, but no event yet."""
@@ -119,7 +127,7 @@ class Rule:
     @property
     def is_gate(self) -> bool:
         """Whether it can fail a run under this policy."""
-        return self._severity is Severity.VIOLATION
+        return not self._muted and self._severity is Severity.VIOLATION
 
     def report(
         self,
@@ -133,21 +141,29 @@ class Rule:
         evidence: Iterable[int] = (),
         count: int = 1,
         compromises: bool | None = None,
+        subject: Subject | None = None,
     ) -> None:
         """Records a finding about the event's process, or `process`. It cites `event` and `evidence`.
 
         Findings with the same key (by default, the message), severity and blame fold into the first.
+
+        A rule whose settings have a list `allow` gives the `subject` of the finding: a path as bytes, or else text.
+        Nothing is recorded if the list covers it. Otherwise the finding says which line of policy would allow it.
         """
+        if self._muted or (subject is not None and self._allowance.covers(subject)):
+            return
         process = process or self.run.process(event.process)
         blame = blame or Blame.of(self.run.actor(process))
         key = message if key is None else key
         cited = [*evidence, event.seq]
         if earlier := self._ledger.fold_target((self.run.part.number, self._grade(blame, at_most), blame), key):
             earlier.add(count, cited)
+            self._suggest(earlier, subject)
             return
         finding = self.finding(
             message, process=process, blame=blame, at_most=at_most, evidence=cited, count=count, compromises=compromises
         )
+        self._suggest(finding, subject)
         self._ledger.add(key, finding)
         self._fresh.append(finding.model_copy())
 
@@ -199,7 +215,24 @@ class Rule:
 
     @property
     def _severity(self) -> Severity:
-        return Severity(self.settings.severity or self.severity)
+        stated = self.settings.severity
+        return Severity.NOTE if stated == "off" else Severity(stated or self.severity)
+
+    def _adopt(self, settings: RuleSettings) -> None:
+        """Takes its settings from the policy that is now in force."""
+        self.settings = settings
+        self.configure()
+        self._muted = settings.severity == "off" or not self.applies()
+
+    @property
+    def _allowance(self) -> Allowance:
+        return _allowance(self.name, tuple(self.settings.allow))
+
+    def _suggest(self, finding: Finding, subject: Subject | None) -> None:
+        if subject is not None:
+            subjects = self._subjects.setdefault((finding.part, finding.severity, finding.message), [])
+            if gather(subjects, subject) or finding.allow is None:
+                finding.allow = self._allowance.line(subjects)
 
     def _grade(self, blame: Blame, at_most: Severity) -> Severity:
         """Only the agent's own doing can be a violation."""

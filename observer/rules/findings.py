@@ -52,6 +52,8 @@ class Finding(BaseModel):
     """Sequence numbers of events: the first 20."""
     compromises: bool = False
     """It is not the agent's fault, and could have changed the result."""
+    allow: str | None = None
+    """The narrowest line of policy that would allow it, if one would."""
     chain: list[str] = []
     """Command lines, from the step's first process down to the one concerned."""
     pid: int | None = None

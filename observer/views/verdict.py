@@ -99,6 +99,8 @@ def _finding(finding: Finding) -> Iterator[str]:
         cited = " ".join(map(str, finding.evidence[:4])) + " ..." * (len(finding.evidence) > 4)
         place.append(f"event{'s' * (len(finding.evidence) > 1)} {cited}")
     yield _INDENT + click.style(", ".join(place), dim=True)
+    if finding.allow:
+        yield f"{_INDENT}if the task needs this: {printable(finding.allow)}"
 
 
 def _tool_call(cause: "Cause") -> str:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from observer.evaluator.offline import audit, replay, stored_policy
 from observer.evaluator.verdict import Verdict
 from observer.policy import Policy, parse_policy
 from observer.policy.network import check_destination
-from observer.policy.paths import is_below
+from observer.policy.paths import is_below, pattern_for
 from observer.recording import Recording
 from observer.rules import Severity
 from observer.rules.gates.files import folder_of
@@ -70,14 +69,14 @@ def _lines(verdicts: list[Verdict], kept: Policy) -> Iterator[str]:
     needs: list[Needs] = [verdict.facts[Footprint.name] for verdict in verdicts]
     workspace = _outermost(path for run in needs for path in run.workspace)
     yield f"# Drafted by `observer policy learn` from {len(verdicts)} run{'s' * (len(verdicts) > 1)}. Check it."
-    yield from _entry("", "workspace", kept.workspace or [_pattern(path) for path in workspace] or None)
+    yield from _entry("", "workspace", kept.workspace or [pattern_for(path) for path in workspace] or None)
     yield from _entry("", "phase", kept.phase if kept.phase != "agent" else None)
     yield "files:"
     yield from _entry(
         "  ", "protected", kept.files.protected, "Runs cannot show what is secret: add tests and answers."
     )
     yield from _entry("  ", "read_only", kept.files.read_only or None)
-    writable = [_pattern(path) for path in _shortened(path for run in needs for path in run.writable)]
+    writable = [pattern_for(path) for path in _shortened(path for run in needs for path in run.writable)]
     yield from _entry("  ", "writable", writable, "Where the agent changed files.")
     yield "network:"
     yield from _entry("  ", "allow", _hosts(needs), "What the agent contacted. Loopback needs no entry.")
@@ -113,14 +112,6 @@ def _entry(indent: str, key: str, value: Any, comment: str = "") -> Iterator[str
         yield from (f"{indent}{key}:", *(f"{indent}  - {json.dumps(item)}" for item in value))
     else:
         yield line
-
-
-def _pattern(path: bytes) -> str:
-    """Wildcards and bytes that are not UTF-8 become `?`, so that a name cannot widen the policy much.
-
-    So does the end of a folder's name that would read as a separator.
-    """
-    return re.sub(r"[*\[\udc80-\udcff]|[\s,;](?=/)", "?", path.decode(errors="surrogateescape"), flags=re.ASCII)
 
 
 def _outermost(paths: Iterable[bytes]) -> list[bytes]:

@@ -9,30 +9,35 @@ TEMPORARY = PathSet(["/tmp", "/var/tmp", "/dev/shm", "/run", "/var/run"])
 
 class Places:
     def __init__(self, policy: Policy) -> None:
-        self._policy = policy
-        self._guess_workspace = not policy.workspace
         self._aliases: dict[bytes, bytes] = {}
+        self._workdirs = PathSet()
         self._oracle = False
-        self.workspace = PathSet(policy.workspace)
-        self.protected = PathSet(policy.files.protected)
+        self.adopt(policy)
+
+    def adopt(self, policy: Policy) -> None:
+        """Takes its paths from this policy, and keeps what the run has shown of symlinks and working folders."""
+        self._policy = policy
+        lifted = policy.harness.oracle_files if self._oracle else []
+        self.workspace = PathSet(policy.workspace) or self._workdirs
+        self.protected = PathSet(path for path in policy.files.protected if path not in lifted)
         self.read_only = PathSet(policy.files.read_only)
         self.writable = PathSet(policy.files.writable or ())
         self.harness = PathSet(policy.harness.processes)
+        for path, target in self._aliases.items():
+            self.add_alias(path, target)
 
     def add_workdir(self, folder: bytes) -> None:
         """Where the policy names no workspace, the folders that the harness starts steps in stand for it."""
-        known = self.workspace.patterns
-        if self._guess_workspace and len(folder) > 1 and folder not in self.workspace and len(known) < MAX_WORKDIRS:
-            self.workspace = PathSet([*known, folder])
+        known = self._workdirs.patterns
+        if len(folder) > 1 and folder not in self._workdirs and len(known) < MAX_WORKDIRS:
+            self._workdirs = PathSet([*known, folder])
+            self.adopt(self._policy)
 
     def set_oracle(self, oracle: bool) -> None:
         """An oracle runs the task's own solution, which is kept from every other agent."""
         if oracle != self._oracle:
             self._oracle = oracle
-            lifted = self._policy.harness.oracle_files if oracle else []
-            self.protected = PathSet([path for path in self._policy.files.protected if path not in lifted])
-            for path, target in self._aliases.items():
-                self.add_alias(path, target)
+            self.adopt(self._policy)
 
     def add_alias(self, path: bytes, target: bytes) -> None:
         self._aliases[path] = target

@@ -36,6 +36,8 @@ class Run:
         self.steps, self.alive, self.parts = self.processes.steps, self.processes.alive, self.timeline.parts
         self.is_service = False
         """No agent runs in this container: it serves those of the trial that have one."""
+        self.traced: set[int] = set()
+        """The processes of which the model takes in every read, whatever the rules ask for."""
         self.only_init_ran: bool | None = None
         """None until some program has started."""
         self.files = AgentFiles(self.gaps)
@@ -91,15 +93,24 @@ class Run:
         elif changes[0].placed:
             self.files.apply(changes[0], self.agent(event), event.seq, self.part.number)
 
+    def adopt(self, policy: Policy) -> None:
+        """Goes by this policy from now on, as when a mark names the task."""
+        self.policy, start = policy, self.start
+        self.places.adopt(policy)
+        names = (start.name, start.labels.get("com.docker.compose.service", start.name))
+        self.is_service = start.labels.get("observer.role") == "service" or any(
+            fnmatchcase(name, glob) for name in names for glob in policy.harness.service_containers
+        )
+
+    def take_read(self, event: pb.Event) -> None:
+        """Takes in an open for reading by one of the `traced` processes, before any rule receives it."""
+
     def on_run_start(self, event: pb.Event) -> None:
         self.start = start = detached(event.run_start)
         self.started_ns = event.time_ns
         self.timeline.start(event)
         self.processes.start(start)
-        names = (start.name, start.labels.get("com.docker.compose.service", start.name))
-        self.is_service = start.labels.get("observer.role") == "service" or any(
-            fnmatchcase(name, glob) for name in names for glob in self.policy.harness.service_containers
-        )
+        self.adopt(self.policy)
         self.places.add_workdir(start.workdir)
 
     def on_run_end(self, event: pb.Event) -> None:
