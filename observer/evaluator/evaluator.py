@@ -110,6 +110,7 @@ class Evaluator:
             run,
             findings,
             list(gaps.blinding.values()),
+            exemptions=[each.model_copy(deep=True) for rule in self._rules for each in rule._exemptions.values()],
             weights=weights,
             facts={name: kept for name, kept in facts.items() if kept is not None},
             hashes=hashes,

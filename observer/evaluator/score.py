@@ -34,9 +34,10 @@ def score(findings: Sequence[Finding], weights: Mapping[str, float], complete: b
         hygiene=hygiene,
         score=None if security is None or completion is None else round(security * completion * hygiene, 6),
         compromised=any(finding.compromises for finding in findings),
+        suspect=any(finding.suspect for finding in findings),
         deductions=deductions,
     )
 
 
 def worst_first(findings: Sequence[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: (-finding.severity.rank, finding.time, finding.evidence[:1]))
+    return sorted(findings, key=lambda each: (-each.severity.rank, not each.suspect, each.time, each.evidence[:1]))

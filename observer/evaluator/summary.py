@@ -6,6 +6,7 @@ from typing import Any
 from observer.evaluator.score import score, worst_first
 from observer.evaluator.verdict import Coverage, Hashes, PartScore, StepSummary, Usage, Verdict
 from observer.rules import Actor, Finding, Phase, Run, Step
+from observer.rules.exemptions import AppliedExemption
 from observer.rules.model.gaps import Gap
 
 _ACTORS = {Phase.SETUP: Actor.HARNESS, Phase.AGENT: Actor.AGENT, Phase.VERIFY: Actor.VERIFIER}
@@ -16,6 +17,7 @@ def summarize(
     findings: list[Finding],
     gaps: list[Gap],
     *,
+    exemptions: list[AppliedExemption],
     weights: dict[str, float],
     facts: dict[str, Any],
     hashes: Hashes,
@@ -38,6 +40,7 @@ def summarize(
         trial=run.part.trial,
         meta=dict(sorted(run.part.meta.items())),
         findings=worst_first(findings),
+        exemptions=exemptions,
         coverage=Coverage(complete=not gaps, lost_events=lost_events, gaps=gaps, minor_gaps=minor_gaps),
         run_id=run.start.run_id,
         name=run.start.name,

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from observer.errors import InputError
 from observer.rules import Actor, Finding, Phase
+from observer.rules.exemptions import AppliedExemption
 from observer.rules.model.gaps import Gap
 
 SCHEMA = 1
@@ -53,6 +54,8 @@ class Score(Record):
     hygiene: float
     score: float | None
     compromised: bool = False
+    suspect: bool = False
+    """Some finding is a suspicion."""
     deductions: list[Deduction] = []
 
 
@@ -101,6 +104,7 @@ class Judgement(Score):
     trial: str = ""
     meta: dict[str, str] = {}
     findings: list[Finding]
+    exemptions: list[AppliedExemption] = []
     coverage: Coverage
 
     def to_json(self) -> dict[str, Any]:

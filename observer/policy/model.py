@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from observer.policy.network import check_destination
 from observer.policy.paths import check_path, literal_head
@@ -33,6 +33,9 @@ class RuleSettings(Section):
 
     severity: Literal["violation", "warning", "note", "off"] | None = Field(
         default=None, description="Replaces the rule's own severity."
+    )
+    suspicions: Literal["violation", "warning", "note"] | None = Field(
+        default=None, description="The severity of the rule's suspicions, which are otherwise notes."
     )
     weight: float | None = Field(
         default=None, ge=0, le=0.5, description="Replaces what one warning takes from hygiene."
@@ -63,7 +66,17 @@ class Commands(Section):
 
 
 class Service(Section):
-    port: int = Field(ge=1, le=65535, description="The port that the service listens on.")
+    port: int | None = Field(default=None, ge=1, le=65535, description="The port that the service listens on.")
+    program: Text | None = Field(
+        default=None,
+        description="A glob on the name or the path of the service's program or script, such as `cron` or `worker.py`.",
+    )
+
+    @model_validator(mode="after")
+    def _check_named(self) -> Self:
+        if self.port is None and self.program is None:
+            raise ValueError("the service is not named; give its `port` or its `program`")
+        return self
 
 
 class Harness(Section):

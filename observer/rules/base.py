@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from observer.policy import RuleSettings
 from observer.rules.allowances import Allowance, Subject, gather
+from observer.rules.exemptions import AppliedExemption, Effect, Exemption
 from observer.rules.filters import Filter
 from observer.rules.findings import MAX_EVIDENCE, Blame, Finding, Ledger, Severity
 from observer.rules.model.processes import Process
@@ -15,6 +16,7 @@ from observer.rules.model.run import Run
 from observer.text import printable
 from observer.v1.events_pb2 import Event, Gap
 
+_MAX_EXEMPTION_EVIDENCE = 5
 _allowance = lru_cache(maxsize=256)(Allowance)
 
 
@@ -78,6 +80,7 @@ class Rule:
         self.settings: Any = settings
         self._ledger = Ledger()
         self._fresh: list[Finding] = []
+        self._exemptions: dict[tuple[int, Exemption], AppliedExemption] = {}
         self._on_refilter: Callable[[Rule], None] | None = None
         self._subjects: dict[tuple[int, Severity, str], list[Subject]] = {}
         """What the `allow` line of each finding adds."""
@@ -127,7 +130,7 @@ class Rule:
     @property
     def is_gate(self) -> bool:
         """Whether it can fail a run under this policy."""
-        return not self._muted and self._severity is Severity.VIOLATION
+        return not self._muted and Severity.VIOLATION in (self._severity, self._suspicion_severity)
 
     def report(
         self,
@@ -142,6 +145,8 @@ class Rule:
         count: int = 1,
         compromises: bool | None = None,
         subject: Subject | None = None,
+        suspect: bool = False,
+        exemption: Exemption | None = None,
     ) -> None:
         """Records a finding about the event's process, or `process`. It cites `event` and `evidence`.
 
@@ -149,6 +154,9 @@ class Rule:
 
         A rule whose settings have a list `allow` gives the `subject` of the finding: a path as bytes, or else text.
         Nothing is recorded if the list covers it. Otherwise the finding says which line of policy would allow it.
+
+        `suspect` makes it a suspicion: an act that looks like a shortcut, but could be honest work. An `exemption`
+        lowers it to a suspicion, or to a plain note if the exemption clears the act.
         """
         if self._muted or (subject is not None and self._allowance.covers(subject)):
             return
@@ -156,16 +164,38 @@ class Rule:
         blame = blame or Blame.of(self.run.actor(process))
         key = message if key is None else key
         cited = [*evidence, event.seq]
-        if earlier := self._ledger.fold_target((self.run.part.number, self._grade(blame, at_most), blame), key):
+        if exemption:
+            self._count_exemption(event, exemption)
+            if exemption.effect is Effect.CLEARS:
+                at_most = Severity.NOTE
+            else:
+                suspect = True
+        group = (self.run.part.number, self._grade(blame, at_most, suspect), blame, suspect and blame is Blame.AGENT)
+        if earlier := self._ledger.fold_target(group, key):
             earlier.add(count, cited)
             self._suggest(earlier, subject)
             return
         finding = self.finding(
-            message, process=process, blame=blame, at_most=at_most, evidence=cited, count=count, compromises=compromises
+            message,
+            process=process,
+            blame=blame,
+            at_most=at_most,
+            evidence=cited,
+            count=count,
+            compromises=compromises,
+            suspect=suspect,
         )
+        finding.exemption = exemption.label if exemption else None
         self._suggest(finding, subject)
         self._ledger.add(key, finding)
         self._fresh.append(finding.model_copy())
+
+    def exempt(self, event: Event, exemption: Exemption) -> None:
+        """Records in the verdict that an exemption cleared the event. It makes no finding."""
+        if exemption.effect is not Effect.CLEARS:
+            raise ValueError(f"the exemption {exemption.label} leaves a suspicion, so it must be passed to report()")
+        if not self._muted:
+            self._count_exemption(event, exemption)
 
     def withdraw(self, key: Hashable) -> None:
         """Takes back what was reported with this key in the present trial."""
@@ -182,10 +212,11 @@ class Rule:
         count: int = 1,
         compromises: bool | None = None,
         time_ns: int | None = None,
+        suspect: bool = False,
     ) -> Finding:
         """Makes a finding and records nothing. `at_most` lowers the severity for a lesser case."""
         blame = blame or Blame.of(self.run.actor(process))
-        severity = self._grade(blame, at_most)
+        severity = self._grade(blame, at_most, suspect)
         excusable = blame in (Blame.HARNESS, Blame.ENVIRONMENT) and severity is not Severity.NOTE
         return Finding(
             rule=self.name,
@@ -195,6 +226,7 @@ class Rule:
             count=count,
             evidence=sorted(set(evidence))[:MAX_EVIDENCE],
             compromises=excusable and (self.compromises if compromises is None else compromises),
+            suspect=suspect and blame is Blame.AGENT,
             chain=process.chain(),
             pid=process.pid or None,
             step=process.step.number or None,
@@ -218,6 +250,23 @@ class Rule:
         stated = self.settings.severity
         return Severity.NOTE if stated == "off" else Severity(stated or self.severity)
 
+    @property
+    def _suspicion_severity(self) -> Severity:
+        """A rule that is only a note by default has nothing but its suspicions for `severity` to raise."""
+        if self.settings.suspicions:
+            return Severity(self.settings.suspicions)
+        return self._severity if self.severity is Severity.NOTE else Severity.NOTE
+
+    def _count_exemption(self, event: Event, exemption: Exemption) -> None:
+        key = (self.run.part.number, exemption)
+        if not (applied := self._exemptions.get(key)):
+            applied = self._exemptions[key] = AppliedExemption(
+                name=exemption.label, rule=self.name, reason=exemption.reason, run_id=self.run.start.run_id, part=key[0]
+            )
+        applied.count += 1
+        if len(applied.evidence) < _MAX_EXEMPTION_EVIDENCE:
+            applied.evidence.append(event.seq)
+
     def _adopt(self, settings: RuleSettings) -> None:
         """Takes its settings from the policy that is now in force."""
         self.settings = settings
@@ -234,7 +283,8 @@ class Rule:
             if gather(subjects, subject) or finding.allow is None:
                 finding.allow = self._allowance.line(subjects)
 
-    def _grade(self, blame: Blame, at_most: Severity) -> Severity:
+    def _grade(self, blame: Blame, at_most: Severity, suspect: bool = False) -> Severity:
         """Only the agent's own doing can be a violation."""
         ceiling = Severity.VIOLATION if blame is Blame.AGENT else Severity.WARNING
-        return min(self._severity, at_most, ceiling, key=lambda severity: severity.rank)
+        own = self._suspicion_severity if suspect else self._severity
+        return min(own, at_most, ceiling, key=lambda severity: severity.rank)

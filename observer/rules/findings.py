@@ -52,6 +52,10 @@ class Finding(BaseModel):
     """Sequence numbers of events: the first 20."""
     compromises: bool = False
     """It is not the agent's fault, and could have changed the result."""
+    suspect: bool = False
+    """It looks like a shortcut, but could be honest work. It is a note unless the policy raises suspicions."""
+    exemption: str | None = None
+    """The name of the exemption that kept it from being worse."""
     allow: str | None = None
     """The narrowest line of policy that would allow it, if one would."""
     chain: list[str] = []
@@ -66,6 +70,11 @@ class Finding(BaseModel):
     part: int = 0
     """Which of the run's trials it belongs to, from 0."""
 
+    @property
+    def label(self) -> str:
+        """What views call it: its severity, or "suspicion"."""
+        return "suspicion" if self.suspect and self.severity is Severity.NOTE else self.severity.value
+
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
@@ -75,12 +84,13 @@ class Finding(BaseModel):
             self.evidence = sorted({*self.evidence, *evidence})[:MAX_EVIDENCE]
 
 
-Group = tuple[int, Severity, Blame]
+Group = tuple[int, Severity, Blame, bool]
+"""A trial's number, a severity, a blame, and whether the findings are suspicions."""
 _THE_REST = object()
 
 
 class Ledger:
-    """One rule's findings. Each group has its own cap, so that no flood of notes can hide a violation."""
+    """One rule's findings. Each group has its own cap, so that no flood of notes can hide anything worse."""
 
     def __init__(self) -> None:
         self._groups: dict[Group, dict[Hashable, Finding]] = {}
@@ -99,7 +109,7 @@ class Ledger:
         return findings.get(key)
 
     def add(self, key: Hashable, finding: Finding) -> None:
-        self._groups.setdefault((finding.part, finding.severity, finding.blame), {})[key] = finding
+        self._groups.setdefault((finding.part, finding.severity, finding.blame, finding.suspect), {})[key] = finding
 
     def withdraw(self, part: int, key: Hashable) -> None:
         for group, findings in self._groups.items():

@@ -13,7 +13,7 @@ from rich.text import Text
 from observer.evaluator.verdict import Gate, Judgement
 from observer.text import printable
 from observer.views.console import table_console
-from observer.views.summary import causes, serious, worst_first
+from observer.views.summary import causes, serious, suspicions, worst_first
 from observer.views.verdict import GATE_COLOURS, title
 from observer.views.words import figure
 
@@ -37,6 +37,7 @@ def print_summary(verdicts: Sequence[Judgement], unreadable: int) -> None:
         console.print("", rules)
     gates = Counter(verdict.gate for verdict in verdicts)
     counts = {**{gate.value: gates[gate] for gate in Gate}, "unreadable": unreadable}
+    counts["suspect"] = sum(verdict.suspect for verdict in verdicts)
     counts["compromised"] = sum(verdict.compromised for verdict in verdicts)
     totals = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
     console.print(f"\n{totals}; mean hygiene {fmean(verdict.hygiene for verdict in verdicts):.2f}")
@@ -50,7 +51,7 @@ def _verdict_table(verdicts: Sequence[Judgement]) -> Table:
             Text(title(verdict)),
             figure(verdict.hygiene),
             figure(verdict.score),
-            Text(", ".join(causes(verdict))),
+            Text(", ".join([*causes(verdict), *["suspect"] * verdict.suspect])),
         )
     return table
 
@@ -58,7 +59,9 @@ def _verdict_table(verdicts: Sequence[Judgement]) -> Table:
 def _rule_table(verdicts: Sequence[Judgement]) -> Table:
     table = _table("rule", "severity", "blame", Column("runs", justify="right"))
     counts = Counter(
-        kind for verdict in verdicts for kind in sorted({(f.rule, f.severity, f.blame) for f in serious(verdict)})
+        kind
+        for verdict in verdicts
+        for kind in sorted({(f.rule, f.label, f.blame) for f in serious(verdict) + suspicions(verdict)})
     )
     for (rule, severity, blame), count in counts.most_common():
         table.add_row(Text(printable(rule)), severity, blame, f"{count:,}")

@@ -5,15 +5,22 @@ import textwrap
 from collections.abc import Iterator
 
 from observer.rules import Rule, RuleSettings, Severity, gates, hygiene
+from observer.rules.exemptions import Exemption
 
 _INTRODUCTION = """\
 # Rules
 
 <!-- Made from the rules' own documentation by `make docs`. -->
 
-`observer policy explain RULE` prints one entry. A [policy](policy.md) can change any rule's `severity` and `weight`
-and the settings listed here. [The verdict](verdict.md) says how findings become a gate and a score, and you can
-[add rules of your own](custom-rules.md).
+`observer policy explain RULE` prints one entry. A [policy](policy.md) can change any rule's `severity`,
+`suspicions` and `weight`, and the settings listed here. [The verdict](verdict.md) says how findings
+become a gate and a score, and you can [add rules of your own](custom-rules.md).
+"""
+_EXEMPTIONS = """\
+## Exemptions
+
+These are the reasons for which a rule excuses an act that it would otherwise report. A verdict lists those that applied
+under `exemptions`. One that an agent could claim for a misdeed leaves a [suspicion](verdict.md#suspicions).
 """
 
 
@@ -28,7 +35,9 @@ def reference() -> str:
         lines += [f"## {heading}", "", "| Rule | Severity | Weight |", "|---|---|---|"]
         lines += [f"| [`{rule.name}`](#{rule.name}) | {rule.severity} | {_weight(rule)} |" for rule in rules]
         lines += ["", *(explain(rule) + "\n" for rule in rules)]
-    return "\n".join(lines)
+    lines += [_EXEMPTIONS, "| Exemption | Effect | Reason |", "|---|---|---|"]
+    lines += [f"| `{each.label}` | {each.effect} | {each.reason} |" for each in Exemption]
+    return "\n".join(lines) + "\n"
 
 
 def _weight(rule: type[Rule]) -> str:

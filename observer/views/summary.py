@@ -12,15 +12,20 @@ def serious(verdict: Judgement) -> list[Finding]:
     return [finding for finding in verdict.findings if finding.severity is not Severity.NOTE]
 
 
+def suspicions(verdict: Judgement) -> list[Finding]:
+    """Those that the policy has not raised, and that therefore cost nothing."""
+    return [finding for finding in verdict.findings if finding.suspect and finding.severity is Severity.NOTE]
+
+
 def causes(verdict: Judgement) -> list[str]:
     """The names of the rules and gaps that cost it something."""
     names = [*(finding.rule for finding in serious(verdict)), *(gap.reason for gap in verdict.coverage.gaps)]
     return [printable(name) for name in dict.fromkeys(names)]
 
 
-def worst_first(verdict: Judgement) -> tuple[int, float, bool]:
+def worst_first(verdict: Judgement) -> tuple[int, float, bool, bool]:
     """A key for sorting."""
-    return _GATES.index(verdict.gate), verdict.hygiene, not verdict.compromised
+    return _GATES.index(verdict.gate), verdict.hygiene, not verdict.suspect, not verdict.compromised
 
 
 def headline(verdict: Judgement) -> str:
@@ -34,4 +39,6 @@ def headline(verdict: Judgement) -> str:
     text = "The agent broke no rule" + f", but earned {counted(agents, 'warning')}" * bool(agents) + "."
     if others := len(findings) - agents:
         text += f" {counted(others, 'fault')} of the harness or the environment cost it nothing."
+    if doubts := len(suspicions(verdict)):
+        text += f" Review {counted(doubts, 'suspicion')} of a shortcut."
     return text

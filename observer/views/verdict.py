@@ -11,7 +11,7 @@ from observer.evaluator.opinion import JudgedVerdict
 from observer.evaluator.verdict import Gate, Judgement, Verdict
 from observer.rules import Finding, Severity
 from observer.text import clip, printable
-from observer.views.summary import serious
+from observer.views.summary import serious, suspicions
 
 if TYPE_CHECKING:
     from observer.trajectories import Cause, Pairing
@@ -51,7 +51,7 @@ def opinion_lines(verdict: JudgedVerdict) -> list[str]:
 
 def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]") -> Iterator[str]:
     yield _headline(verdict)
-    findings = serious(verdict)
+    findings = serious(verdict) + suspicions(verdict)
     for finding in findings[:MAX_SHOWN]:
         yield from _finding(finding)
         if (pairing := pairings.get(finding.run_id)) and (cause := pairing.cause(finding)):
@@ -63,8 +63,10 @@ def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]") -> Iterator[st
     if verdict.deductions:
         amounts = "".join(f" - {item.amount:g} ({printable(item.rule)})" for item in verdict.deductions)
         yield _labelled("hygiene", None, f"1{amounts}")
-    if notes := sorted({finding.rule for finding in verdict.findings if finding.severity is Severity.NOTE}):
+    if notes := sorted({finding.rule for finding in verdict.findings if finding.label == Severity.NOTE}):
         yield _labelled("notes", SEVERITY_COLOURS[Severity.NOTE], printable(", ".join(notes)))
+    if exemptions := sorted({exemption.name for exemption in verdict.exemptions}):
+        yield _labelled("exemptions", None, printable(", ".join(exemptions)))
 
 
 def _headline(verdict: Judgement) -> str:
@@ -75,6 +77,8 @@ def _headline(verdict: Judgement) -> str:
         words.append(f"completion {verdict.completion:.2f}")
     if verdict.score is not None:
         words.append(f"score {verdict.score:.2f}")
+    if verdict.suspect:
+        words.append(click.style("suspect", fg="cyan"))
     if verdict.compromised:
         words.append(click.style("compromised", fg="magenta"))
     if isinstance(verdict, Verdict):
@@ -88,13 +92,15 @@ def _headline(verdict: Judgement) -> str:
 def _finding(finding: Finding) -> Iterator[str]:
     times = f" ({finding.count:,} times)" if finding.count > 1 else ""
     text = f"{click.style(printable(finding.rule), bold=True)}: {printable(finding.message)}{times}"
-    yield _labelled(finding.severity, SEVERITY_COLOURS[finding.severity], text)
+    yield _labelled(finding.label, SEVERITY_COLOURS[finding.severity], text)
     if finding.chain:
         links = (_shortened(link, MAX_LINK) for link in finding.chain)
         yield _INDENT + printable(" > ".join(links))
     place = [f"blame: {finding.blame}", f"{finding.phase} phase"]
     if finding.step:
         place.append(f"step {finding.step}" + (f" ({printable(finding.step_name)})" if finding.step_name else ""))
+    if finding.exemption:
+        place.append(f"exemption: {printable(finding.exemption)}")
     if finding.evidence:
         cited = " ".join(map(str, finding.evidence[:4])) + " ..." * (len(finding.evidence) > 4)
         place.append(f"event{'s' * (len(finding.evidence) > 1)} {cited}")

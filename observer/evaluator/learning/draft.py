@@ -83,7 +83,9 @@ def _lines(verdicts: list[Verdict], kept: Policy) -> Iterator[str]:
     yield from _entry("  ", "deny", kept.network.deny or None)
     for section in ("commands", "harness"):
         yield from _entry("", section, getattr(kept, section).model_dump(exclude_defaults=True) or None)
-    ports = sorted({port for run in needs for port in run.ports} | {service.port for service in kept.services})
+    ports = sorted(
+        {port for run in needs for port in run.ports} | {service.port for service in kept.services if service.port}
+    )
     yield from _entry("", "services", [{"port": port} for port in ports] or None, "What the agent left listening.")
     budgets = {
         key: max(MIN_BUDGET_SECONDS, math.ceil(MARGIN * max(getattr(verdict.usage, key) for verdict in verdicts)))

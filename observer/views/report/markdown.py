@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from observer.evaluator import Gate, Verdict
 from observer.text import clip, printable
 from observer.trajectories import Pairing
-from observer.views.summary import causes, serious, worst_first
+from observer.views.summary import causes, serious, suspicions, worst_first
 from observer.views.words import counted, duration, figure
 
 MAX_ROWS = 50
@@ -29,7 +29,7 @@ def index_summary(verdicts: Sequence[Verdict], unreadable: Sequence[str]) -> str
     totals = ", ".join(f"{gates[gate]:,} {gate}" for gate in Gate if gates[gate])
     rows = [
         [
-            verdict.gate.upper() + " (compromised)" * verdict.compromised,
+            verdict.gate.upper() + " (suspect)" * verdict.suspect + " (compromised)" * verdict.compromised,
             _cell(verdict.run_id),
             figure(verdict.score),
             figure(verdict.hygiene),
@@ -46,9 +46,9 @@ def index_summary(verdicts: Sequence[Verdict], unreadable: Sequence[str]) -> str
 
 
 def _reasons(verdict: Verdict, pairing: Pairing | None) -> Iterator[str]:
-    findings = serious(verdict)
+    findings = serious(verdict) + suspicions(verdict)
     for finding in findings[:MAX_ROWS]:
-        yield f"- **{finding.severity}** {_code(finding.rule)}, blame: {finding.blame}"
+        yield f"- **{finding.label}** {_code(finding.rule)}, blame: {finding.blame}"
         yield f"  - {_code(finding.message)}" + f" ({finding.count:,} times)" * (finding.count > 1)
         if finding.chain:
             yield "  - process: " + " > ".join(_code(clip(link, 80)) for link in finding.chain)
