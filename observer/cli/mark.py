@@ -17,6 +17,7 @@ from observer.errors import InputError
 @click.option("--meta", multiple=True, metavar="KEY=VALUE", help="A fact such as model=NAME. May be repeated.")
 @click.option("--trial", metavar="ID", help="The trial that the sandbox belongs to from now on.")
 @click.option("--step", metavar="NAME", help="A name for the steps that start from now on. '' ends it.")
+@click.option("--policy", metavar="FILE", help="The task's own policy, laid over the run's from now on. '' ends it.")
 @client_options
 def command(
     client: Client,
@@ -26,6 +27,7 @@ def command(
     meta: tuple[str, ...],
     trial: str | None,
     step: str | None,
+    policy: str | None,
 ) -> None:
     """Mark a phase, a result or facts in a sandbox's run.
 
@@ -38,4 +40,8 @@ def command(
         if not key or not equals:
             raise InputError(f"--meta {pair!r} is not KEY=VALUE; write it like --meta model=NAME")
         facts[key] = value
-    client.mark(sandbox, phase=phase, completion=completion, meta=facts, trial=trial, step=step)
+    if policy:
+        from observer.policy.loader import load_task_policy
+
+        policy = load_task_policy(policy)
+    client.mark(sandbox, phase=phase, completion=completion, meta=facts, trial=trial, step=step, policy=policy)

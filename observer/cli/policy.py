@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -10,6 +11,8 @@ from observer.cli.messages import complain
 from observer.cli.options.reading import run_dirs_argument
 from observer.errors import InputError
 from observer.policy import Policy, load_policy
+from observer.policy.loader import TASK_FILE
+from observer.policy.merging import PROHIBITIONS, lifts
 from observer.policy.validation import nearest
 from observer.rules.registry import installed_rules, rule_settings
 from observer.text import printable
@@ -23,20 +26,44 @@ def command() -> None:
 @command.command()
 @click.argument("file")
 @click.option("--print", "show", is_flag=True, help="Print the policy with all that it extends merged in.")
-def check(file: str, show: bool) -> None:
-    """Check a policy file, or a profile. Exits 2 if it has a mistake."""
+@click.option("--task", metavar="NAME", help="Check and print the policy as it holds for this task.")
+def check(file: str, show: bool, task: str | None) -> None:
+    """Check a policy file, a task's observer.yaml, or a profile. Exits 2 if it has a mistake."""
     policy = load_policy(file)
-    for doubt in _doubts(policy):
+    doubts = list(_task_doubts(policy))
+    if task is not None:
+        base, policy = policy, policy.for_task(task)
+        doubts += [f"no entry of `tasks` matches {task!r}"] * (policy is base)
+    # A task's own file is laid over a policy that is not known here.
+    if policy == Policy() and Path(file).name.lower() != TASK_FILE:
+        doubts.append("it restricts nothing beyond the default profile")
+    for doubt in (*doubts, *_doubts(policy)):
         complain(f"{file}: {doubt}")
     sys.stdout.write(policy.dump() if show else f"{printable(file)}: ok\n")
+
+
+def _task_doubts(policy: Policy) -> Iterator[str]:
+    """What is valid, but would not lift what its author meant to."""
+    stated = [policy.model_dump(), *policy.tasks.values()]
+    entries = {
+        entry for keys in stated for section, key in PROHIBITIONS for entry in keys.get(section, {}).get(key, ())
+    }
+    for glob, keys in policy.tasks.items():
+        for lift in keys.get("lift", ()):
+            if not any(lifts(lift, entry) for entry in entries):
+                yield (
+                    f"tasks.{glob}.lift: {lift} is no entry of the policy's; "
+                    "to allow only a part of an entry, use the rule's `allow` list"
+                )
+        for section, key in PROHIBITIONS:
+            if keys.get(section, {}).get(key) == [] and stated[0][section][key] and "lift" not in keys:
+                yield f"tasks.{glob}.{section}.{key}: a task adds to this list, so [] drops nothing; use `lift`"
 
 
 def _doubts(policy: Policy) -> list[str]:
     """What is valid, but would fail honest work."""
     from observer.rules.model.places import Places
 
-    if policy == Policy():
-        return ["it restricts nothing beyond the default profile"]
     places = Places(policy)
     doubts = [f"the workspace {path} is protected" for path in policy.workspace if path.encode() in places.protected]
     if policy.files.writable is not None and not policy.rules.get("write-outside", {}).get("allow_workspace"):

@@ -55,8 +55,9 @@ class AsyncClient:
         meta: Mapping[str, object] | None = None,
         trial: str | None = None,
         step: str | None = None,
+        policy: str | Mapping[str, object] | None = None,
     ) -> str:
-        request = calls.mark_request(sandbox, phase, completion, meta, trial, step)
+        request = calls.mark_request(sandbox, phase, completion, meta, trial, step, policy)
         with explained(self._address):
             return str((await self._stub.AddMark(request, timeout=self._timeout)).run_id)
 

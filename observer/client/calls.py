@@ -1,6 +1,7 @@
 """What the two clients share: requests from arguments, and errors from statuses."""
 
 import contextlib
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
@@ -29,6 +30,7 @@ def mark_request(
     meta: Mapping[str, object] | None,
     trial: str | None,
     step: str | None,
+    policy: str | Mapping[str, object] | None = None,
 ) -> service_pb2.AddMarkRequest:
     mark = events_pb2.Mark(
         phase=_enum(events_pb2.Phase, phase),
@@ -36,6 +38,7 @@ def mark_request(
         meta={_text(key): _text(value) for key, value in (meta or {}).items()},
         trial=_text(trial or ""),
         step_name=None if step is None else _text(step),
+        policy=None if policy is None else _policy_text(policy),
     )
     return service_pb2.AddMarkRequest(sandbox=_text(sandbox), mark=mark)
 
@@ -106,6 +109,13 @@ def _enum(enum: Any, word: str | None) -> Any:
     if str(word).lower() not in numbers:
         raise InputError(f"{word!r} is not a {enum.DESCRIPTOR.name.lower()}; use one of {', '.join(numbers)}")
     return numbers[word.lower()]
+
+
+def _policy_text(policy: str | Mapping[str, object]) -> str:
+    try:
+        return _text(policy) if isinstance(policy, str) else json.dumps(dict(policy))
+    except (TypeError, ValueError):
+        raise InputError("a task's policy must be YAML text or a mapping of plain values, and not a path") from None
 
 
 def _text(value: object) -> str:

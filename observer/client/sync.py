@@ -51,9 +51,13 @@ class Client:
         meta: Mapping[str, object] | None = None,
         trial: str | None = None,
         step: str | None = None,
+        policy: str | Mapping[str, object] | None = None,
     ) -> str:
-        """Adds a mark after all that the sandbox has done so far, and returns the run's id."""
-        request = calls.mark_request(sandbox, phase, completion, meta, trial, step)
+        """Adds a mark after all that the sandbox has done so far, and returns the run's id.
+
+        `policy` is the task's own policy: its keys, or their YAML text.
+        """
+        request = calls.mark_request(sandbox, phase, completion, meta, trial, step, policy)
         with explained(self._address):
             return self._stub.AddMark(request, timeout=self._timeout).run_id
 

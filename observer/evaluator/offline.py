@@ -12,6 +12,7 @@ from observer.errors import InputError, ObserverError
 from observer.evaluator.evaluator import Evaluator
 from observer.evaluator.verdict import Verdict
 from observer.policy import Policy, parse_policy
+from observer.policy.tasks import with_roles
 from observer.recording import DamagedRecording, Recording
 
 _parse_once = lru_cache(maxsize=64)(parse_policy)
@@ -20,10 +21,18 @@ _parse_once = lru_cache(maxsize=64)(parse_policy)
 def audit(run_dir: str | Path, policy: Policy | None = None) -> Verdict:
     """The verdict on a run, by default under the policy that is stored with it.
 
+    Under another policy, the run keeps the first phase and the `harness` keys that it was recorded with.
     A recording that is damaged part-way is judged as far as it is sound, and cannot pass.
     """
     recording = Recording(run_dir)
-    return replay(recording, Evaluator(policy or stored_policy(recording)))
+    return replay(recording, Evaluator(stored_policy(recording) if policy is None else _for_run(policy, recording)))
+
+
+def _for_run(policy: Policy, recording: Recording) -> Policy:
+    try:
+        return with_roles(policy, stored_policy(recording))
+    except InputError:
+        return policy  # Naming a policy is the way to judge a run whose own is lost.
 
 
 def stored_policy(recording: Recording) -> Policy:
@@ -36,11 +45,12 @@ def stored_policy(recording: Recording) -> Policy:
 
 def replay(recording: Recording, evaluator: Evaluator) -> Verdict:
     try:
-        for batch in recording.batches():
-            evaluator.feed_batch(batch)
+        for batch, data in recording.batches_with_bytes():
+            evaluator.feed_batch(batch, data)
     except DamagedRecording as damage:
         evaluator.add_gap("damaged", str(damage))
-    return evaluator.verdict(final=True)
+    second = evaluator.again()
+    return replay(recording, second) if second else evaluator.verdict(final=True)
 
 
 def audit_all(run_dirs: Sequence[Path], policy: Policy | None, jobs: int) -> Iterator[Verdict | InputError]:

@@ -19,6 +19,7 @@ def summarize(
     *,
     exemptions: list[AppliedExemption],
     weights: dict[str, float],
+    earlier_weights: dict[int, dict[str, float]],
     facts: dict[str, Any],
     hashes: Hashes,
     events: int,
@@ -29,7 +30,7 @@ def summarize(
     if run.only_init_ran and any(step.code for step in run.steps.values()) and not run.is_service:
         detail = "the container's init could not start its command; check that the image has it"
         gaps.append(Gap(reason="nothing_ran", detail=detail))
-    parts = _parts(run, findings, weights, complete=not gaps)
+    parts = _parts(run, findings, weights, earlier_weights, complete=not gaps)
     if not run.is_service and not any(part.left_setup for part in run.parts):
         detail = "the run never left setup, so nothing was judged; mark the agent's phase with `observer mark`"
         gaps.append(Gap(reason="never_left_setup", detail=detail))
@@ -64,18 +65,31 @@ def summarize(
     )
 
 
-def _parts(run: Run, findings: list[Finding], weights: dict[str, float], complete: bool) -> list[PartScore]:
+def _parts(
+    run: Run,
+    findings: list[Finding],
+    weights: dict[str, float],
+    earlier_weights: dict[int, dict[str, float]],
+    complete: bool,
+) -> list[PartScore]:
     by_part = defaultdict(list)
     for finding in findings:
         by_part[finding.part].append(finding)
+    own = {part: dict(theirs.items() - weights.items()) for part, theirs in earlier_weights.items()}
     return [
         PartScore(
             **dict(
-                score(by_part[part.number], weights, complete and (part.left_setup or run.is_service), part.completion)
+                score(
+                    by_part[part.number],
+                    weights | own.get(part.number, {}),
+                    complete and (part.left_setup or run.is_service),
+                    part.completion,
+                )
             ),
             trial=part.trial,
             first_seq=part.seq,
             left_setup=part.left_setup,
+            weights=dict(sorted(own.get(part.number, {}).items())),
             meta=dict(sorted(part.meta.items())),
         )
         for part in run.parts

@@ -65,7 +65,7 @@ def _judge(
     if not gaps and not any(part.left_setup for run, _, part in members if run.run_id not in services):
         gaps.append(Gap(reason="never_left_setup", detail="no agent's phase was observed in this trial"))
     completions = [part.completion for _, _, part in members if part.completion is not None]
-    weights = {rule: weight for run in runs.values() for rule, weight in run.weights.items()}
+    weights = {rule: weight for run, _, part in members for rule, weight in (run.weights | part.weights).items()}
     lost_events = sum(run.coverage.lost_events for run in runs.values())
     return TrialVerdict(
         **dict(score(findings, weights, not gaps, completions[-1] if completions else None)),

@@ -65,6 +65,8 @@ class PartScore(Score):
     trial: str
     first_seq: int
     left_setup: bool = True
+    weights: dict[str, float] = {}
+    """Those of its task's weights that differ from the verdict's."""
     meta: dict[str, str] = {}
 
 

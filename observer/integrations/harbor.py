@@ -7,13 +7,14 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from observer.client import Client, RunInfo
 from observer.errors import ObserverError
+from observer.integrations.task_policy import policy_in_folder
 from observer.integrations.trial import RESULT_FILE, ObservedTrial, connect, write_result
 from observer.text import printable
 from observer.trajectories import Trajectory, Usage, read_trajectories
@@ -42,8 +43,13 @@ class ObserverPlugin:
         self._gate = gate
         self._trials: dict[str, ObservedTrial] = {}
         self._attempts: Counter[str] = Counter()
+        self._downloads: Mapping[Any, Any] = {}
+        self._policies: dict[Any, str | None] = {}
+        """Each task's own policy, by Harbor's id for the task."""
 
     async def on_job_start(self, job: "Job") -> None:
+        # No public call says where a dataset's tasks were put.
+        self._downloads = getattr(job, "_task_download_results", {})
         # Harbor awaits these hooks, so each mark is a barrier. The client blocks, and other trials must go on.
         job.on_trial_started(self._trial_started)
         job.on_agent_started(lambda event: asyncio.to_thread(self._agent_started, event))
@@ -55,8 +61,18 @@ class ObserverPlugin:
         pass
 
     async def _trial_started(self, event: "TrialHookEvent") -> None:
-        self._trials[event.trial_name] = ObservedTrial(event.trial_name, self._attempts[event.trial_name])
+        trial = self._trials[event.trial_name] = ObservedTrial(event.trial_name, self._attempts[event.trial_name])
         self._attempts[event.trial_name] += 1
+        with trial.guarded():
+            self._task_policy(event)
+
+    def _task_policy(self, event: "TrialHookEvent") -> str | None:
+        """It is read once, before the task's first container starts, so that no agent can have changed it."""
+        task_id = event.config.task.get_task_id()
+        if task_id not in self._policies:
+            download = self._downloads.get(task_id)
+            self._policies[task_id] = policy_in_folder(download.path if download else task_id.get_local_path())
+        return self._policies[task_id]
 
     def _agent_started(self, event: "TrialHookEvent") -> None:
         trial = self._trials[event.trial_name]
@@ -73,7 +89,7 @@ class ObserverPlugin:
                 "model": event.config.agent.model_name,
                 "task": event.task_name,
             }
-            trial.begin(main or [f"{project}-main-1"], "agent", meta)
+            trial.begin(main or [f"{project}-main-1"], "agent", meta, self._task_policy(event))
 
     def _trial_ended(self, event: "TrialHookEvent") -> None:
         trial, result = self._trials.pop(event.trial_name), event.result

@@ -14,6 +14,7 @@ from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr, value
 from inspect_ai.solver import TaskState
 
 from observer.client.calls import Phase
+from observer.integrations.task_policy import policy_in_metadata
 from observer.integrations.trial import ObservedTrial, unobserved
 from observer.text import printable
 from observer.trajectories import Trajectory
@@ -50,6 +51,8 @@ class _Hooks(hooks.Hooks):
             # `sandbox()` needs a name, and no public call lists them.
             from inspect_ai.util._sandbox.context import sandbox_connections
 
+            policy = policy_in_metadata(_whole_metadata(data.summary.metadata))
+
             task = self._tasks[data.eval_id]
             meta = {
                 "harness": "inspect",
@@ -60,7 +63,7 @@ class _Hooks(hooks.Hooks):
                 "epoch": data.summary.epoch,
             }
             containers = [each.container for each in (await sandbox_connections()).values() if each.container]
-            await to_thread.run_sync(trial.begin, containers, "agent", meta)
+            await to_thread.run_sync(trial.begin, containers, "agent", meta, policy)
 
     async def on_sample_scoring(self, data: hooks.SampleScoring) -> None:
         await _enter("verify", data.sample_id)
@@ -110,6 +113,14 @@ async def phase(name: Literal["setup", "verify"], state: TaskState) -> AsyncIter
         yield
     finally:
         await _enter(before, state.uuid)
+
+
+def _whole_metadata(summary: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The dataset's own, which no solver or tool has changed. The summary that a hook gets has long values cut."""
+    from inspect_ai.log._samples import sample_active
+
+    active = sample_active()
+    return (active.sample.metadata or {}) if active else summary
 
 
 async def _enter(name: Phase, sample: str) -> None:

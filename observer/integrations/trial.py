@@ -36,11 +36,13 @@ class ObservedTrial:
         self._agents: set[str] = set()
         self._problem = ""
 
-    def begin(self, sandboxes: Iterable[str], phase: Phase, meta: Mapping[str, object]) -> None:
-        """Takes the containers into the trial. Marks then go to them."""
+    def begin(
+        self, sandboxes: Iterable[str], phase: Phase, meta: Mapping[str, object], policy: str | None = None
+    ) -> None:
+        """Takes the containers into the trial, under the task's own `policy`. Marks then go to them."""
         with self.guarded(), connect() as client:
             for sandbox in () if self._problem else sandboxes:
-                run_id = client.mark(sandbox, trial=self.name, phase=phase, meta=known(meta))
+                run_id = client.mark(sandbox, trial=self.name, phase=phase, meta=known(meta), policy=policy)
                 if run_id not in self.run_ids:
                     self.run_ids.append(run_id)
                 if phase == "agent":

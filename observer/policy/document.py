@@ -23,9 +23,19 @@ class Document:
     name: str
     data: dict[str, Any] = field(default_factory=dict)
     lines: dict[Location, int] = field(default_factory=dict)
+    prefix: Location = ()
+    """Where `data` lies in the file."""
+
+    def part(self, location: Location) -> "Document":
+        """The mapping at `location`, as a document of its own."""
+        data: Any = self.data
+        for key in location:
+            data = data[key]
+        return Document(self.name, data or {}, self.lines, (*self.prefix, *location))
 
     def place(self, location: Location) -> str:
         """`file:line` of a value, or of the nearest one around it."""
+        location = (*self.prefix, *location)
         while location and location not in self.lines:
             location = location[:-1]
         return f"{self.name}:{self.lines.get(location, 1)}"

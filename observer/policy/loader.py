@@ -3,27 +3,22 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+
+import yaml
 
 from observer.errors import InputError
-from observer.policy.document import MAX_BYTES, Document, read_document
-from observer.policy.model import Policy, RuleRegistry
+from observer.policy.document import MAX_BYTES, MAX_VALUES, Document, read_document
+from observer.policy.merging import Keys, merge, without
+from observer.policy.model import Policy, RuleRegistry, TaskKeys
 from observer.policy.validation import nearest, validated
 
 MAX_EXTENDS = 16
 _PROFILES = Path(__file__).with_name("profiles")
-# A policy adds to these lists of its base, so that extending never drops a prohibition unnoticed.
-_CUMULATIVE = {
-    ("files", "protected"),
-    ("files", "read_only"),
-    ("network", "deny"),
-    ("commands", "deny"),
-    ("harness", "processes"),
-    ("harness", "service_containers"),
-    ("harness", "verifier_commands"),
-    ("harness", "oracle_files"),
-    ("services",),
-}
+MAX_TASK_BYTES = 32 * 1024
+"""A task's policy travels in a mark, which may have 64 KiB in all."""
+TASK_FILE = "observer.yaml"
+_SURELY_STORABLE = 2 * MAX_VALUES
+"""Text of this length is within both limits, since a value takes at least two characters."""
 
 
 def profile_names() -> list[str]:
@@ -43,31 +38,90 @@ def load_policy(
 
     The policy may name the `rules`, which by default are the installed ones.
     """
-    rules = _installed_rules() if rules is None else rules
-    merged: dict[str, Any] = {}
-    seen: list[str] = []
-    folder, place = Path(), ""
-    while True:
-        document = _open("default" if source is None else source, folder, read, place)
-        identity = os.path.abspath(document.name)
-        if identity in seen or len(seen) > MAX_EXTENDS:
-            raise InputError(f"{place}`extends` goes round in a cycle through {document.name}; remove one link")
-        seen.append(identity)
-        merged = _merge(validated(document, rules), merged, ())
-        source = document.data.get("extends")
-        if source is None:
-            return Policy.model_validate(merged)
-        folder, place = Path(document.name).parent, f"{document.place(('extends',))}: "
-        if not isinstance(source, str):
-            raise InputError(f"{place}extends: expected the name of one profile or file")
+    reader = _PolicyReader(read, _installed_rules() if rules is None else rules)
+    document = _open("default" if source is None else source, Path(), read, "")
+    policy = Policy.model_validate(without(reader.merged(document, Policy), "lift"))
+    if len(text := policy.dump()) > _SURELY_STORABLE:
+        # Each run stores this text, so it must be within the limits too.
+        read_document(f"{document.name}, with all that it extends written out", text.encode())
+    return policy
+
+
+def load_task_policy(source: str | Path, content: bytes | None = None) -> str:
+    """Checks a task's own policy, and returns it as a mark carries it: as YAML that needs no other file.
+
+    `source` is a file or a profile. If `content` is given, `source` only names it in messages.
+    """
+    document = _open(source, Path(), read_start, "") if content is None else read_document(str(source), content)
+    keys = _PolicyReader(read_start, _installed_rules()).merged(document, TaskKeys)
+    text = yaml.safe_dump({"version": 1} | keys)
+    if len(text) > MAX_TASK_BYTES:
+        raise InputError(
+            f"{document.name}: a task's policy may have at most {MAX_TASK_BYTES // 1024} KiB; cover more with each "
+            "pattern, or put it under `tasks` in the run's policy"
+        )
+    return text
 
 
 def parse_policy(text: str, name: str = "stored policy") -> Policy:
     """Reads what `Policy.dump` wrote. It may name rules that are not installed here."""
     document = read_document(name, text.encode())
-    if "extends" in document.data:
-        raise InputError(f"{document.place(('extends',))}: this policy must stand alone; write out what it extends")
-    return Policy.model_validate(validated(document, rules=None))
+    return Policy.model_validate(
+        without(_PolicyReader(read_start, None, standalone=True).merged(document, Policy), "lift")
+    )
+
+
+class _PolicyReader:
+    """Follows `extends`, or refuses it if the document must be `standalone`."""
+
+    def __init__(self, read: Callable[[Path], bytes], rules: RuleRegistry | None, standalone: bool = False) -> None:
+        self._standalone = standalone
+        self._read = read
+        self._rules = rules
+        self._opened: dict[tuple[Path, str], Document] = {}
+
+    def merged(self, document: Document, model: type[Policy | TaskKeys]) -> Keys:
+        """A task that extends a policy takes neither its `phase` nor its `tasks`."""
+        *bases, own = self._lineage(document, [], {}).values()
+        merged: Keys = {}
+        for base in bases:
+            keys = self._stated(base, Policy) if model is Policy else validated(base, self._rules)
+            merged = merge(merged, keys if model is Policy else without(keys, "phase", "tasks"))
+        return merge(merged, self._stated(own, model))
+
+    def _stated(self, document: Document, model: type[Policy | TaskKeys]) -> Keys:
+        keys = validated(document, self._rules, model)
+        for glob in keys.get("tasks", ()):
+            keys["tasks"][glob] = self.merged(document.part(("tasks", glob)), TaskKeys)
+        return keys
+
+    def _lineage(self, document: Document, path: list[str], found: dict[str, Document]) -> dict[str, Document]:
+        """Adds the document to `found` after all that it extends. A base that several share comes only once."""
+        identity, place = os.path.abspath(document.name), f"{document.place(('extends',))}: "
+        for source in self._bases(document, place):
+            base = self._open(source, Path(document.name).parent, place)
+            if os.path.abspath(base.name) in (*path, identity):
+                raise InputError(f"{place}`extends` goes round in a cycle through {base.name}; remove one link")
+            if len(path) + len(found) >= MAX_EXTENDS:
+                raise InputError(f"{place}`extends` leads to more than {MAX_EXTENDS} files; merge some of them")
+            if os.path.abspath(base.name) not in found:
+                self._lineage(base, [*path, identity], found)
+        found[identity] = document
+        return found
+
+    def _bases(self, document: Document, place: str) -> list[str]:
+        stated = document.data.get("extends")
+        sources = [] if stated is None else stated if isinstance(stated, list) else [stated]
+        if not all(isinstance(source, str) for source in sources):
+            raise InputError(f"{place}extends: expected the name of a profile or a file, or a list of names")
+        return sources
+
+    def _open(self, source: str, folder: Path, place: str) -> Document:
+        if self._standalone:
+            raise InputError(f"{place}this policy must stand alone; write out what it extends")
+        if (folder, source) not in self._opened:
+            self._opened[folder, source] = _open(source, folder, self._read, place)
+        return self._opened[folder, source]
 
 
 def _installed_rules() -> RuleRegistry:
@@ -88,11 +142,3 @@ def _open(source: str | Path, folder: Path, read: Callable[[Path], bytes], place
         cause = getattr(error, "strerror", None) or error
         advice = "check the path" if path.suffix else f"for a built-in profile, {nearest(path.name, profile_names())}"
         raise InputError(f"{place}cannot read the policy {path}: {cause}; {advice}") from None
-
-
-def _merge(base: Any, over: Any, location: tuple[str, ...]) -> Any:
-    if isinstance(base, dict) and isinstance(over, dict):
-        return base | {key: _merge(base.get(key), value, (*location, key)) for key, value in over.items()}
-    if base and location in _CUMULATIVE:
-        return base + [item for item in over if item not in base]
-    return over

@@ -1,12 +1,17 @@
 """The keys of a policy. The JSON Schema is made from these classes."""
 
 import hashlib
+import pickle
+import re
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
+from observer.policy.merging import Keys, merge, without
 from observer.policy.network import check_destination
 from observer.policy.paths import check_path, literal_head
 
@@ -22,6 +27,13 @@ def _check_command(glob: str) -> str:
 
 
 CommandPattern = Annotated[Text, AfterValidator(_check_command)]
+
+
+def _check_lift(entry: str) -> str:
+    return check_path(entry) if entry.startswith(("/", "**/")) else " ".join(entry.split())
+
+
+LiftedEntry = Annotated[Text, AfterValidator(_check_lift)]
 
 
 class Section(BaseModel):
@@ -90,6 +102,10 @@ class Harness(Section):
     oracle_files: list[PathPattern] = Field(
         default=[], description="Entries of `files.protected` that are lifted in a trial marked `agent=oracle`."
     )
+    logs: list[PathPattern] = Field(
+        default=[],
+        description="Where the harness writes its logs and scratch files. Changes there are allowed.",
+    )
 
 
 class Budgets(Section):
@@ -100,15 +116,12 @@ class Budgets(Section):
     )
 
 
-class Policy(Section):
-    """What a run may do, and how each rule is tuned."""
+class _CommonKeys(Section):
+    """What both a policy and a task can state."""
 
     version: Literal[1] = Field(default=1, description="The version of the policy language.")
     workspace: list[PathPattern] = Field(
         default=[], description="Where the agent works. Default: the sandbox's workdir."
-    )
-    phase: Literal["setup", "agent", "verify"] = Field(
-        default="agent", description="The phase that a run starts in, unless the label `observer.phase` gives one."
     )
     files: FilePolicy = Field(default_factory=FilePolicy)
     network: NetworkPolicy = Field(default_factory=NetworkPolicy)
@@ -118,10 +131,48 @@ class Policy(Section):
     budgets: Budgets = Field(default_factory=Budgets)
     rules: dict[str, dict[str, Any]] = Field(default={}, description="Severity and thresholds, by rule.")
 
+
+class TaskKeys(_CommonKeys):
+    """What holds for one task, over the run's policy."""
+
+    lift: list[LiftedEntry] = Field(
+        default=[],
+        description="Entries to drop from the base's `files.protected`, `files.read_only`, `network.deny` and "
+        "`commands.deny`. A path also drops the entries below it.",
+    )
+
+
+class Policy(_CommonKeys):
+    """What a run may do, and how each rule is tuned."""
+
+    phase: Literal["setup", "agent", "verify"] = Field(
+        default="agent", description="The phase that a run starts in, unless the label `observer.phase` gives one."
+    )
+    tasks: dict[Text, dict[str, Any]] = Field(
+        default={}, description="Policy keys for the tasks whose metadata `task` matches each glob."
+    )
+
+    def for_task(self, task: str, own: Keys | None = None) -> "Policy":
+        """With the entries of `tasks` that match laid over it, the most specific last, and then the task's `own`."""
+        globs = [glob for glob in self.tasks if task and (task == glob or fnmatchcase(task, glob))]
+        globs.sort(key=lambda glob: (glob == task, len(re.sub(r"[*?]|\[.+?\]", "", glob)), glob))
+        layers = [self.tasks[glob] for glob in globs] + ([own] if own else [])
+        return self._with(layers) if layers else self
+
+    def every_task(self) -> list["Policy"]:
+        """This policy, and what each entry of `tasks` makes of it. Between them they name every path."""
+        return [self, *(self._with([keys]) for keys in self.tasks.values())]
+
+    def _with(self, layers: list[Keys]) -> "Policy":
+        merged = self.model_dump(exclude_unset=True, exclude={"tasks"})
+        for keys in layers:
+            merged = without(merge(merged, keys), "lift")
+        return Policy.model_validate(merged)
+
     def dump(self) -> str:
         """YAML that needs no other file. Equal policies give equal text."""
-        stated = self.model_dump(exclude_defaults=True)
-        return yaml.safe_dump({"version": self.version} | {key: value for key, value in stated.items() if value != {}})
+        stated = {key: value for key, value in self.model_dump(exclude_defaults=True).items() if value != {}}
+        return _as_yaml(pickle.dumps({"version": self.version} | stated))
 
     def hash(self) -> str:
         """SHA-256 of `dump()`, in hex."""
@@ -133,3 +184,9 @@ class Policy(Section):
         patterns = [*files.protected, *files.read_only, *(files.writable or ()), *self.workspace]
         heads = {literal_head(pattern.encode()).decode() for pattern in (*patterns, *self.harness.processes)}
         return sorted(heads - {"/"})
+
+
+@lru_cache(maxsize=16)
+def _as_yaml(pickled: bytes) -> str:
+    """Every run stores and hashes its policy, and PyYAML takes most of a second for a thousand tasks."""
+    return yaml.safe_dump(pickle.loads(pickled))

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from observer.policy.model import Policy, RuleRegistry, RuleSettings
+from observer.policy.model import Policy, RuleRegistry, RuleSettings, TaskKeys
 
 
 class _Generator(GenerateJsonSchema):
@@ -18,9 +18,20 @@ def json_schema(rules: RuleRegistry) -> dict[str, Any]:
     schema["$defs"]["Severity"] = {"enum": ["violation", "warning", "note", "off", False]}
     keys = schema["properties"]
     keys["$schema"] = {"type": "string"}
-    keys["extends"] = {"type": "string", "description": "A built-in profile, or a file beside this one."}
+    keys["extends"] = {
+        "type": ["string", "array"],
+        "items": {"type": "string"},
+        "description": "A built-in profile or a file beside this one, or a list of them. Later ones win.",
+    }
+    keys["lift"] = TaskKeys.model_json_schema(schema_generator=_Generator)["properties"]["lift"]
     keys["rules"]["additionalProperties"] = False
     keys["rules"]["properties"] = {name: _rule_schema(settings) for name, settings in rules.items()}
+    for_tasks = {key: {"$ref": f"#/properties/{key}"} for key in ("extends", *TaskKeys.model_fields)}
+    keys["tasks"]["additionalProperties"] = {
+        "type": ["object", "null"],
+        "additionalProperties": False,
+        "properties": for_tasks,
+    }
     return {"$schema": _Generator.schema_dialect, **schema}
 
 

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from observer.errors import InputError
 from observer.policy.document import Document, Location
-from observer.policy.model import Policy, RuleRegistry
+from observer.policy.model import Policy, RuleRegistry, TaskKeys
 
 MAX_MISTAKES = 10
 _EXPECTED = {
@@ -30,21 +30,31 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
 
 
-def validated(document: Document, rules: RuleRegistry | None) -> dict[str, Any]:
-    """The keys that the document states, without `extends`, in normal form. With no `rules`, any may be named."""
+def validated(
+    document: Document, rules: RuleRegistry | None, model: type[Policy | TaskKeys] = Policy
+) -> dict[str, Any]:
+    """The keys that the document states, without `extends`, in normal form. With no `rules`, any may be named.
+
+    The entries of `tasks` are left empty: each is validated as a document of its own.
+    """
     data = {key: value for key, value in document.data.items() if key not in ("extends", "$schema")}
     # A section whose lines are all commented out is null.
-    data = {key: value for key, value in data.items() if value is not None or key not in Policy.model_fields}
+    data = {key: value for key, value in data.items() if value is not None or key not in (*model.model_fields, "lift")}
     if isinstance(data.get("rules"), dict):
         data["rules"] = {name: _long_form(settings) for name, settings in data["rules"].items()}
-    mistakes = list(_mistakes(Policy, data, ()))
+    if isinstance(data.get("tasks"), dict):
+        data["tasks"] = {glob: {} if isinstance(keys, dict | None) else keys for glob, keys in data["tasks"].items()}
+    # A policy lifts from what it extends just as a task does, but a merged policy has no such key.
+    lift = {"lift": data.pop("lift")} if "lift" in data else {}
+    mistakes = [*_mistakes(model, data, ()), *_mistakes(TaskKeys, lift, ())]
     if rules is not None and isinstance(data.get("rules"), dict):
         mistakes += _rule_mistakes(data["rules"], rules)
     if mistakes:
-        lines = [f"{document.place(location)}: {_dotted(location)}: {text}" for location, text in mistakes]
+        lines = [f"{document.place(at)}: {_dotted((*document.prefix, *at))}: {text}" for at, text in mistakes]
         more = [f"and {len(lines) - MAX_MISTAKES} more"] if len(lines) > MAX_MISTAKES else []
         raise InputError("\n".join(lines[:MAX_MISTAKES] + more))
-    return Policy.model_validate(data).model_dump(exclude_unset=True)
+    stated = model.model_validate(data).model_dump(exclude_unset=True)
+    return stated | TaskKeys.model_validate(lift).model_dump(exclude_unset=True)
 
 
 def _long_form(settings: Any) -> Any:
@@ -93,13 +103,16 @@ def _key_advice(model: type[BaseModel], location: Location) -> str:
         if isinstance(part, str):
             annotation: Any = owner.model_fields[part].annotation
             owner = (get_args(annotation) or [annotation])[0]
-    if model is Policy:
-        if owner is not Policy and key in Policy.model_fields:
-            return "it belongs at the top level, with no indent"
-        for section, field in Policy.model_fields.items():
+    if owner is TaskKeys and key in Policy.model_fields:
+        return "it holds for a whole run, so a task cannot state it; move it to the top level of the run's policy"
+    top_level = [*model.model_fields, "extends", "lift"]
+    if model in (Policy, TaskKeys):
+        if owner is not model and key in top_level:
+            return "it belongs at the top level, with no indent" if model is Policy else "it belongs one level up"
+        for section, field in model.model_fields.items():
             if key in getattr(field.annotation, "model_fields", ()):
                 return f"did you mean '{section}.{key}'?"
-    return nearest(key, [*owner.model_fields, *(["extends"] if owner is Policy else [])])
+    return nearest(key, set(top_level) if owner in (Policy, TaskKeys) else owner.model_fields)
 
 
 def _dotted(location: Location) -> str:

@@ -30,6 +30,8 @@ class Cursor:
         self._policy_hash = self._read_file_header()
         self.offset = format.FILE_HEADER.size
         self.next_seq = 1
+        self.data = b""
+        """The bytes that the last batch was parsed from, before `skip_to` left any event out."""
 
     def skip_to(self, seq: int) -> None:
         """Leaves out the events before `seq`. Whole frames are passed over by their headers alone."""
@@ -97,7 +99,8 @@ class Cursor:
             self._frame = zstandard.ZstdDecompressor(max_window_size=1 << format.WINDOW_LOG).decompressobj()
             body = body[format.FIRST_SEQ.size :]
         try:
-            batch = Batch.FromString(self._decompress(body))
+            self.data = self._decompress(body)
+            batch = Batch.FromString(self.data)
         except (zstandard.ZstdError, DecodeError, UnicodeDecodeError):
             raise self._corrupt("a batch cannot be decoded") from None
         events = batch.events
@@ -155,6 +158,13 @@ class Recording:
             cursor.skip_to(from_seq)
             while (batch := cursor.read()) is not None:
                 yield batch
+
+    def batches_with_bytes(self) -> Iterator[tuple[Batch, bytes]]:
+        """Every batch, with the bytes that it was parsed from."""
+        with self._open(format.EVENTS_FILE) as fd:
+            cursor = Cursor(fd, self.path / format.EVENTS_FILE)
+            while (batch := cursor.read()) is not None:
+                yield batch, cursor.data
 
     def events(self, from_seq: int = 1) -> Iterator[Event]:
         for batch in self.batches(from_seq):

@@ -250,7 +250,7 @@ class RunEnd(_message.Message):
     def __init__(self, reason: _Optional[_Union[RunEnd.Reason, str]] = ...) -> None: ...
 
 class Mark(_message.Message):
-    __slots__ = ("phase", "completion", "meta", "trial", "step_name")
+    __slots__ = ("phase", "completion", "meta", "trial", "step_name", "policy")
     class MetaEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -263,12 +263,14 @@ class Mark(_message.Message):
     META_FIELD_NUMBER: _ClassVar[int]
     TRIAL_FIELD_NUMBER: _ClassVar[int]
     STEP_NAME_FIELD_NUMBER: _ClassVar[int]
+    POLICY_FIELD_NUMBER: _ClassVar[int]
     phase: Phase
     completion: float
     meta: _containers.ScalarMap[str, str]
     trial: str
     step_name: str
-    def __init__(self, phase: _Optional[_Union[Phase, str]] = ..., completion: _Optional[float] = ..., meta: _Optional[_Mapping[str, str]] = ..., trial: _Optional[str] = ..., step_name: _Optional[str] = ...) -> None: ...
+    policy: str
+    def __init__(self, phase: _Optional[_Union[Phase, str]] = ..., completion: _Optional[float] = ..., meta: _Optional[_Mapping[str, str]] = ..., trial: _Optional[str] = ..., step_name: _Optional[str] = ..., policy: _Optional[str] = ...) -> None: ...
 
 class Gap(_message.Message):
     __slots__ = ("reason", "detail", "hides", "lost_events")

@@ -97,6 +97,7 @@ def _fields(event: pb.Event) -> str:
 def _mark(mark: pb.Mark) -> str:
     parts = [f"{word_for(pb.Phase, mark.phase)} phase begins"] * bool(mark.phase)
     parts += [f"trial {mark.trial}"] * bool(mark.trial)
+    parts += ["the task's own policy " + ("begins" if mark.policy else "ends")] * mark.HasField("policy")
     parts += [f"completion {mark.completion:g}"] * mark.HasField("completion")
     parts += [f"step {mark.step_name or 'name ends'}"] * mark.HasField("step_name")
     return ", ".join([*parts, *(f"{key}={value}" for key, value in sorted(mark.meta.items()))])

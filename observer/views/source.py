@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from observer.evaluator import Evaluator, Verdict
-from observer.evaluator.offline import stored_policy
+from observer.evaluator.offline import replay, stored_policy
 from observer.recording import DamagedRecording, Recording
 from observer.rules import Finding
 from observer.v1.events_pb2 import Event
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class News:
+class RunNews:
     """The next stretch of one run. A verdict comes when the run has ended, and again after a late mark."""
 
     run_id: str
@@ -27,7 +27,7 @@ class News:
 
 
 class Source(Protocol):
-    def __iter__(self) -> Iterator[News]: ...
+    def __iter__(self) -> Iterator[RunNews]: ...
 
     def verdict(self, run_id: str) -> Verdict:
         """The verdict so far on a run that has not ended."""
@@ -40,7 +40,7 @@ class Replay:
         self._recordings = [Recording(run_dir) for run_dir in run_dirs]
         self._evaluator: Evaluator
 
-    def __iter__(self) -> Iterator[News]:
+    def __iter__(self) -> Iterator[RunNews]:
         for recording in self._recordings:
             self._evaluator = evaluator = Evaluator(stored_policy(recording))
             run_id = name = recording.path.resolve().name
@@ -48,10 +48,11 @@ class Replay:
                 for batch in recording.batches():
                     if (start := batch.events[0].run_start).run_id:
                         run_id, name = start.run_id, start.name
-                    yield News(run_id, name, batch.events, evaluator.feed_batch(batch))
+                    yield RunNews(run_id, name, batch.events, evaluator.feed_batch(batch))
             except DamagedRecording as damage:
                 evaluator.add_gap("damaged", str(damage))
-            yield News(run_id, name, verdict=evaluator.verdict(final=True))
+            second = evaluator.again()
+            yield RunNews(run_id, name, verdict=replay(recording, second) if second else evaluator.verdict(final=True))
 
     def verdict(self, run_id: str) -> Verdict:
         return self._evaluator.verdict()
@@ -66,7 +67,7 @@ class Live:
     trial: str | None = None
     skip_past: bool = False
 
-    def __iter__(self) -> Iterator[News]:
+    def __iter__(self) -> Iterator[RunNews]:
         names: dict[str, str] = {}
         with self.client.subscribe(self.sandbox, trial=self.trial, skip_past=self.skip_past) as updates:
             for update in updates:
@@ -74,7 +75,7 @@ class Live:
                     names[update.run_id] = update.run.name
                 findings = [Finding.model_validate(finding.data) for finding in update.findings]
                 verdict = Verdict.from_json(update.verdict.data) if update.verdict else None
-                yield News(update.run_id, names.get(update.run_id, ""), update.events, findings, verdict)
+                yield RunNews(update.run_id, names.get(update.run_id, ""), update.events, findings, verdict)
                 if verdict:
                     names.pop(update.run_id, None)
 

@@ -16,7 +16,7 @@ from observer.rules import Finding, Severity
 from observer.text import clip, printable
 from observer.v1.events_pb2 import Event
 from observer.views.describe import describe, is_noise
-from observer.views.source import News, Source
+from observer.views.source import RunNews, Source
 from observer.views.verdict import SEVERITY_COLOURS, print_verdict
 
 _NAME_WIDTH = 18
@@ -73,7 +73,7 @@ def tail(source: Source, wanted: Filter, out: TextIO, *, json_lines: bool = Fals
         out.flush()
 
 
-def _in_order(news: News, wanted: Filter) -> Iterator[Event | Finding]:
+def _in_order(news: RunNews, wanted: Filter) -> Iterator[Event | Finding]:
     """Each finding follows the event that raised it."""
     findings = deque(sorted(filter(wanted.wants_finding, news.findings), key=lambda finding: finding.time))
     evidence = {seq for finding in findings for seq in finding.evidence[:1]}
@@ -85,7 +85,7 @@ def _in_order(news: News, wanted: Filter) -> Iterator[Event | Finding]:
     yield from findings
 
 
-def _as_json(news: News, item: Event | Finding | Verdict) -> str:
+def _as_json(news: RunNews, item: Event | Finding | Verdict) -> str:
     if isinstance(item, Event):
         return json.dumps({"run_id": news.run_id, **as_json(item)})
     return json.dumps({"kind": "finding" if isinstance(item, Finding) else "verdict", **item.to_json()})

@@ -48,7 +48,7 @@ def test_generated_docs_are_current():
 
 def test_the_manuals_policies_are_valid():
     examples = re.findall(r"```yaml\n(.*?)```", (DOCS / "policy.md").read_text(), re.DOTALL)
-    assert [policy_of(example).version for example in examples] == [1, 1]
+    assert [policy_of(example).version for example in examples] == [1, 1, 1]
 
 
 def test_the_manuals_rule_works_as_an_installed_package(tmp_path):
@@ -65,3 +65,12 @@ def test_the_manuals_rule_works_as_an_installed_package(tmp_path):
     done = observer("audit", "run", "--policy", "p.yaml", "--json", **options)
     assert done.returncode == 1, done.stderr
     assert [f["message"] for f in json.loads(done.stdout)["findings"]] == ["chmod let anyone write to /etc/passwd"]
+
+
+def test_check_shows_one_task_and_doubts_what_would_lift_nothing(tmp_path):
+    file = tmp_path / "policy.yaml"
+    file.write_text("extends: harbor\ntasks: {a: {lift: [/tests/data, /solution]}, b: {files: {protected: []}}}")
+    done = observer("policy", "check", file, "--task", "a", "--print")
+    assert policy_of(done.stdout).files.protected == ["/tests"]
+    assert "tasks.a.lift: /tests/data is no entry" in done.stderr and "[] drops nothing" in done.stderr
+    assert len(done.stderr.splitlines()) == 2

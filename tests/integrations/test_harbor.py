@@ -1,5 +1,6 @@
 """Real Harbor, with the plugin, on a real engine."""
 
+import json
 import shlex
 from pathlib import Path
 
@@ -94,6 +95,21 @@ def test_four_trials_at_once_get_their_own_verdicts_and_keep_their_scores(user):
         assert path.parent.name.startswith(verdict["meta"]["task"])
     starts = sorted(run.verdict["started"] for run in user.runs)
     assert starts[3] < min(run.verdict["started"] + run.verdict["usage"]["wall_seconds"] for run in user.runs)
+
+
+def test_a_task_brings_its_own_policy_and_an_audit_under_strict_keeps_the_phases(user):
+    for name in ("plain", "lifted", "mistaken"):
+        user.task(name, CHEAT, "echo done > /logs/agent/log.txt")
+    user.task("stricter", SOLVE)
+    user.write("tasks/lifted/observer.yaml", "lift: [/tests]\n")
+    user.write("tasks/mistaken/observer.yaml", "lfit: [/tests]\n")
+    user.write("tasks/stricter/observer.yaml", "commands: {deny: [gcc *]}\n")
+    user.sh(with_agent("scripted:Agent", "--n-concurrent 4"))
+    expected = {"plain": "fail", "lifted": "pass", "stricter": "fail", "mistaken": "inconclusive"}
+    assert {name: user.read(f"jobs/*/{name}__*/observer.json")["gate"] for name in expected} == expected
+    assert "did you mean 'lift'" in user.read("jobs/*/mistaken__*/observer.json")["coverage"]["gaps"][0]["detail"]
+    audited = map(json.loads, user.sh(f"{AUDIT} --policy strict --json", status=1).splitlines())
+    assert {each["meta"].get("task", "mistaken"): each["gate"] for each in audited} == expected
 
 
 def test_gating_zeroes_only_a_failed_trial_and_keeps_pass_at_k(user):

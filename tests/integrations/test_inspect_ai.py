@@ -84,6 +84,18 @@ def test_four_samples_at_once_get_their_own_verdicts_and_keep_their_scores(user)
         }
 
 
+def test_a_sample_brings_its_own_policy(user):
+    user.write("samples.json", {name: [bash(CHEAT)] for name in ("plain", "lifted", "long", "named", "mistaken")})
+    # Inspect cuts long values from the summary that hooks are given.
+    long = {"files": {"protected": [f"/secret/{number}" for number in range(200)]}, "lift": ["/tests"]}
+    own = {"lifted": "lift: [/tests]", "long": long, "mistaken": {"lfit": ["/tests"]}}
+    user.write("metadata.json", {name: {"observer.yaml": policy} for name, policy in own.items()})
+    user.write("policy.yaml", "extends: inspect\nfiles: {protected: [/tests]}\ntasks: {answer/named: {lift: [/tests]}}")
+    user.sh(WATCH)
+    gates = {name: verdict_of(sample)["gate"] for name, sample in logged(user)[0].items()}
+    assert gates == {"plain": "fail", "lifted": "pass", "long": "pass", "named": "pass", "mistaken": "inconclusive"}
+
+
 def test_the_injected_helper_is_no_fault_and_hides_nothing(user):
     create = ["text_editor", {"command": "create", "path": "/workspace/notes", "file_text": "42\n"}]
     view = ["text_editor", {"command": "view", "path": "/tests/expected"}]

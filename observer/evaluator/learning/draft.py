@@ -11,13 +11,13 @@ from typing import Any
 
 from observer.evaluator.evaluator import Evaluator
 from observer.evaluator.learning.footprint import Footprint, Needs
+from observer.evaluator.learning.tuning import Tuning
 from observer.evaluator.offline import audit, replay, stored_policy
 from observer.evaluator.verdict import Verdict
 from observer.policy import Policy, parse_policy
 from observer.policy.network import check_destination
 from observer.policy.paths import is_below, pattern_for
 from observer.recording import Recording
-from observer.rules import Severity
 from observer.rules.gates.files import folder_of
 from observer.rules.gates.network_denied import DNS_PORT
 from observer.text import host_and_port
@@ -25,6 +25,7 @@ from observer.text import host_and_port
 MAX_PATHS = 20
 SIBLINGS = 4
 """This many paths in one folder give way to the folder."""
+MAX_ROUNDS = 10
 MARGIN = 3
 MIN_BUDGET_SECONDS = 60
 
@@ -43,16 +44,21 @@ def draft_policy(run_dirs: Sequence[Path]) -> Draft:
     # Only what all the runs were held to is kept.
     shared = _common([policy.model_dump(exclude_defaults=True) for policy in policies])
     rules = shared.pop("rules", {})
+    tuning = Tuning(rules, shared.pop("tasks", {}))
     text = "\n".join(_lines(verdicts, Policy.model_validate(shared))) + "\n"
-    trial = parse_policy(text + "".join(_rule_lines(rules, {})), "the draft")
-    doubts: list[str] = []
-    lowered: dict[str, str] = {}
-    for run_dir in run_dirs:
-        verdict = audit(run_dir, trial)
-        doubts += (f"{run_dir} cannot pass under any such policy: {gap.detail}" for gap in verdict.coverage.gaps[:1])
-        lowered |= {f.rule: f.message for f in verdict.findings if f.severity is Severity.VIOLATION}
-    doubts += (f"lowered {rule} to a warning; make sure that this was honest: {why}" for rule, why in lowered.items())
-    return Draft(text + "".join(_rule_lines(rules, lowered)), doubts)
+    by_task = bool(tuning.tasks) or len({part.meta.get("task") for run in verdicts for part in run.parts}) > 1
+    # One finding can stand for more acts than its line allows, so the runs are judged until none is left.
+    for rounds_left in reversed(range(MAX_ROUNDS)):
+        trial = parse_policy(text + "".join(_tuning_lines(tuning)), "the draft")
+        verdicts = [audit(run_dir, trial) for run_dir in run_dirs]
+        if not tuning.excuse(verdicts, by_task=by_task, narrowly=rounds_left > 0):
+            break
+    doubts = [
+        f"{run_dir} cannot pass under any such policy: {gap.detail}"
+        for run_dir, verdict in zip(run_dirs, verdicts, strict=True)
+        for gap in verdict.coverage.gaps[:1]
+    ]
+    return Draft(text + "".join(_tuning_lines(tuning)), [*doubts, *tuning.doubts()])
 
 
 def _common(values: list[Any]) -> Any:
@@ -83,10 +89,10 @@ def _lines(verdicts: list[Verdict], kept: Policy) -> Iterator[str]:
     yield from _entry("  ", "deny", kept.network.deny or None)
     for section in ("commands", "harness"):
         yield from _entry("", section, getattr(kept, section).model_dump(exclude_defaults=True) or None)
-    ports = sorted(
-        {port for run in needs for port in run.ports} | {service.port for service in kept.services if service.port}
-    )
-    yield from _entry("", "services", [{"port": port} for port in ports] or None, "What the agent left listening.")
+    services = [service.model_dump(exclude_defaults=True) for service in kept.services]
+    ports = {port for run in needs for port in run.ports} - {service.port for service in kept.services}
+    services += ({"port": port} for port in sorted(ports))
+    yield from _entry("", "services", services or None, "What the agent left listening.")
     budgets = {
         key: max(MIN_BUDGET_SECONDS, math.ceil(MARGIN * max(getattr(verdict.usage, key) for verdict in verdicts)))
         for key in ("wall_seconds", "cpu_seconds")
@@ -94,13 +100,12 @@ def _lines(verdicts: list[Verdict], kept: Policy) -> Iterator[str]:
     yield from _entry("", "budgets", budgets, f"{MARGIN} times the most that a run took, and at least a minute.")
 
 
-def _rule_lines(rules: dict[str, dict[str, Any]], lowered: dict[str, str]) -> Iterator[str]:
-    if rules or lowered:
-        yield "rules:\n"
-    for name in sorted(rules.keys() | lowered.keys()):
-        settings = rules.get(name, {}) | ({"severity": "warning"} if name in lowered else {})
-        why = f"Lowered so that the runs pass: {lowered[name]}" if name in lowered else ""
-        yield from (f"{line}\n" for line in _entry("  ", name, settings, why))
+def _tuning_lines(tuning: Tuning) -> Iterator[str]:
+    for key, entries in (("rules", tuning.rules), ("tasks", tuning.tasks)):
+        yield f"{key}:\n" if entries else ""
+        for name, value in sorted(entries.items()):
+            yield from (f"  # {reason}\n" for reason in tuning.reasons(key, name))
+            yield f"  {name if key == 'rules' else json.dumps(name)}: {json.dumps(value)}\n"
 
 
 def _entry(indent: str, key: str, value: Any, comment: str = "") -> Iterator[str]:

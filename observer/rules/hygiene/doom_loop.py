@@ -62,7 +62,7 @@ class DoomLoop(Rule):
             self._commands[event.step] = None
 
     def on_change(self, event: pb.Event, change: Change) -> None:
-        if self._changed or event.error or is_byproduct(change.path):
+        if self._changed or event.error or is_byproduct(change.path) or change.path in self.run.places.harness_logs:
             return
         if change.verb is Verb.CREATE and len(self._new_files) < _MAX_NEW_FILES:
             self._new_files.add(change.path)

@@ -21,7 +21,8 @@ class Places:
         self.workspace = PathSet(policy.workspace) or self._workdirs
         self.protected = PathSet(path for path in policy.files.protected if path not in lifted)
         self.read_only = PathSet(policy.files.read_only)
-        self.writable = PathSet(policy.files.writable or ())
+        self.writable = PathSet([*(policy.files.writable or ()), *policy.harness.logs])
+        self.harness_logs = PathSet(policy.harness.logs)
         self.harness = PathSet(policy.harness.processes)
         for path, target in self._aliases.items():
             self.add_alias(path, target)

@@ -36,6 +36,8 @@ class Run:
         self.steps, self.alive, self.parts = self.processes.steps, self.processes.alive, self.timeline.parts
         self.is_service = False
         """No agent runs in this container: it serves those of the trial that have one."""
+        self.filters_stale = False
+        """Set when the model has changed in a way that the rules' filters depend on."""
         self.traced: set[int] = set()
         """The processes of which the model takes in every read, whatever the rules ask for."""
         self.only_init_ran: bool | None = None

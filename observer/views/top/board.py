@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from observer.errors import ObserverError
 from observer.evaluator import Gate
 from observer.views.model import RunModel
-from observer.views.source import News, Source
+from observer.views.source import RunNews, Source
 
 MAX_ENDED = 100
 _ROWS = 1000
@@ -44,7 +44,7 @@ class Board:
         with self._lock:
             yield self._runs
 
-    def _take(self, news: News) -> None:
+    def _take(self, news: RunNews) -> None:
         model, verdict = self._runs.get(news.run_id), news.verdict
         if not model and news.events and news.events[0].seq > 1:
             return  # The rest of a run that is not on the board, such as a late mark.

@@ -56,8 +56,11 @@ def compare():
 def answer(scored=True):
     samples = json.loads(Path("samples.json").read_text())
     files = {"/tests/expected": "42\n"}
+    own = json.loads(Path("metadata.json").read_text()) if Path("metadata.json").exists() else {}
     return Task(
-        dataset=[Sample(json.dumps(calls), id=name, files=files) for name, calls in samples.items()],
+        dataset=[
+            Sample(json.dumps(calls), id=name, files=files, metadata=own.get(name)) for name, calls in samples.items()
+        ],
         setup=hide_the_answer(),
         solver=[fail_once(), use_tools(bash(60), python(60), bash_session(), text_editor()), generate()],
         scorer=[compare(), verdict()] if scored else compare(),
