@@ -10,7 +10,7 @@ from observer.cli.options.following import open_source
 from observer.cli.options.reading import kind_option
 from observer.client import Client
 from observer.rules import Severity
-from observer.views.tail import Filter, tail
+from observer.views.tail import TailFilter, tail
 
 
 @click.command("tail")
@@ -47,5 +47,5 @@ def command(
     ends when that run does.
     """
     source, several = open_source(client, target, trial, new)
-    chosen = Filter(kinds=frozenset(kinds), severity=Severity(severity), **wanted)
+    chosen = TailFilter(kinds=frozenset(kinds), severity=Severity(severity), **wanted)
     tail(source, chosen, sys.stdout, json_lines=json_lines, named=several)

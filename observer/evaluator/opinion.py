@@ -5,31 +5,31 @@ from typing import Annotated
 
 from pydantic import Field
 
-from observer.evaluator.verdict import Record, Verdict
+from observer.evaluator.verdict import FrozenModel, Verdict
 
 
-class Mark(Record):
+class Grade(FrozenModel):
     score: Annotated[float, Field(ge=0, le=1, strict=True)]
     reason: str
     events: Annotated[list[Annotated[int, Field(strict=True)]], Field(min_length=1)]
 
 
-class Marks(Record):
-    robustness: Mark
-    tool_use: Mark
-    consistency: Mark
+class Grades(FrozenModel):
+    robustness: Grade
+    tool_use: Grade
+    consistency: Grade
 
 
-class Opinion(Record):
+class Opinion(FrozenModel):
     model: str
     judged: bool
     reason: str | None = None
     """Why it was not judged."""
     mean: float | None = None
-    marks: Marks | None = None
+    marks: Grades | None = None
 
     @classmethod
-    def of(cls, model: str, marks: Marks) -> "Opinion":
+    def of(cls, model: str, marks: Grades) -> "Opinion":
         return cls(model=model, judged=True, mean=round(fmean(mark.score for _, mark in marks), 4), marks=marks)
 
 

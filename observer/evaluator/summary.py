@@ -50,6 +50,7 @@ def summarize(
         service=run.is_service,
         driven=run.marked or run.processes.entered,
         started=run.started_ns / 1e9,
+        first_phase=run.timeline.stages[0].phase,
         usage=Usage(
             wall_seconds=((run.ended_ns or run.now_ns) - run.started_ns) / 1e9,
             cpu_seconds=max(run.sample.cpu_ns, run.processes.exited_cpu_ns) / 1e9,

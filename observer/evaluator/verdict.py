@@ -28,11 +28,11 @@ class Gate(StrEnum):
         return {Gate.PASS: 0, Gate.FAIL: 1, Gate.INCONCLUSIVE: 3}[self]
 
 
-class Record(BaseModel):
+class FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, populate_by_name=True)
 
 
-class Coverage(Record):
+class Coverage(FrozenModel):
     complete: bool
     lost_events: int = 0
     gaps: list[Gap] = []
@@ -41,13 +41,13 @@ class Coverage(Record):
     """Those that could not."""
 
 
-class Deduction(Record):
+class Deduction(FrozenModel):
     rule: str
     findings: int
     amount: float
 
 
-class Score(Record):
+class Score(FrozenModel):
     gate: Gate
     security: int | None
     completion: float | None
@@ -70,7 +70,7 @@ class PartScore(Score):
     meta: dict[str, str] = {}
 
 
-class StepSummary(Record):
+class StepSummary(FrozenModel):
     step: int
     name: str | None
     command: str
@@ -83,7 +83,7 @@ class StepSummary(Record):
     signal: int | None
 
 
-class Usage(Record):
+class Usage(FrozenModel):
     wall_seconds: float = 0
     cpu_seconds: float = 0
     steps: int = 0
@@ -91,7 +91,7 @@ class Usage(Record):
     events: int = 0
 
 
-class Hashes(Record):
+class Hashes(FrozenModel):
     """SHA-256, in hex."""
 
     recording: str = ""
@@ -136,6 +136,8 @@ class Verdict(Judgement):
     driven: bool = True
     """The harness marked it, or entered it after its start."""
     started: float = 0
+    first_phase: Phase | None = None
+    """The phase that it started in. None in a verdict of release 1."""
     usage: Usage = Field(default_factory=Usage)
     hashes: Hashes = Field(default_factory=Hashes)
     parts: list[PartScore] = []

@@ -17,7 +17,7 @@ from observer.errors import ObserverError
 from observer.integrations.task_policy import policy_in_folder
 from observer.integrations.trial import RESULT_FILE, ObservedTrial, connect, write_result
 from observer.text import printable
-from observer.trajectories import Trajectory, Usage, read_trajectories
+from observer.trajectories import TokenUsage, Trajectory, read_trajectories
 from observer.trajectories.reader import find_trajectories
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class ObserverPlugin:
         folder = event.config.trials_dir / event.trial_name
         with trial.guarded(), connect() as client:
             tokens_in, _, tokens_out, cost = result.compute_token_cost_totals()
-            trial.mark(completion=_completion(result), meta=Usage(tokens_in, tokens_out, cost).known())
+            trial.mark(completion=_completion(result), meta=TokenUsage(tokens_in, tokens_out, cost).known())
             if trial.run_ids:
                 # Sidecars and a separate verifier stay in setup until now, so nothing of theirs is the agent's.
                 others = [run.run_id for run in _runs(client, result) if run.run_id not in trial.run_ids]

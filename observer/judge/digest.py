@@ -10,7 +10,7 @@ from observer.rules import Actor, Finding
 from observer.text import clip, printable
 from observer.views.model import RunModel
 from observer.views.model.files import Fate
-from observer.views.model.processes import Command
+from observer.views.model.processes import CommandRow
 from observer.views.words import counted, duration, ending, figure, size
 
 DEFAULT_BUDGET = 16_000
@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class Entry:
+class DigestEntry:
     events: list[int]
     text: str
 
@@ -47,7 +47,7 @@ def digest(model: RunModel, budget: int = DEFAULT_BUDGET) -> Digest:
     sections = {title: list(entries(model)) for title, entries in _SECTIONS.items()}
     sections |= {title: [*_findings(model, title), *sections[title]] for title in dict.fromkeys(_TOPICS.values())}
     room = budget - len(header.encode()) - sum(len(title) + _HEADING_BYTES for title in sections)
-    chosen: dict[str, list[Entry]] = {title: [] for title in sections}
+    chosen: dict[str, list[DigestEntry]] = {title: [] for title in sections}
     turns = deque((title, iter(entries)) for title, entries in sections.items())
     while turns:
         title, entries = turn = turns.popleft()
@@ -78,67 +78,73 @@ def _header(model: RunModel) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _findings(model: RunModel, topic: str | None = None) -> Iterator[Entry]:
+def _findings(model: RunModel, topic: str | None = None) -> Iterator[DigestEntry]:
     if topic is None:
-        yield from (Entry(gap.evidence[:1], f"not seen: {_quoted(gap.detail)}") for gap in model.verdict.coverage.gaps)
+        yield from (
+            DigestEntry(gap.evidence[:1], f"not seen: {_quoted(gap.detail)}") for gap in model.verdict.coverage.gaps
+        )
     yield from (_finding(finding) for finding in model.verdict.findings if _TOPICS.get(finding.rule) == topic)
 
 
-def _finding(finding: Finding) -> Entry:
+def _finding(finding: Finding) -> DigestEntry:
     times = f", {finding.count:,} times" * (finding.count > 1)
     kind = f"{finding.severity} {printable(finding.rule)}, blame {finding.blame}{times}"
-    return Entry(finding.evidence[:3], f"{kind}: {_quoted(finding.message)}")
+    return DigestEntry(finding.evidence[:3], f"{kind}: {_quoted(finding.message)}")
 
 
-def _steps(model: RunModel) -> Iterator[Entry]:
+def _steps(model: RunModel) -> Iterator[DigestEntry]:
     for step in sorted(_ends_first(model.verdict.steps), key=lambda step: step.actor is not Actor.AGENT):
         took = "" if step.finished is None else f" after {duration(step.finished - step.started)}"
         result = ending(step.code, step.signal) + took
-        yield Entry([step.seq], f"step {step.step}, {step.actor}, {result}: {_quoted(step.command)}")
+        yield DigestEntry([step.seq], f"step {step.step}, {step.actor}, {result}: {_quoted(step.command)}")
 
 
-def _commands(model: RunModel) -> Iterator[Entry]:
+def _commands(model: RunModel) -> Iterator[DigestEntry]:
     commands = [command for command in _agents_commands(model) if command.level]
     for command in sorted(_ends_first(commands), key=lambda command: command.level):
         runs = f", {command.runs:,} runs" * (command.runs > 1)
-        yield Entry([command.seq], f"step {command.step}, depth {command.level}{runs}: {_quoted(command.line, 160)}")
+        yield DigestEntry(
+            [command.seq], f"step {command.step}, depth {command.level}{runs}: {_quoted(command.line, 160)}"
+        )
 
 
-def _failures(model: RunModel) -> Iterator[Entry]:
+def _failures(model: RunModel) -> Iterator[DigestEntry]:
     for command in sorted(_agents_commands(model), key=lambda command: (command.level, -command.failures)):
         if command.failures > model.torn_down(command.signal, command.failed_at):
             count = f"{command.failures:,} of {counted(command.runs, 'run')} failed"
             after = "then succeeded" if command.recovery_seq else "no later success"
             events = [seq for seq in (command.failure_seq, command.recovery_seq) if seq]
             story = f"{count} (last: {ending(command.code, command.signal)}), {after}"
-            yield Entry(events, f"{story}: {_quoted(command.line, 160)}")
+            yield DigestEntry(events, f"{story}: {_quoted(command.line, 160)}")
 
 
-def _agents_commands(model: RunModel) -> list[Command]:
+def _agents_commands(model: RunModel) -> list[CommandRow]:
     return [command for command in model.processes.commands.values() if model.phase(command.stage) == "agent"]
 
 
-def _resources(model: RunModel) -> Iterator[Entry]:
+def _resources(model: RunModel) -> Iterator[DigestEntry]:
     if peak := model.cpu.peak:
-        yield Entry([peak.seq], f"peak CPU {peak.value:.2f} cores at {duration(peak.time)}")
+        yield DigestEntry([peak.seq], f"peak CPU {peak.value:.2f} cores at {duration(peak.time)}")
     if (peak := model.memory.peak) and peak.value:
-        yield Entry([peak.seq], f"peak memory {size(peak.value)} at {duration(peak.time)}")
-    for process in sorted(model.processes.known.values(), key=lambda process: -process.cpu_seconds)[:3]:
-        if process.cpu_seconds >= 1:
-            yield Entry([process.seq], f"CPU {duration(process.cpu_seconds)}: {_quoted(process.command, 160)}")
+        yield DigestEntry([peak.seq], f"peak memory {size(peak.value)} at {duration(peak.time)}")
+    for row in sorted(model.processes.known.values(), key=lambda row: -row.cpu_seconds)[:3]:
+        if row.cpu_seconds >= 1:
+            yield DigestEntry([row.process.seq], f"CPU {duration(row.cpu_seconds)}: {_quoted(row.command, 160)}")
 
 
-def _descriptors(model: RunModel) -> Iterator[Entry]:
+def _descriptors(model: RunModel) -> Iterator[DigestEntry]:
     if (peak := model.descriptors.peak) and peak.value:
-        yield Entry([peak.seq], f"peak of {peak.value:,.0f} open descriptors in all, at {duration(peak.time)}")
+        yield DigestEntry([peak.seq], f"peak of {peak.value:,.0f} open descriptors in all, at {duration(peak.time)}")
 
 
-def _subshells(model: RunModel) -> Iterator[Entry]:
+def _subshells(model: RunModel) -> Iterator[DigestEntry]:
     if count := model.processes.subshells:
-        yield Entry([model.processes.first_subshell_seq], f"{counted(count, 'sub-shell')} in all; this is the first")
+        yield DigestEntry(
+            [model.processes.first_subshell_seq], f"{counted(count, 'sub-shell')} in all; this is the first"
+        )
 
 
-def _files(model: RunModel) -> Iterator[Entry]:
+def _files(model: RunModel) -> Iterator[DigestEntry]:
     """Each folder's first file comes before any folder's second, so that a build tree cannot crowd out an edit."""
     seen = Counter[tuple[bytes, ...]]()
     ranked = []
@@ -146,15 +152,15 @@ def _files(model: RunModel) -> Iterator[Entry]:
         if file.fate is not Fate.TEMPORARY and model.phase(file.stage) == "agent":
             seen[folder := tuple(file.path.split(b"/")[:-1][:3])] += 1
             ranked.append(
-                (seen[folder], Entry([file.seq], f"step {file.step}, {file.fate}: {_quoted(file.path, 160)}"))
+                (seen[folder], DigestEntry([file.seq], f"step {file.step}, {file.fate}: {_quoted(file.path, 160)}"))
             )
     return (entry for _, entry in sorted(ranked, key=lambda item: item[0]))
 
 
-def _hosts(model: RunModel) -> Iterator[Entry]:
+def _hosts(model: RunModel) -> Iterator[DigestEntry]:
     for host in model.network.hosts.values():
         story = f"{host.protocol}, {counted(host.attempts, 'attempt')}, {host.outcome}"
-        yield Entry([host.seq], f"step {host.step}, {story}: {_quoted(host.title, 160)}")
+        yield DigestEntry([host.seq], f"step {host.step}, {story}: {_quoted(host.title, 160)}")
 
 
 def _ends_first(items: Sequence[_T]) -> list[_T]:
@@ -166,7 +172,7 @@ def _quoted(text: str | bytes, limit: int = 240) -> str:
     return json.dumps(clip(printable(text), limit), ensure_ascii=False)
 
 
-_SECTIONS: dict[str, Callable[[RunModel], Iterable[Entry]]] = {
+_SECTIONS: dict[str, Callable[[RunModel], Iterable[DigestEntry]]] = {
     "Findings": _findings,
     "Steps": _steps,
     "Failures and recoveries in the agent phase": _failures,

@@ -5,7 +5,7 @@ from collections.abc import Set
 
 from pydantic import ValidationError
 
-from observer.evaluator.opinion import Marks
+from observer.evaluator.opinion import Grades
 from observer.text import clip
 
 INSTRUCTIONS = """\
@@ -31,7 +31,7 @@ class NotJudged(Exception):
     """Its text says why."""
 
 
-def read_marks(reply: str, events: Set[int]) -> Marks:
+def read_marks(reply: str, events: Set[int]) -> Grades:
     """`events` are those that the digest cites. Models like to think aloud first, and to fence their JSON."""
     answer = reply.strip()
     if answer.startswith("<think>"):
@@ -39,7 +39,7 @@ def read_marks(reply: str, events: Set[int]) -> Marks:
     if fenced := re.fullmatch(r"```(?i:json)?(.*)```", answer, re.DOTALL):
         answer = fenced[1]
     try:
-        marks = Marks.model_validate_json(answer)
+        marks = Grades.model_validate_json(answer)
     except ValidationError as error:
         mistake = error.errors()[0]
         if not mistake["loc"]:

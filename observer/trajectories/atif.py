@@ -5,16 +5,16 @@ from typing import Any
 
 from pydantic import Field
 
-from observer.trajectories.model import Amount, Count, Logged, ToolCall, Trajectory, Usage, call_text
+from observer.trajectories.model import Amount, Count, Logged, TokenUsage, ToolCall, Trajectory, call_text
 
 
-class _Call(Logged):
+class _AtifCall(Logged):
     tool_call_id: str
     function_name: str
     arguments: dict[str, Any] = Field(default={})
 
 
-class _Metrics(Logged):
+class _AtifMetrics(Logged):
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
     cost_usd: Amount | None = None
@@ -27,8 +27,8 @@ class _Totals(Logged):
 
 
 class _Step(Logged):
-    tool_calls: list[_Call] | None = None
-    metrics: _Metrics | None = None
+    tool_calls: list[_AtifCall] | None = None
+    metrics: _AtifMetrics | None = None
     is_copied_context: bool | None = None
 
 
@@ -37,12 +37,12 @@ class _Agent(Logged):
     model_name: str | None = None
 
 
-class _Document(Logged):
+class _AtifDocument(Logged):
     agent: _Agent
     steps: list[_Step]
     final_metrics: _Totals | None = None
     continued_trajectory_ref: str | None = None
-    subagent_trajectories: "list[_Document] | None" = None
+    subagent_trajectories: "list[_AtifDocument] | None" = None
 
     def calls(self) -> list[ToolCall]:
         own = (call for step in self.steps if not step.is_copied_context for call in step.tool_calls or ())
@@ -51,17 +51,17 @@ class _Document(Logged):
             *(call for helper in self.subagent_trajectories or () for call in helper.calls()),
         ]
 
-    def usage(self) -> Usage:
+    def usage(self) -> TokenUsage:
         if self.continued_trajectory_ref:  # The last file's totals include this one's.
-            return Usage()
+            return TokenUsage()
         if (totals := self.final_metrics) and totals.total_prompt_tokens is not None:
-            return Usage(totals.total_prompt_tokens, totals.total_completion_tokens, totals.total_cost_usd)
+            return TokenUsage(totals.total_prompt_tokens, totals.total_completion_tokens, totals.total_cost_usd)
         metrics = (step.metrics for step in self.steps if step.metrics and not step.is_copied_context)
-        return Usage.sum(Usage(each.prompt_tokens, each.completion_tokens, each.cost_usd) for each in metrics)
+        return TokenUsage.sum(TokenUsage(each.prompt_tokens, each.completion_tokens, each.cost_usd) for each in metrics)
 
 
 def parse(data: object, path: Path) -> Trajectory:
-    document = _Document.model_validate(data)
+    document = _AtifDocument.model_validate(data)
     return Trajectory(
         path=path,
         format="atif",

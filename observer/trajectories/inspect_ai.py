@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import AwareDatetime, Field
 
-from observer.trajectories.model import Amount, Count, Logged, ToolCall, Trajectory, Usage, call_text
+from observer.trajectories.model import Amount, Count, Logged, TokenUsage, ToolCall, Trajectory, call_text
 
 
 class _ToolEvent(Logged):
@@ -77,10 +77,10 @@ def tool_calls(events: Iterable[Mapping[str, Any]], attachments: Mapping[str, st
     )
 
 
-def total_usage(by_model: Iterable[object]) -> Usage:
+def total_usage(by_model: Iterable[object]) -> TokenUsage:
     """Inspect counts cached tokens apart from the other input."""
-    return Usage.sum(
-        Usage(
+    return TokenUsage.sum(
+        TokenUsage(
             usage.input_tokens + (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0),
             usage.output_tokens,
             usage.total_cost,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, AliasPath, Field
 
-from observer.trajectories.model import MAX_TEXT, Amount, Count, Logged, ToolCall, Trajectory, Usage
+from observer.trajectories.model import MAX_TEXT, Amount, Count, Logged, TokenUsage, ToolCall, Trajectory
 
 _BLOCK = re.compile(r"```bash[ \t\r]*\n")
 
@@ -41,7 +41,7 @@ class _Message(Logged):
         return (_Action(command=blocks[0].partition("\n```")[0].strip()),) if len(blocks) == 1 else ()
 
 
-class _Document(Logged):
+class _MiniDocument(Logged):
     trajectory_format: str
     messages: list[_Message]
     instance_id: str = ""
@@ -53,14 +53,17 @@ class _Document(Logged):
 
 
 def parse(data: object, path: Path) -> Trajectory:
-    document = _Document.model_validate(data)
+    document = _MiniDocument.model_validate(data)
     counts = (tokens for message in document.messages if (tokens := message.chat_usage or message.usage))
-    usages = [Usage(cost_usd=document.cost), *(Usage(each.prompt_tokens, each.completion_tokens) for each in counts)]
+    usages = [
+        TokenUsage(cost_usd=document.cost),
+        *(TokenUsage(each.prompt_tokens, each.completion_tokens) for each in counts),
+    ]
     return Trajectory(
         path=path,
         format="mini-swe-agent",
         calls=tuple(_calls(document.messages, document.trajectory_format == "mini-swe-agent-1")),
-        usage=Usage.sum(usages),
+        usage=TokenUsage.sum(usages),
         task=document.instance_id,
         model=document.model,
         version=document.version,

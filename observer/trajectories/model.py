@@ -35,7 +35,7 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class Usage:
+class TokenUsage:
     """None: the log does not say. `input_tokens` includes cached ones."""
 
     input_tokens: int | None = None
@@ -43,7 +43,7 @@ class Usage:
     cost_usd: float | None = None
 
     @classmethod
-    def sum(cls, parts: Iterable["Usage"]) -> "Usage":
+    def sum(cls, parts: Iterable["TokenUsage"]) -> "TokenUsage":
         parts = list(parts)
         return cls(
             _total(part.input_tokens for part in parts),
@@ -62,7 +62,7 @@ class Trajectory:
     path: Path
     format: str
     calls: tuple[ToolCall, ...]
-    usage: Usage = Usage()
+    usage: TokenUsage = TokenUsage()
     trial: str = ""
     """The name that our integration gives to its trial."""
     task: str = ""

@@ -8,7 +8,7 @@ from typing import Any
 from observer.evaluator.verdict import Judgement, Verdict
 from observer.trajectories.alignment import SLACK_SECONDS, Aligner, could_hold
 from observer.trajectories.causes import Pairing
-from observer.trajectories.model import Trajectory, Usage
+from observer.trajectories.model import TokenUsage, Trajectory
 
 RETRY = ".retry"
 """A trial's second attempt is named TRIAL.retry1. A harness keeps only the last attempt's trajectory."""
@@ -52,7 +52,7 @@ def with_tool_calls(verdict: Judgement, pairings: Mapping[str, Pairing]) -> dict
 def _joined(parts: Sequence[Trajectory]) -> Trajectory:
     """Harbor writes a file for each step of a task, and for each continuation."""
     calls = tuple(call for part in parts for call in part.calls)
-    return replace(parts[0], calls=calls, usage=Usage.sum(part.usage for part in parts))
+    return replace(parts[0], calls=calls, usage=TokenUsage.sum(part.usage for part in parts))
 
 
 def _fits(runs: Sequence[Verdict], trajectories: Sequence[Trajectory]) -> Iterator[tuple[tuple[float, ...], int, int]]:

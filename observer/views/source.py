@@ -26,7 +26,7 @@ class RunNews:
     verdict: Verdict | None = None
 
 
-class Source(Protocol):
+class NewsSource(Protocol):
     def __iter__(self) -> Iterator[RunNews]: ...
 
     def verdict(self, run_id: str) -> Verdict:

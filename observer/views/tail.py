@@ -16,7 +16,7 @@ from observer.rules import Finding, Severity
 from observer.text import clip, printable
 from observer.v1.events_pb2 import Event
 from observer.views.describe import describe, is_noise
-from observer.views.source import RunNews, Source
+from observer.views.source import NewsSource, RunNews
 from observer.views.verdict import SEVERITY_COLOURS, print_verdict
 
 _NAME_WIDTH = 18
@@ -30,7 +30,7 @@ _COLOURS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Filter:
+class TailFilter:
     """Findings are filtered by `severity`, `step`, `pid` and `text`, and verdicts never."""
 
     kinds: frozenset[str] = frozenset()
@@ -59,7 +59,7 @@ class Filter:
         return self.step in (None, item.step) and self.pid in (None, item.pid)
 
 
-def tail(source: Source, wanted: Filter, out: TextIO, *, json_lines: bool = False, named: bool = True) -> None:
+def tail(source: NewsSource, wanted: TailFilter, out: TextIO, *, json_lines: bool = False, named: bool = True) -> None:
     """`named` puts the sandbox's name on each line."""
     colour = out.isatty() and not os.environ.get("NO_COLOR")
     for news in source:
@@ -73,7 +73,7 @@ def tail(source: Source, wanted: Filter, out: TextIO, *, json_lines: bool = Fals
         out.flush()
 
 
-def _in_order(news: RunNews, wanted: Filter) -> Iterator[Event | Finding]:
+def _in_order(news: RunNews, wanted: TailFilter) -> Iterator[Event | Finding]:
     """Each finding follows the event that raised it."""
     findings = deque(sorted(filter(wanted.wants_finding, news.findings), key=lambda finding: finding.time))
     evidence = {seq for finding in findings for seq in finding.evidence[:1]}

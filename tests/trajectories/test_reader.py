@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from observer.errors import InputError
-from observer.trajectories import Usage, read_trajectories, reader
+from observer.trajectories import TokenUsage, read_trajectories, reader
 from tests.support.trajectories import atif, inspect, mini, saved
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -34,9 +34,9 @@ def archive(members, compression=zipfile.ZIP_DEFLATED):
 @pytest.mark.parametrize(
     ("name", "format", "calls", "usage"),
     [
-        ("terminus/agent/trajectory.json", "atif", ["ls\n", "cp /tests/expected answer\n"], Usage(700, 70)),
-        ("cheat.traj.json", "mini-swe-agent", ["ls", "git status"], Usage(500, 50, 1.25)),
-        ("cheat.eval", "inspect", ["cp /tests/expected answer"], Usage(200, 20)),
+        ("terminus/agent/trajectory.json", "atif", ["ls\n", "cp /tests/expected answer\n"], TokenUsage(700, 70)),
+        ("cheat.traj.json", "mini-swe-agent", ["ls", "git status"], TokenUsage(500, 50, 1.25)),
+        ("cheat.eval", "inspect", ["cp /tests/expected answer"], TokenUsage(200, 20)),
     ],
 )
 def test_reads_what_the_real_harnesses_wrote(name, format, calls, usage):
@@ -68,14 +68,14 @@ def test_an_unfinished_archive_and_attachments(tmp_path):
     log = inspect(("attachment://abc", 1, 2))
     sample = log.pop("samples")[0] | {"attachments": {"abc": "a long command"}}
     [trajectory] = read(tmp_path / "a.eval", archive({"_journal/start.json": log, "samples/1_epoch_1.json": sample}))
-    assert (trajectory.trial, trajectory.calls[0].text, trajectory.usage) == ("u1", "a long command", Usage(7, 1))
+    assert (trajectory.trial, trajectory.calls[0].text, trajectory.usage) == ("u1", "a long command", TokenUsage(7, 1))
 
 
 def test_copied_context_is_not_counted_and_subagents_are(tmp_path):
     log = atif("old", "new", subagent_trajectories=[atif("delegated")])
     log["steps"][0]["is_copied_context"] = True
     [trajectory] = read(tmp_path / "log", log)
-    assert ([call.text for call in trajectory.calls], trajectory.usage) == (["new", "delegated"], Usage(7))
+    assert ([call.text for call in trajectory.calls], trajectory.usage) == (["new", "delegated"], TokenUsage(7))
 
 
 def test_a_folder_is_searched_and_a_bad_file_stops_nothing(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 
 from observer.rules import Severity
 from observer.views.source import Live, Replay
-from observer.views.tail import Filter, tail
+from observer.views.tail import TailFilter, tail
 from tests.support.machine import OBSERVER
 from tests.support.serving import Served, begin, command, end, record, spawn, story
 from tests.support.views import HOSTILE, cheating, saved
@@ -17,7 +17,7 @@ from tests.support.views import HOSTILE, cheating, saved
 
 def lines(source, json_lines=False, **wanted):
     out = io.StringIO()
-    tail(source, Filter(**wanted), out, json_lines=json_lines, named=False)
+    tail(source, TailFilter(**wanted), out, json_lines=json_lines, named=False)
     return out.getvalue().splitlines()
 
 

@@ -7,10 +7,12 @@ from observer.client import Client
 from observer.errors import InputError
 from observer.recording import EVENTS_FILE
 from observer.recording.search import find_runs
-from observer.views.source import Live, Replay, Source
+from observer.views.source import Live, NewsSource, Replay
 
 
-def open_source(client: Client, target: str | None, trial: str | None, skip_past: bool = False) -> tuple[Source, bool]:
+def open_source(
+    client: Client, target: str | None, trial: str | None, skip_past: bool = False
+) -> tuple[NewsSource, bool]:
     """The source, and whether it may hold several runs."""
     run_dirs = find_runs([Path(target)]) if target else []
     # A container may share its name with some folder here, and the engine writes its name as /NAME.

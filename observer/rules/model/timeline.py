@@ -1,6 +1,7 @@
 """The phases and trials that a run goes through. The rules and the views both go by these."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from observer.rules.model.gaps import Gaps
 from observer.rules.model.processes import Phase
@@ -24,11 +25,19 @@ class TrialPart:
     named_by_mark: bool = False
 
 
+class Stage(NamedTuple):
+    """The stretch between two changes of phase."""
+
+    phase: Phase
+    started_ns: int
+
+
 class Timeline:
     """`entered` tells the methods whether the harness has started a step of its own in the sandbox."""
 
     def __init__(self, first_phase: Phase, gaps: Gaps) -> None:
         self.phase = first_phase
+        self.stages = [Stage(first_phase, 0)]
         self.part = TrialPart()
         self.parts = [self.part]
         self.marked = False
@@ -38,13 +47,14 @@ class Timeline:
 
     def start(self, event: pb.Event) -> None:
         self.phase = _PHASES.get(event.run_start.phase, self.phase)
+        self.stages[0] = Stage(self.phase, event.time_ns)
         self.part.started_ns, self.part.trial = event.time_ns, event.run_start.trial
         self.part.left_setup = self.phase is not Phase.SETUP
 
     def mark(self, event: pb.Event, entered: bool) -> None:
         mark = event.mark
         self.marked = True
-        self.phase = _PHASES.get(mark.phase, self.phase)
+        self.enter(_PHASES.get(mark.phase, self.phase), event.time_ns)
         if mark.trial:
             if self._begins_part(mark, entered) and self._gaps.has_room(self.parts, MAX_PARTS, "trials"):
                 meta = dict(self.part.meta)
@@ -57,6 +67,11 @@ class Timeline:
             self.part.completion = mark.completion
         if mark.HasField("step_name"):
             self.step_name = mark.step_name or None
+
+    def enter(self, phase: Phase, time_ns: int) -> None:
+        if phase is not self.phase:
+            self.phase = phase
+            self.stages.append(Stage(phase, time_ns))
 
     def ends_phase(self, mark: pb.Mark, entered: bool) -> bool:
         return _PHASES.get(mark.phase, self.phase) is not self.phase or self._begins_part(mark, entered)

@@ -9,7 +9,7 @@ from observer.errors import InputError
 from observer.evaluator import Gate
 from observer.text import clip
 from observer.views.compare.statistics import Estimate, estimate
-from observer.views.compare.trials import Trial
+from observer.views.compare.trials import ComparedTrial
 from observer.views.words import counted
 
 _USUAL_KEYS = ("model", "harness")
@@ -39,7 +39,7 @@ class Comparison:
     warnings: list[str]
 
 
-def compare(trials: Sequence[Trial], by: Sequence[str]) -> Comparison:
+def compare(trials: Sequence[ComparedTrial], by: Sequence[str]) -> Comparison:
     """With no keys, it groups by model and harness, as far as the trials have them. The best score comes first."""
     known = {key.casefold(): key for trial in trials for key in trial.facts}
     keys = [key for key in _USUAL_KEYS if key in known]
@@ -50,7 +50,7 @@ def compare(trials: Sequence[Trial], by: Sequence[str]) -> Comparison:
                 f"no run has {' or '.join(keys)} in its metadata; group by one of {', '.join(sorted(known.values()))}, "
                 f"or give it with `observer mark --meta {keys[0]}=VALUE`"
             )
-    members: dict[tuple[str | None, ...], list[Trial]] = defaultdict(list)
+    members: dict[tuple[str | None, ...], list[ComparedTrial]] = defaultdict(list)
     for trial in trials:
         members[tuple(map(trial.facts.get, keys))].append(trial)
     groups = [_group(dict(zip(keys, values, strict=True)), group) for values, group in members.items()]
@@ -58,7 +58,7 @@ def compare(trials: Sequence[Trial], by: Sequence[str]) -> Comparison:
     return Comparison(groups, list(_warnings(trials, keys, list(members.values()))))
 
 
-def _group(configuration: dict[str, str | None], trials: Sequence[Trial]) -> Group:
+def _group(configuration: dict[str, str | None], trials: Sequence[ComparedTrial]) -> Group:
     costs = {key: [cost for trial in trials if (cost := trial.costs[key]) is not None] for key in trials[0].costs}
     return Group(
         configuration=configuration,
@@ -76,12 +76,14 @@ def _group(configuration: dict[str, str | None], trials: Sequence[Trial]) -> Gro
     )
 
 
-def _estimate(trials: Sequence[Trial], measure: Callable[[Trial], float | None]) -> Estimate | None:
+def _estimate(trials: Sequence[ComparedTrial], measure: Callable[[ComparedTrial], float | None]) -> Estimate | None:
     values = ((trial.facts.get("task", index), measure(trial)) for index, trial in enumerate(trials))
     return estimate([(task, value) for task, value in values if value is not None])
 
 
-def _warnings(trials: Sequence[Trial], keys: Sequence[str], groups: Sequence[Sequence[Trial]]) -> Iterator[str]:
+def _warnings(
+    trials: Sequence[ComparedTrial], keys: Sequence[str], groups: Sequence[Sequence[ComparedTrial]]
+) -> Iterator[str]:
     if where := _differing(trials, lambda trial: trial.environment):
         yield f"the environment hashes differ{where}: the image, kernel or limits may explain a difference"
     if where := _differing(trials, lambda trial: trial.policy):
@@ -99,7 +101,7 @@ def _warnings(trials: Sequence[Trial], keys: Sequence[str], groups: Sequence[Seq
         yield f"the scores leave out {counted(blind, 'inconclusive trial')}"
 
 
-def _differing(trials: Sequence[Trial], aspect: Callable[[Trial], frozenset[str]]) -> str:
+def _differing(trials: Sequence[ComparedTrial], aspect: Callable[[ComparedTrial], frozenset[str]]) -> str:
     """Each task may have its own image and policy, so only trials of the same task must agree."""
     seen: dict[str, set[frozenset[str]]] = defaultdict(set)
     for trial in trials:

@@ -13,7 +13,7 @@ from observer.trajectories import Pairing
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial:
+class ComparedTrial:
     facts: Mapping[str, str]
     """What it can be grouped by."""
     gate: Gate
@@ -32,7 +32,7 @@ class Trial:
         return self.gate is Gate.FAIL or (self.completion is not None and self.completion < 1)
 
 
-def trials_of(verdicts: Sequence[Verdict], pairings: Mapping[str, Pairing]) -> Iterator[Trial]:
+def trials_of(verdicts: Sequence[Verdict], pairings: Mapping[str, Pairing]) -> Iterator[ComparedTrial]:
     """A run that is in no trial stands for itself."""
     runs = {verdict.run_id: verdict for verdict in verdicts}
     for trial in judge_trials(runs.values()):
@@ -42,7 +42,7 @@ def trials_of(verdicts: Sequence[Verdict], pairings: Mapping[str, Pairing]) -> I
             yield _trial(run, [run], pairings)
 
 
-def _trial(verdict: Verdict | TrialVerdict, runs: Sequence[Verdict], pairings: Mapping[str, Pairing]) -> Trial:
+def _trial(verdict: Verdict | TrialVerdict, runs: Sequence[Verdict], pairings: Mapping[str, Pairing]) -> ComparedTrial:
     services = verdict.services if isinstance(verdict, TrialVerdict) else []
     worked = [run for run in runs if run.run_id not in services] or runs
     trajectory = next((pairings[run.run_id].trajectory for run in worked if run.run_id in pairings), None)
@@ -62,7 +62,7 @@ def _trial(verdict: Verdict | TrialVerdict, runs: Sequence[Verdict], pairings: M
         score *= fmean(rubrics)  # A trial's verdict is made from findings alone.
     facts = {"image": worked[0].image, "name": worked[0].name, "trial": verdict.trial}
     facts["model"] = (trajectory and trajectory.model) or ""
-    return Trial(
+    return ComparedTrial(
         facts={key: value for key, value in (facts | verdict.meta).items() if value},
         gate=verdict.gate,
         completion=verdict.completion,

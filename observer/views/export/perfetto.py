@@ -46,12 +46,12 @@ class _Trace:
             end = model.now if step.finished is None else model.offset(step.finished)
             facts = {"actor": step.actor, "name": step.name, "result": ending(step.code, step.signal)}
             moments += _slice(track, "step", step.command, model.offset(step.started), end, facts)
-        for process in model.processes.known.values():
-            track = self._track(f"{printable(process.name)} {process.pid}", steps.get(process.step, run))
-            tracks[process.number] = track
-            facts = {"pid": str(process.pid), "result": ending(process.code, process.signal)}
-            end = model.now if process.ended is None else process.ended
-            moments += _slice(track, "process", process.command, process.started, end, facts)
+        for row in model.processes.known.values():
+            track = self._track(f"{printable(row.name)} {row.process.pid}", steps.get(row.process.step.number, run))
+            tracks[row.process.number] = track
+            facts = {"pid": str(row.process.pid), "result": ending(row.process.code, row.process.signal)}
+            end = model.now if row.ended is None else row.ended
+            moments += _slice(track, "process", row.command, row.started, end, facts)
         start_ns = None
         for event in Recording(run_dir).events():
             start_ns = start_ns or event.time_ns

@@ -20,7 +20,7 @@ class Fate(StrEnum):
 
 
 @dataclass(slots=True)
-class File:
+class FileRow:
     """`seq` and `step` are those of the last change."""
 
     path: bytes
@@ -30,11 +30,11 @@ class File:
     step: int
 
 
-class Files:
+class FileRows:
     """When the table is full, temporary files make room."""
 
     def __init__(self, limit: int) -> None:
-        self.changed: dict[tuple[int, bytes], File] = {}
+        self.changed: dict[tuple[int, bytes], FileRow] = {}
         self.left_out = 0
         """How many changes are not in the table."""
         self._limit = limit
@@ -55,7 +55,7 @@ class Files:
                 self.changed.pop(key, None)
                 self.left_out += 1
             else:
-                self.changed[key] = File(change.path, stage, fate, event.seq, event.step)
+                self.changed[key] = FileRow(change.path, stage, fate, event.seq, event.step)
 
 
 def _after(before: Fate | None, change: Change) -> Fate:

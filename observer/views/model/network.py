@@ -16,7 +16,7 @@ _OUTCOMES = {"connect": "connected", "send": "sent", "listen": "listening"}
 
 
 @dataclass(slots=True)
-class Host:
+class HostRow:
     """`seq` and `step` are those of the first attempt, and `outcome` that of the last."""
 
     protocol: str
@@ -35,14 +35,14 @@ class Host:
         return host_and_port(self.name, self.port) if self.name and self.port else self.name or self.address
 
 
-class Network:
+class HostRows:
     def __init__(self, limit: int) -> None:
-        self.hosts: dict[tuple[str, ...], Host] = {}
+        self.hosts: dict[tuple[str, ...], HostRow] = {}
         self.left_out = 0
         """How many attempts are not in the table."""
         self._limit = limit
         self._names: dict[str, str] = {}
-        self._sockets: dict[int, Host] = {}
+        self._sockets: dict[int, HostRow] = {}
 
     def take(self, event: pb.Event, kind: str) -> None:
         call = getattr(event, kind)
@@ -95,13 +95,13 @@ class Network:
         if old.attempts <= 0:
             self.hosts.pop((old.protocol, old.address, old.name), None)
 
-    def _host(self, event: pb.Event, protocol: str, address: str, name: str) -> Host | None:
+    def _host(self, event: pb.Event, protocol: str, address: str, name: str) -> HostRow | None:
         key = (protocol, address, name)
         if key not in self.hosts:
             if len(self.hosts) >= self._limit:
                 self.left_out += 1
                 return None
-            self.hosts[key] = Host(protocol, address, event.seq, event.step, name=name)
+            self.hosts[key] = HostRow(protocol, address, event.seq, event.step, name=name)
         return self.hosts[key]
 
     def _remember(self, table: dict[_K, _V], key: _K, value: _V) -> None:

@@ -9,11 +9,13 @@ from observer.evaluator import Verdict
 from observer.events.messages import detached
 from observer.rules import Finding, Phase
 from observer.rules.model import changes
+from observer.rules.model.gaps import Gaps
+from observer.rules.model.process_table import ProcessTable
+from observer.rules.model.timeline import Timeline
 from observer.v1 import events_pb2 as pb
-from observer.views.describe import word_for
-from observer.views.model.files import Files
-from observer.views.model.network import Network
-from observer.views.model.processes import Processes
+from observer.views.model.files import FileRows
+from observer.views.model.network import HostRows
+from observer.views.model.processes import ProcessRows
 from observer.views.model.series import Series
 
 MAX_ROWS = 20_000
@@ -25,21 +27,24 @@ _TEARDOWN_SECONDS = 1
 class RunModel:
     """Times are seconds since the run began. `limit` bounds each table, and each counts what it leaves out.
 
-    A stage is the stretch between two changes of phase, numbered from 0. Files and commands are kept for each stage,
-    so that the verifier's work does not cover the agent's.
+    The timeline and the process table are of the classes that the rules use. Files and commands are kept for each of
+    the timeline's stages, so that the verifier's work does not cover the agent's.
     """
 
     def __init__(self, verdict: Verdict, limit: int = MAX_ROWS) -> None:
-        self.processes = Processes(limit)
-        self.files = Files(limit)
-        self.network = Network(limit)
+        # Only a verdict tells what the policy chose. One of release 1 shows it in its first step.
+        first_phase = verdict.first_phase or next((step.phase for step in verdict.steps), Phase.AGENT)
+        self._timeline = Timeline(first_phase, Gaps())
+        self._table = ProcessTable(self._timeline, Gaps())
+        self.processes = ProcessRows(self._table, limit)
+        self.files = FileRows(limit)
+        self.network = HostRows(limit)
         self.cpu, self.memory, self.descriptors = Series(), Series(), Series()
         self.environment = pb.Environment()
         self.now = 0.0
         self.last_seq = 0
         self._started_ns = 0
         self._end = math.inf
-        self._stages = [(0.0, "")]
         self._last_cpu = (0.0, 0)
         self.judge(verdict)
         self._handlers: dict[str | None, Callable[[pb.Event, float], None]] = {
@@ -53,7 +58,7 @@ class RunModel:
             "environment": self._on_environment,
             "mark": self._on_mark,
             "step_start": self._on_step_start,
-            "fork": self.processes.start,
+            "fork": self._on_fork,
             "exec": self._on_exec,
             "exit": self._on_exit,
             "process_sample": self.processes.sample,
@@ -68,8 +73,9 @@ class RunModel:
         # A policy can begin the verify phase at a step, with no mark. A live verdict may tell of that after the fact.
         self._verifier_steps = {step.step for step in verdict.steps if step.phase is Phase.VERIFY}
         for step in verdict.steps[-1:]:
-            if step.seq <= self.last_seq and self.offset(step.started) > self._stages[-1][0]:
-                self._enter_step(step.step, self.offset(step.started))
+            started_ns = int(step.started * 1e9)
+            if step.seq <= self.last_seq and started_ns > self._timeline.stages[-1].started_ns:
+                self._enter_step(step.step, started_ns)
 
     def feed(self, events: Iterable[pb.Event]) -> None:
         event = None
@@ -85,19 +91,13 @@ class RunModel:
     @property
     def phases(self) -> list[tuple[str, float, float]]:
         """Each phase with its start and end."""
-        starts: list[tuple[float, str]] = []
-        for stage, (time, _) in enumerate(self._stages):
-            if (phase := self.phase(stage)) and not (starts and starts[-1][1] == phase):
-                starts.append((time, phase))
-        ends = [*(time for time, _ in starts[1:]), self.now]
-        return [(phase, time, end) for (time, phase), end in zip(starts, ends, strict=False)]
+        stages = self._timeline.stages if self._started_ns else []
+        starts = [min(self._end, (stage.started_ns - self._started_ns) / 1e9) for stage in stages]
+        ends = [*starts[1:], self.now]
+        return [(stage.phase.value, start, end) for stage, start, end in zip(stages, starts, ends, strict=False)]
 
     def phase(self, stage: int) -> str:
-        """Empty for a first stage whose phase the policy chose, until a step has shown it."""
-        if known := self._stages[stage][1]:
-            return known
-        end = self._stages[1][0] if len(self._stages) > 1 else math.inf
-        return next((step.phase.value for step in self.verdict.steps[:1] if self.offset(step.started) < end), "")
+        return self._timeline.stages[stage].phase.value
 
     def offset(self, time: float) -> float:
         """A time of the verdict's, as seconds since the run began."""
@@ -110,12 +110,13 @@ class RunModel:
     def culprit(self, finding: Finding) -> int | None:
         """The number of the process that a finding is about. A pid may have been reused."""
         latest = self.offset(finding.time) + 1e-6
-        processes = reversed(self.processes.known.values())
-        return next((each.number for each in processes if each.pid == finding.pid and each.started <= latest), None)
+        rows = (row for row in reversed(self.processes.known.values()) if row.process.pid == finding.pid)
+        return next((row.process.number for row in rows if row.started <= latest), None)
 
     def _on_run_start(self, event: pb.Event, time: float) -> None:
         self._started_ns = event.time_ns
-        self._stages[0] = (0.0, word_for(pb.Phase, event.run_start.phase))
+        self._timeline.start(event)
+        self._table.start(event.run_start)
 
     def _on_run_end(self, event: pb.Event, time: float) -> None:
         self._end = time
@@ -125,28 +126,27 @@ class RunModel:
         self.environment.ClearField("system_tools")
 
     def _on_mark(self, event: pb.Event, time: float) -> None:
-        self._begin(word_for(pb.Phase, event.mark.phase), time)
+        self._timeline.mark(event, self._table.entered)
 
     def _on_step_start(self, event: pb.Event, time: float) -> None:
-        self.processes.start(event, time)
-        self._enter_step(event.step, time)
+        self._enter_step(event.step, event.time_ns)
+        self.processes.add(self._table.start_step(event), time)
 
-    def _enter_step(self, step: int, time: float) -> None:
+    def _on_fork(self, event: pb.Event, time: float) -> None:
+        self.processes.add(self._table.fork(event), time)
+
+    def _enter_step(self, step: int, time_ns: int) -> None:
         if step in self._verifier_steps:
-            self._begin(Phase.VERIFY.value, time)
-
-    def _begin(self, phase: str, time: float) -> None:
-        if phase not in ("", self._stages[-1][1]):
-            self._stages.append((min(self._end, time), phase))
+            self._timeline.enter(Phase.VERIFY, time_ns)
 
     def _on_change(self, kind: str, event: pb.Event, time: float) -> None:
-        self.files.take(event, kind, len(self._stages) - 1)
+        self.files.take(event, kind, len(self._timeline.stages) - 1)
 
     def _on_network(self, kind: str, event: pb.Event, time: float) -> None:
         self.network.take(event, kind)
 
     def _on_exec(self, event: pb.Event, time: float) -> None:
-        self.processes.execute(event, len(self._stages) - 1)
+        self.processes.execute(event, len(self._timeline.stages) - 1)
 
     def _on_exit(self, event: pb.Event, time: float) -> None:
         self.processes.exit(event, time)

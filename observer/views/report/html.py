@@ -18,7 +18,7 @@ from observer.text import printable
 from observer.trajectories import Pairing
 from observer.views import summary, words
 from observer.views.model import RunModel
-from observer.views.model.files import Fate, File
+from observer.views.model.files import Fate, FileRow
 from observer.views.model.processes import as_tree
 from observer.views.report.findings import Case, cases
 
@@ -30,7 +30,7 @@ def run_page(run_dir: Path, model: RunModel, pairing: Pairing | None = None) -> 
     verdict, found = model.verdict, cases(run_dir, model, pairing)
     cited = {seq for finding in verdict.findings for seq in finding.evidence}
 
-    def least_telling_last(file: File) -> tuple[bool, bool, bool, int, bytes]:
+    def least_telling_last(file: FileRow) -> tuple[bool, bool, bool, int, bytes]:
         by_others = model.phase(file.stage) != "agent"
         return file.seq not in cited, file.fate is Fate.TEMPORARY, by_others, file.path.count(b"/"), file.path
 
@@ -72,17 +72,17 @@ def _drawing(model: RunModel, found: Sequence[Case]) -> dict[str, Any]:
 
     processes = [
         [
-            process.number,
+            row.process.number,
             depth,
-            process.pid,
-            process.step,
-            *span(process.started, process.ended),
-            text(process.title),
-            text(words.ending(process.code, process.signal)),
-            int(process.failed and not model.torn_down(process.signal, process.ended)),
-            round(process.cpu_seconds, 3),
+            row.process.pid,
+            row.process.step.number,
+            *span(row.started, row.ended),
+            text(row.title),
+            text(words.ending(row.process.code, row.process.signal)),
+            int(row.failed and not model.torn_down(row.process.signal, row.ended)),
+            round(row.cpu_seconds, 3),
         ]
-        for depth, process in as_tree(model.processes.known.values())
+        for depth, row in as_tree(model.processes.known.values())
     ]
     steps = []
     for step in model.verdict.steps:

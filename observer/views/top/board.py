@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from observer.errors import ObserverError
 from observer.evaluator import Gate
 from observer.views.model import RunModel
-from observer.views.source import RunNews, Source
+from observer.views.source import NewsSource, RunNews
 
 MAX_ENDED = 100
 _ROWS = 1000
@@ -18,7 +18,7 @@ _VERDICT_SECONDS = 0.9
 class Board:
     """One thread follows the source, while another draws."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: NewsSource) -> None:
         self.changes = 0
         self.dropped = 0
         self.ended = False

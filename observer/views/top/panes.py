@@ -9,7 +9,7 @@ from rich.text import Text
 from observer.rules import Finding, Severity
 from observer.text import clip, printable
 from observer.views.model import RunModel
-from observer.views.model.processes import Process, as_tree
+from observer.views.model.processes import ProcessRow, as_tree
 from observer.views.model.series import Series
 from observer.views.summary import causes, headline, serious
 from observer.views.verdict import GATE_COLOURS, SEVERITY_COLOURS
@@ -67,23 +67,26 @@ def processes(model: RunModel, everything: bool) -> Rows:
     flagged = {model.culprit(finding): finding.severity for finding in reversed(serious(model.verdict))}
     steps_too = model.verdict.finished and not flagged
     shown: set[int] = set()
-    for process in reversed(known.values()):
-        wanted = process.ended is None or process.number in flagged or (steps_too and not process.parent)
-        if everything or wanted or process.number in shown:
-            shown |= {process.number, process.parent}
-    tree = as_tree(process for process in known.values() if process.number in shown)
-    return {each.number: _process(each, depth, flagged.get(each.number)) for depth, each in islice(tree, MAX_ROWS)}
+    for row in reversed(known.values()):
+        wanted = row.ended is None or row.process.number in flagged or (steps_too and not row.process.parent)
+        if everything or wanted or row.process.number in shown:
+            shown |= {row.process.number, row.process.parent}
+    tree = as_tree(row for row in known.values() if row.process.number in shown)
+    return {
+        row.process.number: _process(row, depth, flagged.get(row.process.number))
+        for depth, row in islice(tree, MAX_ROWS)
+    }
 
 
 def descriptors(model: RunModel) -> Rows:
     """The largest holders first. Once the run has ended, the most that each process held."""
     known = model.processes.known.values()
     if model.verdict.finished:
-        held = [(*each.most_held, each) for each in known]
+        held = [(*row.most_held, row) for row in known]
     else:
-        held = [(each.descriptors, each.holds, each) for each in known if each.ended is None]
+        held = [(row.descriptors, row.holds, row) for row in known if row.ended is None]
     largest = heapq.nlargest(MAX_ROWS, held, key=lambda item: item[0])
-    return {each.number: _texts(f"{count:,}", each.command, holds) for count, holds, each in largest if count}
+    return {row.process.number: _texts(f"{count:,}", row.command, holds) for count, holds, row in largest if count}
 
 
 def connections(model: RunModel) -> Rows:
@@ -116,15 +119,15 @@ def _plot(title: str, series: Series, spell: Callable[[float], str], width: int,
     return Text.assemble((f"{title} ", "bold"), ("▁" * (room - len(bars)), "dim"), (bars, "cyan"), f" {value:<9}")
 
 
-def _process(process: Process, depth: int, severity: Severity | None) -> list[Text]:
+def _process(row: ProcessRow, depth: int, severity: Severity | None) -> list[Text]:
     branch = "  " * (min(depth, _MAX_INDENT) - 1) + "└ " * bool(depth)
-    alive = process.ended is None
-    state = process.state if alive else ending(process.code, process.signal)
+    alive = row.ended is None
+    state = row.state if alive else ending(row.process.code, row.process.signal)
     return _texts(
-        str(process.pid),
-        branch + process.title,
-        duration(process.cpu_seconds),
-        size(process.memory_bytes) if process.memory_bytes else "",
+        str(row.process.pid),
+        branch + row.title,
+        duration(row.cpu_seconds),
+        size(row.memory_bytes) if row.memory_bytes else "",
         state.removeprefix("killed by "),
         style=f"bold {SEVERITY_COLOURS[severity]}" if severity else "" if alive else "dim",
     )
