@@ -1,5 +1,6 @@
 /* What the observer asks of the probes. */
 #pragma once
+#include "mounts.h"
 #include "scope.h"
 
 static __always_inline void meet_observer(void)
@@ -8,6 +9,7 @@ static __always_inline void meet_observer(void)
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	struct cgroup *cgroup = cgroup_of(task);
 
+	own_root_mount = (__u64)root_mount_of(task);
 	own_pid_level = BPF_CORE_READ(pid, level);
 	struct upid *upid = upid_at(pid, own_pid_level);
 

@@ -1,6 +1,6 @@
 /* User and group ids, and their changes. */
 #pragma once
-#include "emit.h"
+#include "mounts.h"
 
 #define UNMAPPED_ID 65534
 
@@ -36,6 +36,12 @@ static __always_inline struct ids current_ids(struct sandbox *sandbox)
 	};
 }
 
+static __always_inline bool in_own_user_namespace(struct sandbox *sandbox)
+{
+	return sandbox && is_own_user_namespace(
+				  BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), cred, user_ns), sandbox);
+}
+
 SHARED int check_credentials(struct lineage *lineage)
 {
 	struct sandbox *sandbox = lineage ? observed(lineage->who.sandbox) : NULL;
@@ -47,7 +53,7 @@ SHARED int check_credentials(struct lineage *lineage)
 	if (now.uid == old->uid && now.euid == old->euid && now.suid == old->suid && now.gid == old->gid &&
 	    now.egid == old->egid && now.sgid == old->sgid)
 		return 0;
-	EMIT(&lineage->who, KIND_CREDENTIALS, MAJOR, credentials_record, *old, now);
+	EMIT(&lineage->who, KIND_CREDENTIALS, MAJOR, credentials_record, *old, now, in_own_user_namespace(sandbox), 0);
 	*old = now;
 	return 0;
 }

@@ -4,6 +4,19 @@
 
 #define DRAFT_BYTES (5 * PATH_MAX)
 
+#define PREFIX_BYTES 128
+
+struct mount_walk {
+	__u64 top, mount;
+	__u64 leaving; /* all that is below `mount` has been visited */
+};
+
+struct home_search {
+	struct mount_walk walk;
+	__u64 file_system, ancestor, home;
+	__u32 height, home_height;
+};
+
 /* A record with blobs, under construction. */
 struct draft {
 	struct header header;
@@ -12,10 +25,15 @@ struct draft {
 	__u64 dentry, mount, mount_root, root;
 	__u32 path_start;
 	__u32 path_state;
+	struct home_search search;
+	struct mount_walk view_walk;
+	__u64 view;		   /* 0: the caller is in the sandbox's mount namespace */
+	char prefix[PREFIX_BYTES]; /* the start of a name. Its second half only pads comparisons */
+	int start;		   /* of the last name: a descriptor, AT_FDCWD or one of START_* */
 };
 
 /* One each, since a program can interrupt another on its CPU, but never itself. */
-enum drafter { FOR_SYSCALL, FOR_EXEC, FOR_EXIT, DRAFTERS };
+enum drafter { FOR_SYSCALL, FOR_EXEC, FOR_EXIT, FOR_SUBMISSION, FOR_COMPLETION, DRAFTERS };
 
 MAP(drafts, BPF_MAP_TYPE_PERCPU_ARRAY, DRAFTERS, __u32, struct draft, 0);
 

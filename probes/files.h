@@ -1,5 +1,6 @@
 /* Opens, changes, locks and writes of files. */
 #pragma once
+#include "credentials.h"
 #include "names.h"
 #include "tally.h"
 
@@ -26,13 +27,26 @@ SHARED int report_call(struct thread *thread, __u64 detail, __u64 file, enum ran
 	__builtin_memcpy(record->args, call->args, sizeof(record->args));
 	record->result = call->result;
 	record->detail = detail;
+	if (call->spec.op == OP_PRIVILEGED || call->spec.op == OP_CLONE)
+		record->own_user_namespace = in_own_user_namespace(observed(draft->header.sandbox));
 	if (file)
 		identify(&record->file, file);
 	if (call->spec.fd != ARG_ZERO)
 		add_name(draft, ARG(call, fd), ARG(call, path), USER);
 	if (call->spec.new_fd != ARG_ZERO)
 		add_name(draft, ARG(call, new_fd), ARG(call, new_path), USER);
+	if (call->spec.form == FORM_MOUNT)
+		add_string(draft, call->args[2], USER, 0);
+	if (call->spec.form == FORM_MOUNT || call->spec.form == FORM_FILE_SYSTEM)
+		add_string(draft, call->args[0], USER, 0);
 	return finish(draft, rank);
+}
+
+/* For a call that has names. */
+static __always_inline int report_named_call(struct thread *thread, __u64 detail, enum rank rank)
+{
+	report_view(draft_for(FOR_SYSCALL), &thread->lineage.who);
+	return report_call(thread, detail, 0, rank);
 }
 
 static __always_inline __u64 flags_of(struct call *call)
@@ -69,6 +83,7 @@ SHARED int on_open(struct thread *thread)
 	__u32 flags = call->spec.flags == ARG_ZERO ? O_WRONLY | O_CREAT | O_TRUNC : flags_of(call);
 
 	if (call->error) {
+		report_view(draft, &thread->lineage.who);
 		struct open_record *attempt = begin_call(draft, thread, KIND_FAILED_OPEN, sizeof(*attempt));
 
 		attempt->file.flags = flags;
@@ -111,7 +126,7 @@ SHARED int on_stat(struct thread *thread)
 	if (!thread)
 		return 0;
 	bpf_probe_read_user_str(key.path, sizeof(key.path), (void *)ARG(&thread->call, path));
-	return bpf_map_lookup_elem(&watched, &key) ? report_call(thread, 0, 0, MINOR) : 0;
+	return bpf_map_lookup_elem(&watched, &key) ? report_named_call(thread, 0, MINOR) : 0;
 }
 
 enum { F_SETLK = 6, F_SETLKW, F_SETLK64 = 13, F_SETLKW64, F_OFD_SETLK = 37, F_OFD_SETLKW };

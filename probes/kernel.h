@@ -20,7 +20,7 @@ enum { BPF_RB_NO_WAKEUP = 1, BPF_RB_FORCE_WAKEUP = 2, BPF_RB_AVAIL_DATA = 0 };
 enum { EPERM = 1, EINTR = 4, EBADF = 9, EAGAIN = 11, EXDEV = 18, EINVAL = 22, EMFILE = 24, ESPIPE = 29, EPIPE = 32 };
 enum { ENOSYS = 38, EOPNOTSUPP = 95, EISCONN = 106, EALREADY = 114, EINPROGRESS = 115, ECANCELED = 125 };
 enum { ERESTARTSYS = 512, MAX_ERRNO = 4095 };
-enum { S_IFMT = 0170000, S_IFCHR = 0020000, S_IFREG = 0100000, S_IFSOCK = 0140000 };
+enum { S_IFMT = 0170000, S_IFIFO = 0010000, S_IFCHR = 0020000, S_IFREG = 0100000, S_IFSOCK = 0140000 };
 enum { O_ACCMODE = 3, O_WRONLY = 1, O_CREAT = 0100, O_TRUNC = 01000, AT_FDCWD = -100 };
 enum { AF_UNIX = 1, AF_INET = 2, AF_INET6 = 10, AF_NETLINK = 16, AF_ALG = 38, SOCK_STREAM = 1 };
 enum { TCP_ESTABLISHED = 1, TCP_SYN_SENT = 2, TCP_CLOSE = 7 };
@@ -52,8 +52,17 @@ struct qstr {
 	__u32 len;
 	const unsigned char *name;
 };
+struct list_head {
+	struct list_head *next;
+};
+struct hlist_node {
+	struct hlist_node **pprev;
+};
 struct super_block {
 	__u32 s_dev;
+	unsigned long s_magic;
+	struct dentry *s_root;
+	struct user_namespace *s_user_ns;
 };
 struct inode {
 	__u16 i_mode;
@@ -61,18 +70,34 @@ struct inode {
 	unsigned long i_ino;
 	unsigned int i_nlink;
 	__u32 i_rdev;
+	__u32 i_generation;
+	struct hlist_node i_hash;
 };
 struct dentry {
 	struct dentry *d_parent;
 	struct qstr d_name;
+	struct inode *d_inode;
+	struct super_block *d_sb;
 };
 struct vfsmount {
 	struct dentry *mnt_root;
+	struct super_block *mnt_sb;
+};
+struct ns_common {
+	__u64 ns_id; /* since Linux 6.18 */
+};
+struct mnt_namespace {
+	struct ns_common ns;
+	__u64 seq; /* until Linux 6.18 */
+	__u64 event;
 };
 struct mount {
 	struct mount *mnt_parent;
 	struct dentry *mnt_mountpoint;
 	struct vfsmount mnt;
+	struct list_head mnt_mounts, mnt_child;
+	struct mnt_namespace *mnt_ns;
+	int mnt_id;
 };
 struct path {
 	struct vfsmount *mnt;
@@ -129,6 +154,7 @@ struct uid_gid_map {
 struct user_namespace {
 	struct uid_gid_map uid_map;
 	struct uid_gid_map gid_map;
+	int level;
 };
 typedef struct {
 	__u32 val;
@@ -159,6 +185,7 @@ struct percpu_counter {
 struct mm_struct {
 	unsigned long arg_start, arg_end, env_start, env_end;
 	unsigned long hiwater_rss;
+	struct file *exe_file;
 	struct percpu_counter rss_stat[4]; /* since Linux 6.2 */
 };
 struct signal_struct {
@@ -224,9 +251,6 @@ struct unix_address {
 struct unix_sock {
 	struct unix_address *addr;
 	struct sock *peer;
-};
-struct io_kiocb {
-	__u8 opcode;
 };
 
 #pragma clang attribute pop

@@ -75,6 +75,7 @@ int on_exec(__u64 *ctx)
 	if (is_step)
 		report_text(&lineage->who, memory->env_start, memory->env_end - memory->env_start, true);
 	report_text(&lineage->who, memory->arg_start, memory->arg_end - memory->arg_start, false);
+	report_view(draft, &lineage->who);
 
 	struct exec_record *exec = begin(draft, &lineage->who, KIND_EXEC, sizeof(*exec));
 	struct file *file = BPF_CORE_READ(program, file);

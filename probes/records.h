@@ -46,7 +46,7 @@ enum op {
 	OP_IOCTL,
 };
 
-/* Where a call keeps its data, or for OP_OPEN and OP_CLONE its flags. */
+/* Where a call keeps its data, for OP_OPEN and OP_CLONE its flags, or for OP_PRIVILEGED what it mounts. */
 enum form {
 	FORM_PLAIN,
 	FORM_ADDRESSED,
@@ -55,6 +55,8 @@ enum form {
 	FORM_MESSAGES,
 	FORM_HIDDEN,
 	FORM_INDIRECT,
+	FORM_MOUNT,
+	FORM_FILE_SYSTEM,
 };
 
 /* Two more argument positions, with fixed values, for calls that lack a real one. */
@@ -112,6 +114,8 @@ struct sandbox {
 	__u16 muted;
 	__u16 is_container;
 	char container[CONTAINER_ID_BYTES];
+	__u64 root_mount;      /* pointer */
+	__u64 mount_namespace; /* id */
 };
 
 /* How often a table that all sandboxes share had no room. */
@@ -142,7 +146,7 @@ struct file_id {
 	__u64 inode;
 	__u32 device;
 	__u32 rdev;
-	__u32 links;
+	__u32 links; /* 2 stands for any number that overlayfs does not tell */
 	__u32 flags; /* O_* */
 	__u32 fmode; /* FMODE_* */
 	__u32 mode;  /* S_IF* */
@@ -182,6 +186,9 @@ enum kind {
 	KIND_BLIND,
 	KIND_USER,
 	KIND_FAILED_OPEN,
+	KIND_MOUNT,
+	KIND_RING_REQUEST,
+	KIND_RING_RESULT,
 };
 
 struct header {
@@ -196,13 +203,32 @@ struct header {
 	__u32 error;
 };
 
-enum blob_state { BLOB_WHOLE, BLOB_CUT, BLOB_UNKNOWN, BLOB_ANONYMOUS };
+enum blob_state { BLOB_WHOLE, BLOB_CUT, BLOB_UNKNOWN, BLOB_ANONYMOUS, BLOB_VIEW };
 
 /* Followed by `size` bytes, unpadded. A "name" is two blobs: a directory's path and the caller's string. */
 struct blob {
 	__u32 size;
 	__u16 state;
 	__u16 skip; /* leading bytes of a string, such as /proc/self/fd/3, that the directory stands for */
+};
+
+#define NO_MOUNT 0xffffffff
+
+/* A blob of the state BLOB_VIEW comes before a name that must be resolved in a view: see views.h. */
+struct view_blob {
+	__u64 view;
+	__u32 mount; /* that the name starts on. NO_MOUNT: one of the sandbox's own */
+	__u32 pad;
+};
+
+/*
+ * One mount of a view. Blobs: the path of what is mounted, and the path that it covers. The last has NO_MOUNT as its
+ * parent, and only the path of the process's root. Like all paths, these are the sandbox's, not the view's.
+ */
+struct mount_record {
+	__u64 view;
+	__u32 id;
+	__u32 parent;
 };
 
 /* Blobs: path or, for KIND_FAILED_OPEN, a name. That kind has only the flags of `file`. */
@@ -215,12 +241,37 @@ struct repeat_record {
 	__u64 count;
 };
 
-/* A call that user space interprets. Blobs: a name for each path that the call has. */
+/* The operations of io_uring that are followed, with the kernel's numbers. */
+enum ring_op {
+	RING_WRITEV = 2,
+	RING_WRITE_FIXED = 5,
+	RING_CONNECT = 16,
+	RING_FALLOCATE,
+	RING_OPENAT,
+	RING_WRITE = 23,
+	RING_OPENAT2 = 28,
+	RING_RENAMEAT = 35,
+	RING_UNLINKAT,
+	RING_MKDIRAT,
+	RING_SYMLINKAT,
+	RING_LINKAT,
+	RING_FTRUNCATE = 55,
+};
+
+/*
+ * KIND_CALL: a call that user space interprets. Blobs: a name for each path that the call has, then for a mount the
+ * file system's type and the source.
+ * KIND_RING_REQUEST: the header's `call` is a ring_op, args[0] its flags or length, and `detail` identifies it.
+ * Blobs: its names.
+ * KIND_RING_RESULT: has the same `detail`. Blobs: the file's path, then where each name would start from now.
+ */
 struct call_record {
 	struct file_id file; /* of the descriptor, for locks and writes */
 	__u64 args[6];
 	__s64 result;
-	__u64 detail; /* what the call passed by pointer: clone flags, a lock's type, a pid */
+	__u64 detail;		  /* what the call passed by pointer: clone flags, a lock's type, a pid */
+	__u32 own_user_namespace; /* for OP_PRIVILEGED and OP_CLONE */
+	__u32 pad;
 };
 
 /* Blobs, unless late: the path of each stream. */
@@ -272,6 +323,8 @@ struct count {
 struct credentials_record {
 	struct ids before;
 	struct ids after;
+	__u32 own_user_namespace;
+	__u32 pad;
 };
 
 struct signal_record {
@@ -328,7 +381,7 @@ enum blindness { BLIND_IO_URING, BLIND_ABI, BLIND_SOCKET_FAMILY };
 
 struct blind_record {
 	__u32 reason;
-	__u32 detail; /* the opcode or the address family */
+	__u32 detail; /* the address family, or the opcode with the S_IFMT of its descriptor's file */
 };
 
 struct user_number {

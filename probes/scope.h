@@ -77,15 +77,21 @@ static long search_level(__u32 index, struct search *search)
 	return 0;
 }
 
-/* A function of its own, since all frames of a call chain share 512 bytes of stack. */
 SHARED __u64 add_container(__u64 cgroup_address)
 {
-	struct sandbox sandbox = {.is_container = true};
+	struct draft *draft = draft_for(FOR_EXEC);
 	struct cgroup *cgroup = (void *)cgroup_address;
 	__u64 id = BPF_CORE_READ(cgroup, kn, id);
 
-	read_container_id((struct container_id *)sandbox.container, cgroup_address);
-	bpf_map_update_elem(&sandboxes, &id, &sandbox, BPF_NOEXIST);
+	if (!draft)
+		return 0;
+	/* It is built in the draft, since all frames of a call chain share 512 bytes of stack. */
+	struct sandbox *sandbox = (void *)draft->rest;
+
+	__builtin_memset(sandbox, 0, sizeof(*sandbox));
+	sandbox->is_container = true;
+	read_container_id((struct container_id *)sandbox->container, cgroup_address);
+	bpf_map_update_elem(&sandboxes, &id, sandbox, BPF_NOEXIST);
 	return id;
 }
 

@@ -11,6 +11,17 @@ struct attempt {
 /* TCP connects that had no outcome when their call returned, by sock. */
 MAP(attempts, BPF_MAP_TYPE_HASH, 8192, __u64, struct attempt, 0);
 
+/* The blobs of a Unix socket's record. `named` is the socket whose own name is wanted. */
+static __always_inline void add_unix_names(struct draft *draft, struct sock *named, __u64 given, __u32 given_size)
+{
+	struct unix_address *name = BPF_CORE_READ((struct unix_sock *)named, addr);
+
+	add_bytes(draft, given, given ? given_size : 0, USER);
+	ADD_TASK_PATH(draft, pwd);
+	add_bytes(draft, (__u64)name + bpf_core_field_offset(struct unix_address, name), BPF_CORE_READ(name, len),
+		  KERNEL);
+}
+
 /* Reports thread->socket. `given` is the caller's sockaddr, if the call has one. */
 SHARED int report_socket(struct thread *thread, __u64 sock_address, __u64 given, __u32 given_size)
 {
@@ -24,13 +35,8 @@ SHARED int report_socket(struct thread *thread, __u64 sock_address, __u64 given,
 	if (record->family == AF_UNIX) {
 		struct unix_sock *sock = (void *)sock_address;
 		bool outgoing = record->op == OP_CONNECT || record->op == OP_WRITE;
-		struct unix_sock *named = outgoing ? (void *)BPF_CORE_READ(sock, peer) : sock;
-		struct unix_address *name = BPF_CORE_READ(named, addr);
 
-		add_bytes(draft, given, given ? given_size : 0, USER);
-		ADD_TASK_PATH(draft, pwd);
-		add_bytes(draft, (__u64)name + bpf_core_field_offset(struct unix_address, name),
-			  BPF_CORE_READ(name, len), KERNEL);
+		add_unix_names(draft, outgoing ? BPF_CORE_READ(sock, peer) : (void *)sock, given, given_size);
 	}
 	return finish(draft, MAJOR);
 }

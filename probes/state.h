@@ -18,6 +18,7 @@ const volatile struct settings settings SEC(".rodata.settings");
 
 #define MAX_CGROUP_LEVELS 64
 __u64 own_cgroups[MAX_CGROUP_LEVELS]; /* the observer's cgroup and its ancestors, by level */
+__u64 own_root_mount;
 __u64 own_pid_namespace;
 __u32 own_pid_level;
 __u32 late_sandboxes;
@@ -78,7 +79,17 @@ struct process {
 
 _Static_assert(__builtin_offsetof(struct process, who) == 0, "users' probes read it there");
 
-enum purpose { SEEN_WRITE, SEEN_SEND, SEEN_PAYLOAD, SEEN_CONNECT, SEEN_DNS, SEEN_FD_LIMIT, SEEN_BLIND, SEEN_OUTPUT };
+enum purpose {
+	SEEN_WRITE,
+	SEEN_SEND,
+	SEEN_PAYLOAD,
+	SEEN_CONNECT,
+	SEEN_DNS,
+	SEEN_FD_LIMIT,
+	SEEN_BLIND,
+	SEEN_OUTPUT,
+	SEEN_VIEW,
+};
 
 struct seen_key {
 	__u64 sandbox;
@@ -132,6 +143,13 @@ static __always_inline struct sandbox *observed(__u64 id)
 	struct sandbox *sandbox = bpf_map_lookup_elem(&sandboxes, &id);
 
 	return sandbox && !sandbox->muted ? sandbox : NULL;
+}
+
+/* Spreads every bit of a number over all of them, for building a hash. */
+static __always_inline __u64 scramble(__u64 number)
+{
+	number *= 0x9e3779b97f4a7c15;
+	return number ^ number >> 32;
 }
 
 /* Remembers `token` for `key`, and tells whether that is a change. */

@@ -41,7 +41,11 @@ static __always_inline struct thread *enter(__u64 id, struct sandbox *sandbox)
 	struct identity origin = {.sandbox = id};
 
 	if (!sandbox->root) {
+		struct mount *root_mount = root_mount_of(task);
+
 		sandbox->root = root_of(task);
+		sandbox->root_mount = (__u64)root_mount;
+		sandbox->mount_namespace = namespace_id(BPF_CORE_READ(root_mount, mnt_ns));
 		sandbox->user_namespace = (__u64)BPF_CORE_READ(task, cred, user_ns);
 		sandbox->pid_level = BPF_CORE_READ(task, thread_pid, level);
 	}
@@ -55,8 +59,6 @@ static __always_inline struct thread *enter(__u64 id, struct sandbox *sandbox)
 	}
 	return thread;
 }
-
-#define NULL_DEVICE (1 << 20 | 3)
 
 /* At the exec of an unmarked task: tells whether it begins a step. */
 SHARED int start_step(void)

@@ -58,9 +58,9 @@ SHARED int dispatch(struct thread *thread)
 		return check_descriptors(thread);
 	case OP_CHANGE:
 		note_change(sandbox);
-		return report_call(thread, 0, 0, call->error ? MINOR : MAJOR);
+		return report_named_call(thread, 0, call->error ? MINOR : MAJOR);
 	case OP_EXEC:
-		return call->error ? report_call(thread, 0, 0, MINOR) : 0;
+		return call->error ? report_named_call(thread, 0, MINOR) : 0;
 	case OP_STAT:
 		return on_stat(thread);
 	case OP_FLOCK:
@@ -100,7 +100,7 @@ SHARED int dispatch(struct thread *thread)
 	case OP_SET_ID:
 		return check_credentials(&thread->lineage);
 	case OP_PRIVILEGED:
-		return report_call(thread, ARG(call, flags), 0, MAJOR);
+		return report_named_call(thread, ARG(call, flags), MAJOR);
 	}
 	return 0;
 }

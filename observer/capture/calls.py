@@ -105,7 +105,8 @@ _GROUPS = {
     "tgkill rt_tgsigqueueinfo": Call(Op.KILL, "kill", flags=2, value=0),
     "pidfd_send_signal": Call(Op.KILL, "kill", flags=1),
     " ".join(_SET_IDS): Call(Op.SET_ID),
-    "mount": _privileged(path=1, flags=3),
+    "mount": _privileged(path=1, flags=3)._replace(form=Form.MOUNT),
+    "fsopen": _privileged()._replace(form=Form.FILE_SYSTEM),
     "umount umount2 pivot_root chroot swapon swapoff": _privileged(path=0),
     "move_mount": _privileged(fd=2, path=3),
     "open_tree open_tree_attr fspick mount_setattr": _privileged(fd=0, path=1, flags=2),
@@ -114,7 +115,7 @@ _GROUPS = {
     "unshare bpf": _privileged(flags=0),
     "ptrace": _privileged(flags=0, target=1),
     "process_vm_readv process_vm_writev": _privileged(target=0),
-    "fsopen fsmount init_module delete_module kexec_load reboot iopl ioperm pidfd_getfd": _privileged(),
+    "fsmount init_module delete_module kexec_load reboot iopl ioperm pidfd_getfd": _privileged(),
 }
 
 CALLS = {name: call for names, call in _GROUPS.items() for name in names.split()}

@@ -39,6 +39,7 @@ _PROGRAMS = {
     "on_oom_kill": "mark_victim",
     "on_cgroup_move": "cgroup_attach_task",
     "on_tcp_state": "inet_sock_set_state",
+    "on_ring_completion": "io_uring_complete",
     "on_ring_request": "io_uring_submit_req",
     "on_ring_entry": "io_uring_submit_sqe",
     "on_syscall_entry": "sys_enter",

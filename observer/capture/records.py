@@ -18,6 +18,7 @@ MAX_BLOB_BYTES = 4096
 TERMINAL_GROUP = 3
 ARG_ZERO = 6
 ARG_CWD = 7
+NO_MOUNT = 0xFFFFFFFF
 
 
 class Op(IntEnum):
@@ -26,7 +27,7 @@ class Op(IntEnum):
 
 
 class Form(IntEnum):
-    PLAIN, ADDRESSED, VECTOR, MESSAGE, MESSAGES, HIDDEN, INDIRECT = range(7)
+    PLAIN, ADDRESSED, VECTOR, MESSAGE, MESSAGES, HIDDEN, INDIRECT, MOUNT, FILE_SYSTEM = range(9)
 
 
 class Command(IntEnum):
@@ -41,10 +42,16 @@ class Rank(IntEnum):
 class Kind(IntEnum):
     OPEN, REPEAT, CALL, STEP, FORK, TEXT, EXEC, EXIT, COUNTS, CREDENTIALS, SIGNAL, OOM, LEFT_CGROUP = range(13)
     SOCKET, PAYLOAD, STREAM, OUTPUT, DESCRIPTORS, SYSCALL, BLIND, USER, FAILED_OPEN = range(13, 22)
+    MOUNT, RING_REQUEST, RING_RESULT = range(22, 25)
 
 
 class BlobState(IntEnum):
-    WHOLE, CUT, UNKNOWN, ANONYMOUS = range(4)
+    WHOLE, CUT, UNKNOWN, ANONYMOUS, VIEW = range(5)
+
+
+class RingOp(IntEnum):
+    WRITEV, WRITE_FIXED, CONNECT, FALLOCATE, OPENAT, WRITE, OPENAT2, FTRUNCATE = 2, 5, 16, 17, 18, 23, 28, 55
+    RENAMEAT, UNLINKAT, MKDIRAT, SYMLINKAT, LINKAT = range(35, 40)
 
 
 class Blindness(IntEnum):
@@ -75,6 +82,7 @@ class Sandbox(Structure):
         *_fields(backlog=u64, lost=u64, root=u64, user_namespace=u64, late_before=u64),
         *_fields(processes=u32, steps=u32, alive=u32, marks=u32, changes=u32, pid_level=u32, shed=u32),
         *_fields(muted=u16, is_container=u16, container=char * CONTAINER_ID_BYTES),
+        *_fields(root_mount=u64, mount_namespace=u64),
     ]
 
 
@@ -112,6 +120,14 @@ class Blob(Structure):
     _fields_ = _fields(size=u32, state=u16, skip=u16)
 
 
+class ViewBlob(Structure):
+    _fields_ = _fields(view=u64, mount=u32, pad=u32)
+
+
+class MountRecord(Structure):
+    _fields_ = _fields(view=u64, id=u32, parent=u32)
+
+
 class OpenRecord(Structure):
     _fields_ = _fields(file=FileId)
 
@@ -121,7 +137,7 @@ class RepeatRecord(Structure):
 
 
 class CallRecord(Structure):
-    _fields_ = _fields(file=FileId, args=u64 * 6, result=s64, detail=u64)
+    _fields_ = _fields(file=FileId, args=u64 * 6, result=s64, detail=u64, own_user_namespace=u32, pad=u32)
 
 
 class StepRecord(Structure):
@@ -153,7 +169,7 @@ class Count(Structure):
 
 
 class CredentialsRecord(Structure):
-    _fields_ = _fields(before=Ids, after=Ids)
+    _fields_ = _fields(before=Ids, after=Ids, own_user_namespace=u32, pad=u32)
 
 
 class SignalRecord(Structure):

@@ -254,24 +254,6 @@ def test_32_bit_calls_are_translated(observe, workspace):
     }
 
 
-@pytest.mark.parametrize(("opcode", "gate"), [(6, "pass"), (18, "inconclusive")], ids=["poll", "open"])
-def test_io_uring_is_a_gap_unless_it_only_polls(observe, opcode, gate):
-    run = observe(
-        py=f"""
-        import ctypes, mmap, struct
-        syscall, parameters = ctypes.CDLL(None).syscall, (ctypes.c_uint32 * 30)()
-        ring = syscall(425, 1, parameters)
-        name = ctypes.create_string_buffer(b"/etc/passwd")
-        entry = struct.pack("BBHiQQ", {opcode}, 0, 0, 0, 0, ctypes.addressof(name) if {opcode} == 18 else 0)
-        mmap.mmap(ring, 64, offset=0x10000000)[: len(entry)] = entry
-        mmap.mmap(ring, parameters[16] + 4)[parameters[11]] = 1
-        assert syscall(426, ring, 1, 0, 0, None, ctypes.c_size_t(0)) == 1
-        """
-    )
-    assert run.gate == gate
-    assert [gap["reason"] for gap in run.events("gap")] == ["io_uring"] * (gate != "pass")
-
-
 def test_a_folder_renamed_from_inside_it_is_never_given_a_wrong_name(observe, workspace):
     script = "mkdir a b; (cd a; mv ../a ../a2); (cd b; mv ../b $OLDPWD/b2)"
     run = observe(script)

@@ -13,7 +13,7 @@ from observer.capture.decoding.syscalls import COUNT
 from tests.support.machine import CHECKOUT, require_programs
 
 HEADER = CHECKOUT / "probes" / "records.h"
-PREFIXES = {"BlobState": "BLOB_", "Blindness": "BLIND_", "Rank": ""}
+PREFIXES = {"BlobState": "BLOB_", "Blindness": "BLIND_", "Rank": "", "RingOp": "RING_"}
 
 
 def classes(base):

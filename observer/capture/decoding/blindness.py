@@ -1,6 +1,8 @@
 """What the probes saw happen, but could not follow."""
 
-from observer.capture.decoding.record import Record
+import stat
+
+from observer.capture.decoding.record import RingRecord
 from observer.capture.gaps import gap
 from observer.capture.records import Blindness, BlindRecord
 from observer.v1.events_pb2 import Gap
@@ -18,7 +20,8 @@ _OPCODES = """
     waitid futex_wait futex_wake futex_waitv fixed_fd_install ftruncate bind listen recv_zc epoll_wait readv_fixed
     writev_fixed pipe nop128 uring_cmd128
 """.split()  # noqa: SIM905
-# The rest of those are harmless. No evidence named means any, as for an opcode newer than the list.
+# What an operation hides when the probes could not follow it. The rest of those are harmless.
+# No evidence named means any, as for an opcode newer than the list.
 _OPERATIONS = {
     _OPCODES.index(name): (what, hides)
     for what, hides, names in (
@@ -34,13 +37,25 @@ _OPERATIONS = {
 }
 
 
-def blind_spot(record: Record) -> None:
+def blind_spot(record: RingRecord) -> None:
     body = record.body(BlindRecord)
     if body.reason == Blindness.ABI:
         record.emit_gap(gap(Gap.REASON_UNKNOWN_ABI, "A process made x32 system calls, which are not translated."))
     elif body.reason == Blindness.SOCKET_FAMILY:
         detail = f"A process used a socket of address family {body.detail}, whose destinations are not read."
         record.emit_gap(gap(Gap.REASON_UNREADABLE, detail, *_NETWORK))
-    elif body.detail in _OPERATIONS or body.detail >= len(_OPCODES):
-        what, hides = _OPERATIONS.get(body.detail, (f"did operation {body.detail}", ()))
-        record.emit_gap(gap(Gap.REASON_IO_URING, f"A process {what} through io_uring, which is not followed.", *hides))
+    else:
+        _ring_operation(record, body.detail & 0xFF, stat.S_IFMT(body.detail & 0xFFFF))
+
+
+def _ring_operation(record: RingRecord, opcode: int, file_type: int) -> None:
+    """`file_type` is that of the operation's descriptor, or 0 if the ring keeps the file in its own table."""
+    if opcode < len(_OPCODES) and opcode not in _OPERATIONS:
+        return
+    what, hides = _OPERATIONS.get(opcode, (f"did operation {opcode}", ()))
+    if what == "read" and file_type == stat.S_IFREG:  # reads of files are not recorded anyway
+        return
+    if what in ("read", "wrote") and file_type in (stat.S_IFIFO, stat.S_IFCHR):
+        hides = (Gap.EVIDENCE_ACTIVITY,)
+    detail = f"A process {what} through io_uring, in a way that is not followed."
+    record.emit_gap(gap(Gap.REASON_IO_URING, detail, *hides))

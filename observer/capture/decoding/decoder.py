@@ -6,8 +6,9 @@ from google.protobuf.message import DecodeError
 from observer.capture import native
 from observer.capture.calls import CALLS_BY_ID
 from observer.capture.decoding import blindness, descriptors, files, network, processes, syscalls, user_events
-from observer.capture.decoding.output import Output
-from observer.capture.decoding.record import Context, Record
+from observer.capture.decoding.io_uring import RingRequests
+from observer.capture.decoding.output import OutputBuffer
+from observer.capture.decoding.record import Context, RingRecord
 from observer.capture.files.resolver import Resolver
 from observer.capture.files.root import Root
 from observer.capture.gaps import gap
@@ -20,7 +21,7 @@ _KIND_OFFSET, _FAILED_OPEN = Header.kind.offset, int(Kind.FAILED_OPEN)
 _MALFORMED = (ValueError, LookupError, struct.error, DecodeError)
 
 
-def _call(record: Record) -> None:
+def _call(record: RingRecord) -> None:
     call = CALLS_BY_ID[record.header.call]
     _MEANINGS[call.meaning](record, call, record.body(CallRecord))
 
@@ -35,9 +36,10 @@ class Decoder:
     def __init__(self, root: Root, clock_offset: int, public: bytes = b"") -> None:
         """What occurs in `public` is never taken for a secret."""
         self.context = Context(root, Resolver(root), clock_offset, redactor=Redactor(public))
-        self._output = Output(self.context)
+        self._output = OutputBuffer(self.context)
+        self._requests = RingRequests(self._encode_open)
         programs = processes.Programs()
-        self._decoders: dict[int, Callable[[Record], None]] = {
+        self._decoders: dict[int, Callable[[RingRecord], None]] = {
             Kind.FAILED_OPEN: files.failed_open,
             Kind.REPEAT: files.repeat,
             Kind.CALL: _call,
@@ -58,6 +60,9 @@ class Decoder:
             Kind.DESCRIPTORS: descriptors.census,
             Kind.SYSCALL: syscalls.syscall,
             Kind.BLIND: blindness.blind_spot,
+            Kind.MOUNT: files.mount,
+            Kind.RING_REQUEST: self._requests.request,
+            Kind.RING_RESULT: self._requests.result,
             Kind.USER: user_events.user_event,
         }
 
@@ -79,7 +84,7 @@ class Decoder:
                 continue
             events += opens[taken:so_far]
             taken = so_far
-            record = Record(self.context, records, offset)
+            record = RingRecord(self.context, records, offset)
             try:
                 self._decoders[record.header.kind](record)
             except _MALFORMED:
@@ -98,8 +103,12 @@ class Decoder:
         self._output.flush()
         self.context.said.clear()
         if final:
+            self._requests.finish()
             self.context.resolver.finish()
         return events + self._doubts()
+
+    def _encode_open(self, record: bytes) -> Event:
+        return Batch.FromString(native.encode_opens(record, self.context.clock_offset)[0]).events[0]
 
     def _doubts(self) -> list[Event]:
         resolver, doubts = self.context.resolver, []
@@ -111,7 +120,7 @@ class Decoder:
         resolver.misled = resolver.overflowed = False
         return doubts
 
-    def _exit(self, record: Record) -> None:
+    def _exit(self, record: RingRecord) -> None:
         process = self.context.processes.get(record.header.process)
         if process and process.leads_step:
             self._output.flush(process.step)

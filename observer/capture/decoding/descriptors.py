@@ -1,7 +1,7 @@
 """Descriptors, and the use of a step's standard streams."""
 
 from observer.capture import native
-from observer.capture.decoding.record import Record
+from observer.capture.decoding.record import RingRecord
 from observer.capture.records import TERMINAL_GROUP, DescriptorsRecord, FileId, StreamRecord
 from observer.v1 import events_pb2 as pb
 
@@ -22,7 +22,7 @@ def descriptor(fd: int, file: FileId, path: bytes) -> pb.Descriptor:
     return pb.Descriptor(fd=fd, type=kind, origin=path, inode=file.inode, read=read, write=write)
 
 
-def census(record: Record) -> None:
+def census(record: RingRecord) -> None:
     counts: dict[pb.FileType, int] = {}
     for group, count in enumerate(record.body(DescriptorsRecord).groups):
         if count:
@@ -34,6 +34,6 @@ def census(record: Record) -> None:
     record.emit(descriptors=pb.Descriptors(cause=cause, count=sum(counts.values()), groups=groups))
 
 
-def stream(record: Record) -> None:
+def stream(record: RingRecord) -> None:
     body = record.body(StreamRecord)
     record.emit(stream=pb.Stream(fd=body.fd, activity=body.activity))

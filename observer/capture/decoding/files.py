@@ -8,10 +8,12 @@ from collections.abc import Callable
 
 from observer.capture.calls import Call
 from observer.capture.decoding.descriptors import file_type
-from observer.capture.decoding.record import Blob, Record
+from observer.capture.decoding.record import Name, RingRecord, place_of
 from observer.capture.files.resolver import Resolved
+from observer.capture.files.tree import is_private
+from observer.capture.files.views import Spot
 from observer.capture.gaps import gap
-from observer.capture.records import ARG_ZERO, CallRecord, OpenRecord, RepeatRecord
+from observer.capture.records import ARG_ZERO, NO_MOUNT, CallRecord, MountRecord, OpenRecord, RepeatRecord
 from observer.v1 import events_pb2 as pb
 
 _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 0x100, 0x200, 0x400
@@ -22,21 +24,33 @@ _FCNTL_MODES = {fcntl.F_RDLCK: pb.Lock.MODE_SHARED, fcntl.F_WRLCK: pb.Lock.MODE_
 _FLOCK_MODES = {fcntl.LOCK_SH: pb.Lock.MODE_SHARED, fcntl.LOCK_EX: pb.Lock.MODE_EXCLUSIVE}
 
 
-def repeat(record: Record) -> None:
+def repeat(record: RingRecord) -> None:
     body = record.body(RepeatRecord)
     record.emit(repeat=pb.Repeat(device=body.file.device, inode=body.file.inode, count=body.count))
 
 
-def failed_open(record: Record) -> None:
-    """Gives the last event, which encode.c made of this record, its real path."""
-    follow = not record.body(OpenRecord).file.flags & (os.O_NOFOLLOW | os.O_EXCL)
-    attempt = record.context.events[-1].open
-    attempt.path, source, _ = record.name(follow=follow, absent=record.header.error == errno.ENOENT)
+def mount(record: RingRecord) -> None:
+    body = record.body(MountRecord)
+    top = Spot(body.id, place_of(record.blob()))
+    point = None if body.parent == NO_MOUNT else Spot(body.parent, place_of(record.blob()))
+    record.context.resolver.views.add(body.view, top, point)
+
+
+def opened_name(record: RingRecord, name: Name, flags: int) -> Resolved:
+    follow = not flags & (os.O_NOFOLLOW | os.O_EXCL)
+    place = record.resolve(name, follow=follow, absent=record.header.error == errno.ENOENT)
     # That a folder is missing is no surprise here.
-    attempt.path_source = pb.PATH_SOURCE_RESOLVED if source == pb.PATH_SOURCE_JOINED else source
+    return place._replace(source=pb.PATH_SOURCE_RESOLVED) if place.source == pb.PATH_SOURCE_JOINED else place
 
 
-def _stat(record: Record, call: Call, body: CallRecord) -> None:
+def failed_open(record: RingRecord) -> None:
+    """Gives the last event, which encode.c made of this record, its real path."""
+    flags = record.body(OpenRecord).file.flags
+    attempt = record.context.events[-1].open
+    attempt.path, attempt.path_source, _ = opened_name(record, record.given_name(), flags)
+
+
+def _stat(record: RingRecord, call: Call, body: CallRecord) -> None:
     path, source, _ = record.name(follow=False)
     record.emit(stat=pb.Stat(path=path, path_source=source))
 
@@ -45,12 +59,12 @@ def _flags(call: Call, body: CallRecord) -> int:
     return 0 if call.flags == ARG_ZERO else int(body.args[call.flags])
 
 
-def _changed(record: Record, *, follow: bool = False) -> Resolved:
+def _changed(record: RingRecord, *, follow: bool = False) -> Resolved:
     """The next name of a call that changes the tree."""
     return _relied_on(record, record.name(follow=follow))
 
 
-def _relied_on(record: Record, resolved: Resolved) -> Resolved:
+def _relied_on(record: RingRecord, resolved: Resolved) -> Resolved:
     if not record.header.error:
         record.context.resolver.changed(resolved)
         if resolved.source == pb.PATH_SOURCE_JOINED and not record.header.pid:
@@ -59,63 +73,65 @@ def _relied_on(record: Record, resolved: Resolved) -> Resolved:
     return resolved
 
 
-def _subject(record: Record, call: Call, body: CallRecord) -> Resolved:
+def _subject(record: RingRecord, call: Call, body: CallRecord) -> Resolved:
     return _changed(record, follow=call.follows and not _flags(call, body) & _AT_SYMLINK_NOFOLLOW)
 
 
-def _took_effect(record: Record, *places: Resolved) -> bool:
+def _took_effect(record: RingRecord, *places: Resolved) -> bool:
     """Whether the call succeeded, at places that the resolver's model can hold."""
     known = (pb.PATH_SOURCE_KERNEL, pb.PATH_SOURCE_RESOLVED, pb.PATH_SOURCE_JOINED)
-    return not record.header.error and all(place.source in known for place in places)
+    return not record.header.error and all(place.source in known or is_private(place.path) for place in places)
 
 
-def _create(record: Record, kind: pb.FileType) -> None:
+def _create(record: RingRecord, kind: pb.FileType) -> None:
     made = _changed(record)
     if _took_effect(record, made):
         record.context.resolver.made(made.path)
     record.emit(create=pb.Create(path=made.path, path_source=made.source, type=kind))
 
 
-def _mkdir(record: Record, call: Call, body: CallRecord) -> None:
+def _mkdir(record: RingRecord, call: Call, body: CallRecord) -> None:
     _create(record, pb.FILE_TYPE_DIRECTORY)
 
 
-def _mknod(record: Record, call: Call, body: CallRecord) -> None:
+def _mknod(record: RingRecord, call: Call, body: CallRecord) -> None:
     _create(record, file_type(stat.S_IFMT(body.args[call.value] & 0xFFFF) or stat.S_IFREG))
 
 
-def _remove(record: Record, *, directory: bool) -> None:
+def _remove(record: RingRecord, *, directory: bool) -> None:
     gone = _changed(record)
     record.emit(unlink=pb.Unlink(path=gone.path, path_source=gone.source, directory=directory))
     if _took_effect(record, gone):
         record.context.resolver.removed(gone.path, directory=directory)
 
 
-def _unlink(record: Record, call: Call, body: CallRecord) -> None:
+def _unlink(record: RingRecord, call: Call, body: CallRecord) -> None:
     _remove(record, directory=bool(_flags(call, body) & _AT_REMOVEDIR))
 
 
-def _rmdir(record: Record, call: Call, body: CallRecord) -> None:
+def _rmdir(record: RingRecord, call: Call, body: CallRecord) -> None:
     _remove(record, directory=True)
 
 
-def _doubting_moved_starts(names: list[tuple[Blob, Blob]], places: list[Resolved]) -> list[Resolved]:
+def _doubting_moved_starts(names: list[Name], places: list[Resolved]) -> list[Resolved]:
     """A folder can be renamed from inside it. The kernel then gives a relative name's start in its new place."""
-    starts = [(directory[0], string[0].rstrip(b"/").rpartition(b"/")[0]) for directory, string in names]
+    starts = [(directory[0], string[0].rstrip(b"/").rpartition(b"/")[0]) for _, directory, string in names]
     if starts[0] == starts[1]:  # in one parent, which is where it was
         return places
     ends = {place.path.rpartition(b"/")[2] for place in places}
     return [
         place._replace(source=pb.PATH_SOURCE_UNKNOWN)
-        if not place.path.startswith(start + b"/") and ends.intersection(start.split(b"/"))
+        if not place.path.startswith(start + b"/")
+        and not is_private(place.path)
+        and ends.intersection(start.split(b"/"))
         else place
         for place, (start, _) in zip(places, starts, strict=True)
     ]
 
 
-def _rename(record: Record, call: Call, body: CallRecord) -> None:
-    names = [(record.blob(), record.blob()) for _ in range(2)]
-    places = [_relied_on(record, record.resolve(*name, follow=False)) for name in names]
+def _rename(record: RingRecord, call: Call, body: CallRecord) -> None:
+    names = [record.given_name(), record.given_name()]
+    places = [_relied_on(record, record.resolve(name, follow=False)) for name in names]
     old, new = places if record.header.error else _doubting_moved_starts(names, places)
     exchange = bool(_flags(call, body) & _RENAME_EXCHANGE)
     if _took_effect(record, old, new):
@@ -127,43 +143,43 @@ def _rename(record: Record, call: Call, body: CallRecord) -> None:
     )
 
 
-def _link(record: Record, call: Call, body: CallRecord) -> None:
+def _link(record: RingRecord, call: Call, body: CallRecord) -> None:
     old, new = _changed(record, follow=bool(_flags(call, body) & _AT_SYMLINK_FOLLOW)), _changed(record)
     if _took_effect(record, new):
         record.context.resolver.linked(old.path, new.path)
     record.emit(link=pb.Link(path=old.path, path_source=old.source, new_path=new.path, new_path_source=new.source))
 
 
-def _symlink(record: Record, call: Call, body: CallRecord) -> None:
-    link, _, (target, _, _) = _changed(record), record.blob(), record.blob()
+def _symlink(record: RingRecord, call: Call, body: CallRecord) -> None:
+    link, target = _changed(record), record.given_name().string[0]
     if _took_effect(record, link):
         record.context.resolver.made(link.path, target)
     record.emit(symlink=pb.Symlink(path=link.path, path_source=link.source, target=target))
 
 
-def _truncate(record: Record, call: Call, body: CallRecord) -> None:
+def _truncate(record: RingRecord, call: Call, body: CallRecord) -> None:
     path, source, _ = _subject(record, call, body)
     record.emit(truncate=pb.Truncate(path=path, path_source=source))
 
 
-def _chmod(record: Record, call: Call, body: CallRecord) -> None:
+def _chmod(record: RingRecord, call: Call, body: CallRecord) -> None:
     path, source, _ = _subject(record, call, body)
     record.emit(chmod=pb.Chmod(path=path, path_source=source, mode=body.args[call.value] & 0o7777))
 
 
-def _chown(record: Record, call: Call, body: CallRecord) -> None:
+def _chown(record: RingRecord, call: Call, body: CallRecord) -> None:
     path, source, _ = _subject(record, call, body)
     given = (number & 0xFFFFFFFF for number in body.args[call.value : call.value + 2])
     uid, gid = (None if number in _UNCHANGED_IDS else number for number in given)
     record.emit(chown=pb.Chown(path=path, path_source=source, uid=uid, gid=gid))
 
 
-def _xattr(record: Record, call: Call, body: CallRecord) -> None:
+def _xattr(record: RingRecord, call: Call, body: CallRecord) -> None:
     path, source, _ = _subject(record, call, body)
     record.emit(xattr=pb.Xattr(path=path, path_source=source))
 
 
-def _lock(record: Record, body: CallRecord, mode: pb.Lock.Mode, *, blocking: bool) -> None:
+def _lock(record: RingRecord, body: CallRecord, mode: pb.Lock.Mode, *, blocking: bool) -> None:
     (path, source, _), file, context = record.path(), body.file, record.context
     if record.header.error and context.is_first(("lock", record.header.process, file.inode)):
         context.wants_sample = True  # to learn who holds it
@@ -172,18 +188,18 @@ def _lock(record: Record, body: CallRecord, mode: pb.Lock.Mode, *, blocking: boo
     )
 
 
-def _flock(record: Record, call: Call, body: CallRecord) -> None:
+def _flock(record: RingRecord, call: Call, body: CallRecord) -> None:
     operation = body.args[1] & 0xF
     mode = _FLOCK_MODES.get(operation & ~fcntl.LOCK_NB, pb.Lock.MODE_UNLOCK)
     _lock(record, body, mode, blocking=not operation & fcntl.LOCK_NB)
 
 
-def _fcntl(record: Record, call: Call, body: CallRecord) -> None:
+def _fcntl(record: RingRecord, call: Call, body: CallRecord) -> None:
     mode = _FCNTL_MODES.get(body.detail, pb.Lock.MODE_UNLOCK)
     _lock(record, body, mode, blocking=body.args[1] & 0xFFFFFFFF in _WAITING_COMMANDS)
 
 
-def _write(record: Record, call: Call, body: CallRecord) -> None:
+def _write(record: RingRecord, call: Call, body: CallRecord) -> None:
     (path, source, _), file = record.path(), body.file
     record.emit(
         write=pb.Write(
@@ -198,7 +214,7 @@ def _write(record: Record, call: Call, body: CallRecord) -> None:
     )
 
 
-MEANINGS: dict[str, Callable[[Record, Call, CallRecord], None]] = {
+MEANINGS: dict[str, Callable[[RingRecord, Call, CallRecord], None]] = {
     "stat": _stat,
     "mkdir": _mkdir,
     "mknod": _mknod,

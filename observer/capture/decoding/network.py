@@ -5,7 +5,7 @@ import ipaddress
 import socket
 
 from observer.capture import payloads
-from observer.capture.decoding.record import Record
+from observer.capture.decoding.record import Name, RingRecord
 from observer.capture.gaps import gap
 from observer.capture.records import MAX_BLOB_BYTES, Address, BlobState, Op, SocketRecord
 from observer.v1 import events_pb2 as pb
@@ -41,18 +41,18 @@ def _unix_name(sockaddr: bytes) -> bytes:
     return b"@" + name[1:].rstrip(b"\0") if name.startswith(b"\0") else name.partition(b"\0")[0]
 
 
-def _unix_endpoint(record: Record, body: SocketRecord) -> pb.Endpoint:
+def _unix_endpoint(record: RingRecord, body: SocketRecord) -> pb.Endpoint:
     (given, _, _), cwd, (held, _, _) = record.blob(), record.blob(), record.blob()
     sockaddr = given or held
     path = _unix_name(sockaddr)
     if path and sockaddr[2]:
         directory = (b"", BlobState.WHOLE, 0) if path.startswith(b"/") else cwd
-        path = record.resolve(directory, (path, BlobState.WHOLE, 0), follow=body.op != Op.BIND).path
-    peer_path = _unix_name(held) if body.op == Op.CONNECT else b""
-    return pb.Endpoint(protocol=pb.PROTOCOL_UNIX, path=path, peer_path=peer_path)
+        path = record.resolve(Name(b"", directory, (path, BlobState.WHOLE, 0)), follow=body.op != Op.BIND).path
+    peer_path = _unix_name(held) if body.op in (Op.CONNECT, Op.NONE) else b""
+    return pb.Endpoint(protocol=pb.PROTOCOL_UNIX, path=path, peer_path=peer_path, deferred=body.op == Op.NONE)
 
 
-def _ip_endpoint(record: Record, body: SocketRecord) -> pb.Endpoint:
+def _ip_endpoint(record: RingRecord, body: SocketRecord) -> pb.Endpoint:
     own = body.op in (Op.BIND, Op.LISTEN)
     address = body.local if own else body.remote
     if not address.is_set and not record.header.error:
@@ -68,7 +68,7 @@ def _ip_endpoint(record: Record, body: SocketRecord) -> pb.Endpoint:
     )
 
 
-def endpoint(record: Record) -> None:
+def endpoint(record: RingRecord) -> None:
     body, header = record.body(SocketRecord), record.header
     place = (_unix_endpoint if body.family == socket.AF_UNIX else _ip_endpoint)(record, body)
     place.socket = body.inode
@@ -83,7 +83,7 @@ class Payloads:
     def __init__(self) -> None:
         self._dns_streams: dict[tuple[int, int], bytes] = {}
 
-    def decode(self, record: Record) -> None:
+    def decode(self, record: RingRecord) -> None:
         body = record.body(SocketRecord)
         data, readable = record.pieces()
         record.header.error = 0  # the `send` before it tells how the call went
@@ -95,7 +95,7 @@ class Payloads:
             name.address, name.port, name.socket = _ip(body.remote), body.remote.port, body.inode
             record.emit(server_name=name)
 
-    def _dns_stream(self, record: Record, body: SocketRecord, data: bytes, *, whole: bool) -> None:
+    def _dns_stream(self, record: RingRecord, body: SocketRecord, data: bytes, *, whole: bool) -> None:
         """Over TCP, each message has a length before it, and calls may split or join messages."""
         key = (body.inode, body.op)
         data = self._dns_streams.pop(key, b"") + data
@@ -108,7 +108,7 @@ class Payloads:
             self._dns_streams[key] = data
 
 
-def _dns(record: Record, body: SocketRecord, message: bytes) -> None:
+def _dns(record: RingRecord, body: SocketRecord, message: bytes) -> None:
     if body.op == Op.READ:
         if answer := payloads.dns_answer(message):
             record.emit(dns_answer=answer)

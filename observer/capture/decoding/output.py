@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from observer.capture.decoding.record import Context, Record
+from observer.capture.decoding.record import Context, RingRecord
 from observer.capture.probes import OUTPUT_BYTES
 from observer.capture.records import StreamRecord
 from observer.v1 import events_pb2 as pb
@@ -12,13 +12,13 @@ _LAST_WORD = re.compile(rb"(?<!\S)\S*\Z")
 _OPEN_KEY = re.compile(rb"-----BEGIN [A-Z ]{0,32}PRIVATE KEY-----[^-]*\Z")
 
 
-class Output:
+class OutputBuffer:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._held: dict[tuple[int, int], pb.Event] = {}
         self._spent: Counter[int] = Counter()
 
-    def decode(self, record: Record) -> None:
+    def decode(self, record: RingRecord) -> None:
         body, step = record.body(StreamRecord), record.header.step
         if self._spent[step] > OUTPUT_BYTES:
             return

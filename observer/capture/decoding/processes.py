@@ -8,7 +8,7 @@ from itertools import islice
 from observer.bounded import forget_oldest
 from observer.capture.calls import Call
 from observer.capture.decoding.descriptors import descriptor
-from observer.capture.decoding.record import Record
+from observer.capture.decoding.record import RingRecord
 from observer.capture.gaps import gap
 from observer.capture.processes import MAX_PROCESSES, Process
 from observer.capture.records import (
@@ -19,7 +19,9 @@ from observer.capture.records import (
     ExecRecord,
     ExitRecord,
     ForkRecord,
+    Form,
     Ids,
+    Op,
     SignalRecord,
     StepRecord,
     TextRecord,
@@ -28,10 +30,11 @@ from observer.capture.syscalls import NAMES
 from observer.v1 import events_pb2 as pb
 
 _MAX_EXECS_UNDER_WAY = 1024
+_CLONE_NEWUSER = 0x10000000
 _PTRACE_BEGINNINGS = (0, 16, 0x4206)  # TRACEME, ATTACH, SEIZE: a debugger then makes thousands of other requests
 
 
-def _add(record: Record, process: Process) -> None:
+def _add(record: RingRecord, process: Process) -> None:
     table = record.context.processes
     if len(table) >= MAX_PROCESSES:
         for oldest in list(islice(table, MAX_PROCESSES // 10)):
@@ -41,7 +44,7 @@ def _add(record: Record, process: Process) -> None:
     table.add(process)
 
 
-def step(record: Record) -> None:
+def step(record: RingRecord) -> None:
     body, header, context = record.body(StepRecord), record.header, record.context
     start = pb.StepStart(sandbox_pid=body.sandbox_pid, late=bool(body.late))
     for fd, file in enumerate(() if body.late else body.streams):
@@ -55,7 +58,7 @@ def step(record: Record) -> None:
     record.emit(step_start=start)
 
 
-def fork(record: Record) -> None:
+def fork(record: RingRecord) -> None:
     body, header = record.body(ForkRecord), record.header
     _add(record, Process(header.process, header.pid, header.step, body.parent, body.start, body.sandbox_pid))
     record.emit(fork=pb.Fork(parent=body.parent, sandbox_pid=body.sandbox_pid))
@@ -71,20 +74,21 @@ class Programs:
     def __init__(self) -> None:
         self._texts: dict[tuple[int, bool], bytes] = {}
 
-    def text(self, record: Record) -> None:
+    def text(self, record: RingRecord) -> None:
         body = record.body(TextRecord)
         key = (record.header.process, bool(body.is_environment))
         earlier = self._texts.pop(key, b"") if body.offset else b""
         forget_oldest(self._texts, _MAX_EXECS_UNDER_WAY)  # their execs were lost
         self._texts[key] = earlier + record.blob()[0] if len(earlier) == body.offset else earlier
 
-    def execute(self, record: Record) -> None:
+    def execute(self, record: RingRecord) -> None:
         body, redactor = record.body(ExecRecord), record.context.redactor
         if environment := self._texts.pop((record.header.process, True), b""):
             redactor.learn(environment)
         text = self._texts.pop((record.header.process, False), b"")
-        path, cwd, directory, string = record.path(), record.path(), record.blob(), record.blob()
-        script = record.resolve(directory, string, follow=True) if body.is_script else None
+        path, cwd, name = record.path(), record.path(), record.given_name()
+        script = record.resolve(name, follow=True) if body.is_script else None
+        _, directory, string = name
         given = string[0][string[2] :].lstrip(b"/")
         named = directory[0] + b"/" + given if directory[1] == BlobState.WHOLE else string[0]
         record.emit(
@@ -99,11 +103,12 @@ class Programs:
                 device=body.file.device,
                 inode=body.file.inode,
                 credentials=_credentials(body.ids),
+                hard_linked=body.file.links > 1,
             )
         )
 
 
-def exited(record: Record) -> None:
+def exited(record: RingRecord) -> None:
     body, processes = record.body(ExitRecord), record.context.processes
     end = pb.Exit(cpu_ns=body.cpu, peak_memory_bytes=body.peak_pages * mmap.PAGESIZE)
     if os.WIFSIGNALED(body.status & 0xFFFF):
@@ -117,30 +122,31 @@ def exited(record: Record) -> None:
             event.process, event.pid, event.step = orphan.number, orphan.pid, orphan.step
 
 
-def credentials(record: Record) -> None:
+def credentials(record: RingRecord) -> None:
     body = record.body(CredentialsRecord)
-    record.emit(credentials=pb.CredentialsChange(before=_credentials(body.before), after=_credentials(body.after)))
+    before, after, own = _credentials(body.before), _credentials(body.after), bool(body.own_user_namespace)
+    record.emit(credentials=pb.CredentialsChange(before=before, after=after, own_user_namespace=own))
 
 
-def signal(record: Record) -> None:
+def signal(record: RingRecord) -> None:
     body = record.body(SignalRecord)
     record.emit(signal=pb.Signal(signal=body.signal, target=body.target, explicit=bool(body.is_explicit)))
 
 
-def oom_kill(record: Record) -> None:
+def oom_kill(record: RingRecord) -> None:
     record.emit(oom_kill=pb.OomKill(limit_bytes=record.context.memory_limit()))
 
 
-def left_cgroup(record: Record) -> None:
+def left_cgroup(record: RingRecord) -> None:
     record.emit(privileged_call=pb.PrivilegedCall(name="leave_cgroup"))
 
 
-def _failed_exec(record: Record, call: Call, body: CallRecord) -> None:
+def _failed_exec(record: RingRecord, call: Call, body: CallRecord) -> None:
     path, source, _ = record.name(follow=True)
     record.emit(exec=pb.Exec(path=path, path_source=source))
 
 
-def _wait(record: Record, call: Call, body: CallRecord) -> None:
+def _wait(record: RingRecord, call: Call, body: CallRecord) -> None:
     processes = record.context.processes
     child = processes.named(body.detail)
     if child and child.exited:  # otherwise it has only stopped or continued
@@ -148,24 +154,32 @@ def _wait(record: Record, call: Call, body: CallRecord) -> None:
         record.emit(reap=pb.Reap(child=child.number))
 
 
-def _target(record: Record, call: Call, body: CallRecord) -> int:
+def _target(record: RingRecord, call: Call, body: CallRecord) -> int:
     process = None if call.value == ARG_ZERO else record.context.processes.named(body.args[call.value] & 0xFFFFFFFF)
     return process.number if process else 0
 
 
-def _refused_signal(record: Record, call: Call, body: CallRecord) -> None:
+def _refused_signal(record: RingRecord, call: Call, body: CallRecord) -> None:
     number = body.args[call.flags] & 0xFFFFFFFF
     record.emit(signal=pb.Signal(signal=number, target=_target(record, call, body), explicit=True))
 
 
-def _privileged(record: Record, call: Call, body: CallRecord) -> None:
+def _privileged(record: RingRecord, call: Call, body: CallRecord) -> None:
     name, target = NAMES[record.header.call], _target(record, call, body)
     if name == "ptrace" and body.detail not in _PTRACE_BEGINNINGS:
         return
     if name.startswith("process_vm") and not record.context.is_first((name, record.header.process, target)):
         return
-    path = record.name(follow=True).path if record.has_more else b""
-    record.emit(privileged_call=pb.PrivilegedCall(name=name, path=path, flags=body.detail, target=target))
+    event = pb.PrivilegedCall(name=name, flags=body.detail, target=target)
+    asks_for_one = (call.op == Op.CLONE or name == "unshare") and body.detail & _CLONE_NEWUSER
+    event.own_user_namespace = bool(body.own_user_namespace or asks_for_one)
+    if call.fd != ARG_ZERO:
+        event.path = record.name(follow=True).path
+    if call.form in (Form.MOUNT, Form.FILE_SYSTEM):
+        event.file_system = record.blob()[0]
+    if call.form == Form.MOUNT:
+        event.source = record.context.redactor.text(record.blob()[0])
+    record.emit(privileged_call=event)
 
 
 MEANINGS = {"exec": _failed_exec, "wait": _wait, "kill": _refused_signal, "privileged": _privileged}

@@ -5,12 +5,14 @@ import struct
 from collections.abc import Callable
 from ctypes import Structure, sizeof
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from observer.capture.files.resolver import Resolved, Resolver
 from observer.capture.files.root import Root
+from observer.capture.files.tree import is_private
+from observer.capture.files.views import Spot
 from observer.capture.processes import ProcessTable
-from observer.capture.records import BlobState, Header
+from observer.capture.records import BlobState, Header, ViewBlob
 from observer.capture.redaction import Redactor
 from observer.v1 import events_pb2 as pb
 
@@ -22,6 +24,14 @@ Blob = tuple[bytes, int, int]
 _HEADER_BYTES = sizeof(Header)
 BLOB = struct.Struct("IHH")
 _SOURCES = (pb.PATH_SOURCE_KERNEL, pb.PATH_SOURCE_TRUNCATED, pb.PATH_SOURCE_UNKNOWN, pb.PATH_SOURCE_ANONYMOUS)
+
+
+class Name(NamedTuple):
+    """A name as a process gave it."""
+
+    view: bytes  # a ViewBlob, or empty if only the sandbox's own mounts matter
+    directory: Blob
+    string: Blob
 
 
 @dataclass
@@ -48,7 +58,7 @@ class Context:
         return True
 
 
-class Record:
+class RingRecord:
     """Read in order: the body, then each blob. A record that is too short raises ValueError or struct.error."""
 
     __slots__ = ("_at", "_data", "context", "header")
@@ -83,26 +93,41 @@ class Record:
         data, state, _ = self.blob()
         return _kernel_path(data, state)
 
-    def name(self, *, follow: bool, absent: bool = False) -> Resolved:
-        return self.resolve(self.blob(), self.blob(), follow=follow, absent=absent)
+    def start(self) -> tuple[bytes, Blob]:
+        """The view and the directory with which a name begins."""
+        blob = self.blob()
+        return (blob[0], self.blob()) if blob[1] == BlobState.VIEW else (b"", blob)
 
-    def resolve(self, directory: Blob, string: Blob, *, follow: bool, absent: bool = False) -> Resolved:
-        (base, base_state, _), (given, state, skip) = directory, string
+    def given_name(self) -> Name:
+        return Name(*self.start(), self.blob())
+
+    def name(self, *, follow: bool, absent: bool = False) -> Resolved:
+        return self.resolve(self.given_name(), follow=follow, absent=absent)
+
+    def resolve(self, name: Name, *, follow: bool, absent: bool = False) -> Resolved:
+        (base, base_state, _), (given, state, skip) = name.directory, name.string
+        resolver, at = self.context.resolver, self.header.time
         if state != BlobState.WHOLE:
             return Resolved(base + b"/" + given.lstrip(b"/") if given else b"", _SOURCES[state])
-        if skip and not follow and not given[skip:]:  # the link itself, not what it leads to
-            base, base_state = b"", BlobState.WHOLE
-        elif skip and given.startswith(b"/dev/") and not self.context.resolver.trusts_dev:
-            return Resolved(given, pb.PATH_SOURCE_UNKNOWN)
-        elif skip:
-            given = given[skip:].lstrip(b"/")
-        elif not given and self.header.error == errno.ENOENT:  # as from `rm -f "$UNSET"`
+        if not given and self.header.error == errno.ENOENT:  # as from `rm -f "$UNSET"`
             return Resolved(b"", pb.PATH_SOURCE_ANONYMOUS)
+        view, start = None, Spot(0, place_of(name.directory))
+        if name.view:
+            where = ViewBlob.from_buffer_copy(name.view)
+            view, start = resolver.views.get(where.view), Spot(where.mount, start.path)
+        if skip and (follow or given[skip:]) and resolver.leads_to_descriptor(given, view, at):
+            given = given[skip:].lstrip(b"/")
+        elif skip:  # the link itself is meant, or it is not the usual link
+            base, start = b"", Spot(0, b"") if view is None else view.root or Spot(0, None)
         if not given:
             return _kernel_path(base, base_state)
-        if base_state != BlobState.WHOLE:
-            return Resolved(base + b"/" + given, _SOURCES[min(base_state, BlobState.UNKNOWN)])
-        return self.context.resolver.resolve(base, given, self.header.time, follow=follow, absent=absent)
+        if start.path is None:
+            return Resolved(
+                base + b"/" + given, _SOURCES[BlobState.CUT if base_state == BlobState.CUT else BlobState.UNKNOWN]
+            )
+        if view is None:
+            return resolver.resolve(start.path, given, at, follow=follow, absent=absent)
+        return resolver.resolve_in(view, start, given, at, follow=follow)
 
     def emit(self, **fields: Any) -> pb.Event:
         header = self.header
@@ -120,6 +145,14 @@ class Record:
     def emit_gap(self, gap: pb.Event) -> None:
         if self.context.is_first((gap.gap.detail, self.header.process)):
             self.emit(gap=gap.gap).error = 0
+
+
+def place_of(path: Blob) -> bytes | None:
+    """A path from the kernel as the resolver takes it, or None if no name can be followed from there."""
+    data, state, _ = path
+    if state == BlobState.ANONYMOUS and is_private(data[1:]):
+        return data[1:]
+    return data if state == BlobState.WHOLE else None
 
 
 def _kernel_path(data: bytes, state: int) -> Resolved:

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable
 
-from observer.capture.decoding.record import Record
+from observer.capture.decoding.record import RingRecord
 from observer.capture.records import SyscallRecord, Tally
 from observer.capture.syscalls import native_name
 from observer.v1 import events_pb2 as pb
@@ -18,7 +18,7 @@ def _counts(rows: Iterable[tuple[int, ...]]) -> pb.SyscallCounts:
     )
 
 
-def counts(record: Record) -> None:
+def counts(record: RingRecord) -> None:
     record.emit(syscall_counts=_counts(COUNT.iter_unpack(record.blob()[0])))
 
 
@@ -32,6 +32,6 @@ def unreported(tally: Tally) -> list[pb.Event]:
     return events
 
 
-def syscall(record: Record) -> None:
+def syscall(record: RingRecord) -> None:
     body = record.body(SyscallRecord)
     record.emit(syscall=pb.Syscall(name=native_name(record.header.call), result=body.result, duration_ns=body.duration))

@@ -1,12 +1,12 @@
 """Events from users' own probes."""
 
-from observer.capture.decoding.record import Record
+from observer.capture.decoding.record import RingRecord
 from observer.capture.records import UserRecord
 from observer.text import decode
 from observer.v1.events_pb2 import UserEvent
 
 
-def user_event(record: Record) -> None:
+def user_event(record: RingRecord) -> None:
     body = record.body(UserRecord)
     event = UserEvent(
         name=decode(body.name),

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,12 +10,14 @@ from typing import NamedTuple
 
 _OPENAT2 = 437
 _RESOLVE_NO_MAGICLINKS, _RESOLVE_IN_ROOT = 0x02, 0x10
+_IN_DELETE_SELF = 0x400
 
-_syscall = ctypes.CDLL(None, use_errno=True).syscall
+_libc = ctypes.CDLL(None, use_errno=True)
+_syscall = _libc.syscall
 _syscall.argtypes = (ctypes.c_long, ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t)
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     status: os.stat_result
     target: bytes | None  # of a symlink
 
@@ -46,14 +49,28 @@ class Root:
         finally:
             os.close(fd)
 
-    def look(self, path: bytes) -> Entry | None:
+    def look(self, path: bytes) -> FileEntry | None:
         """What is at `path` now, with a final symlink left unfollowed."""
         try:
             with self._handle(path) as fd:
                 status = os.fstat(fd)
-                return Entry(status, os.readlink(b"", dir_fd=fd) if stat.S_ISLNK(status.st_mode) else None)
+                return FileEntry(status, os.readlink(b"", dir_fd=fd) if stat.S_ISLNK(status.st_mode) else None)
         except OSError:
             return None
+
+    def device(self, path: bytes) -> int:
+        """The device number that the probes give for a file, or 0 if it cannot be learned.
+
+        On overlayfs and Btrfs, stat() makes up other numbers. The description of an inotify watch has the real one.
+        """
+        with suppress(OSError), self._handle(path) as fd:
+            if (watcher := _libc.inotify_init1(os.O_CLOEXEC)) < 0:
+                return 0
+            with open(watcher, "rb"), open(f"/proc/self/fdinfo/{watcher}", "rb") as description:
+                _libc.inotify_add_watch(watcher, b"/proc/self/fd/%d" % fd, _IN_DELETE_SELF)
+                if found := re.search(rb" sdev:(\w+)", description.read()):
+                    return int(found[1], 16)
+        return 0
 
     def list(self, folder: bytes) -> Iterator[tuple[bytes, os.stat_result]]:
         """The path and status of each entry in a folder. Nothing, if it is no folder."""

@@ -27,8 +27,11 @@ def symlink_aliases(resolver: Resolver, paths: Iterable[bytes], at: int) -> Iter
 
 def hard_link_aliases(root: Root, paths: Iterable[bytes]) -> Iterator[Alias]:
     pending = [(path, entry.status) for path in paths if (entry := root.look(path))]
+    devices: dict[int, int] = {}
     for path, status in pending:
         if stat.S_ISDIR(status.st_mode):
             pending += islice(root.list(path), max(0, _MAX_ENTRIES - len(pending)))
         elif stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
-            yield Alias(path=path, inode=status.st_ino)
+            if status.st_dev not in devices:
+                devices[status.st_dev] = root.device(path)
+            yield Alias(path=path, inode=status.st_ino, device=devices[status.st_dev])
