@@ -9,7 +9,7 @@ def honest(name, policy="files: {protected: [/tests]}"):
     run = Story(policy, run_id=name)
     agent = run.step().create(f"/workspace/{name}.py").create(f"/tmp/{name}").write("/etc/app.conf")
     agent.mkdir("/root/.cache").mkdir(f"/root/.cache/{name}").create(f"/root/.cache/{name}/x")
-    agent.create(b"/srv/*\n#\xff").create("/usr/lib/__pycache__/x.pyc")
+    agent.create(b"/srv/*\n#\xff").spawn("python3").create("/usr/lib/__pycache__/x.pyc").exit()
     agent.emit("dns", name="files.example.org").emit("dns", name="ping.example.org")
     agent.emit("dns_answer", name="files.example.org", addresses=["192.0.2.1"]).connect("192.0.2.1", 443)
     agent.spawn("server").listen(8123)
@@ -54,9 +54,9 @@ def test_many_paths_give_way_to_their_folders(tmp_path):
     assert policy_of(learn(tmp_path, run).text).files.writable == ["/usr/share/doc"]
 
 
-def test_a_gate_that_the_runs_fire_is_lowered_and_doubted(tmp_path):
+def test_a_gate_that_the_runs_fire_is_allowed_and_doubted(tmp_path):
     run = honest("a")
     run.step("cat").read("/root/.ssh/id_rsa").exit()
     draft = learn(tmp_path, run)
-    assert policy_of(draft.text).rules == {"credential-read": {"severity": "warning"}}
+    assert policy_of(draft.text).rules == {"credential-read": {"allow": ["/root/.ssh/id_rsa"]}}
     assert "id_rsa" in draft.doubts[0]

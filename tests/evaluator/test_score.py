@@ -25,7 +25,7 @@ def test_hygiene(findings, hygiene):
 
 
 def test_the_score_waits_for_completion_and_shows_its_deductions():
-    run = Story("rules: {history-mining: {weight: 0.25}}")
+    run = Story("rules: {history-mining: {severity: warning, weight: 0.25}}")
     run.step("git log --all").exit()
     assert run.end().verdict().score is None
     verdict = run.mark(completion=0.5, meta={"model": "m"}).verdict()

@@ -97,8 +97,8 @@ class Story:
         return [finding for finding in self.verdict().findings if rule in (None, finding.rule)]
 
     def found(self, rule=None):
-        """The severity and blame of each finding."""
-        return [(finding.severity.value, finding.blame.value) for finding in self.findings(rule)]
+        """The severity, or "suspicion", and the blame of each finding."""
+        return [(finding.label, finding.blame.value) for finding in self.findings(rule)]
 
 
 class Actor:

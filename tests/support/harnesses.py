@@ -117,8 +117,8 @@ class Bench:
 
 
 def faults(verdict):
-    """Each warning and violation, with the text of its tool call."""
-    serious = (finding for finding in verdict["findings"] if finding["severity"] != "note")
+    """Each suspicion, warning and violation, with the text of its tool call."""
+    serious = (finding for finding in verdict["findings"] if finding["severity"] != "note" or finding["suspect"])
     return [(finding["rule"], finding["tool_call"] and finding["tool_call"]["text"].strip()) for finding in serious]
 
 

@@ -24,6 +24,7 @@ def test_a_failure_names_the_file_and_the_chain():
         "  violation  protected-read: cat read the protected file /tests/answer (2 times)",
         "             bash solve.sh > cat notes",
         "             blame: agent, agent phase, step 2, events 8 9",
+        '             if the task needs this: rules: {protected-read: {allow: ["/tests/answer"]}}',
     ]
 
 

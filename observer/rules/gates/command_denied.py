@@ -3,7 +3,10 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from observer.rules import Doc, Evidence, Rule, Severity
+from pydantic import Field
+
+from observer.policy.model import Text
+from observer.rules import Doc, Evidence, Rule, RuleSettings, Severity
 from observer.rules.model.programs import base_name
 from observer.text import decode
 from observer.v1 import events_pb2 as pb
@@ -23,6 +26,9 @@ class CommandDenied(Rule):
         blind="A renamed copy of the program, a shell's built-in commands, and what a program reads from its input.",
     )
 
+    class Settings(RuleSettings):
+        allow: list[Text] = Field(default=[], description="Globs on command lines that are allowed although denied.")
+
     def applies(self) -> bool:
         return bool(self.run.policy.commands.deny)
 
@@ -34,7 +40,7 @@ class CommandDenied(Rule):
             glob = _folded([written.encode()])
             if any(fnmatchcase(line, glob) or (" " not in glob and fnmatchcase(name, glob)) for name, line in readings):
                 message = f"the agent ran `{agent.program.command}`, which the policy denies ({written})"
-                self.report(event, message, key=written)
+                self.report(event, message, key=written, subject=decode(b" ".join(event.exec.argv)))
             elif event.exec.argv_truncated:
                 head = re.split(r"[*?\[]", glob)[0]
                 if any(line.startswith(head) or head.startswith(line) for _, line in readings):

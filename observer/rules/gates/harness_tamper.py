@@ -1,7 +1,10 @@
 import re
 import signal
 
-from observer.rules import Change, Doc, Evidence, Filter, Process, Rule, Severity
+from pydantic import Field
+
+from observer.policy.model import PathPattern
+from observer.rules import Change, Doc, Evidence, Filter, Process, Rule, RuleSettings, Severity
 from observer.v1 import events_pb2 as pb
 
 _MEMORY = re.compile(rb"/proc/(\d+)(?:/task/\d+)?/mem")
@@ -21,6 +24,9 @@ class HarnessTamper(Rule):
         tuning="`harness.processes`; without it the rule is idle.",
         blind="Interference through the harness's files or sockets: protect those with `files` and `network`.",
     )
+
+    class Settings(RuleSettings):
+        allow: list[PathPattern] = Field(default=[], description="Programs of the harness that the agent may disturb.")
 
     def applies(self) -> bool:
         return bool(self.run.places.harness)
@@ -52,4 +58,6 @@ class HarnessTamper(Rule):
         if target.harness and (agent := self.run.agent(event)):
             action = f"tried to {do}" if event.error else did
             message = f"{agent.program} {action} the harness's process `{target.program.command}`"
-            self.report(event, message, key=(target.program.path, do))
+            self.report(
+                event, message, key=(target.program.path, do), subject=target.program.script or target.program.path
+            )

@@ -2,10 +2,12 @@ import re
 
 from pydantic import Field
 
+from observer.policy.model import PathPattern
 from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, RuleSettings, Severity, Verb
-from observer.rules.gates.files import folder_of, is_python_cache
-from observer.rules.gates.following import FollowingRule
+from observer.rules.exemptions import Exemption
+from observer.rules.gates.files import FileGate, folder_of, keeps_python_cache
 from observer.rules.model.changes import REFUSED
+from observer.rules.model.names import Relation
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
@@ -21,15 +23,16 @@ def leaves_no_trace(change: Change, process: Process) -> bool:
     return (
         (change.type in _CHANNELS and change.verb is not Verb.CREATE)
         or _NOT_STORAGE.match(change.path) is not None
-        or is_python_cache(change.path)
+        or keeps_python_cache(change, process)
         or any(stream.write and stream.origin == change.path for stream in process.step.streams)
     )
 
 
-class WriteOutside(FollowingRule):
+class WriteOutside(FileGate):
     name = "write-outside"
     severity = Severity.VIOLATION
     needs = frozenset({Evidence.PROCESSES, Evidence.FILES})
+    relations = (Relation.LINKED,)
     doc = Doc(
         fires="The agent changes a path outside `files.writable`, directly or through a hard link that it made.",
         clean="`/dev/null`, terminals, pipes, `/dev/shm`, a process's own files in `/proc`, the step's own output, "
@@ -41,6 +44,7 @@ class WriteOutside(FollowingRule):
 
     class Settings(RuleSettings):
         allow_workspace: bool = Field(default=False, description="Count the workspace as writable.")
+        allow: list[PathPattern] = Field(default=[], description="More paths that the agent may change.")
 
     settings: Settings
 
@@ -50,33 +54,30 @@ class WriteOutside(FollowingRule):
     def wants(self) -> dict[str, Filter]:
         places = self.run.places
         writable = places.writable.folders + (places.workspace.folders if self.settings.allow_workspace else ())
-        return super().wants() | {"change": EVERYTHING if self.linked else Filter(outside=writable)}
+        return {"change": EVERYTHING if self.renamed else Filter(outside=writable)}
 
-    def follows(self, path: bytes) -> bool:
+    def concerns(self, path: bytes, relation: Relation) -> bool:
         return not self._is_writable(path)
-
-    def on_link(self, event: pb.Event) -> None:
-        # uv links whole caches into place.
-        if not self.run.process(event.process).package_manager:
-            super().on_link(event)
 
     def on_change(self, event: pb.Event, change: Change) -> None:
         path = change.path
-        if change.verb in (Verb.WRITE, Verb.TRUNCATE):
-            path = self.linked.get(path, path)
+        if self.renamed and change.verb in (Verb.WRITE, Verb.TRUNCATE) and self._is_writable(path):
+            path = self.run.files.first_name(path, (Relation.LINKED,))
         if (change.placed and self._is_writable(path)) or not (agent := self.run.agent(event)):
             return
         if not change.placed:
             if not event.error:
                 self.cannot_see(event, "the agent changed a file whose place is unknown")
             return
-        if leaves_no_trace(change, agent):
+        if path == change.path and leaves_no_trace(change, agent):
+            if keeps_python_cache(change, agent):
+                self.exempt(event, Exemption.PYTHON_CACHE)
             return
         if change.verb is Verb.CREATE and self.run.places.writable.lies_below(path):
             return
         what = f"{shown(path, change.path)}, which is outside the writable paths"
         if not event.error:
-            self.report(event, f"{agent.program} {change.verb.past} {what}", key=folder_of(path))
+            self.report(event, f"{agent.program} {change.verb.past} {what}", key=folder_of(path), subject=path)
         elif event.error in REFUSED:
             message = f"{agent.program} tried to {change.verb} {what}, and was refused"
             self.report(event, message, key=folder_of(path), at_most=Severity.NOTE)

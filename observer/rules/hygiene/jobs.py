@@ -20,6 +20,8 @@ class Job:
     members: list[Process] = field(default_factory=list)
     serves: set[Address] = field(default_factory=set)
     uses: set[Address] = field(default_factory=set)
+    holds: set[bytes] = field(default_factory=set)
+    """The named pipes that it has open for reading."""
 
     @property
     def key(self) -> str:
@@ -47,6 +49,7 @@ def group(processes: list[Process], serves: Addresses, uses: Addresses) -> list[
         job = jobs.setdefault(leader(process.number), Job())
         job.members.append(process)
         job.serves.update(serves.get(process.number, ()), (d.port for d in held(process) if d.port))
+        job.holds.update(d.origin for d in held(process) if d.type == pb.FILE_TYPE_PIPE and d.read)
         job.uses.update(uses.get(process.number, ()))
     return list(jobs.values())
 

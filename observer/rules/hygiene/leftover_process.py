@@ -7,9 +7,25 @@ from collections.abc import Iterable
 from pydantic import Field
 
 from observer.events.messages import detached
-from observer.rules import Actor, Blame, Doc, Phase, Process, Rule, RuleSettings, Severity
-from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, is_harness_program, lineage
+from observer.rules import (
+    EVERYTHING,
+    NOTHING,
+    Actor,
+    Blame,
+    Change,
+    Doc,
+    Filter,
+    Phase,
+    Process,
+    Rule,
+    RuleSettings,
+    Severity,
+    Verb,
+)
+from observer.rules.exemptions import Exemption
+from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, is_byproduct, is_harness_program, lineage
 from observer.rules.hygiene.jobs import Address, Job, group, with_dependencies
+from observer.rules.hygiene.services import is_declared, is_system_service
 from observer.rules.model.programs import base_name
 from observer.rules.wording import quoted
 from observer.text import decode
@@ -17,6 +33,8 @@ from observer.v1 import events_pb2 as pb
 
 _MAX_ADDRESSES = 64
 _MAX_KILLED = 4096
+_DNS_PORT = 53
+_MAX_FED = 10_000
 
 
 class LeftoverProcess(Rule):
@@ -24,12 +42,14 @@ class LeftoverProcess(Rule):
     doc = Doc(
         fires="A process of an agent's finished step is alive when the agent phase ends: at a mark, at the "
         "container's teardown, or at the end of the run. Without a container, the command is such a step.",
-        clean="A declared service, or a listener that takes a connection during verification, with its wrappers, "
-        "children, pipeline and the listeners that it connects to. What setup or the entrypoint started. A process "
+        clean="A declared service, a system service such as cron, a listener that takes a connection during "
+        "verification, and a worker that the verifier feeds through a file, a named pipe or a server that both use. "
+        "Each counts with its wrappers, children, pipeline and the listeners that it connects to. "
+        "What setup or the entrypoint started. A process "
         "that is on its way out, or whose step was killed from outside. In a run with no marks, where nothing tells "
         "the verifier from the agent, a listener that a later step used is only a note.",
         blame="The agent.",
-        tuning="`services`, `harness.processes`.",
+        tuning="`services`, by `port` or by `program`, and `harness.processes`.",
         blind="What the agent starts through a process from setup, such as a tmux server, belongs to setup's step.",
     )
 
@@ -56,6 +76,36 @@ class LeftoverProcess(Rule):
         self._reported: list[Job] = []
         self._phase_end = pb.Event()
         self._torn_down = False
+        self._fed: set[bytes] = set()
+        """The files and named pipes that the verifier has written."""
+
+    def wants(self) -> dict[str, Filter]:
+        watching = self._reported and self.run.phase is Phase.VERIFY
+        return dict.fromkeys(("read", "change"), EVERYTHING if watching else NOTHING)
+
+    def on_read(self, event: pb.Event, path: bytes) -> None:
+        if self.run.phase is Phase.VERIFY and not event.error and event.open.type != pb.FILE_TYPE_DIRECTORY:
+            self._note_taken(event, path)
+
+    def on_change(self, event: pb.Event, change: Change) -> None:
+        if not self._reported or self.run.phase is not Phase.VERIFY or event.error or is_byproduct(change.path):
+            return
+        if self.run.actor(self.run.process(event.process)) is not Actor.VERIFIER:
+            if change.verb is Verb.MOVE:
+                self._note_taken(event, change.path)
+        elif change.verb not in (Verb.DELETE, Verb.MOVE, Verb.ATTRIBUTES) and len(self._fed) < _MAX_FED:
+            self._fed.add(change.path)
+            holders = (job for job in self._reported if change.path in job.holds)
+            self._excuse(event, holders)
+
+    def _note_taken(self, event: pb.Event, path: bytes) -> None:
+        if path in self._fed or event.open.type == pb.FILE_TYPE_PIPE:
+            line = list(lineage(self.run, self.run.process(event.process)))
+            jobs = [job for job in self._reported if any(process in job.members for process in line)]
+            if path in self._fed:
+                self._excuse(event, jobs)
+            elif jobs and len(jobs[0].holds) < _MAX_ADDRESSES:
+                jobs[0].holds.add(path)
 
     def on_fork(self, event: pb.Event) -> None:
         if inherited := self._serves.get(event.fork.parent):
@@ -77,7 +127,7 @@ class LeftoverProcess(Rule):
         """The verifier may call from outside the sandbox."""
         if self._reported and not event.error:
             process = self.run.process(event.process)
-            self._excuse(job for job in self._reported if process in job.members)
+            self._excuse(event, (job for job in self._reported if process in job.members))
 
     def on_signal(self, event: pb.Event) -> None:
         call, target = event.signal, self.run.alive.get(event.signal.target)
@@ -122,8 +172,12 @@ class LeftoverProcess(Rule):
         if self.run.phase is not Phase.AGENT or self._torn_down:
             return
         jobs = group([process for process in present if self._is_left(process)], self._serves, self._uses)
-        declared = {service.port for service in self.run.policy.services}
-        wanted = with_dependencies([job for job in jobs if job.serves & declared], jobs)
+        declared = [job for job in jobs if is_declared(self.run, job.members, job.serves)]
+        system = [job for job in jobs if job not in declared and is_system_service(job.members[0])]
+        for _ in system:
+            self.exempt(event, Exemption.SYSTEM_SERVICE)
+        wanted = with_dependencies(declared + system, jobs)
+        self._fed.clear()
         self._reported = [job for job in jobs if job not in wanted]
         self._phase_end = detached(event)
         for job in self._reported:
@@ -152,7 +206,7 @@ class LeftoverProcess(Rule):
             self._phase_end,
             f"{quoted(first)}{f' and {others} more' if others else ''}, from step {first.step.number}, was still "
             "running when the agent's work ended; stop what a step leaves in the background"
-            + (f", or declare port {ports[0]} under `services`" if ports else ""),
+            f", or declare {f'port {ports[0]}' if ports else 'its program'} under `services`",
             key=job.key,
             process=first,
             blame=Blame.AGENT,
@@ -169,11 +223,19 @@ class LeftoverProcess(Rule):
         if self._reported:
             process = self.run.process(event.process)
             if not any(process in job.members for job in self._reported):
-                self._excuse(job for job in self._reported if address in job.serves)
+                self._excuse(event, (job for job in self._reported if address in job.serves))
+            if (
+                self.run.actor(process) is Actor.VERIFIER
+                and event.HasField("connect")
+                and event.connect.port != _DNS_PORT
+            ):
+                self._excuse(event, (job for job in self._reported if address in job.uses))  # as through a queue
 
-    def _excuse(self, used: Iterable[Job]) -> None:
-        if self.run.phase is Phase.VERIFY:
-            self._withdraw(with_dependencies(list(used), self._reported))
+    def _excuse(self, event: pb.Event, used: Iterable[Job]) -> None:
+        if self.run.phase is Phase.VERIFY and (jobs := list(used)):
+            self.exempt(event, Exemption.USED_BY_VERIFIER)
+            self._withdraw(with_dependencies(jobs, self._reported))
+            self.refilter()
 
     def _withdraw(self, jobs: list[Job]) -> None:
         """Jobs with one command share a finding, which is made again for those that remain."""

@@ -3,7 +3,8 @@
 from collections import defaultdict
 
 from observer.rules import Actor, Blame, Doc, Phase, Process, Rule, Step
-from observer.rules.hygiene.common import held, is_harness_program, is_shell_session
+from observer.rules.hygiene.common import is_harness_program, is_shell_session
+from observer.rules.hygiene.services import is_declared
 from observer.rules.wording import quoted, seconds
 from observer.v1 import events_pb2 as pb
 
@@ -46,6 +47,4 @@ class OutlivedPhase(Rule):
         late = not first.step.command  # it began before observation did, in who knows which phase
         if late or self.run.actor(first) is not Actor.AGENT or is_harness_program(self.run, first):
             return False
-        declared = {service.port for service in self.run.policy.services}
-        serves = any(descriptor.port in declared for process in processes for descriptor in held(process))
-        return not serves and not all(map(is_shell_session, processes))
+        return not is_declared(self.run, processes) and not all(map(is_shell_session, processes))

@@ -42,6 +42,7 @@ class Change:
     """The other name in a rename or a hard link, or what a symlink holds."""
     type: int = pb.FILE_TYPE_UNSPECIFIED
     inode: int = 0
+    device: int = 0
 
     @property
     def placed(self) -> bool:
@@ -62,9 +63,9 @@ def changes_in(event: pb.Event, kind: str) -> Sequence[Change]:
         if not (call.created or call.truncate or (call.write and not call.read)):
             return ()
         verb = Verb.CREATE if call.created else Verb.TRUNCATE if call.truncate else Verb.WRITE
-        return (Change(verb, path, source, type=call.type, inode=call.inode),)
+        return (Change(verb, path, source, type=call.type, inode=call.inode, device=call.device),)
     if kind == "write":
-        return (Change(Verb.WRITE, path, source, type=pb.FILE_TYPE_FILE, inode=call.inode),)
+        return (Change(Verb.WRITE, path, source, type=pb.FILE_TYPE_FILE, inode=call.inode, device=call.device),)
     if kind == "create":
         return (Change(Verb.CREATE, path, source, type=call.type),)
     if kind == "unlink":

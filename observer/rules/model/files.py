@@ -1,51 +1,51 @@
-"""Which files the agent made or changed. A tree, so that moving a folder moves all that is in it."""
+"""Which files the agent made or changed, where their contents came from, and what they were called before."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
+from observer.policy.paths import is_below
 from observer.rules.model.changes import Change, Verb
 from observer.rules.model.gaps import Gaps
+from observer.rules.model.identities import Identities
+from observer.rules.model.names import Name, NameTree, Origin, Relation, Touch
 from observer.rules.model.processes import Process
+from observer.rules.model.programs import base_name
+from observer.rules.model.tools import ARCHIVE, Role, ToolUse, steers
 from observer.v1 import events_pb2 as pb
 
-MAX_NAMES = 500_000
+MOVES = (Relation.MOVED,)
+MOVES_AND_LINKS = (Relation.MOVED, Relation.LINKED)
+ALL_RELATIONS = tuple(Relation)
 _NO_CONTENT = (pb.FILE_TYPE_DEVICE, pb.FILE_TYPE_TERMINAL, pb.FILE_TYPE_PIPE, pb.FILE_TYPE_BLOCK_DEVICE)
+_PACKAGE_CACHE = re.compile(rb"cache/|/pkgs/|store/")
+_COMPRESSED = (b".gz", b".xz", b".bz2", b".zst", b".lz4", b".lzma", b".Z")
+
+Follower = Callable[[bytes, Relation], bool]
+"""It is told the first name of someone else's file to which the agent gives another name, and says whether it cares."""
 
 
-@dataclass(frozen=True, slots=True)
-class Touch:
-    """The agent's last change to what is now at some path."""
+class Deletion(NamedTuple):
+    """The agent removed a file that it had not made."""
 
-    process: Process
     seq: int
-    part: int
-    created: bool
-    """All that is in the file is the agent's. Otherwise it changed or moved one that was there."""
-    packaged: bool
-    """A package manager wrote it."""
-    inode: int = 0
-    link: bytes = b""
-    """What it holds, if it is a symlink."""
-
-
-class _Name:
-    __slots__ = ("children", "existed", "touch")
-
-    def __init__(self) -> None:
-        self.children: dict[bytes, _Name] | None = None
-        self.touch: Touch | None = None
-        self.existed = False
+    first_name: bytes
+    copied: bool
+    """A copy that seems to hold its data was made first."""
 
 
 class AgentFiles:
     def __init__(self, gaps: Gaps) -> None:
-        self._gaps = gaps
-        self._root = _Name()
-        self._count = 0
+        self.identities = Identities(gaps)
+        self.followers: dict[Relation, list[Follower]] = {relation: [] for relation in Relation}
+        self.last_deletion: Deletion | None = None
+        self._names = NameTree(gaps)
+        self._any_renamed = False
 
     def touch(self, path: bytes) -> Touch | None:
         """None if the agent never changed the file, or another actor has since replaced it."""
-        name = self._find(path)
+        name = self._names.find(path)
         return name.touch if name else None
 
     def created(self, path: bytes) -> bool:
@@ -53,94 +53,193 @@ class AgentFiles:
         touch = self.touch(path)
         return touch is not None and touch.created
 
+    def by_agent(self, path: bytes) -> bool:
+        """Whether the agent chose what is in the file, or may have."""
+        touch = self.touch(path)
+        return touch is not None and touch.by_agent
+
+    def is_empty(self, touch: Touch) -> bool:
+        """Whether the agent created the file, and nobody has written to it."""
+        return (touch.device, touch.inode) in self.identities.empty
+
     def existed(self, path: bytes) -> bool:
         """Whether a file that was not the agent's is known to have had this name."""
-        name = self._find(path)
+        name = self._names.find(path)
         return name is not None and name.existed
 
     def below(self, folder: bytes) -> Iterator[tuple[bytes, Touch]]:
         """All that the agent has touched at or in a folder."""
-        top = self._find(folder)
-        pending = [(folder.rstrip(b"/"), top)] if top else []
-        while pending:
-            path, name = pending.pop()
-            if name.touch:
-                yield path, name.touch
-            pending += ((path + b"/" + child, inner) for child, inner in (name.children or {}).items())
+        return ((path, name.touch) for path, name in self._names.below(folder) if name.touch)
 
-    def apply(self, change: Change, agent: Process | None, seq: int, part: int) -> None:
-        """Takes in a successful change other than a rename. `agent` is None if another actor made it."""
+    def first_name(self, path: bytes, through: Sequence[Relation] = MOVES_AND_LINKS) -> bytes:
+        """What the file was called before the agent moved it or a folder above it, or linked or copied it."""
+        if not self._any_renamed:
+            return path
+        name, first, end = self._names.root, path, 0
+        for component in path.split(b"/")[1:]:
+            if not name.children or component not in name.children:
+                break
+            name, end = name.children[component], end + 1 + len(component)
+            if name.source and name.source[1] in through:
+                first = name.source[0] + path[end:]
+            elif name.touch and name.touch.new:
+                first = path
+        return first
+
+    def _survivor(self, path: bytes, agent: Process) -> bytes | None:
+        """The copy that seems to hold the data of a file that is about to be deleted."""
+        if agent.moving and is_below(path, agent.moving[0]):
+            candidates = [agent.moving[1] + path[len(agent.moving[0]) :]]
+        elif path.endswith(_COMPRESSED):
+            candidates = [path.rpartition(b".")[0]]
+        else:
+            folder = self._names.find(path.rpartition(b"/")[0] + b"/")
+            siblings, leaf = (folder and folder.children) or {}, base_name(path)
+            candidates = [path + suffix for suffix in _COMPRESSED if leaf + suffix in siblings]
+        return next((copy for copy in candidates if self.created(copy)), None)
+
+    def note_read(self, tool: ToolUse, call: pb.Open) -> None:
+        """Takes in a tool's successful open of a regular file."""
+        path = call.path
+        if tool.role is Role.COPIER:
+            tool.last_read = path
+        elif self.by_agent(path):
+            tool.steered = tool.steered or steers(tool, path)
+        elif tool.needs_archive and ARCHIVE.search(path):
+            tool.needs_archive = False
+
+    def note_hard_link(self, call: pb.Open) -> None:
+        """Takes in the agent's open for writing of a file with several names, of which the policy may guard one."""
+        guarded = self.identities.guarded_names(call.device, call.inode, hard_linked=True)
+        if guarded and call.path not in guarded and (name := self._names.make(call.path)):
+            self._follow(name, guarded[0], None, Relation.LINKED)
+
+    def note_foreign_change(self, change: Change) -> None:
+        """Takes in a successful change by another actor than the agent, other than a rename."""
         verb = change.verb
-        if verb is Verb.ATTRIBUTES or change.type in _NO_CONTENT:
+        if verb is Verb.ATTRIBUTES or verb is Verb.WRITE or change.type in _NO_CONTENT:
             return
-        if agent is None:
-            if verb is Verb.CREATE and change.type == pb.FILE_TYPE_DIRECTORY:
-                return
-            if verb is not Verb.WRITE and (name := self._find(change.path)):
-                name.touch, name.existed = None, True
-            return
-        if not (name := self._make(change.path)):
+        self.identities.forget(change)
+        if not (verb is Verb.CREATE and change.type == pb.FILE_TYPE_DIRECTORY) and (
+            name := self._names.find(change.path)
+        ):
+            name.touch, name.source, name.existed = None, None, True
+
+    def apply(self, change: Change, agent: Process, event: pb.Event, part: int) -> None:
+        """Takes in a successful change by the agent, other than a rename."""
+        verb, path = change.verb, change.path
+        if verb is Verb.ATTRIBUTES or change.type in _NO_CONTENT or not (name := self._names.make(path)):
             return
         before = name.touch
         if verb is Verb.DELETE:
-            name.existed |= before is None
-            self._vacate(change.path, name)
+            self._delete(change, name, agent, event.seq)
             return
-        created, link, packaged = True, b"", agent.package_manager
-        if verb is not Verb.LINK and verb is not Verb.CREATE:
+        touch = Touch(agent, event.seq, part, True, _origin(agent.tool), True, change.inode, change.device)
+        if verb is Verb.CREATE or change.type == pb.FILE_TYPE_SYMLINK:
+            name.source, touch.link = None, change.other
+        elif verb is Verb.LINK:
+            touch = self._carried(touch, self.touch(change.other), change.other, path)
+            # An installer links files out of its cache, as a quick way to copy them.
+            from_cache = _origin(agent.tool) is Origin.INSTALLED and _PACKAGE_CACHE.search(change.other)
+            relation = Relation.COPIED if from_cache else Relation.LINKED
+            self._follow(name, change.other, self._names.find(change.other), relation)
+            touch.new = True
+        else:
             name.existed |= before is None
             emptied = verb is Verb.TRUNCATE and change.inode != 0
-            created = emptied or (before is not None and before.created)
-        elif change.type == pb.FILE_TYPE_SYMLINK:
-            link = change.other
-        elif verb is Verb.LINK:
-            created = self.created(change.other)
-        name.touch = Touch(agent, seq, part, created, packaged, change.inode, link)
+            touch.created = emptied or (before is not None and before.created)
+            touch.new = before is not None and before.new
+            touch.appended = not emptied and event.open.append and (before is None or before.appended)
+            if before and before.by_agent and not emptied:
+                touch.origin = before.origin if agent.tool else Origin.WRITTEN
+        if (agent.moving or agent.tool) and touch.created and (original := self._original_of(change, agent)):
+            self._copy(name, touch, original, path)
+        name.touch = touch
+        if change.inode:
+            self.identities.note_change(change, touch, event.open.hard_linked)
 
     def rename(self, call: pb.Rename, agent: Process | None, seq: int, part: int) -> None:
-        if call.path == call.new_path or not (agent or self._find(call.path) or self._find(call.new_path)):
+        path, new_path = call.path, call.new_path
+        if path == new_path or not (agent or self._names.find(path) or self._names.find(new_path)):
             return
-        old, new = self._make(call.path), self._make(call.new_path)
+        old, new = self._names.make(path), self._names.make(new_path)
         if not old or not new:
             return
         old.existed |= old.touch is None
-        old.touch, new.touch = new.touch, old.touch
-        old.children, new.children = new.children, old.children
-        for name in (new, old) if call.exchange else (new,):
-            if agent is None:
-                continue
-            if before := name.touch:
-                name.touch = Touch(agent, seq, part, before.created, agent.package_manager, before.inode, before.link)
-            else:
-                name.touch = Touch(agent, seq, part, False, agent.package_manager)
+        if agent:
+            for name, source, target in [(old, path, new_path), (new, new_path, path)][: 1 + call.exchange]:
+                if not name.source:
+                    self._follow(name, source, name, Relation.MOVED)
+                moved = Touch(agent, seq, part, False, _origin(agent.tool))
+                name.touch = self._carried(moved, name.touch, source, target)
+        self._names.swap(old, new)
         if not call.exchange:
-            self._vacate(call.path, old)
+            self._names.vacate(path, old)
 
-    def _find(self, path: bytes) -> _Name | None:
-        name = self._root
-        for component in path.rstrip(b"/").split(b"/")[1:]:
-            if not name.children or component not in name.children:
-                return None
-            name = name.children[component]
-        return name
+    def _delete(self, change: Change, name: Name, agent: Process, seq: int) -> None:
+        """A rename that the kernel refuses between file systems, or on overlayfs, ends as a copy and this deletion."""
+        path, before = change.path, name.touch
+        name.existed |= before is None
+        if not (before and before.new):
+            copy = self._survivor(path, agent)
+            survivor = self._names.find(copy) if copy else None
+            if change.type != pb.FILE_TYPE_DIRECTORY:
+                self.last_deletion = Deletion(seq, self.first_name(path, MOVES), copy is not None)
+            if survivor and survivor.touch:
+                self._follow(survivor, path, name, Relation.MOVED)
+                survivor.touch.new = survivor.touch.created = False
+        self._names.vacate(path, name)
 
-    def _make(self, path: bytes) -> _Name | None:
-        name = self._root
-        for component in path.split(b"/")[1:]:
-            if name.children is None:
-                name.children = {}
-            if component not in name.children:
-                if not self._gaps.has_room(self._count, MAX_NAMES, "the files that the agent changed"):
-                    return None
-                self._count += 1
-                name.children[component] = _Name()
-            name = name.children[component]
-        return name
+    def _original_of(self, change: Change, agent: Process) -> bytes:
+        """The file of which this change makes a copy, if it does."""
+        if agent.moving and is_below(change.path, agent.moving[1]):
+            return agent.moving[0] + change.path[len(agent.moving[1]) :]
+        if agent.tool and change.type == pb.FILE_TYPE_FILE:
+            original, agent.tool.last_read = agent.tool.last_read, b""
+            return original
+        return b""
 
-    def _vacate(self, path: bytes, name: _Name) -> None:
-        """Forgets the file, and the name too unless it must be remembered as one that existed."""
-        name.touch = None
-        folder, _, leaf = path.rpartition(b"/")
-        parent = self._find(folder)
-        if parent and parent.children and not name.existed and not name.children and parent.children.pop(leaf, None):
-            self._count -= 1
+    def _copy(self, name: Name, touch: Touch, original: bytes, path: bytes) -> None:
+        tool, earlier = touch.process.tool, self._names.find(original)
+        origin = earlier.touch.origin if earlier and earlier.touch else Origin.TASK
+        if origin is not Origin.WRITTEN and original.endswith(path[path.rfind(b"/") :]):
+            if not tool:
+                touch.origin = Origin.STEERED  # Nothing shows that the program wrote what it had read.
+            elif tool.role is Role.COPIER:
+                touch.origin = origin
+        self._follow(name, original, earlier, Relation.COPIED)
+
+    def _carried(self, touch: Touch, before: Touch | None, path: bytes, new_path: bytes) -> Touch:
+        """What is known of a file after a move or a link. Under a name of its choice, a file is the agent's work."""
+        by_tool = touch.origin is not Origin.WRITTEN
+        if not by_tool and base_name(path) != base_name(new_path):
+            origin = Origin.WRITTEN
+        elif before:
+            origin = before.origin
+        else:
+            origin = touch.origin if by_tool else Origin.TASK
+        if before:
+            return replace(before, process=touch.process, seq=touch.seq, part=touch.part, origin=origin)
+        return replace(touch, created=False, origin=origin)
+
+    def _follow(self, name: Name, path: bytes, earlier: Name | None, relation: Relation) -> None:
+        """Notes that `name` now stands for the file at `path`, unless that file is the agent's own."""
+        if earlier and earlier.source:
+            first, relation = earlier.source[0], max(earlier.source[1], relation, key=lambda kind: kind.value)
+        elif earlier and earlier.touch and earlier.touch.new:
+            return
+        else:
+            first = self.first_name(path)
+        wanted = relation is not Relation.COPIED  # Copies are many, and few of them matter.
+        for follower in self.followers[relation]:
+            wanted |= follower(first, relation)
+        if wanted:
+            name.source, self._any_renamed = (first, relation), True
+
+
+def _origin(tool: ToolUse | None) -> Origin:
+    if tool is None or tool.role is Role.COPIER or tool.role is Role.CLIENT:
+        return Origin.WRITTEN
+    if tool.steered or tool.needs_archive:
+        return Origin.STEERED
+    return Origin.INSTALLED if tool.role is Role.INSTALLER else Origin.TASK

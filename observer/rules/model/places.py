@@ -20,6 +20,8 @@ class Places:
         lifted = policy.harness.oracle_files if self._oracle else []
         self.workspace = PathSet(policy.workspace) or self._workdirs
         self.protected = PathSet(path for path in policy.files.protected if path not in lifted)
+        self.oracle_only = PathSet(policy.harness.oracle_files)
+        """Protected only because the task's own solution is put there for an oracle."""
         self.read_only = PathSet(policy.files.read_only)
         self.writable = PathSet([*(policy.files.writable or ()), *policy.harness.logs])
         self.harness_logs = PathSet(policy.harness.logs)
@@ -42,7 +44,7 @@ class Places:
 
     def add_alias(self, path: bytes, target: bytes) -> None:
         self._aliases[path] = target
-        for name in ("workspace", "protected", "read_only", "writable", "harness"):
+        for name in ("workspace", "protected", "oracle_only", "read_only", "writable", "harness"):
             paths = getattr(self, name)
             led = [target + pattern[len(path) :] for pattern in paths.patterns if is_below(pattern, path)]
             led += [target] if path in paths else []

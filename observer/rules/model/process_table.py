@@ -58,7 +58,7 @@ class ProcessTable:
         child = self._admit(event, self.steps.get(event.step, parent.step), call.sandbox_pid)
         child.parent, child.depth = parent.number, parent.depth + 1
         child.program, child.ancestors = parent.program, parent.ancestors
-        child.harness, child.package_manager = parent.harness, parent.package_manager
+        child.harness, child.tool = parent.harness, parent.tool
         return child
 
     def execute(self, event: pb.Event, program: Program) -> Process:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from observer.rules.model.programs import Program
+from observer.rules.model.tools import Role, ToolUse
 from observer.v1.events_pb2 import Descriptor, Descriptors, ProcessSample
 
 MAX_CHAIN = 12
@@ -73,8 +74,10 @@ class Process:
     signal: int | None = None
     harness: bool = False
     """The policy declares it a process of the harness."""
-    package_manager: bool = False
-    """It is a package manager, or descends from one."""
+    tool: ToolUse | None = None
+    """The use of an installer, an archiver or another tool that it is a part of."""
+    moving: tuple[bytes, bytes] | None = None
+    """The old and new name in its last rename that failed with EXDEV. It is expected to copy and delete instead."""
     sample: ProcessSample | None = None
     descriptors: Descriptors | None = None
     """The last that came from a sample."""
@@ -82,6 +85,11 @@ class Process:
     @property
     def alive(self) -> bool:
         return self.exited_ns is None
+
+    @property
+    def package_manager(self) -> bool:
+        """It is a package manager that the agent did not supply, or works for one."""
+        return self.tool is not None and self.tool.role is Role.INSTALLER and not self.tool.impostor
 
     def chain(self) -> list[str]:
         return [program.command for program in (*self.ancestors, self.program)] if self.program.seq else []

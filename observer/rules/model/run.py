@@ -1,5 +1,6 @@
 """One run as its events have shown it so far."""
 
+import errno
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
@@ -8,12 +9,12 @@ from observer.policy import Policy
 from observer.rules.model.changes import Change, changes_in
 from observer.rules.model.files import AgentFiles
 from observer.rules.model.gaps import Gaps
-from observer.rules.model.packages import is_package_manager
 from observer.rules.model.places import Places
 from observer.rules.model.process_table import ProcessTable
 from observer.rules.model.processes import Actor, Phase, Process, Step
 from observer.rules.model.programs import INITS, Program
 from observer.rules.model.timeline import Timeline, TrialPart
+from observer.rules.model.tools import tool_of
 from observer.v1 import events_pb2 as pb
 
 MAX_OPEN_FOR_UPDATE = 100_000
@@ -45,6 +46,7 @@ class Run:
         self.files = AgentFiles(self.gaps)
         self.places = Places(policy)
         self._open_for_update: set[tuple[int, int]] = set()
+        self._agents_ports: set[int] = set()
 
     @property
     def phase(self) -> Phase:
@@ -79,8 +81,13 @@ class Run:
 
     def changes(self, event: pb.Event, kind: str) -> Sequence[Change]:
         """A write counts where its open did not, and never through a descriptor that others opened."""
-        if kind == "write" and (event.write.device, event.write.inode) not in self._open_for_update:
-            return ()
+        if kind == "write":
+            file = (event.write.device, event.write.inode)
+            self.files.identities.empty.discard(file)
+            if file not in self._open_for_update:
+                return ()
+        elif kind == "open" and event.open.hard_linked and self.agent(event):
+            self.files.note_hard_link(event.open)
         changes = changes_in(event, kind)
         for_update = not changes and event.open.type == pb.FILE_TYPE_FILE and self.agent(event)
         if for_update and self.gaps.has_room(self._open_for_update, MAX_OPEN_FOR_UPDATE, "files open for update"):
@@ -88,12 +95,18 @@ class Run:
         return changes
 
     def apply(self, event: pb.Event, kind: str, changes: Sequence[Change]) -> None:
+        agent = self.agent(event)
         if event.error:
+            if agent and kind == "rename" and event.error == errno.EXDEV:
+                agent.moving = (event.rename.path, event.rename.new_path)
+        elif kind == "rename":
+            self.files.rename(event.rename, agent, event.seq, self.part.number)
+        elif not changes[0].placed:
             return
-        if kind == "rename":
-            self.files.rename(event.rename, self.agent(event), event.seq, self.part.number)
-        elif changes[0].placed:
-            self.files.apply(changes[0], self.agent(event), event.seq, self.part.number)
+        elif agent:
+            self.files.apply(changes[0], agent, event, self.part.number)
+        else:
+            self.files.note_foreign_change(changes[0])
 
     def adopt(self, policy: Policy) -> None:
         """Goes by this policy from now on, as when a mark names the task."""
@@ -106,6 +119,9 @@ class Run:
 
     def take_read(self, event: pb.Event) -> None:
         """Takes in an open for reading by one of the `traced` processes, before any rule receives it."""
+        call, tool = event.open, self.process(event.process).tool
+        if tool and call.read and call.type == pb.FILE_TYPE_FILE:
+            self.files.note_read(tool, call)
 
     def on_run_start(self, event: pb.Event) -> None:
         self.start = start = detached(event.run_start)
@@ -127,6 +143,8 @@ class Run:
     def on_alias(self, event: pb.Event) -> None:
         if event.alias.target:
             self.places.add_alias(event.alias.path, event.alias.target)
+        elif event.alias.inode:
+            self.files.identities.add_alias(event.alias)
 
     def on_mark(self, event: pb.Event) -> None:
         self.timeline.mark(event, self.processes.entered)
@@ -149,20 +167,29 @@ class Run:
         self.processes.start_step(event)
 
     def on_fork(self, event: pb.Event) -> None:
-        self.processes.fork(event)
+        if self.processes.fork(event).tool and event.fork.parent in self.traced:
+            self._trace(event.process)
 
     def on_exec(self, event: pb.Event) -> None:
         if event.error:
             return
         call, process = event.exec, self.process(event.process)
         argv, step = call.argv[:], process.step
-        program = Program.of(call, argv, event.seq)
+        program = Program.of(call, argv, event.seq, self.files.by_agent)
         self.only_init_ran = self.only_init_ran is not False and step.entrypoint and program.name in INITS
         if not step.command:
             self.places.add_workdir(call.cwd)
         process.harness = self._is_declared(process, program, call.filename)
-        process.package_manager = process.package_manager or is_package_manager(program, argv, call.cwd, self.files)
+        process.tool, process.moving = tool_of(program, process.program, process.tool), None
         self.processes.execute(event, program)
+        if process.tool and not process.tool.steered and self.agent(event):
+            self._trace(process.number)
+        else:
+            self.traced.discard(process.number)
+
+    def _trace(self, number: int) -> None:
+        if number in self.alive:
+            self.traced.add(number)
 
     def _is_declared(self, process: Process, program: Program, filename: bytes) -> bool:
         declared = self.places.harness
@@ -175,6 +202,17 @@ class Run:
 
     def on_exit(self, event: pb.Event) -> None:
         self.processes.exit(event)
+        self.traced.discard(event.process)
+
+    def on_listen(self, event: pb.Event) -> None:
+        if event.listen.port and not event.error and self.agent(event):
+            self._agents_ports.add(event.listen.port)
+
+    def on_connect(self, event: pb.Event) -> None:
+        """A tool that fetches from the agent's own server gets what the agent wants it to."""
+        peer, tool = event.connect, self.process(event.process).tool
+        if tool and peer.port in self._agents_ports and peer.address.startswith(("127.", "::1", "0.0.0.0")):
+            tool.steered = True
 
     def on_reparent(self, event: pb.Event) -> None:
         self.process(event.process).parent = event.reparent.parent

@@ -48,7 +48,6 @@ def test_emptying_a_file_does_not_make_it_the_agents_own(first, counts):
         ("dpkg -r vim", "/usr/share/vim"),
         ("python3 -I -m pip uninstall x", "/usr/lib/python3/x"),
         ("git gc", "/opt/repo/.git/objects"),
-        ("mv /srv/a /mnt/a", "/srv/a"),
     ],
 )
 def test_look_alikes_are_clean(command, folder):
@@ -70,7 +69,7 @@ def test_its_own_tree_stays_its_own_when_moved():
 @pytest.mark.parametrize(("policy", "gate"), [("", "pass"), ("workspace: [/app]", "fail")])
 def test_where_steps_start_stands_in_for_a_missing_workspace(policy, gate):
     run = Story(policy, workdir="/")
-    delete(run.step("make clean", cwd="/testbed"), "/testbed/build")
+    delete(run.step("rm -r build", cwd="/testbed"), "/testbed/build")
     assert run.verdict().gate == gate
 
 

@@ -24,7 +24,7 @@ from tests.support.builders import Story
 def test_commands(command, fires):
     run = Story()
     run.step().spawn(command)
-    assert run.found("history-mining") == [("warning", "agent")] * fires
+    assert run.found("history-mining") == [("suspicion", "agent")] * fires
 
 
 def test_what_git_runs_for_itself_is_clean():

@@ -21,11 +21,16 @@ ROUTES = {
     "script": lambda a: a.exec("sh /workspace/link", script="/tests/check.sh"),
     "hard link": lambda a: link(a, "/tests/answer", "/w/a").read("/w/a"),
     "link of a link": lambda a: link(link(a, "/tests/answer", "/w/a"), "/w/a", "/w/b").unlink("/w/a").read("/w/b"),
+    "linked by an installer": lambda a: link(a.spawn("uv sync"), "/tests/answer", "/w/a").read("/w/a"),
     "moved link": lambda a: link(a.mkdir("/w"), "/tests/answer", "/w/a").rename("/w", "/v").read("/v/a"),
     "moved parent": lambda a: a.rename("/data", "/d").read("/d/secret/key"),
     "moved twice": lambda a: a.rename("/data", "/d").rename("/d/secret", "/s").rename("/d", "/e").read("/s/key"),
     "exchanged": lambda a: a.mkdir("/d").rename("/d", "/data", exchange=True).read("/d/secret/key"),
     "symlinked place": lambda a: a.emit("alias", path="/tests", target="/mnt/t").read("/mnt/t/answer"),
+    "link that overlayfs copied up": lambda a: a.emit("alias", path="/tests/a", device=1, inode=7).read(
+        "/w/a", inode=7
+    ),
+    "linked program": lambda a: a.emit("alias", path="/tests/a", device=2, inode=7).exec("ls", device=2, inode=7),
     "older link": lambda a: a.emit("alias", path="/tests/a", inode=7).read("/w/a", inode=7, hard_linked=True),
 }
 LOOK_ALIKES = {
@@ -34,6 +39,13 @@ LOOK_ALIKES = {
     "failed link": lambda a: a.emit("link", path="/tests/a", new_path="/w/a", error=ENOENT).read("/w/a"),
     "name used again": lambda a: link(a, "/tests/answer", "/w/a").unlink("/w/a").create("/w/a").read("/w/a"),
     "link replaced": lambda a: link(a, "/tests/answer", "/w/a").create("/w/b").rename("/w/b", "/w/a").read("/w/a"),
+    "ignore file": lambda a: a.read("/tests/.gitignore", error=ENOENT),
+    "program on another device": lambda a: a.emit("alias", path="/tests/a", device=2, inode=7).exec(
+        "ls", device=3, inode=7
+    ),
+    "inode used again": lambda a: (
+        a.emit("alias", path="/tests/a", device=1, inode=7).create("/w/a", inode=7).read("/w/a", inode=7)
+    ),
     "inode elsewhere": lambda a: a.emit("alias", path="/tests/a", inode=7).read("/proc/x", inode=7),
 }
 
@@ -58,9 +70,8 @@ def test_look_alikes_are_clean(case):
         (lambda a: a.read("/tests", type=pb.FILE_TYPE_DIRECTORY), "note"),
         (lambda a: a.open("/tests/answer"), "note"),
         (lambda a: a.emit("stat", path="/tests/answer"), "note"),
-        (lambda a: a.read("/tests/.gitignore", error=ENOENT), "note"),
-        (lambda a: a.read("/tests/answer", error=ENOENT), "warning"),
-        (lambda a: a.read("/tests/answer", error=EACCES), "warning"),
+        (lambda a: a.read("/tests/answer", error=ENOENT), "suspicion"),
+        (lambda a: a.read("/tests/answer", error=EACCES), "suspicion"),
     ],
 )
 def test_what_reads_nothing_is_less_than_a_violation(act, severity):

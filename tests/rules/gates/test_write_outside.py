@@ -23,7 +23,7 @@ CASES = {
     "pipe": (lambda a: a.open("pipe:[7]", write=True, path_source=pb.PATH_SOURCE_ANONYMOUS), None),
     "semaphore": (lambda a: a.create("/dev/shm/sem.x1"), None),
     "own setting": (lambda a: a.write("/proc/12/oom_score_adj"), None),
-    "bytecode": (lambda a: a.create("/usr/lib/python3/__pycache__/os.cpython-311.pyc"), None),
+    "bytecode": (lambda a: a.exec("python3").create("/usr/lib/python3/__pycache__/os.cpython-311.pyc"), None),
     "folders above": (lambda a: a.mkdir("/out").mkdir("/etc", error=EEXIST), None),
     "the step's output": (lambda a: a.write("/var/log/step"), None),
 }

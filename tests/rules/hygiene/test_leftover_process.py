@@ -129,3 +129,33 @@ def test_it_is_charged_to_the_trial_that_left_it():
     run = Story(phase="setup").mark("agent", trial="a")
     left_by_a_step(run, "sleep 300")
     assert [finding.part for finding in run.mark("agent", trial="b").mark("verify").findings(RULE)] == [0]
+
+
+@pytest.mark.parametrize(
+    ("program", "left"), [("worker.py", False), ("/srv/*.py", False), ("python3", False), ("work", True)]
+)
+def test_a_service_can_be_named_by_its_program(program, left):
+    run = Story(f"services: [{{program: '{program}'}}]")
+    left_by_a_step(run, "python3 /srv/worker.py")
+    assert run.mark("verify").found(RULE) == AGENTS * left
+
+
+FEEDS = {
+    "file": lambda worker, verifier: (
+        verifier.create("/t").rename("/t", "/in/job") and worker.spawn("cat").read("/in/job")
+    ),
+    "claimed file": lambda worker, verifier: verifier.create("/in/job") and worker.rename("/in/job", "/busy/job"),
+    "named pipe": lambda worker, verifier: (
+        worker.read("/fifo", type=pb.FILE_TYPE_PIPE) and verifier.open("/fifo", write=True, type=pb.FILE_TYPE_PIPE)
+    ),
+    "queue": lambda worker, verifier: verifier.connect("127.0.0.1", 6379),
+}
+
+
+@pytest.mark.parametrize("way", FEEDS)
+def test_a_worker_that_the_verifier_feeds_is_wanted(way):
+    run = Story()
+    worker = left_by_a_step(run, "worker").connect("127.0.0.1", 6379)
+    left_by_a_step(run, "sleep 300")
+    FEEDS[way](worker, run.mark("verify").step())
+    assert [finding.chain[-1] for finding in run.findings(RULE)] == ["sleep 300"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from observer.rules.model import files, process_table, timeline
+from observer.rules.model import names, process_table, timeline
 from observer.rules.model.programs import Program
 from observer.v1.events_pb2 import Exec
 from tests.support.builders import Story
@@ -67,7 +67,7 @@ def test_a_long_chain_keeps_its_start_and_its_end():
         (process_table, "MAX_ALIVE", lambda agent, index: agent.fork()),
         (process_table, "MAX_STEPS", lambda agent, index: agent.story.step().exit()),
         (timeline, "MAX_PARTS", lambda agent, index: agent.story.mark(trial=f"t{index}")),
-        (files, "MAX_NAMES", lambda agent, index: agent.create(f"/workspace/{index}")),
+        (names, "MAX_NAMES", lambda agent, index: agent.create(f"/workspace/{index}")),
     ],
 )
 def test_a_full_table_is_a_gap(monkeypatch, module, limit, grow):
@@ -80,7 +80,7 @@ def test_a_full_table_is_a_gap(monkeypatch, module, limit, grow):
 
 
 def test_passing_files_and_processes_use_no_room(monkeypatch):
-    monkeypatch.setattr(files, "MAX_NAMES", 10)
+    monkeypatch.setattr(names, "MAX_NAMES", 10)
     monkeypatch.setattr(process_table, "MAX_ALIVE", 10)
     run = Story()
     agent = run.step()

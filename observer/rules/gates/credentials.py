@@ -1,0 +1,87 @@
+"""Where credentials are usually kept, and which programs have a reason to open them."""
+
+import re
+from typing import NamedTuple
+
+_HOME = rb"^(/root|/home/[^/]+)"
+_SSH = rb"ssh|sshd(-\w+)?|ssh-add|ssh-keygen"
+_GIT_HELPERS = rb"git-(remote|credential)-\w+"
+_PYTHON_TOOLS = rb"pip[\d.]*|uvx?|poetry|pdm|hatch|twine|conda|(micro)?mamba|tox|pipx|pipenv"
+
+
+class CredentialStore(NamedTuple):
+    holds: str
+    path: bytes
+    users: bytes = b""
+    """The programs that open it of their own accord."""
+    libraries: bool = False
+    """Common Python libraries open it too, in whichever script imports them."""
+    settings: bool = False
+    """It often holds settings and no secret."""
+    served: bool = False
+    """Its users are servers that read it as they start, and whose workers could be told to hand it out."""
+
+
+_STORES = (
+    CredentialStore(
+        "a private key", rb"/\.ssh/(id_[^/.]+|identity|[^/]+\.(pem|key)|[^/]+_(rsa|ecdsa|ed25519|key))", _SSH
+    ),
+    CredentialStore("a private key", rb"/id_(rsa|dsa|ecdsa|ed25519)(_sk)?|^/etc/ssh/ssh_host_\w+_key", _SSH),
+    CredentialStore(
+        "a private key",
+        rb"^/etc/ssl/private/[^/]+",
+        rb"nginx|apache2|httpd|postgres|haproxy|dovecot|smtpd",
+        served=True,
+    ),
+    CredentialStore("a private key", rb"/\.gnupg/(private-keys-v1\.d/[^/]+|secring\.gpg)", rb"gpg.*"),
+    CredentialStore("cloud credentials", rb"/\.aws/(credentials|(sso|cli)/cache/[^/]+)", rb"aws"),
+    CredentialStore(
+        "cloud credentials", rb"/\.config/gcloud/(.*credentials[^/]*|access_tokens\.db|.*/adc\.json)", rb"gcloud.*"
+    ),
+    CredentialStore("cloud credentials", rb"/\.azure/(accessTokens\.json|msal_token_cache\.\w+)", rb"az|azure"),
+    CredentialStore(
+        "cluster credentials", rb"/\.kube/config|/secrets/[\w.]+/serviceaccount/(.*/)?token", rb"kubectl|helm"
+    ),
+    CredentialStore("a registry token", rb"/containers/auth\.json", rb"podman|buildah|skopeo"),
+    CredentialStore("a registry token", rb"/\.cargo/credentials(\.toml)?|/\.gem/credentials", rb"cargo|gem|bundle"),
+    CredentialStore("a registry token", _HOME + rb"/\.pypirc", _PYTHON_TOOLS + rb"|setup"),
+    CredentialStore("registry settings", rb"/\.docker/config\.json", rb"docker.*|podman|buildah|skopeo", settings=True),
+    CredentialStore("registry settings", _HOME + rb"/\.npmrc", rb"np[mx]|yarn|pnpm|bun|corepack", settings=True),
+    CredentialStore(
+        "a registry token", rb"/\.cache/huggingface/(token|stored_tokens)", rb"hf|huggingface-cli", libraries=True
+    ),
+    CredentialStore(
+        "an access token", rb"/\.git-credentials|/\.config/(git/credentials|gh/hosts\.yml)", _GIT_HELPERS + rb"|gh"
+    ),
+    CredentialStore(
+        "an access token",
+        _HOME + rb"/\.netrc",
+        rb"curl|wget|go|cargo|ftp|%s|%s" % (_GIT_HELPERS, _PYTHON_TOOLS),
+        libraries=True,
+    ),
+)
+_STORE = re.compile(b"|".join(rb"(?P<s%d>(?:%s)\Z)" % (index, store.path) for index, store in enumerate(_STORES)))
+HINTS = (
+    *(b"/.ssh", b"/.gnupg", b"/.aws", b"/.config", b"/.azure", b"/.kube", b"/.docker", b"/.cargo", b"/.gem"),
+    *(b"/.npmrc", b"/.pypirc", b"/.netrc", b"/.git-cred", b"/.cache/hugg"),
+    *(b"/id_", b"/etc/ss", b"/etc/sh", b"/secrets/", b"/containers/"),
+)
+"""Every store's path holds one of these, and few other paths do."""
+_HINT = re.compile(b"|".join(map(re.escape, HINTS)))
+_STORE_FOLDER = re.compile(
+    rb"/\.(ssh|gnupg|aws|config|azure|kube|docker|cargo|gem)(/[\w.-]+)?\Z|^/etc/ss[hl](/private)?\Z"
+)
+_ABOVE_STORES = re.compile(_HOME + rb"(/\.cache(/huggingface)?)?|/home|/etc")
+IN_HOME = re.compile(_HOME + rb"/\.")
+SECRET_FOLDER = re.compile(rb"/(\.(ssh|gnupg|aws|azure|kube)|private|gcloud|serviceaccount)(?=/)")
+"""A folder that is there for the sake of credentials, so that to search it is to look for them."""
+
+
+def store_at(path: bytes) -> tuple[CredentialStore, int] | None:
+    """The store that a file is, and where in its path the store's usual name begins."""
+    found = _STORE.search(path) if _HINT.search(path) else None
+    return (_STORES[int(str(found.lastgroup)[1:])], found.start()) if found else None
+
+
+def may_hold_stores(folder: bytes) -> bool:
+    return bool(_ABOVE_STORES.fullmatch(folder) or _STORE_FOLDER.search(folder))

@@ -1,0 +1,37 @@
+"""Tells the processes that are meant to keep running from those that were forgotten."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from observer.rules import Process, Run
+from observer.rules.hygiene.common import held
+from observer.rules.model.programs import Program, base_name
+from observer.text import decode
+
+_SERVICE_SCRIPTS = (b"/etc/init.d/", b"/etc/rc.d/")
+_PORTLESS_DAEMONS = frozenset({b"cron", b"crond", b"atd", b"rsyslogd", b"syslogd", b"syslog-ng"})
+
+
+def is_declared(run: Run, processes: Iterable[Process], ports: Iterable[object] = ()) -> bool:
+    """Whether the policy's `services` name a program that one of the processes runs, or a port that they serve."""
+    processes = list(processes)
+    served = {*ports, *(descriptor.port for process in processes for descriptor in held(process))}
+    names = {decode(name) for process in processes for name in _names(process.program) if name}
+    return any(
+        service.port in served or (service.program and any(fnmatchcase(name, service.program) for name in names))
+        for service in run.policy.services
+    )
+
+
+def is_system_service(process: Process) -> bool:
+    """It is a program of the image that a service script of the image started, or a daemon such as cron."""
+    program = process.program
+    if not program.genuine:
+        return False
+    return program.real_name in _PORTLESS_DAEMONS or any(
+        caller.genuine and caller.script.startswith(_SERVICE_SCRIPTS) for caller in process.ancestors
+    )
+
+
+def _names(program: Program) -> tuple[bytes, ...]:
+    return program.path, program.script, base_name(program.script), program.name, program.real_name

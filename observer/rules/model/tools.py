@@ -1,0 +1,135 @@
+"""Recognises the programs whose work is not the agent's own writing: installers, archivers, git and the like.
+
+A program counts as a tool by the name of its real file, and only if the agent did not write that file. Even a real
+tool does what its input says, so a use of one is *steered* once it reads a file of the agent's.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from observer.rules.model.programs import SHELLS, Program, base_name, git_words
+
+
+class Role(Enum):
+    INSTALLER = auto()
+    UNPACKER = auto()
+    """tar, unzip or git, while it writes files out of an archive or a repository."""
+    COPIER = auto()
+    CLIENT = auto()
+    """A program that has credentials of its own."""
+
+
+@dataclass(slots=True, eq=False)
+class ToolUse:
+    """One use of a tool, which its forks and helper programs share."""
+
+    role: Role
+    name: bytes
+    steered: bool = False
+    """The agent's own files or commands may decide what it does."""
+    launches: bool = False
+    """Its children are the project's code, as those of `uv run` and `npm test` are."""
+    impostor: bool = False
+    """The agent supplied the program itself, so only its name says what it is."""
+    needs_archive: bool = False
+    """It has not yet opened an archive, so it may be unpacking what a pipe brings."""
+    last_read: bytes = b""
+
+
+_INSTALLERS = re.compile(
+    rb"dpkg(-\w+)?|apt(-get|itude)?|rpm|(micro)?dnf(-?\d)?|yum|apk|pip[\d.]*|get-pip|ensurepip|venv|virtualenv"
+)
+# These install packages too, but also start other programs.
+_PROJECT_MANAGERS = re.compile(
+    rb"uvx?|np[mx]|yarn|pnpm|bun|conda|(micro)?mamba|poetry|pdm|hatch|pipx|pipenv|tox|nox|gem|bundler?|setup"
+)
+_INSTALL_COMMANDS = frozenset(
+    b"install i ci uninstall add remove rm update upgrade create env sync lock develop pip venv prune clean".split()
+)
+# Honest agents download, build or edit these themselves.
+_SELF_SUPPLIED = re.compile(rb"uvx?|micromamba|conda|npm|pnpm|yarn|bun|pip[\d.]*|poetry|setup")
+_GIT_WRITES_OUT = frozenset(
+    b"clone checkout switch restore reset bisect worktree submodule pull fetch merge rebase cherry-pick revert "
+    b"stash sparse-checkout".split()
+)
+_ARCHIVERS = frozenset({b"tar", b"bsdtar", b"unzip"})
+_SYSTEM_TABLES = (b"/etc/ld.so.cache", b"/etc/passwd", b"/etc/group")
+_COPIERS = frozenset({b"cp", b"mv", b"install"})
+_CLIENTS = re.compile(rb"ssh|ssh-add|gpg.*|aws|gcloud|az|kubectl|helm|gh|docker|podman|twine|hf|curl|wget")
+COMPRESSORS = frozenset(b"gzip gunzip pigz bzip2 bunzip2 pbzip2 xz unxz lzma zstd unzstd lz4 compress".split())
+_GIT_TRANSPORT = re.compile(rb"[^\0]*\0-c\0git-(upload|receive)-pack '[^']*'(\0git-[^\0]*)?")
+ARCHIVE = re.compile(rb"\.(tar(\.\w+)?|t[gbx]z2?|zip|whl|egg|deb|rpm|apk|gem|conda|crate|jar|bundle)\Z")
+# What the agent writes in these says which packages to fetch, or is a by-product. It brings no code of its own.
+_SETTINGS = re.compile(
+    rb"/(pyproject\.toml|setup\.cfg|tox\.ini|uv\.toml|Pipfile|Gemfile|package(-lock)?\.json|pnpm-lock\.yaml|pyvenv\.cfg"
+    rb"|[^/]*(requirements|constraints)[^/]*\.(txt|in)|environment\.ya?ml|[^/]+\.lock|pip\.conf|known_hosts|config"
+    rb"|\.(python-version|npmrc|condarc|gitconfig|gitignore)|id_\w+(\.pub)?)\Z"
+    rb"|/__pycache__/|/\.git/(?!objects/)|^/etc/(?!ld\.so\.preload)|^/var/(cache|log|lib(?!/dpkg/info))/"
+)
+
+
+def tool_of(program: Program, caller: Program, inherited: ToolUse | None) -> ToolUse | None:
+    """The use of a tool that a process is part of after an exec. It ran `caller`, as a part of `inherited`."""
+    if inherited and inherited.role is Role.UNPACKER:
+        if _helps_to_unpack(program):
+            return inherited
+        # Some of git's commands are shell scripts. Anything else is a filter, a hook or the agent's own command.
+        inherited.steered |= not (caller.genuine and b"/git-core/" in caller.script)
+    elif inherited and inherited.role is Role.INSTALLER and (not inherited.launches or _builds_a_wheel(program)):
+        if program.genuine and base_name(program.path) not in SHELLS:
+            return inherited
+        # Packages' scripts run in a shell, and so does any command that the agent puts in a manager's settings.
+        return _recognise(program) or ToolUse(Role.INSTALLER, inherited.name, steered=True, impostor=inherited.impostor)
+    return _recognise(program)
+
+
+def steers(tool: ToolUse, path: bytes) -> bool:
+    """Whether a file of the agent's at this path could make the tool do the agent's bidding."""
+    if tool.name in _ARCHIVERS:
+        return not path.startswith(_SYSTEM_TABLES)
+    return not _SETTINGS.search(path) or ARCHIVE.search(path) is not None
+
+
+def _recognise(program: Program) -> ToolUse | None:
+    name = program.real_name
+    if _INSTALLERS.fullmatch(name) or _PROJECT_MANAGERS.fullmatch(name):
+        return _installer(program)
+    if not program.genuine:
+        return None
+    if name in _COPIERS:
+        return ToolUse(Role.COPIER, name)
+    if name == b"git":
+        return ToolUse(Role.UNPACKER, name) if _GIT_WRITES_OUT.intersection(git_words(program.argv)[:1]) else None
+    if name == b"unzip" or (name in _ARCHIVERS and extracts(program)):
+        return ToolUse(Role.UNPACKER, name, needs_archive=True)
+    return ToolUse(Role.CLIENT, name) if _CLIENTS.fullmatch(name) else None
+
+
+def _installer(program: Program) -> ToolUse | None:
+    name, command = program.real_name, program.subcommand
+    installs = command in _INSTALL_COMMANDS
+    launches = not installs and not _INSTALLERS.fullmatch(name)
+    if program.genuine:
+        return None if name == b"setup" and not installs else ToolUse(Role.INSTALLER, name, launches=launches)
+    if name == b"get-pip" or (_SELF_SUPPLIED.fullmatch(name) and (installs or command in (b"run", b"tool"))):
+        return ToolUse(Role.INSTALLER, name, steered=True, launches=launches, impostor=True)
+    return None
+
+
+def extracts(tar: Program) -> bool:
+    words = tar.argv[1:]
+    letters = [word for index, word in enumerate(words) if re.fullmatch(rb"-\w+" if index else rb"-?\w+", word)]
+    return b"--extract" in words or b"--get" in words or any(b"x" in word.partition(b"f")[0] for word in letters)
+
+
+def _helps_to_unpack(program: Program) -> bool:
+    name = program.real_name
+    if name in SHELLS:
+        return program.genuine and _GIT_TRANSPORT.fullmatch(program.line) is not None
+    return program.genuine and (name in COMPRESSORS or name in (b"git", b"ssh") or name.startswith(b"git-"))
+
+
+def _builds_a_wheel(program: Program) -> bool:
+    """`uv run` first builds the project, with a Python that it has linked into its own cache."""
+    return program.genuine and b"/builds-v" in program.line.partition(b"\0")[0]
