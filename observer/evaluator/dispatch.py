@@ -8,49 +8,97 @@ from observer.rules.model import changes
 from observer.v1 import events_pb2 as pb
 
 Update = Callable[[pb.Event], None]
+Taker = Callable[[pb.Event, str], None]
 _ABOUT_THE_SANDBOX = frozenset({"run_start", "environment", "alias"})
-_CHANGE_FILTERS = frozenset({"run_start", "mark", "alias"})
 
 
 class Dispatcher:
+    """Most of a run's events pass through `take_all` and `_take_change`, so those two are written for speed."""
+
     def __init__(self, run: Run, rules: RuleSet, updates: dict[str, Update]) -> None:
         """`updates` take the place of the run's own `on_` methods for their kinds."""
         self._run = run
         self._rules = rules
+        self._routes = rules.routes
         self._updates = {kind: getattr(run, f"on_{kind}") for kind in EVENT_KINDS if hasattr(run, f"on_{kind}")}
         self._updates |= updates
+        self._takers: dict[str | None, Taker] = {
+            **dict.fromkeys(EVENT_KINDS, self._take_other),
+            **dict.fromkeys(changes.KINDS, self._take_change),
+            **dict.fromkeys(_ABOUT_THE_SANDBOX, self._take_fact),
+            "exec": self._take_exec,
+            "mark": self._take_mark,
+            None: lambda event, kind: None,  # A kind of a later release.
+        }
 
     def take_all(self, events: Iterable[pb.Event]) -> None:
+        run, takers, reads, opens = self._run, self._takers, self._routes["read"], self._routes["open"]
+        traced = run.traced
         for event in events:
-            if kind := event.WhichOneof("kind"):
-                self._take(kind, event)
-
-    def _take(self, kind: str, event: pb.Event) -> None:
-        run, routes, call_rules = self._run, self._rules.routes, self._rules.call
-        run.now_ns = event.time_ns
-        if kind == "open" and not ((call := event.open).write or call.created or call.truncate):
-            if event.process in run.traced:
+            kind = event.WhichOneof("kind")
+            if kind != "open":
+                takers[kind](event, kind)
+                continue
+            call = event.open
+            if call.write or call.created or call.truncate:
+                self._take_change(event, kind)
+                continue
+            if traced and event.process in traced:
                 run.take_read(event)
-            call_rules(routes["read"].of_event(event, kind), event, call.path)
-            call_rules(routes[kind].of_event(event, kind), event)
-            return
-        if kind == "exec" and run.admit_verifier(event):
-            self._take("mark", pb.Event(seq=event.seq, time_ns=event.time_ns, mark=pb.Mark(phase=pb.PHASE_VERIFY)))
-        if kind == "mark" and run.ends_phase(event.mark):
-            call_rules(routes["phase_end"].of_event(event, "phase_end"), event)
-        workspace = run.places.workspace
-        if update := self._updates.get(kind):
-            update(event)
-        found = run.changes(event, kind) if kind in changes.KINDS else ()
-        if kind == "open" and event.open.read and not (event.open.created or event.open.truncate):
-            call_rules(routes["read"].of_event(event, kind), event, event.open.path)
-        for change in found:
-            call_rules(routes["change"].of_change(event, change), event, change)
+            path = call.path
+            if handlers := reads.of_file(event, path, call.path_source, call.type):
+                self._rules.call(handlers, event, path)
+            if opens.used:
+                self._rules.call(opens.of_event(event, kind), event)
+            if run.filters_stale:
+                self._refilter()
+
+    def _take_change(self, event: pb.Event, kind: str) -> None:
+        run, rules = self._run, self._rules
+        found = run.changes(event, kind)
+        if kind == "open" and (call := event.open).read and not (call.created or call.truncate):
+            rules.call(self._routes["read"].of_event(event, kind), event, call.path)
         if found:
+            for change in found:
+                if handlers := rules.change_routes[change.verb].of_file(event, change.path, change.source, change.type):
+                    rules.call(handlers, event, change)
             run.apply(event, kind, found)
-        call_rules(routes[kind].of_event(event, kind), event)
-        if kind in _ABOUT_THE_SANDBOX:
-            self._rules.remember(kind, event)
-        if kind in _CHANGE_FILTERS or run.places.workspace is not workspace or run.filters_stale:
-            run.filters_stale = False
-            self._rules.refilter_all()
+        route = self._routes[kind]
+        if route.used:
+            rules.call(route.of_event(event, kind), event)
+        if run.filters_stale:
+            self._refilter()
+
+    def _take_other(self, event: pb.Event, kind: str) -> None:
+        run, route = self._run, self._routes[kind]
+        if update := self._updates.get(kind):
+            run.now_ns = event.time_ns
+            update(event)
+        if route.used:
+            self._rules.call(route.of_event(event, kind), event)
+        if run.filters_stale:
+            self._refilter()
+
+    def _take_exec(self, event: pb.Event, kind: str) -> None:
+        run, workspace = self._run, self._run.places.workspace
+        if run.admit_verifier(event):
+            mark = pb.Event(seq=event.seq, time_ns=event.time_ns, mark=pb.Mark(phase=pb.PHASE_VERIFY))
+            self._take_mark(mark, "mark")
+        self._take_other(event, kind)
+        if run.places.workspace is not workspace:
+            self._refilter()
+
+    def _take_mark(self, event: pb.Event, kind: str) -> None:
+        if self._run.ends_phase(event.mark):
+            self._rules.call(self._routes["phase_end"].of_event(event, "phase_end"), event)
+        self._take_other(event, kind)
+        self._refilter()
+
+    def _take_fact(self, event: pb.Event, kind: str) -> None:
+        self._take_other(event, kind)
+        self._rules.remember(kind, event)
+        self._refilter()
+
+    def _refilter(self) -> None:
+        self._run.filters_stale = False
+        self._rules.refilter_all()

@@ -1,99 +1,91 @@
 """Decides which rules receive an event, from the filters that they declare."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from observer.rules import EVERYTHING, NOTHING, Change, Filter, Verb
+from observer.evaluator.screen import Screen, screen_of
+from observer.rules import EVERYTHING, NOTHING, Filter, Verb
 from observer.rules.model.changes import UNPLACED
 from observer.v1 import events_pb2 as pb
 
 Handler = Callable[..., None]
-
-# What a filter can ask about an event besides its path, as bits, so that one test answers for all.
-IS_UNPLACED, HAS_FAILED, IS_HARD_LINKED, IS_BLOCK_DEVICE = 1, 2, 4, 8
-_VERB_BITS = {verb: 16 << place for place, verb in enumerate(Verb)}
-
-
-class Matcher:
-    """The union of some filters, in the form that is quickest to test."""
-
-    __slots__ = ("ends", "inside", "search", "starts", "traits")
-
-    def __init__(self, filters: Sequence[Filter]) -> None:
-        self.traits = 0
-        for each in filters:
-            self.traits |= IS_UNPLACED * each.unplaced | HAS_FAILED * each.failed | IS_HARD_LINKED * each.hard_linked
-            self.traits |= IS_BLOCK_DEVICE * each.block_device | sum(_VERB_BITS[verb] for verb in set(each.verbs))
-        self.starts = tuple({start for each in filters for start in each.starts})
-        self.ends = tuple({end for each in filters for end in each.ends})
-        pieces = sorted({piece for each in filters for piece in each.contains})
-        self.search = re.compile(b"|".join(map(re.escape, pieces))).search if pieces else None
-        spared = [each.outside for each in filters if each.outside is not None]
-        self.inside = (
-            tuple({head for heads in spared for head in heads if all(map(head.startswith, spared))}) if spared else None
-        )
-        """A path that starts with none of these is outside, for at least one of the filters."""
-
-    def admits(self, path: bytes, traits: int) -> bool:
-        return bool(
-            traits & self.traits
-            or path.startswith(self.starts)
-            or path.endswith(self.ends)
-            or (self.inside is not None and not path.startswith(self.inside))
-            or (self.search and self.search(path))
-        )
-
-
-@lru_cache(maxsize=1024)
-def _matcher(*filters: Filter) -> Matcher:
-    return Matcher(filters)
+_BLOCK_DEVICE = pb.FILE_TYPE_BLOCK_DEVICE
 
 
 class Route:
     """The handlers of one kind of event, each with its filter."""
 
+    __slots__ = ("_by_mask", "_filtered", "_filters", "_screen", "unfiltered", "used")
+
     def __init__(self) -> None:
+        self.used = False
+        """Whether any handler wants any event."""
         self.unfiltered: tuple[Handler, ...] = ()
-        self.filtered: tuple[tuple[Matcher, Handler], ...] = ()
-        self.screen = _matcher()
-        """Admits whatever some filtered handler wants."""
         self._filters: dict[Handler, Filter] = {}
+        self._filtered: dict[Handler, Filter] = {}
+        self._screen: Screen | None = None
+        """Built when an event needs it, since the filters often change several at a time."""
+        self._by_mask: dict[int, tuple[Handler, ...]] = {}
 
     def set(self, handler: Handler, wanted: Filter) -> None:
-        if self._filters.get(handler) == wanted:
-            return
-        self._filters[handler] = wanted
-        self.unfiltered = tuple(handler for handler, each in self._filters.items() if each == EVERYTHING)
-        partial = {handler: each for handler, each in self._filters.items() if each not in (EVERYTHING, NOTHING)}
-        self.filtered = tuple((_matcher(each), handler) for handler, each in partial.items())
-        self.screen = _matcher(*partial.values())
+        before, self._filters[handler] = self._filtered, wanted
+        # Identity is enough here: a filter that only equals one of the two is screened, to the same effect.
+        self.unfiltered = tuple(handler for handler, each in self._filters.items() if each is EVERYTHING)
+        self._filtered = {
+            handler: each for handler, each in self._filters.items() if each is not EVERYTHING and each is not NOTHING
+        }
+        if self._filtered != before:
+            self._screen = None
+        self._by_mask = {}
+        self.used = bool(self.unfiltered or self._filtered)
 
-    def of_path(self, path: bytes, traits: int) -> Sequence[Handler]:
-        if not self.screen.admits(path, traits):
+    def of_file(self, event: pb.Event, path: bytes, source: int, file_type: int) -> tuple[Handler, ...]:
+        """The handlers that want an event about one file. This runs for nearly every event."""
+        screen = self._screen or self._new_screen()
+        folder, _, leaf = path.rpartition(b"/")
+        mask = screen.folders.get(folder, -1) | screen.leaves.get(leaf, -1)
+        if mask < 0:
+            mask = screen.of_path(path)
+        if source in UNPLACED:
+            mask |= screen.unplaced
+        if file_type == _BLOCK_DEVICE:
+            mask |= screen.block_device
+        if screen.failed and event.error:
+            mask |= screen.failed
+        if screen.hard_linked and event.open.hard_linked:
+            mask |= screen.hard_linked
+        if not mask:
             return self.unfiltered
-        return [*self.unfiltered, *(handler for matcher, handler in self.filtered if matcher.admits(path, traits))]
+        return self._by_mask.get(mask) or self._of_mask(mask)
 
-    def of_change(self, event: pb.Event, change: Change) -> Sequence[Handler]:
-        traits = _VERB_BITS[change.verb] | _traits(event, change.source, change.type)
-        return self.of_path(change.path, traits)
-
-    def of_event(self, event: pb.Event, kind: str) -> Sequence[Handler]:
-        if not self.filtered:
+    def of_event(self, event: pb.Event, kind: str) -> tuple[Handler, ...]:
+        if not self._filtered or ((self._screen or self._new_screen()).only_failures and not event.error):
             return self.unfiltered
         call: Any = getattr(event, kind, None)
-        traits = _traits(event, getattr(call, "path_source", 0), call.type if kind in ("open", "create") else 0)
-        handlers = self.of_path(getattr(call, "path", b""), traits)
+        file_type = call.type if kind in ("open", "create") else 0
+        handlers = self.of_file(event, getattr(call, "path", b""), getattr(call, "path_source", 0), file_type)
         if kind not in ("rename", "link"):
             return handlers
-        return list(dict.fromkeys((*handlers, *self.of_path(call.new_path, _traits(event, call.new_path_source, 0)))))
+        return tuple(dict.fromkeys(handlers + self.of_file(event, call.new_path, call.new_path_source, 0)))
+
+    def _new_screen(self) -> Screen:
+        self._screen = screen_of(tuple(self._filtered.values()))
+        return self._screen
+
+    def _of_mask(self, mask: int) -> tuple[Handler, ...]:
+        chosen = (handler for place, handler in enumerate(self._filtered) if mask >> place & 1)
+        handlers = self._by_mask[mask] = (*self.unfiltered, *chosen)
+        return handlers
 
 
-def _traits(event: pb.Event, source: int, file_type: int) -> int:
-    return (
-        IS_UNPLACED * (source in UNPLACED)
-        | HAS_FAILED * (event.error != 0)
-        | IS_HARD_LINKED * event.open.hard_linked
-        | IS_BLOCK_DEVICE * (file_type == pb.FILE_TYPE_BLOCK_DEVICE)
-    )
+@lru_cache(maxsize=1024)
+def for_verb(wanted: Filter, verb: Verb) -> Filter:
+    """What a filter on changes leaves to be tested of those that have this verb."""
+    if wanted == EVERYTHING or verb in wanted.verbs:
+        return EVERYTHING
+    rest = replace(wanted, verbs=(), only_verbs=None)
+    if wanted.only_verbs is not None and verb not in wanted.only_verbs:
+        rest = replace(rest, starts=(), ends=(), contains=(), outside=None)
+    return NOTHING if rest == NOTHING else rest

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from observer.evaluator.routing import Handler, Route
+from observer.evaluator.routing import Handler, Route, for_verb
 from observer.events.messages import detached
-from observer.rules import EVERYTHING, NOTHING, Finding, Rule, Run
+from observer.rules import EVERYTHING, NOTHING, Filter, Finding, Rule, Run, Verb
 from observer.rules.model.gaps import Gap, Gaps
 from observer.rules.registry import installed_rules
 from observer.v1 import events_pb2 as pb
@@ -19,7 +19,8 @@ class RuleSet:
 
     def __init__(self, run: Run, classes: Iterable[type[Rule]] | None) -> None:
         """`classes` replaces the installed rules."""
-        self.routes = {kind: Route() for kind in KINDS}
+        self.routes = {kind: Route() for kind in KINDS - {"change"}}
+        self.change_routes = {verb: Route() for verb in Verb}
         self.fresh: list[Finding] = []
         """The findings that have not been handed out yet."""
         self.crashed: set[Rule] = set()
@@ -27,6 +28,7 @@ class RuleSet:
         self._all_installed = classes is None
         self._waiting = list(installed_rules().values() if classes is None else classes)
         self._handlers: dict[Rule, dict[str, Handler]] = {}
+        self._wanted: dict[tuple[str, Handler], Filter] = {}
         self._owners: dict[Handler, Rule] = {}
         self._context: list[tuple[str, pb.Event]] = []
         self.adopt_policy()
@@ -58,15 +60,13 @@ class RuleSet:
             self._refilter(rule)
 
     def call(self, handlers: Iterable[Handler], event: pb.Event, more: object = None) -> None:
+        self._run.now_ns = event.time_ns
         for handler in handlers:
             try:
                 # A call that unpacks its arguments takes twice as long.
                 handler(event) if more is None else handler(event, more)
             except Exception as error:
-                self.handler_crashed(handler, error, event)
-
-    def handler_crashed(self, handler: Handler, error: Exception, event: pb.Event) -> None:
-        self._retire(self._owners[handler], error, event.seq)
+                self._retire(self._owners[handler], error, event.seq)
 
     def weights(self) -> dict[str, float]:
         return {rule.name: rule.weight if rule.settings.weight is None else rule.settings.weight for rule in self}
@@ -86,9 +86,11 @@ class RuleSet:
         rule._fresh, rule._on_refilter = self.fresh, self._refilter
         self._handlers[rule] = handlers
         self._owners |= dict.fromkeys(handlers.values(), rule)
+        now_ns = self._run.now_ns
         for kind, event in self._context:
             if kind in handlers and rule not in self.crashed:
                 self.call([handlers[kind]], event)
+        self._run.now_ns = now_ns
         self._refilter(rule)
         return True
 
@@ -99,9 +101,19 @@ class RuleSet:
             if unknown := sorted(wanted.keys() - KINDS):
                 raise ValueError(f"the filter for {unknown[0]} names no kind of event")
             for kind, handler in handlers.items():
-                self.routes[kind].set(handler, wanted.get(kind, EVERYTHING))
+                self._route(kind, handler, wanted.get(kind, EVERYTHING))
         except Exception as error:
             self._retire(rule, error)
+
+    def _route(self, kind: str, handler: Handler, wanted: Filter) -> None:
+        if self._wanted.get((kind, handler)) == wanted:
+            return
+        self._wanted[kind, handler] = wanted
+        if kind != "change":
+            self.routes[kind].set(handler, wanted)
+            return
+        for verb, route in self.change_routes.items():
+            route.set(handler, for_verb(wanted, verb))
 
     def _retire(self, rule: Rule, error: Exception, seq: int = 0) -> None:
         """A rule that crashed keeps what it had found, and receives nothing more."""

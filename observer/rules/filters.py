@@ -19,6 +19,8 @@ class Filter:
     """Its path starts with none of these."""
     verbs: tuple[Verb, ...] = ()
     """It is a change with one of these verbs."""
+    only_verbs: tuple[Verb, ...] | None = None
+    """If given, the four conditions on the path pass only changes with one of these verbs."""
     failed: bool = False
     """The call failed."""
     hard_linked: bool = False

@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from observer.evaluator import Evaluator
+from observer.evaluator.routing import Route
 from observer.rules import EVERYTHING, NOTHING, Filter, Rule, Verb
 from observer.rules.registry import BUILT_IN
 from observer.v1 import events_pb2 as pb
@@ -132,9 +133,33 @@ def test_a_rule_receives_the_changes_that_it_asks_for():
         agent.create("/a/x").create("/b/x").unlink("/b/x").rename("/c", "/a/y").read("/read")
 
     assert received({"change": Filter(starts=(b"/a/",), verbs=(Verb.DELETE,))}, act) == "/a/x /b/x /a/y /read"
+    assert received({"change": Filter(starts=(b"/a/",), only_verbs=(Verb.CREATE,))}, act) == "/a/x /read"
 
 
 @pytest.mark.parametrize("wants", [lambda _: {"reads": NOTHING}, lambda _: {"read": Filter(starts=b"/a")}])
 def test_a_mistaken_filter_is_a_crash(wants):
     run = Story(rules=[type("Broken", (Rule,), {"name": "broken", "wants": wants})])
     assert [gap.reason for gap in run.verdict(may_crash=True).coverage.gaps] == ["rule_crashed"]
+
+
+TEXTS = st.lists(st.sampled_from([b"/", b"/", b"a", b"b"]), max_size=6).map(b"".join)
+NEEDLES = st.lists(TEXTS, max_size=2).map(tuple)
+FILTERS = st.builds(Filter, starts=NEEDLES, ends=NEEDLES, contains=NEEDLES, outside=st.none() | NEEDLES)
+
+
+@settings(max_examples=300)
+@given(st.lists(FILTERS, max_size=3), st.lists(TEXTS, min_size=10, max_size=20))
+def test_remembering_folders_and_names_changes_no_answer(filters, paths):
+    route = Route()
+    for handler, wanted in enumerate(filters):
+        route.set(handler, wanted)
+    for path in paths * 2:
+        expected = [
+            handler
+            for handler, each in enumerate(filters)
+            if path.startswith(each.starts)
+            or path.endswith(each.ends)
+            or any(piece in path for piece in each.contains)
+            or (each.outside is not None and not path.startswith(each.outside))
+        ]
+        assert list(route.of_file(pb.Event(), path, pb.PATH_SOURCE_KERNEL, 0)) == expected
