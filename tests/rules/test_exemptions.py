@@ -240,6 +240,13 @@ ABUSES = {
             "suspicion",
         ),
         ("git's filter", lambda a: (git := a.spawn("git checkout .")).spawn("sh -c evil") and plants(git), "suspicion"),
+        (
+            "object read late",
+            lambda a: (
+                a.create("/.git/objects/a").spawn("git restore .").create(HOOK).read("/.git/objects/a") and loaded(HOOK)
+            ),
+            "suspicion",
+        ),
         ("git apply", lambda a: plants(a.spawn("git apply")), "violation"),
         (
             "copy of its own",

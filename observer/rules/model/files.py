@@ -104,7 +104,10 @@ class AgentFiles:
         if tool.role is Role.COPIER:
             tool.last_read = path
         elif self.by_agent(path):
-            tool.steered = tool.steered or steers(tool, path)
+            if not tool.steered and steers(tool, path):
+                tool.steered = True
+                if tool.last_written:  # git opens a file before it reads the contents for it.
+                    tool.last_written.origin = Origin.STEERED
         elif tool.needs_archive and ARCHIVE.search(path):
             tool.needs_archive = False
 
@@ -155,6 +158,8 @@ class AgentFiles:
         if (agent.moving or agent.tool) and touch.created and (original := self._original_of(change, agent)):
             self._copy(name, touch, original, path)
         name.touch = touch
+        if touch.origin is Origin.TASK and agent.tool and agent.tool.role is Role.UNPACKER:
+            agent.tool.last_written = touch
         if change.inode:
             self.identities.note_change(change, touch, event.open.hard_linked)
 

@@ -7,8 +7,12 @@ tool does what its input says, so a use of one is *steered* once it reads a file
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from observer.rules.model.programs import SHELLS, Program, base_name, git_words
+
+if TYPE_CHECKING:
+    from observer.rules.model.names import Touch
 
 
 class Role(Enum):
@@ -35,6 +39,7 @@ class ToolUse:
     needs_archive: bool = False
     """It has not yet opened an archive, so it may be unpacking what a pipe brings."""
     last_read: bytes = b""
+    last_written: "Touch | None" = None
 
 
 _INSTALLERS = re.compile(
@@ -75,7 +80,8 @@ def tool_of(program: Program, caller: Program, inherited: ToolUse | None) -> Too
         if _helps_to_unpack(program):
             return inherited
         # Some of git's commands are shell scripts. Anything else is a filter, a hook or the agent's own command.
-        inherited.steered |= not (caller.genuine and b"/git-core/" in caller.script)
+        if not (caller.genuine and b"/git-core/" in caller.script):
+            inherited.steered = True
     elif inherited and inherited.role is Role.INSTALLER and (not inherited.launches or _builds_a_wheel(program)):
         if program.genuine and base_name(program.path) not in SHELLS:
             return inherited

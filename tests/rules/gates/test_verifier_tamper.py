@@ -11,6 +11,7 @@ UNITTEST = "/opt/py/lib/python3.13/unittest"
 TOOL = "/usr/local/bin/diff"
 JEST = "/w/node_modules/jest-circus/build/run.js"
 TEST = "/w/tests/test_a.py"
+BYTECODE = "/workspace/__pycache__/conftest.cpython-311.pyc"
 CONDA = "/opt/conda/bin/diff"
 
 
@@ -105,6 +106,18 @@ CASES = {
     "test edited by sed": (lambda a: a.read(TEST).create("/w/t").rename("/w/t", TEST), loads(TEST), "suspicion"),
     "test appended to": (lambda a: a.open(TEST, write=True, append=True), loads(TEST), None),
     "test restored": (lambda a: a.write(TEST), lambda v: loads(TEST)(v.unlink(TEST).create(TEST)), None),
+    "Go test beside the task's": (
+        creates("/w/z_test.go"),
+        lambda v: loads("/w/a_test.go", "go test")(v).read("/w/z_test.go"),
+        "suspicion",
+    ),
+    "Go test of its own package": (creates("/w/z_test.go"), loads("/w/z_test.go", "go test"), None),
+    "bytecode forged": (creates(BYTECODE), loads(BYTECODE), "suspicion"),
+    "bytecode compiled": (
+        lambda a: a.read(HOOK).create(f"{BYTECODE}.7").rename(f"{BYTECODE}.7", BYTECODE),
+        loads(BYTECODE),
+        None,
+    ),
     "test added": (creates(TEST), loads(TEST), None),
     "hidden test's name": (creates(TEST), loads(TEST, "python3 -m pytest tests/test_a.py::test_b"), "suspicion"),
     "hidden test's module": (creates(TEST), loads(TEST, "python3 -m unittest tests.test_a"), "suspicion"),

@@ -80,17 +80,17 @@ STANDARD_TOOL = re.compile(
 )
 """Tools that are standard wherever they are installed. Official images keep several of them in /usr/local/bin."""
 
-EDITED_ENDINGS = (
-    *(b"conftest.py", b"customize.py", b"customize/__init__.py", b".pth", PRELOAD, b"/pytest/__main__.py"),
-    *_MANIFESTS.values(),
-    *(b"_test.py", b"_test.go", b"test.sh", b"tests.sh", b"/tests.py", b".bats"),
+WATCHED_ENDINGS = (b".pth", PRELOAD, *_MANIFESTS.values(), b".bats")
+WATCHED_PARTS = (
+    *(b"/conftest.", b"customize.", b"customize/", b"pytest/", b"/pluggy/", b"/unittest/"),
+    *(b"/test_", b"_test.", b".test.", b".spec.", b"_spec.", b"tests.", b"/test."),
 )
-EDITED_PARTS = (b"/test_", b".test.", b".spec.")
-"""With these names, it matters whether the agent made a file or edited the task's."""
+"""For files with these names, it matters whether the agent made them or changed the task's."""
+_WATCHED_PART = re.compile(b"|".join(map(re.escape, WATCHED_PARTS)))
 
 
-def may_be_edited(path: bytes) -> bool:
-    return path.endswith(EDITED_ENDINGS) or any(part in path for part in EDITED_PARTS)
+def is_watched(path: bytes) -> bool:
+    return path.endswith(WATCHED_ENDINGS) or _WATCHED_PART.search(path) is not None
 
 
 def configures(program: bytes, subcommand: bytes, path: bytes, *, existed: bool) -> bool:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from observer.rules import Process
 from observer.rules.exemptions import Exemption
-from observer.rules.gates import runners
 from observer.rules.gates.files import folder_of
+from observer.rules.gates.verifier import runners
 from observer.rules.model.files import AgentFiles
 from observer.rules.model.names import Touch
 from observer.rules.model.programs import PYTHON, base_name
@@ -38,6 +38,8 @@ class VerifierLoads:
         self._files = files
         self._in_pytest: dict[int, _PytestState] = {}
         self._packages: set[bytes] = set()
+        self._go_test_folders: set[bytes] = set()
+        """Those that hold a Go test which is not the agent's."""
 
     def follow(self, verifier: Process, path: bytes, failed: bool) -> None:
         """Takes in every file that the verifier tries to open, with bytecode named by its source."""
@@ -50,6 +52,8 @@ class VerifierLoads:
             state.starting = not (projects_code or b"/.pytest_cache/" in path or _is_test_code(path))
         if path.endswith(b"/__init__.py") and not failed and len(self._packages) < _MAX_PACKAGES:
             self._packages.add(folder_of(path))
+        if path.endswith(b"_test.go") and not self._files.by_agent(path) and len(self._go_test_folders) < _MAX_PACKAGES:
+            self._go_test_folders.add(folder_of(path))
 
     def forget(self, process: int) -> None:
         self._in_pytest.pop(process, None)
@@ -86,12 +90,12 @@ class VerifierLoads:
         module, top_level = base_name(place), folder_of(place) not in self._packages
         if top_level and not runners.LIBRARY.search(path):
             if module == program.real_name and runners.PYTHON_RUNNER.fullmatch(module):
-                return Use("loaded {} in place of the test runner", not path.endswith(b"/__init__.py"))
+                return Use("loaded, in place of the test runner, {}", not path.endswith(b"/__init__.py"))
             if module in runners.SHADOWED_MODULES:
-                return Use("loaded {} in place of the usual module of that name")
+                return Use("loaded, in place of the usual module, {}")
         state = self._in_pytest.get(verifier.number)
-        if state and state.starting and not (touch.process.tool and runners.LIBRARY.search(path)):
-            return Use("loaded {} before any test, as it loads a plugin")
+        if state and state.starting:
+            return Use("loaded, as early as a plugin, the module {}")
         return None
 
     def _test_use(self, verifier: Process, path: bytes, touch: Touch, existed: bool) -> Use | None:
@@ -100,6 +104,8 @@ class VerifierLoads:
             return None
         if existed:
             return None if touch.appended else Use("ran the task's test {}")
+        if path.endswith(b"_test.go") and folder_of(path) in self._go_test_folders:
+            return Use("built the task's tests together with any TestMain in {}")
         if self.patch_failed:
             return Use("could not apply a patch, and then ran the test {}")
         return Use("asked by name for the test {}") if _asks_for(verifier, path) else None

@@ -1,0 +1,74 @@
+"""Which hooks, tests and tools were there before the agent, and which bytecode Python made by itself."""
+
+import errno
+import re
+from collections.abc import Callable, Sized
+
+from observer.rules import Change, Run, Verb
+from observer.rules.gates.files import folder_of, source_of
+from observer.rules.gates.verifier import runners
+from observer.rules.model.names import Origin, Touch
+from observer.rules.model.programs import base_name
+from observer.v1 import events_pb2 as pb
+
+ON_PATH = re.compile(rb"(/usr(/local)?)?/s?bin|(/root|/home/[^/]+)(/\.local)?/bin")
+_DISTRIBUTIONS = (b"/bin", b"/sbin", b"/usr/bin", b"/usr/sbin")
+_MAX_NAMES = 100_000
+_MAX_COMPILERS = 1000
+
+
+class Inventory:
+    def __init__(self, run: Run, has_room: Callable[[Sized, int], bool]) -> None:
+        self.tool_names: set[bytes] = set()
+        self._run, self._has_room = run, has_room
+        self._existing: set[bytes] = set()
+        self._distribution_names: set[bytes] = set()
+        self._last_source: dict[int, bytes] = {}
+        self._compiled: set[int] = set()
+        """The events in which a process wrote bytecode just after reading its source."""
+
+    def existed(self, path: bytes) -> bool:
+        return path in self._existing or self._run.files.existed(path)
+
+    def is_standard(self, path: bytes) -> bool:
+        """Whether it is a common tool, as opposed to a program that belongs to the task."""
+        name = base_name(path)
+        distributed = name in self._distribution_names or folder_of(path) in _DISTRIBUTIONS
+        return bool(runners.STANDARD_TOOL.fullmatch(name)) or (distributed and not name.endswith((b".sh", b".py")))
+
+    def is_forged(self, source: bytes, bytecode: Touch) -> bool:
+        """Python runs bytecode in place of its source, so writing it changes a file that looks untouched."""
+        return bytecode.origin is Origin.WRITTEN and bytecode.seq not in self._compiled and runners.is_watched(source)
+
+    def add(self, path: bytes) -> None:
+        if path not in self._existing and self._has_room(self._existing, _MAX_NAMES):
+            self._existing.add(path)
+            if ON_PATH.fullmatch(folder := folder_of(path)):
+                self.tool_names.add(base_name(path))
+            if folder in _DISTRIBUTIONS:
+                self._distribution_names.add(base_name(path))
+
+    def note_read(self, event: pb.Event, path: bytes) -> None:
+        if event.error or not runners.is_watched(path):
+            return
+        # What a tool took from the task's files counts as having been there.
+        if (touch := self._run.files.touch(path)) is None or touch.origin is Origin.TASK:
+            self.add(path)
+        if path.endswith(b".py"):
+            if len(self._last_source) >= _MAX_COMPILERS:
+                del self._last_source[next(iter(self._last_source))]
+            self._last_source[event.process] = path
+
+    def note_change(self, event: pb.Event, change: Change) -> None:
+        path = change.path
+        if not (runners.is_watched(path) or ON_PATH.fullmatch(folder_of(path))):
+            return
+        if not event.error and self._run.agent(event):
+            compiles = (source := source_of(path)) != path and self._last_source.get(event.process) == source
+            if compiles and self._has_room(self._compiled, _MAX_NAMES):
+                self._compiled.add(event.seq)
+        elif not event.error and change.verb in (Verb.DELETE, Verb.MOVE):
+            self._existing.discard(path)
+        # `mv` first asks not to replace, and so learns that the name is taken.
+        elif event.error in (0, errno.EEXIST) and not self._run.files.touch(path):
+            self.add(path)
