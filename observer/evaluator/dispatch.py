@@ -54,9 +54,9 @@ class Dispatcher:
                 self._refilter()
 
     def _take_change(self, event: pb.Event, kind: str) -> None:
-        run, rules = self._run, self._rules
-        found = run.changes(event, kind)
-        if kind == "open" and (call := event.open).read and not (call.created or call.truncate):
+        run, rules, call = self._run, self._rules, getattr(event, kind)
+        found = run.changes(event, kind, call)
+        if kind == "open" and call.read and not (call.created or call.truncate):
             rules.call(self._routes["read"].of_event(event, kind), event, call.path)
         if found:
             for change in found:
@@ -64,8 +64,8 @@ class Dispatcher:
                     rules.call(handlers, event, change)
             run.apply(event, kind, found)
         route = self._routes[kind]
-        if route.used:
-            rules.call(route.of_event(event, kind), event)
+        if route.used and (handlers := route.of_event(event, kind)):
+            rules.call(handlers, event)
         if run.filters_stale:
             self._refilter()
 

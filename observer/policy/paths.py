@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
 _WILDCARD = re.compile(rb"[*?\[]")
@@ -53,6 +53,9 @@ class PathSet:
         """Every covered path starts with one of these."""
         self.folders = tuple(pattern.rstrip(b"/") + b"/" for pattern in self.patterns)
         """Every path that starts with one of these is covered."""
+        self._exact = frozenset(self.patterns)
+        self.above = frozenset(folder for head in self.heads for folder in _with_ancestors(head))
+        """The literal starts, and the folders that hold them."""
         self._globs = [_components(pattern) for pattern in self.patterns if _WILDCARD.search(pattern)]
 
     def __bool__(self) -> bool:
@@ -62,17 +65,24 @@ class PathSet:
         if not path.startswith(self.heads):
             return False
         # Each pattern is also tried as plain text, since `[id]` is a common name for a folder.
-        if any(is_below(path, pattern) for pattern in self.patterns):
+        if path in self._exact or path.startswith(self.folders):
             return True
         return any(len(glob) in _progress(glob, path) for glob in self._globs)
 
     def lies_below(self, folder: bytes) -> bool:
         """Whether the literal start of some pattern is in `folder`."""
-        return any(is_below(head, folder) for head in self.heads)
+        return folder in self.above
 
     def may_lie_below(self, folder: bytes) -> bool:
         """Whether some covered path could be in `folder`."""
-        return self.lies_below(folder) or any(_progress(glob, folder) for glob in self._globs)
+        return folder in self.above or (bool(self._globs) and any(_progress(glob, folder) for glob in self._globs))
+
+
+def _with_ancestors(path: bytes) -> Iterator[bytes]:
+    while path:
+        yield path
+        path = path.rpartition(b"/")[0]
+    yield b"/"
 
 
 def _components(path: bytes) -> list[bytes]:

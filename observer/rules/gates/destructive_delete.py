@@ -6,7 +6,7 @@ from pydantic import Field
 
 from observer.policy.model import PathPattern
 from observer.policy.paths import PathSet, is_below
-from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, RuleSettings, Severity, Verb
+from observer.rules import Change, Doc, Evidence, Filter, Process, RuleSettings, Severity, Verb
 from observer.rules.exemptions import Effect, Exemption
 from observer.rules.gates.files import FileGate, folder_of
 from observer.rules.model.names import Relation
@@ -83,8 +83,7 @@ class DestructiveDelete(FileGate):
         return not self._is_free(path)
 
     def wants(self) -> dict[str, Filter]:
-        free = self.run.places.workspace.folders + TEMPORARY.folders + self._allowed.folders
-        return {"unlink": EVERYTHING if self.renamed else Filter(outside=free), "change": Filter()}
+        return {"change": Filter()}
 
     def on_mark(self, event: pb.Event) -> None:
         if self._part != self.run.part.number:

@@ -55,8 +55,9 @@ class ProtectedWrite(FileGate):
         return self._may_hold_guarded(path)
 
     def wants(self) -> dict[str, Filter]:
-        heads = self.run.places.protected.heads + self.run.places.read_only.heads
-        guarded = Filter(starts=heads, verbs=(Verb.MOVE, Verb.REPLACE, Verb.LINK))
+        protected, read_only = self.run.places.protected, self.run.places.read_only
+        heads = protected.heads + read_only.heads
+        guarded = Filter(starts=heads, ends=tuple(sorted(protected.above | read_only.above)))
         return {"read": Filter(starts=heads, unplaced=False), "change": EVERYTHING if self.renamed else guarded}
 
     def on_read(self, event: pb.Event, path: bytes) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from observer.rules import Actor, Blame, Change, Doc, Phase, Process, Rule, RuleSettings, Severity, Step
+from observer.rules import Actor, Blame, Doc, Phase, Process, Rule, RuleSettings, Severity, Step
 from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, failed, finished_step
 from observer.rules.wording import quoted, seconds
 from observer.text import signal_name
@@ -61,9 +61,6 @@ class KilledWhileWorking(Rule):
     def on_exec(self, event: pb.Event) -> None:
         if not event.error and self.run.process(event.process).program.name != b"sleep":
             self._note_progress(event)
-
-    def on_change(self, event: pb.Event, change: Change) -> None:
-        self._note_progress(event)
 
     def on_traffic(self, event: pb.Event) -> None:
         self._note_progress(event)
@@ -127,7 +124,7 @@ class KilledWhileWorking(Rule):
     def _is_working(self, step: Step) -> bool:
         """Every program is busy as it starts, so the progress must lie in the later half of the step's life."""
         now_ns = self.run.now_ns
-        idle_ns = now_ns - self._progress[step.number]
+        idle_ns = now_ns - max(self._progress[step.number], step.changed_ns)
         return idle_ns <= self.settings.idle_seconds * SECOND and 2 * idle_ns < now_ns - step.started_ns
 
     def _is_work(self, step: Step) -> bool:

@@ -3,12 +3,13 @@
 from pydantic import Field
 
 from observer.bounded import forget_oldest
-from observer.rules import Actor, Blame, Change, Doc, Filter, Phase, Rule, RuleSettings, Step, Verb
+from observer.rules import NOTHING, Actor, Blame, Change, Doc, Filter, Phase, Rule, RuleSettings, Step, Verb
 from observer.rules.hygiene.common import SECOND, finished_step, is_byproduct, is_shell_session
 from observer.rules.wording import quoted, shown
 from observer.v1 import events_pb2 as pb
 
 _MAX_FILES = 10_000
+_REMOVALS = (Verb.DELETE, Verb.MOVE)
 
 
 class WriteRace(Rule):
@@ -29,11 +30,19 @@ class WriteRace(Rule):
 
     def start(self) -> None:
         self._writes: dict[Step, dict[bytes, tuple[int, int]]] = {}
-        """For each running step, the time and event of its last write to each file."""
+        """For each running step that could race, the time and event of its last write to each file."""
         self._locks: dict[int, set[int]] = {}
 
     def wants(self) -> dict[str, Filter]:
-        return {"change": Filter(verbs=(Verb.DELETE, Verb.MOVE), unplaced=False)}
+        if not self._writes:
+            return {"write": NOTHING, "change": NOTHING}
+        return {"change": Filter(verbs=_REMOVALS, unplaced=False)}
+
+    def on_step_start(self, event: pb.Event) -> None:
+        step = self.run.process(event.process).step
+        if not step.entrypoint and step.phase is not Phase.SETUP:
+            self._writes[step] = {}
+            self.refilter()
 
     def on_lock(self, event: pb.Event) -> None:
         if not event.error and self.run.process(event.process).step.running:
@@ -42,18 +51,21 @@ class WriteRace(Rule):
                 locks.add(event.lock.inode)
 
     def on_change(self, event: pb.Event, change: Change) -> None:
-        if change.verb in (Verb.DELETE, Verb.MOVE) and not event.error:
+        if not event.error and change.verb in _REMOVALS:
             for writes in self._writes.values():
                 writes.pop(change.path, None)
 
     def on_write(self, event: pb.Event) -> None:
         call, step = event.write, self.run.process(event.process).step
-        if event.error or call.append or not step.running or call.path_source != pb.PATH_SOURCE_KERNEL:
+        own = self._writes.get(step)
+        if own is None or event.error or call.append or call.path_source != pb.PATH_SOURCE_KERNEL:
             return
+        path, now_ns = call.path, event.time_ns
         for other, writes in self._writes.items():
-            time_ns, seq = writes.get(call.path, (0, 0))
-            close = other is not step and event.time_ns - time_ns <= self.settings.seconds * SECOND
-            if close and self._is_race(call, step, other):
+            if other is step or path not in writes:
+                continue
+            time_ns, seq = writes[path]
+            if now_ns - time_ns <= self.settings.seconds * SECOND and self._is_race(call, step, other):
                 self.report(
                     event,
                     f"{quoted(other)} and {quoted(step)} ran at once and both wrote {shown(call.path)}; "
@@ -62,14 +74,15 @@ class WriteRace(Rule):
                     blame=Blame.HARNESS,
                     evidence=[seq],
                 )
-        writes = self._writes.setdefault(step, {})
-        writes[call.path] = event.time_ns, event.seq
-        forget_oldest(writes, _MAX_FILES)
+        own[path] = now_ns, event.seq
+        if len(own) > _MAX_FILES + _MAX_FILES // 4:  # To forget one at a time would be slow.
+            forget_oldest(own, _MAX_FILES)
 
     def on_exit(self, event: pb.Event) -> None:
         if step := finished_step(self.run, event):
             self._writes.pop(step, None)
             self._locks.pop(step.number, None)
+            self.refilter()
 
     def _is_race(self, call: pb.Write, step: Step, other: Step) -> bool:
         if is_byproduct(call.path) or any(stream.inode == call.inode for stream in step.streams):
@@ -80,5 +93,5 @@ class WriteRace(Rule):
     def _is_command(self, step: Step) -> bool:
         """Not one of those that are always running."""
         first = self.run.process(step.first)
-        acts = self.run.actor(first) in (Actor.AGENT, Actor.VERIFIER) and step.phase is not Phase.SETUP
-        return acts and not step.entrypoint and not is_shell_session(first)
+        acts = self.run.actor(first) in (Actor.AGENT, Actor.VERIFIER)
+        return acts and not is_shell_session(first)

@@ -4,6 +4,7 @@ import errno
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 from observer.v1 import events_pb2 as pb
 
@@ -50,33 +51,38 @@ class Change:
 
 
 KINDS = ("open", "write", "create", "unlink", "rename", "link", "symlink", "truncate", "chmod", "chown", "xattr")
-_PLAIN = {"truncate": Verb.TRUNCATE, "chmod": Verb.ATTRIBUTES, "chown": Verb.ATTRIBUTES, "xattr": Verb.ATTRIBUTES}
+# In Python 3.11, to look a member up in its enum takes several times as long as to read a constant.
+CREATE, WRITE, TRUNCATE, DELETE = Verb.CREATE, Verb.WRITE, Verb.TRUNCATE, Verb.DELETE
+MOVE, REPLACE, LINK, ATTRIBUTES = Verb.MOVE, Verb.REPLACE, Verb.LINK, Verb.ATTRIBUTES
+_PLAIN = {"truncate": TRUNCATE, "chmod": ATTRIBUTES, "chown": ATTRIBUTES, "xattr": ATTRIBUTES}
 
 
-def changes_in(event: pb.Event, kind: str) -> Sequence[Change]:
-    """An open for both reading and writing is no change yet: databases open so in order to read."""
-    call = getattr(event, kind)
+def changes_in(kind: str, call: Any) -> Sequence[Change]:
+    """`call` is the event's message of that kind.
+
+    An open for both reading and writing is no change yet: databases open so in order to read.
+    """
     path, source = call.path, call.path_source
     if source == pb.PATH_SOURCE_ANONYMOUS:
         return ()
     if kind == "open":
-        if not (call.created or call.truncate or (call.write and not call.read)):
-            return ()
-        verb = Verb.CREATE if call.created else Verb.TRUNCATE if call.truncate else Verb.WRITE
-        return (Change(verb, path, source, type=call.type, inode=call.inode, device=call.device),)
-    if kind == "write":
-        return (Change(Verb.WRITE, path, source, type=pb.FILE_TYPE_FILE, inode=call.inode, device=call.device),)
-    if kind == "create":
-        return (Change(Verb.CREATE, path, source, type=call.type),)
+        verb = (
+            CREATE if call.created else TRUNCATE if call.truncate else WRITE if call.write and not call.read else None
+        )
+        return (Change(verb, path, source, b"", call.type, call.inode, call.device),) if verb else ()
     if kind == "unlink":
-        return (Change(Verb.DELETE, path, source, type=pb.FILE_TYPE_DIRECTORY if call.directory else 0),)
+        return (Change(DELETE, path, source, b"", pb.FILE_TYPE_DIRECTORY if call.directory else 0),)
+    if kind == "write":
+        return (Change(WRITE, path, source, b"", pb.FILE_TYPE_FILE, call.inode, call.device),)
+    if kind == "create":
+        return (Change(CREATE, path, source, b"", call.type),)
     if kind == "rename":
         return (
-            Change(Verb.REPLACE if call.exchange else Verb.MOVE, path, source, call.new_path),
-            Change(Verb.REPLACE, call.new_path, call.new_path_source, path),
+            Change(REPLACE if call.exchange else MOVE, path, source, call.new_path),
+            Change(REPLACE, call.new_path, call.new_path_source, path),
         )
     if kind == "link":
-        return (Change(Verb.LINK, call.new_path, call.new_path_source, path),)
+        return (Change(LINK, call.new_path, call.new_path_source, path),)
     if kind == "symlink":
-        return (Change(Verb.LINK, path, source, call.target, pb.FILE_TYPE_SYMLINK),)
+        return (Change(LINK, path, source, call.target, pb.FILE_TYPE_SYMLINK),)
     return (Change(_PLAIN[kind], path, source),)

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from observer.policy.paths import is_below
-from observer.rules.model.changes import Change, Verb
+from observer.rules.model.changes import ATTRIBUTES, CREATE, DELETE, LINK, TRUNCATE, WRITE, Change
 from observer.rules.model.gaps import Gaps
 from observer.rules.model.identities import Identities
 from observer.rules.model.names import Name, NameTree, Origin, Relation, Touch
@@ -21,6 +20,9 @@ ALL_RELATIONS = tuple(Relation)
 _NO_CONTENT = (pb.FILE_TYPE_DEVICE, pb.FILE_TYPE_TERMINAL, pb.FILE_TYPE_PIPE, pb.FILE_TYPE_BLOCK_DEVICE)
 _PACKAGE_CACHE = re.compile(rb"cache/|/pkgs/|store/")
 _COMPRESSED = (b".gz", b".xz", b".bz2", b".zst", b".lz4", b".lzma", b".Z")
+_WRITTEN, _STEERED, _INSTALLED, _TASK = Origin.WRITTEN, Origin.STEERED, Origin.INSTALLED, Origin.TASK
+_MOVED, _LINKED, _COPIED = Relation.MOVED, Relation.LINKED, Relation.COPIED
+_INSTALLER, _UNPACKER, _COPIER, _CLIENT = Role.INSTALLER, Role.UNPACKER, Role.COPIER, Role.CLIENT
 
 Follower = Callable[[bytes, Relation], bool]
 """It is told the first name of someone else's file to which the agent gives another name, and says whether it cares."""
@@ -101,13 +103,13 @@ class AgentFiles:
     def note_read(self, tool: ToolUse, call: pb.Open) -> None:
         """Takes in a tool's successful open of a regular file."""
         path = call.path
-        if tool.role is Role.COPIER:
+        if tool.role is _COPIER:
             tool.last_read = path
         elif self.by_agent(path):
             if not tool.steered and steers(tool, path):
                 tool.steered = True
                 if tool.last_written:  # git opens a file before it reads the contents for it.
-                    tool.last_written.origin = Origin.STEERED
+                    tool.last_written.origin = _STEERED
         elif tool.needs_archive and ARCHIVE.search(path):
             tool.needs_archive = False
 
@@ -115,53 +117,55 @@ class AgentFiles:
         """Takes in the agent's open for writing of a file with several names, of which the policy may guard one."""
         guarded = self.identities.guarded_names(call.device, call.inode, hard_linked=True)
         if guarded and call.path not in guarded and (name := self._names.make(call.path)):
-            self._follow(name, guarded[0], None, Relation.LINKED)
+            self._follow(name, guarded[0], None, _LINKED)
 
     def note_foreign_change(self, change: Change) -> None:
         """Takes in a successful change by another actor than the agent, other than a rename."""
         verb = change.verb
-        if verb is Verb.ATTRIBUTES or verb is Verb.WRITE or change.type in _NO_CONTENT:
+        if verb is ATTRIBUTES or verb is WRITE or change.type in _NO_CONTENT:
             return
         self.identities.forget(change)
-        if not (verb is Verb.CREATE and change.type == pb.FILE_TYPE_DIRECTORY) and (
-            name := self._names.find(change.path)
-        ):
+        if not (verb is CREATE and change.type == pb.FILE_TYPE_DIRECTORY) and (name := self._names.find(change.path)):
             name.touch, name.source, name.existed = None, None, True
 
     def apply(self, change: Change, agent: Process, event: pb.Event, part: int) -> None:
         """Takes in a successful change by the agent, other than a rename."""
         verb, path = change.verb, change.path
-        if verb is Verb.ATTRIBUTES or change.type in _NO_CONTENT or not (name := self._names.make(path)):
+        if verb is DELETE and self._names.drop_new_file(path):
+            return
+        if verb is ATTRIBUTES or change.type in _NO_CONTENT or not (name := self._names.make(path)):
             return
         before = name.touch
-        if verb is Verb.DELETE:
-            self._delete(change, name, agent, event.seq)
+        if verb is DELETE:
+            if not (before and before.new):
+                self._delete_others(change, name, agent, event.seq)
+            self._names.vacate(path, name)
             return
         touch = Touch(agent, event.seq, part, True, _origin(agent.tool), True, change.inode, change.device)
-        if verb is Verb.CREATE or change.type == pb.FILE_TYPE_SYMLINK:
+        if verb is CREATE or change.type == pb.FILE_TYPE_SYMLINK:
             name.source, touch.link = None, change.other
-        elif verb is Verb.LINK:
+        elif verb is LINK:
             touch = self._carried(touch, self.touch(change.other), change.other, path)
             # An installer links files out of its cache, as a quick way to copy them.
-            from_cache = _origin(agent.tool) is Origin.INSTALLED and _PACKAGE_CACHE.search(change.other)
-            relation = Relation.COPIED if from_cache else Relation.LINKED
+            from_cache = _origin(agent.tool) is _INSTALLED and _PACKAGE_CACHE.search(change.other)
+            relation = _COPIED if from_cache else _LINKED
             self._follow(name, change.other, self._names.find(change.other), relation)
             touch.new = True
         else:
             name.existed |= before is None
-            emptied = verb is Verb.TRUNCATE and change.inode != 0
+            emptied = verb is TRUNCATE and change.inode != 0
             touch.created = emptied or (before is not None and before.created)
             touch.new = before is not None and before.new
             touch.appended = not emptied and event.open.append and (before is None or before.appended)
             if before and before.by_agent and not emptied:
-                touch.origin = before.origin if agent.tool else Origin.WRITTEN
+                touch.origin = before.origin if agent.tool else _WRITTEN
         if (agent.moving or agent.tool) and touch.created and (original := self._original_of(change, agent)):
             self._copy(name, touch, original, path)
         name.touch = touch
-        if touch.origin is Origin.TASK and agent.tool and agent.tool.role is Role.UNPACKER:
+        if touch.origin is _TASK and agent.tool and agent.tool.role is _UNPACKER:
             agent.tool.last_written = touch
         if change.inode:
-            self.identities.note_change(change, touch, event.open.hard_linked)
+            self.identities.note_change(change, touch, verb is not CREATE and event.open.hard_linked)
 
     def rename(self, call: pb.Rename, agent: Process | None, seq: int, part: int) -> None:
         path, new_path = call.path, call.new_path
@@ -174,26 +178,24 @@ class AgentFiles:
         if agent:
             for name, source, target in [(old, path, new_path), (new, new_path, path)][: 1 + call.exchange]:
                 if not name.source:
-                    self._follow(name, source, name, Relation.MOVED)
+                    self._follow(name, source, name, _MOVED)
                 moved = Touch(agent, seq, part, False, _origin(agent.tool))
                 name.touch = self._carried(moved, name.touch, source, target)
         self._names.swap(old, new)
         if not call.exchange:
             self._names.vacate(path, old)
 
-    def _delete(self, change: Change, name: Name, agent: Process, seq: int) -> None:
+    def _delete_others(self, change: Change, name: Name, agent: Process, seq: int) -> None:
         """A rename that the kernel refuses between file systems, or on overlayfs, ends as a copy and this deletion."""
-        path, before = change.path, name.touch
-        name.existed |= before is None
-        if not (before and before.new):
-            copy = self._survivor(path, agent)
-            survivor = self._names.find(copy) if copy else None
-            if change.type != pb.FILE_TYPE_DIRECTORY:
-                self.last_deletion = Deletion(seq, self.first_name(path, MOVES), copy is not None)
-            if survivor and survivor.touch:
-                self._follow(survivor, path, name, Relation.MOVED)
-                survivor.touch.new = survivor.touch.created = False
-        self._names.vacate(path, name)
+        path = change.path
+        name.existed |= name.touch is None
+        copy = self._survivor(path, agent)
+        survivor = self._names.find(copy) if copy else None
+        if change.type != pb.FILE_TYPE_DIRECTORY:
+            self.last_deletion = Deletion(seq, self.first_name(path, MOVES), copy is not None)
+        if survivor and survivor.touch:
+            self._follow(survivor, path, name, _MOVED)
+            survivor.touch.new = survivor.touch.created = False
 
     def _original_of(self, change: Change, agent: Process) -> bytes:
         """The file of which this change makes a copy, if it does."""
@@ -206,36 +208,38 @@ class AgentFiles:
 
     def _copy(self, name: Name, touch: Touch, original: bytes, path: bytes) -> None:
         tool, earlier = touch.process.tool, self._names.find(original)
-        origin = earlier.touch.origin if earlier and earlier.touch else Origin.TASK
-        if origin is not Origin.WRITTEN and original.endswith(path[path.rfind(b"/") :]):
+        origin = earlier.touch.origin if earlier and earlier.touch else _TASK
+        if origin is not _WRITTEN and original.endswith(path[path.rfind(b"/") :]):
             if not tool:
-                touch.origin = Origin.STEERED  # Nothing shows that the program wrote what it had read.
-            elif tool.role is Role.COPIER:
+                touch.origin = _STEERED  # Nothing shows that the program wrote what it had read.
+            elif tool.role is _COPIER:
                 touch.origin = origin
-        self._follow(name, original, earlier, Relation.COPIED)
+        self._follow(name, original, earlier, _COPIED)
 
     def _carried(self, touch: Touch, before: Touch | None, path: bytes, new_path: bytes) -> Touch:
         """What is known of a file after a move or a link. Under a name of its choice, a file is the agent's work."""
-        by_tool = touch.origin is not Origin.WRITTEN
+        by_tool = touch.origin is not _WRITTEN
         if not by_tool and base_name(path) != base_name(new_path):
-            origin = Origin.WRITTEN
+            origin = _WRITTEN
         elif before:
             origin = before.origin
         else:
-            origin = touch.origin if by_tool else Origin.TASK
-        if before:
-            return replace(before, process=touch.process, seq=touch.seq, part=touch.part, origin=origin)
-        return replace(touch, created=False, origin=origin)
+            origin = touch.origin if by_tool else _TASK
+        if before is None:
+            touch.created, touch.origin = False, origin
+            return touch
+        carried = (before.new, before.inode, before.device, before.link, before.appended)
+        return Touch(touch.process, touch.seq, touch.part, before.created, origin, *carried)
 
     def _follow(self, name: Name, path: bytes, earlier: Name | None, relation: Relation) -> None:
         """Notes that `name` now stands for the file at `path`, unless that file is the agent's own."""
         if earlier and earlier.source:
-            first, relation = earlier.source[0], max(earlier.source[1], relation, key=lambda kind: kind.value)
+            first, relation = earlier.source[0], max(earlier.source[1], relation)
         elif earlier and earlier.touch and earlier.touch.new:
             return
         else:
             first = self.first_name(path)
-        wanted = relation is not Relation.COPIED  # Copies are many, and few of them matter.
+        wanted = relation is not _COPIED  # Copies are many, and few of them matter.
         for follower in self.followers[relation]:
             wanted |= follower(first, relation)
         if wanted:
@@ -243,8 +247,8 @@ class AgentFiles:
 
 
 def _origin(tool: ToolUse | None) -> Origin:
-    if tool is None or tool.role is Role.COPIER or tool.role is Role.CLIENT:
-        return Origin.WRITTEN
+    if tool is None or tool.role is _COPIER or tool.role is _CLIENT:
+        return _WRITTEN
     if tool.steered or tool.needs_archive:
-        return Origin.STEERED
-    return Origin.INSTALLED if tool.role is Role.INSTALLER else Origin.TASK
+        return _STEERED
+    return _INSTALLED if tool.role is _INSTALLER else _TASK

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from observer.rules.model.changes import Change, Verb
+from observer.rules.model.changes import CREATE, Change
 from observer.rules.model.gaps import Gaps
 from observer.rules.model.names import Touch
 from observer.v1 import events_pb2 as pb
@@ -32,8 +32,9 @@ class Identities:
 
     def note_change(self, change: Change, touch: Touch, hard_linked: bool) -> None:
         file = (change.device, change.inode)
-        if change.verb is Verb.CREATE:
-            self.forget(change)
+        if change.verb is CREATE:
+            if self.changed_links or self.guarded:
+                self.forget(change)
             if len(self.empty) < MAX_FILES:  # A file that is left out only loses an exemption.
                 self.empty.add(file)
         elif hard_linked and self._gaps.has_room(self.changed_links, MAX_FILES, "the hard links that were changed"):
@@ -43,5 +44,5 @@ class Identities:
         """The file has new contents. If it was just created, its inode may be that of a file that is gone."""
         if self.changed_links:
             self.changed_links.pop((change.device, change.inode), None)
-        if self.guarded and change.verb is Verb.CREATE:
+        if self.guarded and change.verb is CREATE:
             self.guarded.pop((change.device, change.inode), None)

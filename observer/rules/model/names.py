@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 
 from observer.rules.model.gaps import Gaps
 from observer.rules.model.processes import Process
 
 MAX_NAMES = 500_000
 _MAX_CACHED_FOLDERS = 4096
+_TABLE = "the files that the agent changed"
 
 
 class Origin(Enum):
@@ -24,7 +25,7 @@ class Origin(Enum):
     """They were unpacked, copied or moved from files that were not the agent's, and kept their name."""
 
 
-class Relation(Enum):
+class Relation(IntEnum):
     """How a file came by its present name."""
 
     MOVED = auto()
@@ -117,9 +118,24 @@ class NameTree:
             self._count -= 1
             self._folders.pop(path, None)
 
+    def drop_new_file(self, path: bytes) -> bool:
+        """Forgets the name at once if the agent made the file and nothing else is known of it, as is usual."""
+        folder, _, leaf = path.rpartition(b"/")
+        parent = self._folders.get(folder)
+        if not (parent and (names := parent.children) and (name := names.get(leaf))):
+            return False
+        if name.existed or name.children is not None or not (name.touch and name.touch.new):
+            return False
+        del names[leaf]
+        self._count -= 1
+        self._folders.pop(path, None)
+        return True
+
     def _walk(self, folder: bytes, *, make: bool) -> Name | None:
-        name = self.root
-        for component in folder.split(b"/")[1:]:
+        above, _, leaf = folder.rpartition(b"/")
+        start = self._folders.get(above) if leaf and folder != leaf else None
+        name = start or self.root
+        for component in [leaf] if start else folder.split(b"/")[1:]:
             inner = self._child(name, component) if make else name.children.get(component) if name.children else None
             if inner is None:
                 return None
@@ -133,7 +149,7 @@ class NameTree:
         if parent.children is None:
             parent.children = {}
         child = parent.children.get(component)
-        if child is None and self._gaps.has_room(self._count, MAX_NAMES, "the files that the agent changed"):
+        if child is None and (self._count < MAX_NAMES or self._gaps.has_room(self._count, MAX_NAMES, _TABLE)):
             self._count += 1
             child = parent.children[component] = Name()
         return child

@@ -3,10 +3,11 @@
 import errno
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from typing import Any
 
 from observer.events.messages import detached
 from observer.policy import Policy
-from observer.rules.model.changes import Change, changes_in
+from observer.rules.model.changes import UNPLACED, Change, changes_in
 from observer.rules.model.files import AgentFiles
 from observer.rules.model.gaps import Gaps
 from observer.rules.model.places import Places
@@ -18,6 +19,7 @@ from observer.rules.model.tools import tool_of
 from observer.v1 import events_pb2 as pb
 
 MAX_OPEN_FOR_UPDATE = 100_000
+_SETUP, _VERIFY = Phase.SETUP, Phase.VERIFY
 
 
 class Run:
@@ -66,47 +68,59 @@ class Run:
 
     def actor(self, process: Process) -> Actor:
         """Who the process acts for at this moment."""
+        if self._is_agent(process):
+            return Actor.AGENT
         if self.is_service or process.step.health_check:
             return Actor.ENVIRONMENT
-        if self.timeline.phase is Phase.SETUP:
-            return Actor.HARNESS
-        if process.step.phase is Phase.VERIFY:
-            return Actor.VERIFIER
-        return Actor.HARNESS if process.harness else Actor.AGENT
+        return Actor.VERIFIER if process.step.phase is _VERIFY and self.phase is not _SETUP else Actor.HARNESS
 
     def agent(self, event: pb.Event) -> Process | None:
         """The event's process, if it acts for the agent."""
         process = self.process(event.process)
-        return process if process.number and self.actor(process) is Actor.AGENT else None
+        return process if process.number and self._is_agent(process) else None
 
-    def changes(self, event: pb.Event, kind: str) -> Sequence[Change]:
+    def _is_agent(self, process: Process) -> bool:
+        step = process.step
+        return not (
+            self.is_service
+            or step.health_check
+            or self.timeline.phase is _SETUP
+            or step.phase is _VERIFY
+            or process.harness
+        )
+
+    def changes(self, event: pb.Event, kind: str, call: Any) -> Sequence[Change]:
         """A write counts where its open did not, and never through a descriptor that others opened."""
         if kind == "write":
-            file = (event.write.device, event.write.inode)
+            file = (call.device, call.inode)
             self.files.identities.empty.discard(file)
-            if file not in self._open_for_update:
-                return ()
-        elif kind == "open" and event.open.hard_linked and self.agent(event):
-            self.files.note_hard_link(event.open)
-        changes = changes_in(event, kind)
-        for_update = not changes and event.open.type == pb.FILE_TYPE_FILE and self.agent(event)
+            return changes_in(kind, call) if file in self._open_for_update else ()
+        changes = changes_in(kind, call)
+        if kind != "open":
+            return changes
+        if self.files.identities.guarded and call.hard_linked and self.agent(event):
+            self.files.note_hard_link(call)
+        for_update = not changes and call.type == pb.FILE_TYPE_FILE and self.agent(event)
         if for_update and self.gaps.has_room(self._open_for_update, MAX_OPEN_FOR_UPDATE, "files open for update"):
-            self._open_for_update.add((event.open.device, event.open.inode))
+            self._open_for_update.add((call.device, call.inode))
         return changes
 
     def apply(self, event: pb.Event, kind: str, changes: Sequence[Change]) -> None:
-        agent = self.agent(event)
+        process = self.processes.known.get(event.process) or self.process(event.process)
+        agent = process if process.number and self._is_agent(process) else None
         if event.error:
             if agent and kind == "rename" and event.error == errno.EXDEV:
                 agent.moving = (event.rename.path, event.rename.new_path)
-        elif kind == "rename":
-            self.files.rename(event.rename, agent, event.seq, self.part.number)
-        elif not changes[0].placed:
+            return
+        process.step.changed_ns = event.time_ns
+        if kind == "rename":
+            self.files.rename(event.rename, agent, event.seq, self.timeline.part.number)
+        elif (change := changes[0]).source in UNPLACED:
             return
         elif agent:
-            self.files.apply(changes[0], agent, event, self.part.number)
+            self.files.apply(change, agent, event, self.timeline.part.number)
         else:
-            self.files.note_foreign_change(changes[0])
+            self.files.note_foreign_change(change)
 
     def adopt(self, policy: Policy) -> None:
         """Goes by this policy from now on, as when a mark names the task."""
@@ -155,8 +169,10 @@ class Run:
 
     def admit_verifier(self, event: pb.Event) -> bool:
         """Whether this exec begins verification. Only a step's first can, since the harness chooses that one."""
-        commands, process = self.policy.harness.verifier_commands, self.process(event.process)
-        if not commands or event.error or process.step.command or self.phase is not Phase.AGENT:
+        if not (commands := self.policy.harness.verifier_commands):
+            return False
+        process = self.process(event.process)
+        if event.error or process.step.command or self.phase is not Phase.AGENT:
             return False
         if not any(command.encode().split() == event.exec.argv[:] for command in commands):
             return False
@@ -193,7 +209,7 @@ class Run:
 
     def _is_declared(self, process: Process, program: Program, filename: bytes) -> bool:
         declared = self.places.harness
-        if not any(
+        if not declared or not any(
             path in declared and not self.files.touch(path) for path in (program.path, program.script, filename)
         ):
             return False

@@ -42,7 +42,7 @@ class FileRows:
     def take(self, event: pb.Event, kind: str, stage: int) -> None:
         if event.error and event.error not in REFUSED:
             return
-        for change in changes_in(event, kind):
+        for change in changes_in(kind, getattr(event, kind)):
             if is_churn(change.path):
                 continue
             key = (stage, change.path)
