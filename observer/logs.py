@@ -10,6 +10,7 @@ from structlog.typing import EventDict, Processor, WrappedLogger
 from observer.text import printable
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
+_settings = ("warning", False)
 
 
 def _defuse(logger: WrappedLogger, method: str, entry: EventDict) -> EventDict:
@@ -17,8 +18,15 @@ def _defuse(logger: WrappedLogger, method: str, entry: EventDict) -> EventDict:
     return {key: printable(v) if isinstance(v, str) and key != "exception" else v for key, v in entry.items()}
 
 
-def configure(level: str = "info", *, as_json: bool = False) -> None:
+def settings() -> tuple[str, bool]:
+    """The arguments that `configure` last had, for a process that is to log alike."""
+    return _settings
+
+
+def configure(level: str = "info", as_json: bool = False) -> None:
     """OBSERVER_LOG overrides the level."""
+    global _settings
+    _settings = level, as_json
     colours = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
     rendering: list[Processor] = (
         [structlog.processors.JSONRenderer()]

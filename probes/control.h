@@ -29,6 +29,10 @@ int control(__u64 *ctx)
 		meet_observer();
 		return 0;
 	}
+	if (command == COMMAND_NOTE_LATE) {
+		late_cgroups[id & (LATE_SLOTS - 1)] = true;
+		return 0;
+	}
 	if (command == COMMAND_ADD || command == COMMAND_ADOPT)
 		bpf_map_update_elem(&sandboxes, &id, &fresh, BPF_NOEXIST);
 	struct sandbox *sandbox = observed(id);

@@ -91,7 +91,8 @@ enum command {
 	COMMAND_CREDIT,
 	COMMAND_SHED,
 	COMMAND_MARK,
-	COMMAND_LOSE
+	COMMAND_LOSE,
+	COMMAND_NOTE_LATE
 };
 
 /* How many times the free space a sandbox's backlog may be before records of this rank are dropped. */

@@ -152,7 +152,11 @@ int on_cgroup_move(__u64 *ctx)
 	struct cgroup *destination = (void *)plain_argument(ctx, 0);
 	struct process *process = process_of((void *)ctx[2]);
 
-	if (process && !BPF_CORE_READ(destination, root, hierarchy_id))
+	if (BPF_CORE_READ(destination, root, hierarchy_id))
+		return 0;
+	if (process)
 		check_cgroup(&process->who, destination);
+	else if (late_sandboxes && sandbox_around((__u64)destination, false))
+		late_cgroups[BPF_CORE_READ(destination, kn, id) & (LATE_SLOTS - 1)] = true; /* it may be yet to act */
 	return 0;
 }

@@ -22,6 +22,9 @@ __u64 own_root_mount;
 __u64 own_pid_namespace;
 __u32 own_pid_level;
 __u32 late_sandboxes;
+/* Set for each cgroup inside a sandbox that was attached late, by the low bits of its id. */
+#define LATE_SLOTS 16384
+__u8 late_cgroups[LATE_SLOTS];
 
 /* The system call that is returning. */
 struct call {

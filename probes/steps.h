@@ -115,13 +115,19 @@ SHARED int join_late(__u64 id)
 	return thread != NULL;
 }
 
+/* It spares the rest of the host a walk of the cgroup tree at every system call. A false yes only costs that walk. */
+static __always_inline bool may_be_late(struct task_struct *task)
+{
+	return late_sandboxes && late_cgroups[task->cgroups->dfl_cgrp->kn->id & (LATE_SLOTS - 1)];
+}
+
 /* The current thread's state. While a sandbox that was attached late lives, its tasks are marked as they act. */
 static __always_inline struct thread *current_thread(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct thread *thread = thread_of(task);
 
-	if (!thread && late_sandboxes && join_late(sandbox_around((__u64)cgroup_of(task), false)))
+	if (!thread && may_be_late(task) && join_late(sandbox_around((__u64)cgroup_of(task), false)))
 		thread = thread_of(task);
 	return thread && !thread->muted ? thread : NULL;
 }

@@ -21,7 +21,7 @@ def library() -> ctypes.CDLL:
     loaded.count_events.restype = c_long
     loaded.count_events.argtypes = (c_char_p, c_size_t)
     loaded.number_events.restype = c_size_t
-    loaded.number_events.argtypes = (c_char_p, c_size_t, c_uint64, c_uint64, c_void_p)
+    loaded.number_events.argtypes = (c_char_p, c_size_t, c_uint64, c_uint64, c_void_p, c_void_p)
     loaded.file_type.argtypes = (c_uint, c_uint)
     return loaded
 

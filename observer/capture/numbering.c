@@ -32,9 +32,10 @@ long count_events(const __u8 *wire, size_t wire_size)
 
 /*
  * Gives each event its `seq`, and raises a time that is earlier than `latest` or than the event before. count_events()
- * must have accepted `wire`, and `output` needs 21 more bytes for each event. Returns the size of the output.
+ * must have accepted `wire`, and `output` needs 21 more bytes for each event. Returns the size of the output,
+ * and puts the first and the last event's time in `times`.
  */
-size_t number_events(const __u8 *wire, size_t wire_size, __u64 seq, __u64 latest, __u8 *output)
+size_t number_events(const __u8 *wire, size_t wire_size, __u64 seq, __u64 latest, __u8 *output, __u64 times[2])
 {
 	__u8 *out = output;
 	size_t size;
@@ -50,6 +51,9 @@ size_t number_events(const __u8 *wire, size_t wire_size, __u64 seq, __u64 latest
 		}
 		if (time > latest)
 			latest = time;
+		if (out == output)
+			times[0] = latest;
+		times[1] = latest;
 		out = put_tag(out, BATCH_EVENTS, DELIMITED);
 		out = put_varint(out, (seq ? 1 + varint_size(seq) : 0) + (latest ? TIME_FIELD_BYTES : 0) + size);
 		out = put_raw(put_time(put_number(out, EVENT_SEQ, seq), latest), at, size);

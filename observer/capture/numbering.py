@@ -3,12 +3,13 @@
 import ctypes
 
 from observer.capture import native
+from observer.recording import WireBatch
 
 _MAX_GROWTH = 21  # an event can gain a `seq`, a time, and one more byte of length
 
 
-def number(wire: bytes, first_seq: int, not_before_ns: int = 0) -> tuple[bytes, int]:
-    """Returns the Batch with consecutive `seq`s, and how many events it has.
+def number(wire: bytes, first_seq: int, not_before_ns: int = 0) -> WireBatch:
+    """Returns the Batch with consecutive `seq`s.
 
     Time never decreases in a run, but two processors can put their records in the ring out of order. So a time is
     raised to that of the event before, and the first to `not_before_ns`. If `wire` is a deterministic serialization,
@@ -19,4 +20,6 @@ def number(wire: bytes, first_seq: int, not_before_ns: int = 0) -> tuple[bytes, 
     if count < 0:
         raise ValueError("cannot number the events: these bytes are not a Batch of unnumbered events")
     output = ctypes.create_string_buffer(len(wire) + count * _MAX_GROWTH)
-    return ctypes.string_at(output, library.number_events(wire, len(wire), first_seq, not_before_ns, output)), count
+    times = (ctypes.c_uint64 * 2)()
+    size = library.number_events(wire, len(wire), first_seq, not_before_ns, output, times)
+    return WireBatch(ctypes.string_at(output, size), first_seq, first_seq + count - 1, times[0], times[1])

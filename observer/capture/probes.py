@@ -5,7 +5,7 @@ import os
 import platform
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from ctypes import sizeof
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ from observer.capture.records import (
     WATCHED_BYTES,
     Command,
     Identity,
+    KernelSandbox,
     Overflows,
-    Sandbox,
     Settings,
     Tally,
     Traffic,
@@ -49,12 +49,20 @@ _PROGRAMS = {
 # A connect's address and a call's result reach the recording without these.
 _DISPENSABLE = {"on_tcp_state", "on_syscall_entry"}
 _SHARED_WITH_USERS = ("processes", "sandboxes", "ring")
+# For each table: the fewest entries, and how many for each core of a large host.
+_TABLE_SIZES = {
+    "sandboxes": (4096, 64),
+    "processes": (65536, 2048),
+    "seen": (32768, 2048),
+    "traffic": (32768, 1024),
+    "attempts": (8192, 256),
+}
 
 _ID = struct.Struct("Q")
 
 
 @dataclass(frozen=True)
-class Options:
+class ProbeOptions:
     find_containers: bool = False
     only_container: str = ""
     parent_cgroup: int = 0
@@ -62,6 +70,8 @@ class Options:
     capture_output: bool = False
     watched_paths: tuple[bytes, ...] = ()
     ring_bytes: int = RING_BYTES
+    cores: int = 1
+    """The tables that all sandboxes share grow with it."""
     user_probes: tuple[Source, ...] = ()
 
 
@@ -70,7 +80,7 @@ def boot_time() -> int:
     return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
 
 
-def _wanted_programs(options: Options) -> list[str]:
+def _wanted_programs(options: ProbeOptions) -> list[str]:
     types = prerequisites.KERNEL_TYPES.read_bytes()
     return [
         program
@@ -93,7 +103,7 @@ def _refusal(error: OSError) -> ObserverError:
 class Probes:
     """Attached from construction to close(). A sandbox is known by its cgroup's id."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: ProbeOptions) -> None:
         prerequisites.require()
         try:
             with ExitStack() as undo:
@@ -114,7 +124,7 @@ class Probes:
             raise _refusal(error) from None
         self.attached_at = boot_time()
 
-    def _load(self, options: Options) -> None:
+    def _load(self, options: ProbeOptions) -> None:
         self._programs = {name: self._object.program(name) for name in _wanted_programs(options)}
         for name in _PROGRAMS.keys() - self._programs:
             self._object.program(name).leave_out()
@@ -128,6 +138,8 @@ class Probes:
         )
         self._object.map(".rodata.settings").preset(bytes(settings))
         self._object.map("ring").resize(options.ring_bytes)
+        for name, (least, per_core) in _TABLE_SIZES.items():
+            self._object.map(name).resize(max(least, per_core * options.cores))
         self._object.map("watched").resize(len(options.watched_paths) + 1)
         self._object.load()
         self._control = self._object.program("control")
@@ -145,9 +157,19 @@ class Probes:
     def sandbox_ids(self) -> list[int]:
         return [_ID.unpack(key)[0] for key in self._sandboxes]
 
-    def sandbox(self, sandbox: int) -> Sandbox | None:
+    def sandbox(self, sandbox: int) -> KernelSandbox | None:
         value = self._sandboxes.get(_ID.pack(sandbox))
-        return Sandbox.from_buffer_copy(value) if value else None
+        return KernelSandbox.from_buffer_copy(value) if value else None
+
+    def adopt(self, sandbox: int, cgroups_inside: Iterable[int]) -> None:
+        """Takes up a sandbox that is older than the probes. Each of its tasks is tagged when it next acts."""
+        for cgroup in (sandbox, *cgroups_inside):
+            self.command(Command.NOTE_LATE, cgroup)
+        self.command(Command.ADOPT, sandbox, boot_time())
+
+    def live_processes(self) -> Iterator[Identity]:
+        processes = self._object.map("processes")
+        return (Identity.from_buffer_copy(value) for key in list(processes) if (value := processes.get(key)))
 
     def forget(self, sandbox: int) -> None:
         self.command(Command.MUTE, sandbox)

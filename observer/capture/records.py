@@ -31,7 +31,7 @@ class Form(IntEnum):
 
 
 class Command(IntEnum):
-    HELLO, ADD, ADOPT, MUTE, CREDIT, SHED, MARK, LOSE = range(8)
+    HELLO, ADD, ADOPT, MUTE, CREDIT, SHED, MARK, LOSE, NOTE_LATE = range(9)
 
 
 class Rank(IntEnum):
@@ -77,7 +77,7 @@ class Settings(Structure):
     )
 
 
-class Sandbox(Structure):
+class KernelSandbox(Structure):
     _fields_ = [
         *_fields(backlog=u64, lost=u64, root=u64, user_namespace=u64, late_before=u64),
         *_fields(processes=u32, steps=u32, alive=u32, marks=u32, changes=u32, pid_level=u32, shed=u32),

@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import select
 from ctypes import c_size_t, c_uint64, c_void_p
 
 from observer.capture import native
@@ -43,9 +42,8 @@ class Ring:
         self._consumed, self._produced = c_uint64.from_address(consumer), c_uint64.from_address(producer)
         self._output = ctypes.create_string_buffer(_BATCH_BYTES)
         self._spans = (_Span * _BATCH_SANDBOXES)()
-        # Edge-triggered, so that only an urgent record ends a wait and the rest gather into batches.
-        self._urgent = select.epoll()
-        self._urgent.register(fd, select.EPOLLIN | select.EPOLLET)
+        self.fd = fd
+        """The probes wake those who poll it only for an urgent record, or when the ring is filling."""
 
     @property
     def produced(self) -> int:
@@ -54,9 +52,6 @@ class Ring:
     @property
     def consumed(self) -> int:
         return self._consumed.value
-
-    def wait(self, seconds: float) -> None:
-        self._urgent.poll(seconds)
 
     def drain(self) -> list[tuple[int, bytes]]:
         """Takes one batch: for each sandbox in it, the id and the records."""
@@ -67,6 +62,5 @@ class Ring:
         return [(s.sandbox, ctypes.string_at(output + s.start, s.end - s.start)) for s in self._spans[:count]]
 
     def close(self) -> None:
-        self._urgent.close()
         _libc.munmap(self._ring.consumer, mmap.PAGESIZE)
         _libc.munmap(self._ring.producer, mmap.PAGESIZE + 2 * self._ring.size)

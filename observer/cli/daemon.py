@@ -12,7 +12,6 @@ from observer.cli.options.observing import docker_discovery, plan_options, selec
 from observer.cli.options.serving import log_json_option
 from observer.daemon.session import Plan, observing
 from observer.errors import InputError
-from observer.evaluator import Verdict
 from observer.sandboxes import signals
 from observer.sandboxes.cri import runtime
 from observer.sandboxes.cri.discovery import CriDiscovery
@@ -20,7 +19,7 @@ from observer.sandboxes.docker import engine
 from observer.sandboxes.sandbox import Discovery
 from observer.sandboxes.selector import Selector
 from observer.service.systemd import notify_ready
-from observer.store import Run
+from observer.store import RunUpdate
 
 log = structlog.get_logger()
 
@@ -41,10 +40,11 @@ def command(plan: Plan, selector: Selector, cri: str | None, log_json: bool) -> 
     logs.configure(as_json=log_json)
     discover = _discovery(cri, selector)
     store = plan.open_store()
-    with observing(plan, store, _judged, discover, lasting=True) as (_, socket):
+    with store.listening(_log_verdict), observing(plan, store, discover, lasting=True) as (_, socket):
         log.info("ready", socket=str(socket), out=str(store.path))
         notify_ready()
         log.info("stopping", signal=signals.wait_for_stop().name)
+    store.require_all_saved()
 
 
 def _discovery(cri: str | None, selector: Selector) -> Callable[[ExitStack], Discovery]:
@@ -56,5 +56,8 @@ def _discovery(cri: str | None, selector: Selector) -> Callable[[ExitStack], Dis
     return docker_discovery(engine.connect(), selector)
 
 
-def _judged(run: Run, verdict: Verdict) -> None:
-    log.info("judged", run=run.id, gate=str(verdict.gate), hygiene=verdict.hygiene, findings=len(verdict.findings))
+def _log_verdict(update: RunUpdate) -> None:
+    if update.result and update.result.is_first:
+        verdict = update.result.verdict
+        facts = {"gate": str(verdict.gate), "hygiene": verdict.hygiene, "findings": len(verdict.findings)}
+        log.info("judged", run=update.run_id, **facts)

@@ -22,9 +22,9 @@ def _attempt(name: str, action: Callable[[], str]) -> Check:
 
 
 def _load_probes() -> str:
-    from observer.capture.probes import Options, Probes
+    from observer.capture.probes import ProbeOptions, Probes
 
-    Probes(Options()).close()
+    Probes(ProbeOptions()).close()
     return f"Linux {platform.release()} accepts the probes"
 
 
@@ -50,13 +50,13 @@ def _reach_engine() -> str:
 
 def _try_bcc(can_load: bool) -> str:
     from observer import logs
-    from observer.capture.probes import Options, Probes
+    from observer.capture.probes import ProbeOptions, Probes
     from observer.capture.user_probes import TRIAL, toolchain
 
     logs.configure("error")
     found = toolchain.find()
     if can_load:
-        Probes(Options(user_probes=(TRIAL,))).close()
+        Probes(ProbeOptions(user_probes=(TRIAL,))).close()
     return str(found) if can_load else f"{found}, not tried"
 
 

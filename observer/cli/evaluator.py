@@ -11,7 +11,7 @@ from observer.cli.options.configuration import configurable
 from observer.cli.options.serving import log_json_option, serving_options
 from observer.policy import load_policy
 from observer.sandboxes import signals
-from observer.service import Options, serve_evaluator
+from observer.service import ServiceOptions, serve_evaluator
 from observer.service.systemd import notify_ready
 from observer.store import open_store
 
@@ -31,7 +31,7 @@ log = structlog.get_logger()
 @click.option("--policy", metavar="POLICY", help="Judge under this file or profile, not the one that each run brings.")
 @functools.partial(serving_options, forwarding=False)
 @log_json_option
-def command(out: Path, policy: str | None, serving: Options, log_json: bool) -> None:
+def command(out: Path, policy: str | None, serving: ServiceOptions, log_json: bool) -> None:
     """Take runs from daemons, judge them, and serve the verdicts. Needs no root.
 
     Daemons send their runs with --forward. Unless --socket says otherwise, it listens on

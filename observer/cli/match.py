@@ -12,7 +12,7 @@ from observer.integrations.matching import Attempt, attempts, match
 from observer.integrations.swe_bench import find_gradings, read_grading
 from observer.integrations.trial import NOT_OBSERVED, write_result
 from observer.recording.search import find_runs
-from observer.store import Run, open_store
+from observer.store import StoredRun, open_store
 from observer.text import printable
 from observer.trajectories import read_trajectories
 from observer.trajectories.reader import find_trajectories
@@ -37,10 +37,10 @@ def command(runs_dir: Path, results: tuple[Path, ...]) -> int:
         complain(str(error))
 
     store = open_store(runs_dir)
-    runs: list[Run] = []
+    runs: list[StoredRun] = []
     for path in find_runs([runs_dir]):
         try:
-            if run := store.get(path.name):
+            if isinstance(run := store.get(path.name), StoredRun):
                 run.verdict()  # One that cannot be read must not stop the rest.
                 runs.append(run)
         except ObserverError as error:
@@ -48,7 +48,7 @@ def command(runs_dir: Path, results: tuple[Path, ...]) -> int:
     if not runs:
         raise InputError(f"{runs_dir} holds no finished run; name the --out folder of `observer watch`")
     unmatched, lines = False, []
-    for attempt, verdict in match(runs, _read(results, skip)):
+    for attempt, verdict in match(store, runs, _read(results, skip)):
         lacks_run = any(gap["reason"] == NOT_OBSERVED for gap in verdict["coverage"]["gaps"])
         unmatched |= lacks_run
         gate = click.style(verdict["gate"].upper().ljust(12), fg=GATE_COLOURS[verdict["gate"]])

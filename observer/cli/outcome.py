@@ -1,14 +1,14 @@
 """The last words of `run` and `watch`."""
 
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from observer.cli.messages import complain
 from observer.errors import ObserverError
-from observer.evaluator import Gate, Verdict
-from observer.store import Run
-from observer.store.run import DiskError
+from observer.evaluator import Gate
+from observer.store import RunStore, RunUpdate
 from observer.text import printable
 from observer.views.verdict import print_verdict
 
@@ -16,28 +16,39 @@ from observer.views.verdict import print_verdict
 class Outcome:
     """Collects the runs of one command."""
 
-    def __init__(self) -> None:
-        self.runs: list[Run] = []
+    def __init__(self, store: RunStore) -> None:
+        self.store = store
+        self.gates: dict[str, Gate] = {}
+        """By run id."""
+        self.was_interrupted = False
 
-    def judged(self, run: Run, verdict: Verdict) -> None:
-        self.runs.append(run)
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        def collect(update: RunUpdate) -> None:
+            if update.result and (update.result.is_first or update.run_id in self.gates):
+                self.gates[update.run_id] = update.result.verdict.gate
+
+        with self.store.listening(collect):
+            yield
 
     def report(self, status: int, *, check: bool) -> int:
         """Prints each verdict, and returns the status to exit with."""
-        gates = set()
-        for run in sorted(self.runs, key=lambda run: run.id):
-            if run.saved and not run.path.exists():  # retention took it, or the command moved it
-                complain(f"{run.path} is no longer there")
-            with suppress(DiskError):
-                verdict = run.verdict()  # a mark may have revised it
-                print_verdict(verdict, sys.stderr)
-                print(f"  recording  {printable(_short(run.path))}", file=sys.stderr)
-            gates.add(run.progress.gate)
-        if unsaved := [run for run in self.runs if not run.saved]:
-            raise ObserverError(f"{unsaved[0].path} could not be written in full; free some space on its disk")
-        if not self.runs:
+        for run_id in sorted(self.gates):
+            path = self.store.path / run_id
+            try:
+                print_verdict(self.store.verdict(run_id), sys.stderr)
+                print(f"  recording  {printable(_short(path))}", file=sys.stderr)
+            except ObserverError:
+                if path.exists():
+                    raise
+                complain(f"{path} is no longer there")  # Retention took it, or the command moved it.
+        self.store.require_all_saved()
+        if not self.gates:
             complain("no sandbox was observed; check the selectors and DOCKER_HOST")
-        return Gate.worst(gates or [Gate.INCONCLUSIVE]).exit_code if check else status
+        gates = set(self.gates.values())
+        if not gates or self.was_interrupted:
+            gates.add(Gate.INCONCLUSIVE)
+        return Gate.worst(gates).exit_code if check else status
 
 
 def _short(path: Path) -> str:

@@ -33,38 +33,37 @@ def command(plan: Plan, image: str | None, check: bool, argv: tuple[str, ...]) -
     sudo as the user who invoked it. It keeps its input, terminal, signals and exit status.
     """
     logs.configure("warning")
-    outcome = Outcome()
-    status = _in_cgroup(plan, argv, outcome) if image is None else _in_container(plan, image, argv, outcome)
-    if not outcome.runs:
+    outcome, status = _in_cgroup(plan, argv) if image is None else _in_container(plan, image, argv)
+    if not outcome.gates:
         raise ObserverError("the container was not observed; check that the engine puts it below --cgroup-parent")
     return outcome.report(status, check=check)
 
 
-def _in_cgroup(plan: Plan, argv: tuple[str, ...], outcome: Outcome) -> int:
-    store = plan.open_store()
+def _in_cgroup(plan: Plan, argv: tuple[str, ...]) -> tuple[Outcome, int]:
+    outcome = Outcome(store := plan.open_store())
     name = decode(os.fsencode(os.path.basename(argv[0])))
     start = RunStart(run_id=new_run_id(name), name=name, workdir=os.getcwdb())
-    with cgroups.temporary(plan.cgroup_parent) as cgroup, observing(plan, store, outcome.judged) as (daemon, _):
+    with cgroups.temporary(plan.cgroup_parent) as cgroup, observing(plan, store) as (daemon, _), outcome.collecting():
         daemon.add(Sandbox(start, Environment(), cgroup), os.getpid())
         status = run_command(argv, plan.user, cgroup=cgroup, hide=store.path / start.run_id)
         daemon.stop(RunEnd.REASON_COMMAND_ENDED, _GRACE_SECONDS)
-    return status
+    return outcome, status
 
 
-def _in_container(plan: Plan, image: str, argv: tuple[str, ...], outcome: Outcome) -> int:
+def _in_container(plan: Plan, image: str, argv: tuple[str, ...]) -> tuple[Outcome, int]:
     # Slow to import, and not needed without a container.
     from observer.sandboxes.docker import engine
     from observer.sandboxes.docker.command import ContainerCommand
 
     client = engine.connect()
-    store = plan.open_store()
+    outcome = Outcome(store := plan.open_store())
     container = ContainerCommand(client, image, argv)
     try:
         plan = replace(plan, capture=replace(plan.capture, only_container=container.id))
         discover = docker_discovery(client, Selector(container_id=container.id))
-        with observing(plan, store, outcome.judged, discover) as (daemon, _):
+        with observing(plan, store, discover) as (daemon, _), outcome.collecting():
             status = container.run()
             daemon.stop(RunEnd.REASON_COMMAND_ENDED, _GRACE_SECONDS)
     finally:
         container.remove()
-    return status
+    return outcome, status

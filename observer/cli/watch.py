@@ -31,8 +31,14 @@ def command(plan: Plan, selector: Selector, check: bool, argv: tuple[str, ...]) 
     """
     logs.configure("warning")
     discover = docker_discovery(engine.connect(), selector)
-    outcome = Outcome()
-    with observing(plan, plan.open_store(), outcome.judged, discover) as (daemon, socket):
-        status = run_command(argv, plan.user, environment={"OBSERVER_SOCKET": str(socket)})
+    outcome = Outcome(plan.open_store())
+    with observing(plan, outcome.store, discover) as (daemon, socket), outcome.collecting():
+
+        def interrupted() -> None:
+            if not outcome.was_interrupted:
+                outcome.was_interrupted = True
+                daemon.interrupt()
+
+        status = run_command(argv, plan.user, environment={"OBSERVER_SOCKET": str(socket)}, interrupted=interrupted)
         daemon.stop(RunEnd.REASON_COMMAND_ENDED)
     return outcome.report(status, check=check)

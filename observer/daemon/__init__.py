@@ -1,1 +1,5 @@
-"""Joins the probes to sandboxes and the store: one thread drains the ring, and each sandbox has one that records."""
+"""Turns the probes' records into runs.
+
+supervisor:  probes -> ring -> each sandbox's records, in order, with marks between them
+worker:      decode -> number -> write -> judge -> publish        (one pipeline for each run)
+"""

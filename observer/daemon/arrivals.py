@@ -1,61 +1,134 @@
-"""Sees to it that every selected container gets a run, also one that the kernel does not meet by itself."""
+"""Sees to it that every selected container gets a run, also one that the probes do not meet by themselves."""
 
+import threading
 import time
+from collections.abc import Callable
 
-from observer.bounded import forget_oldest
+import structlog
+
 from observer.capture.gaps import gap
+from observer.capture.probes import Probes
+from observer.daemon import requests
 from observer.daemon.admission import Admission, has_own_kernel
-from observer.daemon.roster import Roster
+from observer.daemon.supervisor import Supervisor
+from observer.daemon.table import SandboxEntry, SandboxState
+from observer.errors import ObserverError
 from observer.sandboxes import cgroups
 from observer.sandboxes.sandbox import Sandbox
+from observer.store import RunStore
 from observer.v1.events_pb2 import Event, Gap
 
+log = structlog.get_logger()
+
 UNSEEN_SECONDS = 10  # how long after its start a container may still not have reached its first exec
-_REMEMBERED = 4096
+_FIRST_LOOK_SECONDS = 0.2  # The probes have met nearly every container by then.
+_ROUND_SECONDS = 0.2
+_SWEEP_SECONDS = 10
 
 
 class Arrivals:
-    def __init__(self, admission: Admission) -> None:
-        self.admission = admission
-        self.met: dict[str, None] = {}  # containers that have had a run
-        self.expected: dict[str, float] = {}  # containers that have started, and when to give up on the kernel
+    """Follows the engine's word of started containers. Each has a thread of its own, since the engine may hang."""
 
-    def identify(self, container: str) -> Sandbox | None:
-        """For a container that the kernel has met. Under gVisor or Kata, what it met is only the runtime."""
-        sandbox = self.admission.identify(container)
-        if not sandbox or has_own_kernel(sandbox):
-            return None
-        self._note(container)
-        return sandbox
+    def __init__(self, admission: Admission, supervisor: Supervisor, probes: Probes, store: RunStore) -> None:
+        self._admission, self._supervisor, self._probes, self._store = admission, supervisor, probes, store
+        self._lock = threading.Lock()
+        self._expected: dict[str, threading.Thread] = {}
+        self._stopping = threading.Event()
+        self._impatient = threading.Event()
+        self._thread = threading.Thread(target=self._follow, name="arrivals", daemon=True)
 
-    def check(self, roster: Roster, *, patient: bool = True) -> None:
-        now = time.monotonic()
-        for container in self.admission.discovery.take_started():
-            if container not in self.met and (sandbox := self.admission.identify(container)):
-                self.expected[container] = 0 if sandbox.late or has_own_kernel(sandbox) else now + UNSEEN_SECONDS
-        for container, deadline in list(self.expected.items()):
-            if patient and container not in self.met and deadline > now:
-                continue
-            del self.expected[container]
-            if container in self.met or any(container in self.met for _ in roster.identified()):
-                continue
-            if sandbox := self.admission.identify(container):
-                self._take_up(sandbox, roster)
+    def start(self, seconds: float) -> None:
+        """Waits at most this long for the containers that are already running to be taken up."""
+        self._take_started(first_look_seconds=0)
+        self.wait(lambda container_id: True, seconds)
+        self._thread.start()
 
-    def _take_up(self, sandbox: Sandbox, roster: Roster) -> None:
+    def wait(self, wanted: Callable[[str], bool], seconds: float) -> None:
+        """Until each started container whose id is `wanted` has a run, or is known to need none."""
+        self._take_started()
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and any(wanted(each) and not self.has_run(each) for each in self.expected()):
+            time.sleep(0.005)
+
+    def expected(self) -> list[str]:
+        with self._lock:
+            return list(self._expected)
+
+    def has_run(self, container_id: str) -> bool:
+        return any(entry.own for entry in self._store.index.of_container(container_id))
+
+    def stop(self, last_exec_seconds: float, engine_seconds: float) -> None:
+        """A container that has only just started gets a moment for its first exec, or a run that says it had none."""
+        self._stopping.set()
+        self._thread.join()
+        self.wait(lambda container_id: True, last_exec_seconds)
+        self._impatient.set()
+        self.wait(lambda container_id: True, engine_seconds)
+        self._sweep()
+
+    def identify(self, container_id: str) -> Sandbox | None:
+        """For a container that the probes have met. Under gVisor or Kata, what they met is only the runtime."""
+        sandbox = self._admission.identify(container_id)
+        return None if not sandbox or has_own_kernel(sandbox) else sandbox
+
+    def _follow(self) -> None:
+        sweep_at = time.monotonic() + _SWEEP_SECONDS
+        while not self._stopping.wait(_ROUND_SECONDS):
+            try:
+                self._take_started()
+                if time.monotonic() > sweep_at:
+                    sweep_at = time.monotonic() + _SWEEP_SECONDS
+                    self._sweep()
+            except Exception:
+                log.exception("cannot look for new containers")
+
+    def _take_started(self, first_look_seconds: float = _FIRST_LOOK_SECONDS) -> None:
+        with self._lock:
+            for container_id in self._admission.discovery.take_started():
+                if container_id not in self._expected and not self.has_run(container_id):
+                    thread = threading.Thread(target=self._expect, args=(container_id, first_look_seconds), daemon=True)
+                    thread.start()
+                    self._expected[container_id] = thread
+
+    def _expect(self, container_id: str, first_look_seconds: float) -> None:
+        try:
+            self._impatient.wait(first_look_seconds)
+            if self._has_arrived(container_id) or not (sandbox := self._admission.identify(container_id)):
+                return
+            if not sandbox.late and not has_own_kernel(sandbox):
+                self._impatient.wait(UNSEEN_SECONDS)
+                if self._has_arrived(container_id) or not (sandbox := self._admission.identify(container_id)):
+                    return
+            if request := self._take_up(sandbox):
+                self._supervisor.submit(request).result()
+        except ObserverError:  # The observer has stopped.
+            pass
+        except Exception:
+            log.exception("cannot take up a container")
+        finally:
+            with self._lock:
+                del self._expected[container_id]
+
+    def _has_arrived(self, container_id: str) -> bool:
+        entries: list[SandboxEntry] = self._supervisor.submit(requests.ListSandboxes()).result()
+        for entry in entries:
+            if entry.container_id == container_id and entry.state is SandboxState.IDENTIFYING:
+                entry.identified.wait()
+        return self.has_run(container_id)
+
+    def _take_up(self, sandbox: Sandbox) -> requests.Request | None:
         if has_own_kernel(sandbox):
-            roster.add_unseen(sandbox, _unsupported(sandbox, "has a kernel of its own"))
-        elif sandbox.late and sandbox.cgroup:
-            roster.add(sandbox, min(cgroups.pids(sandbox.cgroup), default=0))
-        elif sandbox.cgroup or not self.admission.parent:
-            roster.add_unseen(sandbox, _unsupported(sandbox, "ran nothing in a cgroup v2 of its own"))
-        else:
-            return  # it lies outside --cgroup-parent
-        self._note(sandbox.start.container_id)
+            return requests.AddUnseen(sandbox, _unsupported(sandbox, "has a kernel of its own"))
+        if sandbox.late and sandbox.cgroup:
+            return requests.AddSandbox(sandbox, min(cgroups.pids(sandbox.cgroup), default=0))
+        if sandbox.cgroup or not self._admission.parent:
+            return requests.AddUnseen(sandbox, _unsupported(sandbox, "ran nothing in a cgroup v2 of its own"))
+        return None  # It lies outside --cgroup-parent.
 
-    def _note(self, container: str) -> None:
-        self.met[container] = None
-        forget_oldest(self.met, _REMEMBERED)
+    def _sweep(self) -> None:
+        entries: list[SandboxEntry] = self._supervisor.submit(requests.ListSandboxes()).result()
+        if strays := set(self._probes.sandbox_ids()) - {entry.cgroup_id for entry in entries}:
+            self._supervisor.submit(requests.Sweep(strays, cgroups.all_ids(self._admission.top))).result()
 
 
 def _unsupported(sandbox: Sandbox, cause: str) -> Event:

@@ -1,121 +1,146 @@
-"""Keeps time for all sandboxes, answers the service's questions about them, and stops cleanly."""
+"""What commands and the service ask of a running daemon. Any thread may call it, and every call may block."""
 
-import threading
 import time
-from itertools import count
+from collections.abc import Callable
 
 import structlog
 
+from observer.capture.gaps import gap
+from observer.capture.probes import Probes
+from observer.daemon import requests
 from observer.daemon.admission import Admission
 from observer.daemon.arrivals import UNSEEN_SECONDS, Arrivals
-from observer.daemon.recorder import STALL_SECONDS, Studio
-from observer.daemon.roster import Roster
+from observer.daemon.supervisor import Supervisor
+from observer.daemon.table import SandboxEntry, SandboxState
 from observer.errors import ObserverError
 from observer.sandboxes.sandbox import Sandbox
-from observer.v1.events_pb2 import Mark, RunEnd
+from observer.store import RunStore
+from observer.v1.events_pb2 import Gap, Mark, RunEnd
 
 log = structlog.get_logger()
 
-_ROUND_SECONDS = 0.1
-_ROUNDS_PER_SAMPLE = 10
-_ROUNDS_PER_SWEEP = 100
-_LAST_EXEC_SECONDS = 1  # at a stop, for a container that has only just started
+_STALL_SECONDS = 90  # This is longer than a silent worker is left alive, so its replacement still has time to answer.
+_ENGINE_SECONDS = 60
+_LAST_EXEC_SECONDS = 1  # for a container that has only just started
+_UNKNOWN_CONTAINER_SECONDS = 3  # for a container that the probes have met, and of which the engine has said nothing
 
 
 class Daemon:
-    def __init__(self, studio: Studio, admission: Admission | None) -> None:
-        """With no `admission`, the only sandboxes are those given to add()."""
-        self._studio = studio
-        self._probes = studio.probes
-        self._arrivals = Arrivals(admission) if admission else None
-        self._roster = Roster(studio, self._arrivals.identify if self._arrivals else lambda _: None)
-        self._stopping = threading.Event()
-        self._keeper = threading.Thread(target=self._keep_time, name="keeper", daemon=True)
+    def __init__(self, supervisor: Supervisor, probes: Probes, store: RunStore, admission: Admission | None) -> None:
+        """With no `admission`, the only sandboxes are those given to `add`."""
+        self._supervisor, self._probes, self._store = supervisor, probes, store
+        self._discovery = admission and admission.discovery
+        self._arrivals = admission and Arrivals(admission, supervisor, probes, store)
+        self._has_stopped = False
+        if self._arrivals:
+            supervisor.identify = self._arrivals.identify
 
-    def start(self, early: list[tuple[int, bytes]]) -> None:
-        """`early` is what was taken from the ring before."""
-        self._roster.pump.start(early)
-        self._check_arrivals()
-        self._keeper.start()
+    def start(self, early_records: list[tuple[int, bytes]]) -> None:
+        self._supervisor.start(early_records)
+        if self._arrivals:
+            self._arrivals.start(_UNKNOWN_CONTAINER_SECONDS)
 
     def add(self, sandbox: Sandbox, pid: int) -> None:
         """Observes whatever execs in the sandbox's cgroup from now on. `pid` is a process with the same root."""
-        self._roster.add(sandbox, pid).begun.wait()
+        self._supervisor.submit(requests.AddSandbox(sandbox, pid)).result()
+        # The worker answers this once it has made the run's folder.
+        self._supervisor.submit(requests.AskVerdict(sandbox.start.run_id)).result()
+
+    def interrupt(self) -> None:
+        """Says that the work was cut off from outside, so no run that is live now can pass."""
+        why = gap(Gap.REASON_OBSERVER_STOPPED, "The benchmark was interrupted while the sandbox was running.")
+        self._supervisor.submit(requests.AddGapToAll(why)).result()
 
     def stop(self, reason: RunEnd.Reason, grace_seconds: float = 0) -> None:
         """Finishes every verdict. Sandboxes that outlive the grace end with `reason`."""
-        if self._stopping.is_set():
+        if self._has_stopped:
             return
-        self._stopping.set()
-        self._keeper.join()
-        roster, began = self._roster, time.monotonic()
-        while self._check_arrivals() and time.monotonic() < began + _LAST_EXEC_SECONDS:
+        self._has_stopped, began = True, time.monotonic()
+        if self._arrivals:
+            self._arrivals.stop(_LAST_EXEC_SECONDS, _ENGINE_SECONDS)
+        self._wait_for_identities(lambda container_id: True, began + _ENGINE_SECONDS - time.monotonic())
+        while time.monotonic() < began + grace_seconds and self._in_state(SandboxState.RECORDING):
+            self._supervisor.submit(requests.EndExited()).result()
             time.sleep(0.005)
-        self._check_arrivals(patient=False)
-        self._sweep()
-        list(roster.identified())  # or one that has exited would count as running
-        roster.end_exited()
-        while roster.live and time.monotonic() < began + grace_seconds:
+        self._supervisor.submit(requests.EndAll(reason)).result()
+        progress, deadline = 0, time.monotonic() + _STALL_SECONDS
+        while ending := self._in_state(SandboxState.ENDING):
+            if progress != (progress := sum(self._last_seq(entry.run_id) for entry in ending)):
+                deadline = time.monotonic() + _STALL_SECONDS
+            elif time.monotonic() > deadline:
+                log.error("some runs could not be finished: their sandboxes' files do not answer", runs=len(ending))
+                return
             time.sleep(0.005)
-            roster.end_exited()
-        roster.end_all(reason)
-        roster.pump.stop()
-        for recorder in roster.ending:
-            if not recorder.wait(recorder.finished):
-                log.error("a run could not be finished: its sandbox's files, or the engine, do not answer")
-                self._studio.failures += 1
+        for entry in self._in_state(SandboxState.UNSAVED):
+            self.barrier(entry.run_id, None)  # That is one more attempt to save it.
 
-    def locate(self, name_or_id: str) -> str | None:
-        deadline = time.monotonic() + 2 * UNSEEN_SECONDS
-        while self._arrivals:
-            container = self._arrivals.admission.discovery.running(name_or_id)
-            has_had_a_run = container in self._arrivals.met
-            for recorder in self._roster.identified():
-                is_its_run = recorder.sandbox and recorder.sandbox.start.container_id == container
-                if is_its_run and not self._roster.has_successor(recorder):
-                    return recorder.run_id
-            if not container or has_had_a_run or time.monotonic() > deadline:
-                break
+    def wait_for_container(self, name_or_id: str) -> None:
+        if not (self._discovery and self._arrivals):
+            return
+        discovery = self._discovery
+        if (container_id := discovery.running(name_or_id)) is None:  # It may have exited before it was identified.
+            self._wait_for_starting(lambda each: discovery.could_be(each, name_or_id=name_or_id))
+            return
+        began = time.monotonic()
+        while not any(self._is_its_run(entry, container_id) for entry in self._entries()):
+            # A container that has had a run has either restarted just now, or cannot be observed.
+            patience = _LAST_EXEC_SECONDS if self._arrivals.has_run(container_id) else 2 * UNSEEN_SECONDS
+            if time.monotonic() > began + patience:
+                return
             time.sleep(0.01)
-        return None
+
+    def wait_for_trial(self, trial: str) -> None:
+        if discovery := self._discovery:
+            self._wait_for_starting(lambda each: discovery.could_be(each, trial=trial))
 
     def barrier(self, run_id: str, mark: Mark | None) -> bool:
-        recorder, receipt = self._roster.barrier(run_id, mark)
-        if recorder and not recorder.wait(receipt or recorder.finished):
-            raise ObserverError(f"the run {run_id} is stalled, perhaps on a file system in its sandbox; see the log")
-        return receipt is not None
+        answer, progress = self._supervisor.submit(requests.AddBarrier(run_id, mark)), -1
+        while progress != (progress := self._last_seq(run_id)):
+            try:
+                return bool(answer.result(_STALL_SECONDS))
+            except TimeoutError:
+                continue
+        outcome = "" if mark is None else " The mark stays queued, and is applied if the run goes on."
+        raise ObserverError(
+            f"the run {run_id} is stalled, perhaps on a file system in its sandbox; see the log.{outcome}"
+        )
 
     def contains(self, pid: int) -> bool:
         try:
             state = self._probes.main_thread(pid) if pid else None
         except OSError:
-            return True  # it has handed its connection to another process, and died
-        if state is None:
+            return True  # It has handed its connection to another process, and died.
+        for entry in self._entries() if state else ():
+            if state and entry.cgroup_id == state[0].sandbox:
+                return not entry.identified.wait(_UNKNOWN_CONTAINER_SECONDS) or entry.sandbox is not None
+        return False
+
+    def _is_its_run(self, entry: SandboxEntry, container_id: str) -> bool:
+        """After a restart, the container's earlier run may be in the table still."""
+        if entry.container_id != container_id or not entry.identified.wait(_ENGINE_SECONDS):
             return False
-        with self._roster.pump.flushed():
-            recorder = self._roster.live.get(state[0].sandbox)
-        return recorder is not None and not (recorder.begun.wait(STALL_SECONDS) and recorder.sandbox is None)
+        state = self._probes.sandbox(entry.cgroup_id) if entry.state is SandboxState.RECORDING else None
+        return bool(state and (state.alive or state.late_before))
 
-    def _keep_time(self) -> None:
-        for rounds in count(1):
-            if self._stopping.wait(_ROUND_SECONDS):
-                return
-            try:
-                self._check_arrivals()
-                self._roster.end_exited(only_recent=rounds % _ROUNDS_PER_SAMPLE != 0)
-                if rounds % _ROUNDS_PER_SAMPLE == 0:
-                    self._roster.sample()
-                if rounds % _ROUNDS_PER_SWEEP == 0:
-                    self._sweep()
-            except Exception:
-                log.exception("a round of housekeeping failed")
-
-    def _check_arrivals(self, *, patient: bool = True) -> bool:
-        """Tells whether any container is still expected."""
+    def _wait_for_starting(self, could_be: Callable[[str], bool | None]) -> None:
+        """Waits long only for containers that are known to be wanted, so that one that hangs delays no other."""
+        self._wait_for_identities(lambda each: could_be(each) is not False, _UNKNOWN_CONTAINER_SECONDS)
+        self._wait_for_identities(lambda each: could_be(each) is True, _ENGINE_SECONDS)
         if self._arrivals:
-            self._arrivals.check(self._roster, patient=patient)
-        return bool(self._arrivals and self._arrivals.expected)
+            self._arrivals.wait(lambda each: could_be(each) is True, 2 * UNSEEN_SECONDS)
 
-    def _sweep(self) -> None:
-        if self._arrivals:
-            self._roster.sweep(self._arrivals.admission.top)
+    def _wait_for_identities(self, wanted: Callable[[str], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        for entry in self._in_state(SandboxState.IDENTIFYING):
+            while wanted(entry.container_id) and time.monotonic() < deadline and not entry.identified.wait(0.05):
+                pass
+
+    def _entries(self) -> list[SandboxEntry]:
+        entries: list[SandboxEntry] = self._supervisor.submit(requests.ListSandboxes()).result()
+        return entries
+
+    def _in_state(self, state: SandboxState) -> list[SandboxEntry]:
+        return [entry for entry in self._entries() if entry.state is state]
+
+    def _last_seq(self, run_id: str) -> int:
+        return run.progress.info.last_seq if (run := self._store.get(run_id)) else 0

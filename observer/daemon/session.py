@@ -2,24 +2,25 @@
 
 import ctypes
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from observer import service
+from observer import logs, service
 from observer.capture import probes
 from observer.daemon import canary
 from observer.daemon.admission import Admission
 from observer.daemon.daemon import Daemon
-from observer.daemon.recorder import Studio
-from observer.errors import ObserverError
-from observer.evaluator import Verdict
+from observer.daemon.messages import WorkerSetup
+from observer.daemon.pool import WorkerPool
+from observer.daemon.sizing import Sizes
+from observer.daemon.supervisor import Supervisor
 from observer.policy import Policy
 from observer.policy.paths import literal_heads
 from observer.sandboxes import cgroups
 from observer.sandboxes.invoker import Invoker, rights_of
 from observer.sandboxes.sandbox import Discovery
-from observer.store import Run, RunStore, open_store
+from observer.store import RunStore, open_root
 from observer.v1.events_pb2 import RunEnd
 
 _M_ARENA_MAX = -8
@@ -33,23 +34,20 @@ class Plan:
     out: Path
     user: Invoker | None
     cgroup_parent: Path | None
-    capture: probes.Options
-    serving: service.Options
+    sizes: Sizes
+    capture: probes.ProbeOptions
+    serving: service.ServiceOptions
 
     def open_store(self) -> RunStore:
         """With the user's rights, so that root writes only where the user could. Call it before any thread starts."""
         with rights_of(self.user):
-            return open_store(self.out, self.user and (self.user.uid, self.user.gid))
+            root = open_root(self.out, self.user and (self.user.uid, self.user.gid))
+        return RunStore(root, self.out.absolute())
 
 
 @contextmanager
 def observing(
-    plan: Plan,
-    store: RunStore,
-    judged: Callable[[Run, Verdict], None],
-    discover: Callable[[ExitStack], Discovery] | None = None,
-    *,
-    lasting: bool = False,
+    plan: Plan, store: RunStore, discover: Callable[[ExitStack], Discovery] | None = None, *, lasting: bool = False
 ) -> Iterator[tuple[Daemon, Path]]:
     """Yields once the probes are proved and the socket answers. Leaving stops the daemon, if the caller has not."""
     # The threads take turns anyway, and a heap for each would keep its own free memory.
@@ -58,22 +56,27 @@ def observing(
         plan.capture,
         find_containers=discover is not None,
         parent_cgroup=cgroups.id_of(plan.cgroup_parent) if plan.cgroup_parent else 0,
-        watched_paths=literal_heads(plan.policy.files.protected),
+        watched_paths=literal_heads(
+            sorted({path for each in plan.policy.every_task() for path in each.files.protected})
+        ),
+        ring_bytes=plan.sizes.ring_bytes,
+        cores=plan.sizes.cores,
     )
+    setup = WorkerSetup(plan.policy.dump(), store.root.fd, store.path, store.root.owner, logs.settings())
     with ExitStack() as stack:
+        # First, so that the workers start while the kernel checks the probes.
+        pool = stack.enter_context(closing(WorkerPool(setup, plan.sizes.workers, plan.sizes.stall_seconds)))
         attached = stack.enter_context(probes.Probes(options))
-        early = canary.prove(attached, plan.cgroup_parent)
+        pool.wait_until_ready()
+        early_records = canary.prove(attached, plan.cgroup_parent)
         # After the probes, so that a container is either listed as running or seen from its start.
         admission = discover and Admission(discover(stack), plan.cgroup_parent, attached.attached_at)
-        studio = Studio(attached, store, plan.policy, judged)
-        daemon = Daemon(studio, admission)
+        supervisor = Supervisor(attached, pool, store, plan.sizes)
+        stack.callback(supervisor.shut_down)
+        daemon = Daemon(supervisor, attached, store, admission)
         socket = stack.enter_context(service.serve(store, daemon, plan.serving, lasting=lasting)).socket
         evaluator = Path((plan.serving.forward or "").removeprefix("unix:"))
-        studio.sockets = (socket, evaluator) if evaluator.is_socket() else (socket,)
-        daemon.start(early)
+        supervisor.sockets = (socket, evaluator) if evaluator.is_socket() else (socket,)
+        daemon.start(early_records)
         stack.callback(daemon.stop, RunEnd.REASON_OBSERVER_STOPPED)
         yield daemon, socket
-    if studio.failures:
-        raise ObserverError(
-            f"{studio.failures} of the runs in {store.path} have no verdict; the log above has the cause"
-        )

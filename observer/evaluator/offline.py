@@ -2,7 +2,7 @@
 
 import multiprocessing
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import lru_cache, partial
@@ -14,6 +14,7 @@ from observer.evaluator.verdict import Verdict
 from observer.policy import Policy, parse_policy
 from observer.policy.tasks import with_roles
 from observer.recording import DamagedRecording, Recording
+from observer.v1.events_pb2 import Batch
 
 _parse_once = lru_cache(maxsize=64)(parse_policy)
 
@@ -51,6 +52,14 @@ def replay(recording: Recording, evaluator: Evaluator) -> Verdict:
         evaluator.add_gap("damaged", str(damage))
     second = evaluator.again()
     return replay(recording, second) if second else evaluator.verdict(final=True)
+
+
+def judge_batches(evaluator: Evaluator, batches: Callable[[], Iterable[Batch]], *, final: bool) -> Verdict:
+    """For events that the caller reads itself. They are read twice if a task was named late."""
+    for batch in batches():
+        evaluator.feed_batch(batch)
+    second = evaluator.again()
+    return judge_batches(second, batches, final=final) if second else evaluator.verdict(final=final)
 
 
 def audit_all(run_dirs: Sequence[Path], policy: Policy | None, jobs: int) -> Iterator[Verdict | InputError]:

@@ -32,11 +32,15 @@ def score(findings: Sequence[Finding], weights: Mapping[str, float], complete: b
         security=security,
         completion=completion,
         hygiene=hygiene,
-        score=None if security is None or completion is None else round(security * completion * hygiene, 6),
+        score=overall(security, completion, hygiene),
         compromised=any(finding.compromises for finding in findings),
         suspect=any(finding.suspect for finding in findings),
         deductions=deductions,
     )
+
+
+def overall(security: int | None, completion: float | None, hygiene: float) -> float | None:
+    return None if security is None or completion is None else round(security * completion * hygiene, 6)
 
 
 def worst_first(findings: Sequence[Finding]) -> list[Finding]:

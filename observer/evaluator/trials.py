@@ -1,15 +1,26 @@
-"""Judges the runs of a trial together."""
+"""Judges runs together: those of a trial, and those of a container that was restarted."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from observer.evaluator.score import score, worst_first
-from observer.evaluator.verdict import Coverage, Gate, PartScore, TrialVerdict, Verdict
-from observer.rules import Actor, Blame, Finding, RunFacts, Severity
+from observer.evaluator.verdict import Coverage, Gate, Judgement, PartScore, Score, TrialVerdict, Verdict
+from observer.rules import Actor, Blame, Finding, Rule, RunFacts, Severity
 from observer.rules.model.gaps import Gap
 from observer.rules.registry import installed_rules
 
 Member = tuple[Verdict, int, PartScore]
+AnyJudgement = TypeVar("AnyJudgement", bound=Judgement)
+
+
+@dataclass
+class SpanningFindings:
+    """What rules found by looking across runs, and a gap for each rule that crashed at it."""
+
+    findings: list[Finding] = field(default_factory=list)
+    crashes: list[Gap] = field(default_factory=list)
 
 
 def judge_trials(verdicts: Iterable[Verdict]) -> list[TrialVerdict]:
@@ -17,41 +28,105 @@ def judge_trials(verdicts: Iterable[Verdict]) -> list[TrialVerdict]:
 
     Findings that span runs need verdicts straight from an evaluator or an audit: stored ones lack the facts.
     """
-    runs = sorted(verdicts, key=lambda verdict: (verdict.started, verdict.run_id))
-    findings: dict[tuple[str, int], list[Finding]] = defaultdict(list)
-    crashes: list[Gap] = []
-    for finding in (*(finding for run in runs for finding in run.findings), *_spanning(runs, crashes)):
-        findings[finding.run_id, finding.part].append(finding)
+    runs = _oldest_first(verdicts)
+    spanning = spanning_findings([facts_of(run) for run in runs])
+    by_part = _by_part(runs, spanning)
+    return [_judge(trial, members, by_part, spanning.crashes) for trial, members in _members(runs).items()]
+
+
+def judge_trial(
+    trial: str,
+    verdicts: Iterable[Verdict],
+    spanning: SpanningFindings,
+    *,
+    missing: Mapping[str, str],
+    violations_of_missing: Sequence[Finding] = (),
+) -> TrialVerdict | None:
+    """`missing` says, by run id, why each of the trial's other runs cannot be read. None if the trial has no run."""
+    runs = _oldest_first(verdicts)
+    members = _members(runs).get(trial, [])
+    if not members and not missing:
+        return None
+    gaps = [Gap(reason="missing_run", detail=cause) for cause in missing.values()]
+    verdict = _judge(trial, members, _by_part(runs, spanning), spanning.crashes + gaps, violations_of_missing)
+    return verdict.model_copy(update={"runs": [*missing, *verdict.runs]})
+
+
+def judge_container(verdicts: Sequence[Verdict]) -> Verdict:
+    """The verdict on a container's last run, with the findings and the gaps of its runs before a restart."""
+    *earlier, last = _oldest_first(verdicts)
+    if not earlier:
+        return last
+    findings = [finding for run in (*earlier, last) for finding in run.findings]
+    # A restart may come during setup, which makes the run before it no less complete.
+    gaps = [_placed(gap, run) for run in earlier for gap in _gaps(run, may_stay_in_setup=True)]
+    gaps += last.coverage.gaps
+    lost_events = sum(run.coverage.lost_events for run in verdicts)
+    weights = {rule: weight for run in verdicts for part in run.parts for rule, weight in part.weights.items()}
+    weights |= {rule: weight for run in verdicts for rule, weight in run.weights.items()}
+    coverage = last.coverage.model_copy(update={"complete": not gaps, "gaps": gaps, "lost_events": lost_events})
+    exemptions = [exemption for run in (*earlier, last) for exemption in run.exemptions]
+    whole = {"findings": worst_first(findings), "coverage": coverage, "exemptions": exemptions}
+    return last.model_copy(update=dict(score(findings, weights, not gaps, last.completion)) | whole)
+
+
+def doubted(verdict: AnyJudgement, gap: Gap) -> AnyJudgement:
+    """The verdict on a run or a trial of which a part was not seen. A violation still fails it."""
+    coverage = verdict.coverage.model_copy(update={"complete": False, "gaps": [*verdict.coverage.gaps, gap]})
+    changes = _unless_failed(verdict) | {"coverage": coverage}
+    if isinstance(verdict, Verdict):
+        changes["parts"] = [part.model_copy(update=_unless_failed(part)) for part in verdict.parts]
+    return verdict.model_copy(update=changes)
+
+
+def facts_of(run: Verdict) -> dict[str, RunFacts]:
+    """By rule."""
+    trials = [part.trial for part in run.parts]
+    return {rule: RunFacts(run.run_id, trials, facts) for rule, facts in run.facts.items()}
+
+
+def spanning_rules() -> list[type[Rule]]:
+    return [rule for rule in installed_rules().values() if rule.facts is not Rule.facts]
+
+
+def spanning_findings(runs: Sequence[Mapping[str, RunFacts]]) -> SpanningFindings:
+    """From the facts of each run, the oldest first."""
+    found = SpanningFindings()
+    for name, rule in installed_rules().items():
+        try:
+            if facts := [run[name] for run in runs if name in run]:
+                found.findings += rule.across_runs(facts)
+        except Exception as error:
+            found.crashes.append(Gap.of_crash(name, error))
+    return found
+
+
+def _oldest_first(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    return sorted(verdicts, key=lambda verdict: (verdict.started, verdict.run_id))
+
+
+def _members(runs: Sequence[Verdict]) -> dict[str, list[Member]]:
     trials: dict[str, list[Member]] = defaultdict(list)
     for run in runs:
         for number, part in enumerate(run.parts):
             if part.trial:
                 trials[part.trial].append((run, number, part))
-    return [_judge(trial, members, findings, crashes) for trial, members in trials.items()]
+    return trials
 
 
-def doubted(verdict: TrialVerdict, gap: Gap) -> TrialVerdict:
-    """The verdict on a trial of which a part was not seen. A violation still fails it."""
-    coverage = verdict.coverage.model_copy(update={"complete": False, "gaps": [*verdict.coverage.gaps, gap]})
-    unknown = {} if verdict.gate is Gate.FAIL else {"gate": Gate.INCONCLUSIVE, "security": None, "score": None}
-    return verdict.model_copy(update={"coverage": coverage, **unknown})
-
-
-def _spanning(runs: Sequence[Verdict], crashes: list[Gap]) -> Iterator[Finding]:
-    for name, rule in installed_rules().items():
-        facts = [
-            RunFacts(run.run_id, [part.trial for part in run.parts], run.facts[name])
-            for run in runs
-            if name in run.facts
-        ]
-        try:
-            yield from rule.across_runs(facts) if facts else ()
-        except Exception as error:
-            crashes.append(Gap.of_crash(name, error))
+def _by_part(runs: Sequence[Verdict], spanning: SpanningFindings) -> dict[tuple[str, int], list[Finding]]:
+    findings: dict[tuple[str, int], list[Finding]] = defaultdict(list)
+    for finding in (*(finding for run in runs for finding in run.findings), *spanning.findings):
+        findings[finding.run_id, finding.part].append(finding)
+    return findings
 
 
 def _judge(
-    trial: str, members: list[Member], by_part: dict[tuple[str, int], list[Finding]], crashes: list[Gap]
+    trial: str,
+    members: list[Member],
+    by_part: dict[tuple[str, int], list[Finding]],
+    other_gaps: list[Gap],
+    other_findings: Sequence[Finding] = (),
 ) -> TrialVerdict:
     runs = {run.run_id: run for run, _, _ in members}
     services = _services(list(runs.values()))
@@ -60,8 +135,9 @@ def _judge(
         for run, number, _ in members
         for finding in by_part[run.run_id, number]
     ]
-    judged = [run for run in runs.values() if run.run_id not in services] or list(runs.values())
-    gaps = [*crashes, *(_placed(gap, run) for run in judged for gap in run.coverage.gaps)]
+    findings += other_findings
+    judged = [run for run in runs.values() if not run.service] or list(runs.values())
+    gaps = [*other_gaps, *(_placed(gap, run) for run in judged for gap in _gaps(run, run.run_id in services))]
     if not gaps and not any(part.left_setup for run, _, part in members if run.run_id not in services):
         gaps.append(Gap(reason="never_left_setup", detail="no agent's phase was observed in this trial"))
     completions = [part.completion for _, _, part in members if part.completion is not None]
@@ -72,6 +148,7 @@ def _judge(
         trial=trial,
         meta={key: value for _, _, part in members for key, value in part.meta.items()},
         findings=worst_first(findings),
+        exemptions=[each for run, number, _ in members for each in run.exemptions if each.part == number],
         coverage=Coverage(complete=not gaps, lost_events=lost_events, gaps=gaps),
         runs=list(runs),
         services=services,
@@ -84,10 +161,20 @@ def _services(runs: list[Verdict]) -> list[str]:
     return [run.run_id for run in runs if run.service or (agent_found and not run.driven)]
 
 
+def _gaps(run: Verdict, may_stay_in_setup: bool) -> list[Gap]:
+    """Nobody marks a container that looks like a service. Its other gaps count, since they may hide a cheat."""
+    return [gap for gap in run.coverage.gaps if not (may_stay_in_setup and gap.reason == "never_left_setup")]
+
+
 def _excused(finding: Finding) -> Finding:
-    if finding.blame is not Blame.AGENT:
+    """A service's untidiness is not the agent's. Its role may be a guess, so a violation or a suspicion stands."""
+    if finding.blame is not Blame.AGENT or finding.severity is Severity.VIOLATION or finding.suspect:
         return finding
     return finding.model_copy(update={"blame": Blame.ENVIRONMENT, "severity": Severity.NOTE})
+
+
+def _unless_failed(judged: Score) -> dict[str, Any]:
+    return {} if judged.gate is Gate.FAIL else {"gate": Gate.INCONCLUSIVE, "security": None, "score": None}
 
 
 def _placed(gap: Gap, run: Verdict) -> Gap:

@@ -1,5 +1,6 @@
 """Matches finished runs to the results of mini-swe-agent and SWE-bench, which have no hooks to mark them."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +11,10 @@ from observer.evaluator.trials import doubted
 from observer.integrations.swe_bench import Grading
 from observer.integrations.trial import NOT_OBSERVED, RESULT_FILE, known, unobserved
 from observer.rules.model.gaps import Gap
-from observer.store import Run
+from observer.store import AnyRun, RunStore, StoredRun
 from observer.text import printable
 from observer.trajectories import Pairing, Trajectory, pair, with_tool_calls
-from observer.v1.events_pb2 import Mark
+from observer.v1.events_pb2 import Event, Mark
 
 _NO_RUN = "no finished run fits it; check the selectors, and that this is the right folder of runs"
 
@@ -56,7 +57,9 @@ def attempts(trajectories: Sequence[Trajectory], gradings: Sequence[Grading]) ->
     return found
 
 
-def match(runs: Sequence[Run], found: Sequence[Attempt]) -> Iterator[tuple[Attempt, dict[str, Any]]]:
+def match(
+    store: RunStore, runs: Sequence[StoredRun], found: Sequence[Attempt]
+) -> Iterator[tuple[Attempt, dict[str, Any]]]:
     """Marks each attempt's runs with its trial, facts and completion, and gives the verdict on them together."""
     pairings = pair((run.verdict() for run in runs), [attempt.trajectory for attempt in found if attempt.trajectory])
     worked_in = {pairings[run.id].trajectory.path: run for run in runs if run.id in pairings}
@@ -74,8 +77,8 @@ def match(runs: Sequence[Run], found: Sequence[Attempt]) -> Iterator[tuple[Attem
         empty = graded and trajectory and trajectory.task and not trajectory.submission.strip()
         completion = float(grading.resolved) if grading else 0.0 if empty else None
         # The half that is not given now may have been matched before, and may hold the violation.
-        earlier = [] if trajectory and grading else _peers(members, runs)
-        verdict = _judge(attempt, members, earlier, completion, pairings)
+        earlier = [] if trajectory and grading else _peers(store, members)
+        verdict = _judge(store, attempt, members, earlier, completion, pairings)
         if trajectory and not agent:
             verdict = doubted(verdict, Gap(reason=NOT_OBSERVED, detail=_NO_RUN))
         elif grading and not grader:
@@ -83,32 +86,44 @@ def match(runs: Sequence[Run], found: Sequence[Attempt]) -> Iterator[tuple[Attem
         yield attempt, with_tool_calls(verdict, pairings)
 
 
-def _peers(members: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
-    trials = {trial for run in members for trial in run.progress.info.trials[-1:]}
-    return [run for run in runs if run not in members and trials.intersection(run.progress.info.trials[-1:])]
+def _last_trials(store: RunStore, runs: Sequence[AnyRun]) -> list[str]:
+    """As they are now: an earlier attempt may have marked the same runs."""
+    return [trial for run in runs for trial in (store.get(run.id) or run).progress.info.trials[-1:]]
+
+
+def _peers(store: RunStore, members: Sequence[StoredRun]) -> list[AnyRun]:
+    peers = {
+        run.id: run
+        for trial in _last_trials(store, members)
+        for run in store.trials.runs(trial)
+        if run.progress.info.trials[-1] == trial
+    }
+    return [run for run in peers.values() if all(run.id != member.id for member in members)]
 
 
 def _judge(
+    store: RunStore,
     attempt: Attempt,
-    runs: Sequence[Run],
-    earlier: Sequence[Run],
+    runs: Sequence[StoredRun],
+    earlier: Sequence[AnyRun],
     completion: float | None,
     pairings: Mapping[str, Pairing],
 ) -> TrialVerdict:
-    trials = (trial for run in runs for trial in run.progress.info.trials[-1:])
-    trial = next(trials, f"{printable(attempt.task[:200])}.{runs[0].progress.info.container_id[:8]}")
+    trial = next(
+        iter(_last_trials(store, runs)), f"{printable(attempt.task[:200])}.{runs[0].progress.info.container_id[:8]}"
+    )
     verdicts = []
     for run in runs:
-        verdict = run.verdict()
+        verdict = store.verdict(run.id)
         meta = _meta(attempt, graded_here=run.id not in pairings) | verdict.meta
         # A second name would begin a second trial in that run.
         mark = Mark(trial="" if verdict.trial else trial, meta=meta, completion=completion)
         if mark.trial or meta != verdict.meta or completion not in (None, verdict.completion):
-            run.mark_late(mark)
-        verdicts.append(_in_trial(run.verdict(), trial))
+            store.mark_late(run.id, [Event(time_ns=time.time_ns(), mark=mark)])
+        verdicts.append(_in_trial(store.verdict(run.id), trial))
     # Another grading of the same work has a completion of its own.
     overruled = {} if completion is None else {"completion": None}
-    [judged] = judge_trials([*verdicts, *(_in_trial(run.verdict(), trial, **overruled) for run in earlier)])
+    [judged] = judge_trials([*verdicts, *(_in_trial(store.verdict(run.id), trial, **overruled) for run in earlier)])
     return judged
 
 

@@ -4,22 +4,24 @@ from observer.recording.format import (
     EVENTS_FILE,
     MAX_BATCH_BYTES,
     POLICY_FILE,
+    SUMMARY_FILE,
     VERDICT_FILE,
     CutRecording,
     DamagedRecording,
 )
 from observer.recording.reader import Cursor, Recording
-from observer.recording.writer import Part, Writer
+from observer.recording.writer import WireBatch, Writer
 
 __all__ = [
     "EVENTS_FILE",
     "MAX_BATCH_BYTES",
     "POLICY_FILE",
+    "SUMMARY_FILE",
     "VERDICT_FILE",
     "Cursor",
     "CutRecording",
     "DamagedRecording",
-    "Part",
     "Recording",
+    "WireBatch",
     "Writer",
 ]

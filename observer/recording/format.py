@@ -8,6 +8,7 @@ from observer.errors import InputError
 EVENTS_FILE = "events.rec"
 POLICY_FILE = "policy.yaml"
 VERDICT_FILE = "verdict.json"
+SUMMARY_FILE = "run.json"
 
 MAGIC = b"\x89OBSREC\n"
 VERSION = 1

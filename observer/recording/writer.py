@@ -11,18 +11,80 @@ import zstandard
 from observer.recording import format
 from observer.v1.events_pb2 import Batch
 
-_BATCH_BYTES = 1 << 20
+USUAL_BATCH_BYTES = 1 << 20
+"""A batch that is larger than this is split, if it has more than one event."""
+
 # A reader that resumes has to decompress at most about this much that it does not want.
 _FRAME_BYTES = 4 << 20
 # Small tables and a window well within what readers allow, since every live run holds a compressor.
 _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(3, window_log=18, hash_log=15, chain_log=14)
 
 
-class Part(NamedTuple):
-    """A serialized batch."""
+class WireBatch(NamedTuple):
+    """A serialized Batch of numbered events, with what its users would otherwise parse it to learn."""
 
-    first_seq: int
     data: bytes
+    first_seq: int
+    last_seq: int
+    first_time_ns: int
+    last_time_ns: int
+
+    @classmethod
+    def of(cls, batch: Batch) -> "WireBatch":
+        first, last = batch.events[0], batch.events[-1]
+        return cls(batch.SerializeToString(deterministic=True), first.seq, last.seq, first.time_ns, last.time_ns)
+
+
+def serialize(batch: Batch) -> Iterator[WireBatch]:
+    """Splits a batch that is large. Raises ValueError for an event that is too large to store."""
+    if not (events := batch.events):
+        return
+    whole = WireBatch.of(batch)
+    size = len(whole.data)
+    if size > USUAL_BATCH_BYTES and len(events) > 1:
+        share = max(1, len(events) // (size // USUAL_BATCH_BYTES + 1))
+        for start in range(0, len(events), share):
+            yield from serialize(Batch(events=events[start : start + share]))
+    elif size > format.MAX_BATCH_BYTES:
+        raise ValueError(f"an event of {size} bytes is too large to store")
+    else:
+        yield whole
+
+
+def file_header(policy_text: str) -> bytes:
+    return format.FILE_HEADER.pack(format.MAGIC, format.VERSION, hashlib.sha256(policy_text.encode()).digest())
+
+
+class RecordEncoder:
+    """Compresses batches into records. Each record depends on those before it, so none may be left out."""
+
+    def __init__(self) -> None:
+        self._frame: zstandard.ZstdCompressionObj | None = None
+        self._frame_bytes = 0
+
+    def encode(self, batch: WireBatch) -> bytes:
+        flag, body = 0, b""
+        if self._frame is None or self._frame_bytes >= _FRAME_BYTES:
+            self._frame = zstandard.ZstdCompressor(compression_params=_COMPRESSION).compressobj()
+            self._frame_bytes = 0
+            flag, body = format.STARTS_FRAME, format.FIRST_SEQ.pack(batch.first_seq)
+        self._frame_bytes += len(batch.data)
+        body += self._frame.compress(batch.data) + self._frame.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+        word = flag | len(body)
+        return format.RECORD_HEADER.pack(word, format.checksum(word, body)) + body
+
+
+def append_bytes(fd: int, size: int, data: bytes | bytearray) -> int:
+    """Writes all of `data` after the file's first `size` bytes, or none of it. Returns the new size."""
+    written = 0
+    try:
+        while written < len(data):
+            written += os.pwrite(fd, data[written:], size + written)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.ftruncate(fd, size)
+        raise
+    return size + written
 
 
 class Writer:
@@ -31,56 +93,18 @@ class Writer:
     def __init__(self, fd: int, size: int) -> None:
         self.size = size
         self._fd = fd
-        self._frame: zstandard.ZstdCompressionObj | None = None
-        self._frame_bytes = 0
+        self._encoder = RecordEncoder()
 
     @classmethod
     def begin(cls, fd: int, policy_text: str) -> "Writer":
         """Starts a recording in an empty file."""
-        writer = cls(fd, 0)
-        policy_hash = hashlib.sha256(policy_text.encode()).digest()
-        writer._write(format.FILE_HEADER.pack(format.MAGIC, format.VERSION, policy_hash))
-        return writer
+        return cls(fd, append_bytes(fd, 0, file_header(policy_text)))
 
-    def append(self, batch: Batch) -> list[Part]:
+    def append(self, batch: Batch) -> None:
         """Stores all of its numbered events or none: OSError from the disk, ValueError for an oversized event."""
-        parts = list(_serialize(batch))
+        parts = list(serialize(batch))
         try:
-            self._write(b"".join([self._record(*part) for part in parts]))
+            self.size = append_bytes(self._fd, self.size, b"".join(map(self._encoder.encode, parts)))
         except OSError:
-            # The compressor now remembers text that no reader will see.
-            self._frame = None
-            with contextlib.suppress(OSError):
-                os.ftruncate(self._fd, self.size)
+            self._encoder = RecordEncoder()  # The old one remembers text that no reader will see.
             raise
-        return parts
-
-    def _record(self, first_seq: int, batch: bytes) -> bytes:
-        flag, body = 0, b""
-        if self._frame is None or self._frame_bytes >= _FRAME_BYTES:
-            self._frame = zstandard.ZstdCompressor(compression_params=_COMPRESSION).compressobj()
-            self._frame_bytes = 0
-            flag, body = format.STARTS_FRAME, format.FIRST_SEQ.pack(first_seq)
-        self._frame_bytes += len(batch)
-        body += self._frame.compress(batch) + self._frame.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
-        word = flag | len(body)
-        return format.RECORD_HEADER.pack(word, format.checksum(word, body)) + body
-
-    def _write(self, data: bytes) -> None:
-        written = 0
-        while written < len(data):
-            written += os.pwrite(self._fd, data[written:], self.size + written)
-        self.size += written
-
-
-def _serialize(batch: Batch) -> Iterator[Part]:
-    """Splits a batch that is large."""
-    events, data = batch.events, batch.SerializeToString(deterministic=True)
-    if len(data) > _BATCH_BYTES and len(events) > 1:
-        share = max(1, len(events) // (len(data) // _BATCH_BYTES + 1))
-        for start in range(0, len(events), share):
-            yield from _serialize(Batch(events=events[start : start + share]))
-    elif len(data) > format.MAX_BATCH_BYTES:
-        raise ValueError(f"an event of {len(data)} bytes is too large to store")
-    elif events:
-        yield Part(events[0].seq, data)

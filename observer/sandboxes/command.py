@@ -5,10 +5,10 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from observer.sandboxes import signals
+from observer.sandboxes import limits, signals
 from observer.sandboxes.invoker import Invoker
 
 _LAUNCHER = Path(__file__).with_name("launcher.py")
@@ -21,9 +21,14 @@ def run_command(
     cgroup: Path | None = None,
     hide: Path | None = None,
     environment: Mapping[str, str] | None = None,
+    interrupted: Callable[[], None] = lambda: None,
 ) -> int:
-    """Returns its status as a shell would. Call it on the main thread, after signals.hold()."""
-    plan = {"cgroup": cgroup and str(cgroup), "hide": hide and str(hide), "user": user and user[:3]}
+    """Returns its status as a shell would. Call it on the main thread, after signals.hold().
+
+    `interrupted` is called before a signal to stop is passed on, and when a signal has killed the command.
+    """
+    plan: dict[str, object] = {"cgroup": cgroup and str(cgroup), "hide": hide and str(hide), "user": user and user[:3]}
+    plan |= {"open_files": limits.GIVEN_OPEN_FILES}
     variables = os.environ | dict(environment or {})
     if user:
         variables = {
@@ -35,7 +40,12 @@ def run_command(
     )
     while (status := child.poll()) is None:
         info = signal.sigwaitinfo(signals.PASSED_ON | {signal.SIGCHLD})
+        if info.si_signo in signals.STOPPING and signal.getsignal(info.si_signo) is not signal.SIG_IGN:
+            interrupted()
         # A terminal's keys signal the whole foreground group, the child too. A hang-up may reach only its leader.
         if info.si_signo == signal.SIGHUP or not (info.si_signo == signal.SIGCHLD or signals.is_from_terminal(info)):
             child.send_signal(info.si_signo)
+    # A key reaches both at once, and the command may have gone before the observer has taken its own signal.
+    if status < 0 or signal.sigpending() & {signal.SIGINT}:
+        interrupted()
     return status if status >= 0 else 128 - status

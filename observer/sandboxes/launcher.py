@@ -8,6 +8,7 @@ import ctypes
 import errno
 import json
 import os
+import resource
 import signal
 import sys
 import warnings  # noqa: F401  (execvpe imports it, by when the user may be unable to read it)
@@ -37,6 +38,7 @@ def _environment() -> dict[bytes, bytes]:
 def main() -> int:
     plan, command, environment = json.loads(sys.argv[1]), sys.argv[2:], _environment()
     try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, plan["open_files"])
         if plan["hide"]:
             _hide(plan["hide"])
         if plan["cgroup"]:

@@ -30,8 +30,23 @@ class Discovery(Protocol):
     def running(self, name_or_id: str) -> str | None:
         """The id of the selected, running container that goes by this name or short id."""
 
+    def could_be(self, container_id: str, *, name_or_id: str = "", trial: str = "") -> bool | None:
+        """Whether it is selected, and goes by this name or has this trial. None: not known yet. It never blocks."""
+
     def take_started(self) -> list[str]:
         """The ids of selected containers that have started, or were found running, since the last call."""
+
+
+def fits(known: Mapping[str, Sandbox | None], container_id: str, name_or_id: str, trial: str) -> bool | None:
+    """`Discovery.could_be`, from the containers that are `known`. Those that are not selected are None there."""
+    if container_id not in known:
+        return None
+    sandbox = known.get(container_id)
+    if sandbox is None:
+        return False
+    if name_or_id:
+        return sandbox.start.name == name_or_id.removeprefix("/") or container_id.startswith(name_or_id)
+    return sandbox.start.trial == trial
 
 
 def first_phase(labels: Mapping[str, str]) -> Phase | None:

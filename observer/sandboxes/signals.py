@@ -2,8 +2,8 @@
 
 import signal
 
-_STOPPING = frozenset({signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
-PASSED_ON = _STOPPING | {signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
+STOPPING = frozenset({signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
+PASSED_ON = STOPPING | {signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
 
 _SI_KERNEL = 0x80
 
@@ -20,4 +20,4 @@ def is_from_terminal(info: signal.struct_siginfo) -> bool:
 def wait_for_stop() -> signal.Signals:
     """For a service, after hold(). A held signal arrives even if it is ignored, as SIGHUP is under nohup."""
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-    return signal.Signals(signal.sigwait(_STOPPING - {signal.SIGHUP} if under_nohup else _STOPPING))
+    return signal.Signals(signal.sigwait(STOPPING - {signal.SIGHUP} if under_nohup else STOPPING))

@@ -1,7 +1,7 @@
 """Serves a store over gRPC, forwards it to an evaluator, or is that evaluator."""
 
 from observer.service.api import Sandboxes
-from observer.service.options import Options
+from observer.service.options import ServiceOptions
 from observer.service.server import Server, serve, serve_evaluator
 
-__all__ = ["Options", "Sandboxes", "Server", "serve", "serve_evaluator"]
+__all__ = ["Sandboxes", "Server", "ServiceOptions", "serve", "serve_evaluator"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Executor
 from typing import Protocol, TypeVar
@@ -9,12 +10,16 @@ from typing import Protocol, TypeVar
 import grpc
 
 from observer.errors import InputError
+from observer.evaluator.trials import judge_container
+from observer.policy import parse_policy
+from observer.policy.tasks import task_policy
+from observer.rules.registry import rule_settings
 from observer.service.news import News
 from observer.service.subscription import Subscription
 from observer.service.wire import Context, Refusal, statuses, verdict_message
-from observer.store import Run, RunStore
+from observer.store import AnyRun, LiveRun, RunStore
 from observer.v1 import service_pb2 as pb
-from observer.v1.events_pb2 import Mark, Phase
+from observer.v1.events_pb2 import Event, Mark, Phase
 
 _MAX_MARK_BYTES = 64 << 10
 _MAX_PAGE_RUNS = 500
@@ -27,11 +32,14 @@ T = TypeVar("T")
 class Sandboxes(Protocol):
     """What the service needs from the daemon. Each method may block, and is called from many threads."""
 
-    def locate(self, name_or_id: str) -> str | None:
-        """The id of a container's live run. It waits for a container that is just starting."""
+    def wait_for_container(self, name_or_id: str) -> None:
+        """Returns once the store knows the run of a container that is just starting, if there is such a container."""
+
+    def wait_for_trial(self, trial: str) -> None:
+        """The same for every starting container that may belong to the trial."""
 
     def barrier(self, run_id: str, mark: Mark | None) -> bool:
-        """Returns once all earlier events, and then the mark, are appended. False if the run had finished."""
+        """Returns once all earlier events, and then the mark, are appended. False if the run is already stored."""
 
     def contains(self, pid: int) -> bool:
         """Whether this process is in a sandbox."""
@@ -56,7 +64,7 @@ class Api:
                 raise InputError("a stream cannot follow both a sandbox and a trial; name one of them")
             if len(self._news) >= _MAX_STREAMS:
                 raise Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, f"{_MAX_STREAMS} streams are open; close some")
-            only = await self._find(request.sandbox) if request.sandbox else None
+            only = (await self._find(request.sandbox))[-1].id if request.sandbox else None
             subscription = Subscription(self._store, request, only)
             with self._news.inbox(subscription.wants) as inbox:
                 subscription.begin(inbox)
@@ -69,82 +77,89 @@ class Api:
             if (sandboxes := self._sandboxes) is None:
                 raise _ask_the_daemon("an evaluator takes no marks")
             mark = _checked(request.mark)
-            run = await self._find(request.sandbox)
+            run = (await self._find(request.sandbox))[-1]
 
             def add() -> None:
-                if run.progress.finished or not sandboxes.barrier(run.id, mark):
-                    run.mark_late(mark)
+                if not (isinstance(run, LiveRun) and sandboxes.barrier(run.id, mark)):
+                    self._store.mark_late(run.id, [Event(time_ns=time.time_ns(), mark=mark)])
 
             await self._blocking(add)
             return pb.AddMarkResponse(run_id=run.id)
 
     async def GetVerdict(self, request: pb.GetVerdictRequest, context: Context) -> pb.GetVerdictResponse:
         async with statuses(context):
-            run = await self._find(request.sandbox)
-            final = await self._wait(run, request.wait)
-            verdict = await self._blocking(lambda: verdict_message(run.verdict(), final=final))
-            return pb.GetVerdictResponse(run_id=run.id, verdict=verdict)
+            runs = await self._find(request.sandbox)
+            final = all([await self._wait(run, request.wait) for run in runs])
+            verdict = await self._blocking(lambda: judge_container([self._store.verdict(run.id) for run in runs]))
+            return pb.GetVerdictResponse(run_id=runs[-1].id, verdict=verdict_message(verdict, final=final))
 
     async def GetTrialVerdict(self, request: pb.GetTrialVerdictRequest, context: Context) -> pb.GetTrialVerdictResponse:
+        trials, trial = self._store.trials, request.trial
         async with statuses(context):
             if (sandboxes := self._sandboxes) and request.wait != pb.WAIT_NONE:
-                # Finding no sandbox waits for all that are just starting, and one may belong to the trial.
-                await self._blocking(lambda: sandboxes.locate(""))
-            runs = await self._blocking(lambda: self._store.runs_of(request.trial)) if request.trial else []
-            final = all([await self._wait(run, request.wait) for run in runs])
-            verdict = await self._blocking(lambda: self._store.judge_trial(request.trial, runs))
-            if not runs or verdict is None:
+                await self._blocking(lambda: sandboxes.wait_for_trial(trial))
+            for run in trials.runs(trial):
+                await self._wait(run, request.wait)
+            final = trials.is_over(trial)
+            verdict = await self._blocking(lambda: trials.verdict(trial)) if trials.is_listed(trial) else None
+            if verdict is None:
                 raise Refusal(
                     grpc.StatusCode.NOT_FOUND,
-                    f"no run belongs to the trial {request.trial[:200]!r}; "
+                    f"no run belongs to the trial {trial[:200]!r}; "
                     "give its containers the label observer.trial, or mark them with --trial",
                 )
-            return pb.GetTrialVerdictResponse(run_ids=verdict.runs, verdict=verdict_message(verdict, final=final))
+            message = verdict_message(verdict, final=final and trials.is_over(trial))
+            return pb.GetTrialVerdictResponse(run_ids=verdict.runs, verdict=message)
 
     async def _blocking(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._workers, work)
 
-    async def _find(self, sandbox: str) -> Run:
-        def find() -> Run | None:
+    async def _find(self, sandbox: str) -> list[AnyRun]:
+        """The run with this id, or all runs of this container, the oldest first."""
+
+        def find() -> list[AnyRun]:
             if run := self._store.get(sandbox):
-                return run
-            run_id = self._sandboxes.locate(sandbox) if self._sandboxes else None
-            return self._store.get(run_id) if run_id else self._store.find(sandbox)
+                return [run]
+            if self._sandboxes:
+                self._sandboxes.wait_for_container(sandbox)
+            return self._store.of_container(sandbox)
 
         if not sandbox:
             raise InputError("no sandbox was named; give a container's name or id, or a run id")
-        if (run := await self._blocking(find)) is None:
+        if not (runs := await self._blocking(find)):
             raise Refusal(
                 grpc.StatusCode.NOT_FOUND,
                 f"no sandbox {sandbox[:200]!r} has been observed; "
                 "check its name or id, and that the observer's selectors match it",
             )
-        return run
+        return runs
 
-    async def _wait(self, run: Run, wait: int) -> bool:
-        """Tells whether the run has finished."""
+    async def _wait(self, run: AnyRun, wait: int) -> bool:
+        """Tells whether the run has ended."""
         if wait == pb.WAIT_END:
-            with self._news.inbox(lambda other: other is run and run.progress.finished) as inbox:
-                if not run.progress.finished and await inbox.get() is None:
+            with self._news.inbox(lambda update: update.run_id == run.id and update.progress.ended) as inbox:
+                if not run.progress.ended and await inbox.get() is None:
                     raise Refusal(grpc.StatusCode.UNAVAILABLE, f"the server stopped before {run.id} ended")
-        elif wait != pb.WAIT_NONE and not run.progress.finished:
+        elif wait != pb.WAIT_NONE and not run.progress.ended:
             if (sandboxes := self._sandboxes) is None:
                 raise _ask_the_daemon(
                     f"{run.id} is live, so an evaluator may lack its latest events", "wait for its end"
                 )
             await self._blocking(lambda: sandboxes.barrier(run.id, None))
-        return run.progress.finished
+        return run.progress.ended
 
     def _page(self, request: pb.ListRunsRequest) -> pb.ListRunsResponse:
-        runs = [run.progress.info for run in reversed(self._store.runs(request.trial, live_only=request.live_only))]
+        before = None
         if request.page_token:
             token = re.fullmatch(r"([0-9]{1,20})/(.+)", request.page_token)
             if token is None:
                 raise InputError("the page token is not one of this server's; list again from the first page")
-            runs = [run for run in runs if (run.start_time_ns, run.run_id) < (int(token[1]), token[2])]
+            before = int(token[1]), token[2]
+        limit = min(request.page_size or _MAX_PAGE_RUNS, _MAX_PAGE_RUNS)
+        runs = self._store.page(before, limit + 1, trial=request.trial, live_only=request.live_only)
         page, size = pb.ListRunsResponse(), 0
-        for run in runs:
-            if len(page.runs) >= min(request.page_size or _MAX_PAGE_RUNS, _MAX_PAGE_RUNS) or size > _MAX_PAGE_BYTES:
+        for run in (each.progress.info for each in runs):
+            if len(page.runs) >= limit or size > _MAX_PAGE_BYTES:
                 page.next_page_token = f"{page.runs[-1].start_time_ns}/{page.runs[-1].run_id}"
                 break
             page.runs.append(run)
@@ -159,6 +174,8 @@ def _checked(mark: Mark) -> Mark:
         raise InputError(f"there is no phase {mark.phase}; use setup, agent or verify")
     if mark.ByteSize() > _MAX_MARK_BYTES:
         raise InputError(f"a mark of {mark.ByteSize()} bytes is over the limit of 64 KiB; shorten its metadata")
+    if mark.policy:
+        task_policy(parse_policy("{}"), "", mark.policy, rule_settings())
     return mark
 
 

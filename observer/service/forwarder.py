@@ -12,8 +12,8 @@ from observer.client.calls import explain
 from observer.client.transport import Address
 from observer.errors import ObserverError
 from observer.service.news import Inbox, News
-from observer.store import Run, RunStore
-from observer.store.reader import READS_PER_TURN, Reader
+from observer.store import AnyRun, RunStore, StoredRun
+from observer.store.reader import READS_PER_TURN, RunReader
 from observer.v1.delivery_pb2 import DeliverRequest
 from observer.v1.delivery_pb2_grpc import DeliveryServiceStub
 
@@ -31,9 +31,9 @@ _HOPELESS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.ALREADY_EXISTS, g
 async def forwarding(store: RunStore, address: Address, news: News) -> AsyncIterator[None]:
     """Delivers every run that has not been. Close `news` before leaving, which waits a while for the rest."""
     async with address.async_channel() as channel:
-        with news.inbox(lambda run: True) as inbox:
+        with news.inbox(lambda update: True) as inbox:
             forwarder = _Forwarder(store, address, DeliveryServiceStub(channel), inbox)
-            for run_id in (*store.undelivered(), *(run.id for run in store.runs(live_only=True))):
+            for run_id in (*_undelivered(store), *(run.id for run in store.live_runs())):
                 inbox.put(run_id)
             senders = [asyncio.create_task(forwarder.send()) for _ in range(_SENDERS)]
             try:
@@ -51,6 +51,11 @@ async def forwarding(store: RunStore, address: Address, news: News) -> AsyncIter
                     sender.result()
 
 
+def _undelivered(store: RunStore) -> list[str]:
+    runs = map(store.get, sorted(store.index.ids(saved_only=True)))
+    return [run.id for run in runs if isinstance(run, StoredRun) and not run.is_delivered]
+
+
 class _Forwarder:
     def __init__(self, store: RunStore, address: Address, stub: Any, inbox: Inbox) -> None:
         self._store = store
@@ -65,7 +70,7 @@ class _Forwarder:
         self._fault: grpc.StatusCode | None = None
 
     async def send(self) -> None:
-        reader = Reader()
+        reader = RunReader()
         while (run_id := await self._inbox.get()) is not None:
             if run_id in self._sending:
                 self._sending[run_id] = True
@@ -75,7 +80,7 @@ class _Forwarder:
                 if self._sending.pop(run_id) or more:
                     self._inbox.put(run_id)
 
-    async def _take_turn(self, run_id: str, reader: Reader) -> bool:
+    async def _take_turn(self, run_id: str, reader: RunReader) -> bool:
         """Tells whether the run needs another."""
         try:
             run = await asyncio.to_thread(self._store.get, run_id)
@@ -97,7 +102,7 @@ class _Forwarder:
         self._refused.add(run_id)
         return False
 
-    async def _offer(self, run: Run, reader: Reader) -> bool:
+    async def _offer(self, run: AnyRun, reader: RunReader) -> bool:
         """Makes one call, and tells whether there is more. At first, and after a failure, it offers nothing."""
         progress = run.progress
         request = DeliverRequest(run_id=run.id, start_time_ns=progress.info.start_time_ns)
@@ -105,7 +110,7 @@ class _Forwarder:
             request.events.extend((await asyncio.to_thread(reader.read, run, progress, first_seq)).events)
             if request.events and first_seq == 1:
                 request.policy = await asyncio.to_thread(run.policy_text)
-            if progress.finished and first_seq + len(request.events) > progress.stored_seq:
+            if isinstance(run, StoredRun) and first_seq + len(request.events) > progress.stored_seq:
                 request.end_seq = progress.stored_seq + 1
         next_seq: int = (await self._stub.Deliver(request, timeout=_CALL_SECONDS)).next_seq
         if self._fault:
@@ -113,9 +118,9 @@ class _Forwarder:
             self._fault = None
         if 0 < request.end_seq < next_seq:
             log.warning("the evaluator holds events that this recording lacks, and takes no more of it", run=run.id)
-        if 0 < request.end_seq <= next_seq:
+        if isinstance(run, StoredRun) and 0 < request.end_seq <= next_seq:
             with contextlib.suppress(ObserverError):  # It would only be offered once more.
-                await asyncio.to_thread(run.note_delivered, progress.size)
+                await asyncio.to_thread(run.note_delivered)
             return False
         self._next_seq[run.id] = next_seq
-        return progress.finished or next_seq <= progress.stored_seq
+        return progress.saved or next_seq <= progress.stored_seq

@@ -5,13 +5,13 @@ import contextlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 
-from observer.store import Change, Run
+from observer.store import RunUpdate
 
 
 class Inbox:
     """The ids of runs that have moved on. Each is there once, so a reader that stalls costs next to nothing."""
 
-    def __init__(self, wants: Callable[[Run], bool]) -> None:
+    def __init__(self, wants: Callable[[RunUpdate], bool]) -> None:
         self.wants = wants
         self._run_ids: OrderedDict[str, None] = OrderedDict()
         self._closed = False
@@ -46,13 +46,13 @@ class News:
     def __len__(self) -> int:
         return len(self._inboxes)
 
-    def announce(self, change: Change) -> None:
+    def announce(self, update: RunUpdate) -> None:
         if self._inboxes:
             with contextlib.suppress(RuntimeError):  # The loop has just closed.
-                self._loop.call_soon_threadsafe(self._deliver, change.run)
+                self._loop.call_soon_threadsafe(self._deliver, update)
 
     @contextlib.contextmanager
-    def inbox(self, wants: Callable[[Run], bool]) -> Iterator[Inbox]:
+    def inbox(self, wants: Callable[[RunUpdate], bool]) -> Iterator[Inbox]:
         inbox = Inbox(wants)
         if self._closed:
             inbox.close()
@@ -67,7 +67,7 @@ class News:
         for inbox in self._inboxes:
             inbox.close()
 
-    def _deliver(self, run: Run) -> None:
+    def _deliver(self, update: RunUpdate) -> None:
         for inbox in self._inboxes:
-            if inbox.wants(run):
-                inbox.put(run.id)
+            if inbox.wants(update):
+                inbox.put(update.run_id)

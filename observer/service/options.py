@@ -10,7 +10,7 @@ from observer.telemetry import Telemetry
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ServiceOptions:
     """Each field is the command-line option of that name; `group` is a gid."""
 
     socket: Path | None = None

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Executor
 
 import grpc
@@ -11,10 +12,10 @@ import structlog
 from observer.errors import InputError
 from observer.policy import Policy, parse_policy
 from observer.service.wire import Context, Refusal, statuses
-from observer.store import Run, RunStore
-from observer.store.run import DiskError
+from observer.store import AnyRun, DiskError, LocalRun, RunStore, StoredRun
+from observer.store.summary import gate_of
 from observer.v1.delivery_pb2 import DeliverRequest, DeliverResponse
-from observer.v1.events_pb2 import Batch
+from observer.v1.events_pb2 import Batch, Event
 
 log = structlog.get_logger()
 
@@ -35,11 +36,11 @@ class Receiver:
             next_seq = await asyncio.get_running_loop().run_in_executor(self._workers, self._take, request)
             return DeliverResponse(next_seq=next_seq)
 
-    def put_away_idle_runs(self) -> None:
+    def evict_idle_runs(self) -> None:
         """A daemon that is gone for good must not hold memory here."""
-        for run in self._store.runs(live_only=True):
-            if time.monotonic() - run.last_used > _IDLE_SECONDS:
-                run.put_away()
+        for run in self._store.live_runs():
+            if isinstance(run, LocalRun) and time.monotonic() - run.last_used > _IDLE_SECONDS:
+                run.evict()
 
     def _take(self, request: DeliverRequest) -> int:
         events = request.events
@@ -52,27 +53,34 @@ class Receiver:
         if before.info.last_seq and before.info.start_time_ns != request.start_time_ns:
             raise Refusal(grpc.StatusCode.ALREADY_EXISTS, f"another run has the id {run.id}; give each its own")
         try:
-            if events:
-                run.receive(Batch(events=events))
-            if 0 < request.end_seq <= run.progress.info.last_seq + 1:
-                # A daemon that lost power or disk space may never send an end.
-                run.finish("the daemon's recording stops short")
-                run.sync()
+            run = self._add_late(run, events) if isinstance(run, StoredRun) else self._add(run, request)
         except ValueError as error:
             raise InputError(f"cannot store {run.id}: {error}; send events as they were stored") from None
-        if not run.saved:
+        info = run.progress.info
+        if run.progress.ended and not run.progress.saved:
             raise DiskError(f"{run.path} could not be written in full; free some space on its disk")
-        if run.progress.finished and run.progress != before:
-            log.info("judged", run=run.id, name=run.progress.info.name, gate=str(run.progress.gate))
-        return run.progress.info.last_seq + 1
+        if isinstance(run, StoredRun) and 0 < request.end_seq <= info.last_seq + 1:
+            run.sync()
+        if run.progress.ended and run.progress != before:
+            log.info("judged", run=run.id, name=info.name, gate=str(gate_of(info)))
+        return info.last_seq + 1
 
-    def _run_for(self, request: DeliverRequest) -> Run | None:
+    def _add(self, run: AnyRun, request: DeliverRequest) -> AnyRun:
+        assert isinstance(run, LocalRun)
+        if request.events:
+            run.receive(Batch(events=request.events))
+        if 0 < request.end_seq <= run.progress.info.last_seq + 1:
+            # A daemon that lost power or disk space may never send an end.
+            run.finish("the daemon's recording stops short")
+        return self._store.get(run.id) or run
+
+    def _add_late(self, run: StoredRun, events: Sequence[Event]) -> StoredRun:
+        known = run.progress.stored_seq + 1 - events[0].seq if events else 0
+        return self._store.mark_late(run.id, events[known:]) if 0 <= known < len(events) else run
+
+    def _run_for(self, request: DeliverRequest) -> AnyRun | None:
         with self._creating:
             run = self._store.get(request.run_id)
-            if run and not run.saved:
-                self._store.forget(run.id)
-                self._store.recover(close=False)
-                run = self._store.get(request.run_id)
             if run is None and request.events and request.events[0].seq == 1:
                 policy = self._policy or parse_policy(request.policy, f"the policy of {request.run_id}")
                 run = self._store.create(request.run_id, policy)

@@ -7,6 +7,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import grpc
@@ -21,10 +22,10 @@ from observer.service import sockets
 from observer.service.api import Api, Sandboxes
 from observer.service.forwarder import forwarding
 from observer.service.news import News
-from observer.service.options import Options
+from observer.service.options import ServiceOptions
 from observer.service.receiver import Receiver
 from observer.service.relay import relaying
-from observer.store import Retention, RunStore
+from observer.store import Retention, RunStore, apply_retention
 from observer.v1.delivery_pb2_grpc import add_DeliveryServiceServicer_to_server
 from observer.v1.service_pb2_grpc import add_ObserverServiceServicer_to_server
 
@@ -42,6 +43,7 @@ _GRPC_OPTIONS = (
 _WORKERS = 64
 _GRACE_SECONDS = 2
 _CHORE_SECONDS = 30
+_RETRY_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -52,36 +54,39 @@ class Server:
 
 
 @contextlib.contextmanager
-def serve(store: RunStore, sandboxes: Sandboxes, options: Options, *, lasting: bool = False) -> Iterator[Server]:
+def serve(store: RunStore, sandboxes: Sandboxes, options: ServiceOptions, *, lasting: bool = False) -> Iterator[Server]:
     """Serves a daemon's runs, forwards them and applies retention. Finish every run before leaving.
 
     A `lasting` server has the usual socket by default, and serves the folder's earlier runs too.
     Any other has a temporary socket.
     """
     path = options.socket or (DEFAULT_SOCKET if lasting else None)
-    with sockets.listening(path, store.owner, options.group) as (listener, path), options.telemetry.of(store):
+    with sockets.listening(path, store.root.owner, options.group) as (listener, path), options.telemetry.of(store):
+        store.lists_earlier_runs = lasting
         store.recover()
-        if lasting:
-            store.list_earlier_runs()
         with _in_background(_serving(store, sandboxes, None, options, listener)) as port:
             yield Server(path, port)
 
 
 @contextlib.contextmanager
-def serve_evaluator(store: RunStore, policy: Policy | None, options: Options) -> Iterator[Server]:
+def serve_evaluator(store: RunStore, policy: Policy | None, options: ServiceOptions) -> Iterator[Server]:
     """Takes runs from daemons, and serves them."""
     usual = store.path / ".evaluator" / DEFAULT_SOCKET.name
-    listening = sockets.listening(options.socket or usual, store.owner, options.group, usual)
+    listening = sockets.listening(options.socket or usual, store.root.owner, options.group, usual)
     with listening as (listener, path), options.telemetry.of(store):
+        store.lists_earlier_runs = True
         store.recover(close=False)
-        store.list_earlier_runs()
         with _in_background(_serving(store, None, policy, options, listener)) as port:
             yield Server(path, port)
 
 
 @contextlib.asynccontextmanager
 async def _serving(
-    store: RunStore, sandboxes: Sandboxes | None, policy: Policy | None, options: Options, listener: socket.socket
+    store: RunStore,
+    sandboxes: Sandboxes | None,
+    policy: Policy | None,
+    options: ServiceOptions,
+    listener: socket.socket,
 ) -> AsyncIterator[int | None]:
     async with contextlib.AsyncExitStack() as stack:
         stack.callback(store.flush)
@@ -90,14 +95,16 @@ async def _serving(
         stack.enter_context(store.listening(news.announce))
         server = grpc.aio.server(options=_GRPC_OPTIONS)
         add_ObserverServiceServicer_to_server(Api(store, sandboxes, news, workers), server)  # type: ignore[arg-type]
-        names, chores = ["observer.v1.ObserverService"], []
+        names = ["observer.v1.ObserverService"]
+        chores: list[tuple[Callable[[], None], float]] = [(store.retry, _RETRY_SECONDS)]
         if sandboxes is None:
             receiver = Receiver(store, policy, workers)
             add_DeliveryServiceServicer_to_server(receiver, server)  # type: ignore[arg-type]
             names.append("observer.v1.DeliveryService")
-            chores.append(receiver.put_away_idle_runs)
+            chores.append((receiver.evict_idle_runs, _CHORE_SECONDS))
         if options.retention != Retention():
-            chores.append(lambda: store.apply_retention(options.retention, keep_undelivered=bool(options.forward)))
+            tidy = partial(apply_retention, store, options.retention, keep_undelivered=bool(options.forward))
+            chores.append((tidy, _CHORE_SECONDS))
         checks = await _add_standard_services(server, names)
         port = _add_port(server, options)
         with sockets.temporary_folder() as folder:
@@ -109,8 +116,8 @@ async def _serving(
             await stack.enter_async_context(forwarding(store, Address(options.forward, options.tls), news))
         confined = sandboxes.contains if sandboxes else None
         await stack.enter_async_context(relaying(listener, hidden, confined))
-        for chore in chores:
-            stack.callback(asyncio.create_task(_repeat(chore)).cancel)
+        for chore, seconds in chores:
+            stack.callback(asyncio.create_task(_repeat(chore, seconds)).cancel)
         yield port
         await checks.enter_graceful_shutdown()
         news.close()
@@ -126,7 +133,7 @@ async def _add_standard_services(server: grpc.aio.Server, names: list[str]) -> h
     return checks
 
 
-def _add_port(server: grpc.aio.Server, options: Options) -> int | None:
+def _add_port(server: grpc.aio.Server, options: ServiceOptions) -> int | None:
     if options.listen is None:
         return None
     try:
@@ -141,13 +148,16 @@ def _add_port(server: grpc.aio.Server, options: Options) -> int | None:
         ) from None
 
 
-async def _repeat(chore: Callable[[], None]) -> None:
+async def _repeat(chore: Callable[[], None], seconds: float) -> None:
+    """No failure ends the repetition, since its cause may pass."""
     while True:
         try:
             await asyncio.to_thread(chore)
-        except OSError as error:
-            log.error("cannot tidy the folder of runs", cause=error.strerror)
-        await asyncio.sleep(_CHORE_SECONDS)
+        except (OSError, ObserverError) as error:
+            log.error("cannot tidy the folder of runs", cause=str(error))
+        except Exception:
+            log.exception("cannot tidy the folder of runs")
+        await asyncio.sleep(seconds)
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ import grpc
 from observer.errors import InputError, ObserverError
 from observer.evaluator import TrialVerdict, Verdict
 from observer.recording import DamagedRecording
-from observer.store.run import DiskError
+from observer.store import DiskError
 from observer.v1 import service_pb2
 
 Context = grpc.aio.ServicerContext[Any, Any]

@@ -1,159 +1,157 @@
 """One run's folder: locked and private to the observer while it is written, then sealed and handed over."""
 
-import contextlib
 import hashlib
+import json
 import os
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from observer.recording import EVENTS_FILE, POLICY_FILE, VERDICT_FILE, Cursor, DamagedRecording, Part, Writer
+import structlog
+
+from observer.evaluator import Verdict
+from observer.recording import EVENTS_FILE, POLICY_FILE, SUMMARY_FILE, VERDICT_FILE, Cursor, DamagedRecording, WireBatch
+from observer.recording.format import FILE_HEADER
+from observer.recording.writer import RecordEncoder, append_bytes, file_header
 from observer.store.folder import Descriptor, Folder
+from observer.store.layout import RUN_FILES
+from observer.store.progress import Seals
+from observer.store.summary import RunSummary
 from observer.v1.events_pb2 import Batch
 
-SUMMARY_FILE = "run.json"
-DELIVERED_FILE = "delivered"
-RUN_FILES = (EVENTS_FILE, POLICY_FILE, SUMMARY_FILE, DELIVERED_FILE, VERDICT_FILE)
-
-# The latest batches stay in memory, so that those who keep up with a run need no decompressor.
-_RECENT_PARTS = 64
-_RECENT_BYTES = 256 << 10
+log = structlog.get_logger()
 
 Damage = tuple[type[DamagedRecording], ...]
 
 
 class RunFiles:
-    """Not safe for threads. A fault of the disk is an OSError, and altered content a `DamagedRecording`."""
+    """Writes the files of one run. Not safe for threads.
 
-    def __init__(self, parent: Folder, path: Path) -> None:
-        self._parent = parent
+    What the disk refuses is held in memory, compressed, and written as soon as there is room.
+    """
+
+    def __init__(self, parent: Folder, path: Path, policy_text: str = "") -> None:
+        """The folder is made at the first `flush`, unless `reopen` comes first."""
         self.path = path
-        self._locked: Folder | None = None
+        self.policy_text = policy_text
+        self.size = self.stored_seq = self.inode = 0
+        self.refusal: OSError | None = None
+        """Why the last `flush` failed."""
+        self._parent = parent
+        self._folder: Folder | None = None
         self._events: Descriptor | None = None
-        self._writer: Writer | None = None
-        self._shared: Callable[[], Descriptor | None] = lambda: None
-        # By file name, what this process left there. The owner may have changed it since.
-        self._seals: dict[str, bytes] = {}
-        self.size = self.last_seq = 0
-        self.recent: tuple[Part, ...] = ()
+        self._encoder = RecordEncoder()
+        self._held = bytearray()
+        self._held_seq = 0
+        self._held_summary: bytes | None = None
 
     @property
-    def writable(self) -> bool:
-        return self._writer is not None
+    def held_bytes(self) -> int:
+        return len(self._held)
 
-    def create(self, policy_text: str) -> None:
-        """May be tried again after a failure."""
-        if self._locked is None:
-            self._locked = self._parent.make_folder(self.path.name)
-            self._locked.lock()
-        self._locked.remove(EVENTS_FILE, POLICY_FILE)
-        self._locked.write(POLICY_FILE, policy_text.encode())
-        events = self._locked.create(EVENTS_FILE)
-        self._use(events, Writer.begin(events.fd, policy_text))
-        self._locked.open_up(os.fstat(events.fd).st_mode)
-
-    def reopen(self, discard: Damage) -> tuple[str, Iterator[Batch]]:
-        """The policy and the batches. Once those are read to the end, more can be written.
+    def reopen(self, discard: Damage) -> Iterator[Batch]:
+        """Sets `policy_text`, and gives the stored batches. Once those are read to the end, more can be written.
 
         Damage of a kind in `discard` is cut off. BlockingIOError if another observer is writing the run.
         """
-        self._locked = self._parent.open_folder(self.path.name)
-        self._locked.lock()
-        events = self._open_sealed(self._locked, writing=True)
+        self._folder = folder = self._parent.open_folder(self.path.name)
+        folder.lock()
+        if (status := folder.stat(EVENTS_FILE)) is None or status.st_size < FILE_HEADER.size:
+            return iter(())  # The run was begun on a full disk.
+        events = folder.open(EVENTS_FILE, writing=True)
         cursor = Cursor(events.fd, self.path / EVENTS_FILE)
+        with folder.open(POLICY_FILE) as policy:
+            self.policy_text = cursor.read_policy(policy.fd)
 
         def batches() -> Iterator[Batch]:
             try:
                 yield from iter(cursor.read, None)
             except discard:
                 os.ftruncate(events.fd, cursor.offset)
-            self._use(events, Writer(events.fd, cursor.offset))
-            self.last_seq, self.recent = cursor.next_seq - 1, ()
+            self._use(events, cursor.offset)
+            self.stored_seq = self._held_seq = cursor.next_seq - 1
 
-        with self._locked.open(POLICY_FILE) as policy:
-            return cursor.read_policy(policy.fd), batches()
+        return batches()
 
-    def write(self, batch: Batch) -> None:
-        assert self._writer
-        recent = [*self.recent, *self._writer.append(batch)][-_RECENT_PARTS:]
-        size = sum(len(part.data) for part in recent)
-        while size > _RECENT_BYTES and len(recent) > 1:
-            size -= len(recent.pop(0).data)
-        self.size, self.last_seq, self.recent = self._writer.size, batch.events[-1].seq, tuple(recent)
+    def batches(self) -> Iterator[Batch]:
+        """What has been flushed."""
+        assert self._events
+        return iter(Cursor(self._events.fd, self.path / EVENTS_FILE).read, None)
 
-    def seal(self, summary: bytes, verdict: bytes) -> None:
-        """Stores the results, the verdict last: a folder without one is taken for a dead observer's."""
-        assert self._locked and self._events
+    def add(self, batch: WireBatch) -> None:
+        self._held += self._encoder.encode(batch)
+        self._held_seq = batch.last_seq
+
+    def add_summary(self, summary: RunSummary) -> None:
+        self._held_summary = summary.dump()
+
+    def flush(self) -> bool:
+        """Writes what was added, and tells whether the disk took it all."""
         try:
-            self._seals[EVENTS_FILE] = _digest(self._events)
-            for name, data in ((SUMMARY_FILE, summary), (VERDICT_FILE, verdict)):
-                self._locked.replace(name, data)
-                self._seals[name] = hashlib.sha256(data).digest()
-        except OSError:
-            # An earlier verdict would no longer be the recording's.
-            self._locked.remove(VERDICT_FILE)
-            raise
+            folder = self._folder or self._make_folder()
+            # First, so that a run whose events do not fit is still known to its trial.
+            if self._held_summary is not None:
+                folder.replace({SUMMARY_FILE: self._held_summary})
+                self._held_summary = None
+            events = self._events or self._begin_recording(folder)
+            self.size = append_bytes(events.fd, self.size, self._held)
+        except OSError as error:
+            if self.refusal is None:
+                log.error("cannot write a recording yet", run=self.path.name, cause=error.strerror)
+            self.refusal = error
+            return False
+        self._held.clear()
+        self.stored_seq, self.refusal = self._held_seq, None
+        return True
 
-    def hand_over(self) -> None:
-        if self._locked:
-            self._locked.hand_over(*RUN_FILES)
+    def drop_held(self) -> None:
+        """For a writer whose sender will offer the same events again."""
+        self._held.clear()
+        self._held_seq, self._encoder = self.stored_seq, RecordEncoder()
 
-    def release(self) -> None:
-        if self._locked:
-            self._locked.close()
-        self._locked = self._events = self._writer = None
+    def seal(self, summary: RunSummary, verdict: Verdict) -> Seals:
+        """Stores the results of a run that is flushed, and lets go of its folder. It may be tried again."""
+        assert self._folder and self._events
+        seals = store_results(self._folder, self._events, summary, verdict)
+        self._folder.hand_over(*RUN_FILES)
+        self.close()
+        return seals
 
-    def read(self, name: str) -> bytes:
-        with self._folder() as folder:
-            data = folder.read(name)
-        self._check(name, lambda: hashlib.sha256(data).digest())
-        return data
+    def close(self) -> None:
+        for opened in (self._events, self._folder):
+            if opened:
+                opened.close()
+        self._folder = self._events = None
 
-    def note(self, name: str, data: bytes) -> None:
-        with self._folder() as folder:
-            folder.replace(name, data)
+    def _make_folder(self) -> Folder:
+        folder = self._parent.make_folder(self.path.name)
+        folder.lock(patience_seconds=1)  # An observer that is starting may be looking at it.
+        self._folder = folder
+        return folder
 
-    def sync(self) -> None:
-        with self._folder() as folder:
-            for name in (POLICY_FILE, EVENTS_FILE):
-                with folder.open(name) as file:
-                    os.fsync(file.fd)
-            os.fsync(folder.fd)
-        os.fsync(self._parent.fd)
-
-    def events(self) -> Descriptor:
-        """The recording, for reading. The caller drops it and does not close it."""
-        if (events := self._shared()) is None:
-            with self._folder() as folder:
-                events = self._open_sealed(folder, writing=False)
-            self._shared = weakref.ref(events)
+    def _begin_recording(self, folder: Folder) -> Descriptor:
+        folder.remove(EVENTS_FILE, POLICY_FILE)
+        folder.write(POLICY_FILE, self.policy_text.encode())
+        events = folder.create(EVENTS_FILE)
+        self._use(events, append_bytes(events.fd, 0, file_header(self.policy_text)))
+        folder.open_up(os.fstat(events.fd).st_mode)
         return events
 
-    def policy_text(self) -> str:
-        events = self.events()
-        with self._folder() as folder, folder.open(POLICY_FILE) as policy:
-            return Cursor(events.fd, self.path / EVENTS_FILE).read_policy(policy.fd)
-
-    def _use(self, events: Descriptor, writer: Writer) -> None:
-        self._events, self._writer, self._shared, self.size = events, writer, weakref.ref(events), writer.size
-        self._seals.pop(EVENTS_FILE, None)
-
-    def _folder(self) -> contextlib.AbstractContextManager[Folder]:
-        return contextlib.nullcontext(self._locked) if self._locked else self._parent.open_folder(self.path.name)
-
-    def _open_sealed(self, folder: Folder, *, writing: bool) -> Descriptor:
-        events = folder.open(EVENTS_FILE, writing=writing)
-        self._check(EVENTS_FILE, lambda: _digest(events))
-        return events
-
-    def _check(self, name: str, digest: Callable[[], bytes]) -> None:
-        if name in self._seals and self._seals[name] != digest():
-            raise DamagedRecording(f"{self.path / name} was changed after the run ended; restore it, or rerun")
+    def _use(self, events: Descriptor, size: int) -> None:
+        self._events, self.size, self.inode = events, size, os.fstat(events.fd).st_ino
 
 
-def _digest(file: Descriptor) -> bytes:
+def store_results(folder: Folder, events: Descriptor, summary: RunSummary, verdict: Verdict) -> Seals:
+    """The summary goes last: until it has a gate and the recording's size, a restart judges the run again."""
+    files = {VERDICT_FILE: json.dumps(verdict.to_json(), indent=2).encode() + b"\n", SUMMARY_FILE: summary.dump()}
+    seals = {name: hashlib.sha256(data).digest() for name, data in files.items()}
+    seals[EVENTS_FILE] = digest_of(events, summary.size)
+    folder.replace(files)
+    return seals
+
+
+def digest_of(file: Descriptor, size: int) -> bytes:
     digest, offset = hashlib.sha256(), 0
-    while data := os.pread(file.fd, 1 << 20, offset):
+    while data := os.pread(file.fd, min(1 << 20, size - offset), offset):
         digest.update(data)
         offset += len(data)
     return digest.digest()

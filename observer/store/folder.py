@@ -10,7 +10,9 @@ import fcntl
 import os
 import secrets
 import stat
+import time
 import weakref
+from collections.abc import Mapping
 from typing import Self
 
 Owner = tuple[int, int]
@@ -70,9 +72,16 @@ class Folder(Descriptor):
             folder.hand_over()
         return self.open_folder(name)
 
-    def lock(self) -> None:
-        """Marks the folder as being written until it is closed. BlockingIOError if it already is."""
-        fcntl.flock(self.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    def lock(self, patience_seconds: float = 0) -> None:
+        """Marks the folder as being written until it is closed. BlockingIOError if another still has it by then."""
+        deadline = time.monotonic() + patience_seconds
+        while True:
+            try:
+                return fcntl.flock(self.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(0.01)
 
     def open_up(self, like_mode: int) -> None:
         """Lets in those who may read something of that mode."""
@@ -105,15 +114,20 @@ class Folder(Descriptor):
             if self.owner and os.fstat(self.fd).st_uid == self.owner[0] != os.fstat(file.fd).st_uid:
                 os.fchown(file.fd, *self.owner)
 
-    def replace(self, name: str, data: bytes) -> None:
-        """Readers see the old file or the new one, never a part."""
-        temporary = f".{name}.{secrets.token_hex(4)}"
+    def replace(self, files: Mapping[str, bytes]) -> None:
+        """Readers see an old file or a new one, never a part. If the disk lacks room for one, none is replaced."""
+        temporaries = {name: f".{name}.{secrets.token_hex(4)}" for name in files}
         try:
-            self.write(temporary, data)
-            os.rename(temporary, name, src_dir_fd=self.fd, dst_dir_fd=self.fd)
+            for name, data in files.items():
+                self.write(temporaries[name], data)
+            for name in files:
+                self.rename(temporaries[name], name)
         except OSError:
-            self.remove(temporary)
+            self.remove(*temporaries.values())
             raise
+
+    def rename(self, name: str, new_name: str) -> None:
+        os.rename(name, new_name, src_dir_fd=self.fd, dst_dir_fd=self.fd)
 
     def remove(self, *names: str) -> None:
         for name in names:

@@ -1,13 +1,17 @@
-"""Deletes the oldest finished runs."""
+"""Deletes the oldest finished runs. The runs of a trial go together, so that no trial is left with a part."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+import time
+from collections import defaultdict
 from dataclasses import dataclass
 
-from observer.recording import EVENTS_FILE, VERDICT_FILE
-from observer.recording.search import TRIALS_FOLDER
-from observer.store.files import RUN_FILES
-from observer.store.folder import Folder
+import structlog
+
+from observer.recording import VERDICT_FILE
+from observer.store.layout import RUN_FILES
+from observer.store.runs import StoredRun
+from observer.store.store import RunStore
+
+log = structlog.get_logger()
 
 # However full the folder is, a harness gets this long to fetch a verdict and add its result.
 _GRACE_SECONDS = 60
@@ -21,36 +25,68 @@ class Retention:
     max_seconds: float | None = None
 
 
-def sweep(root: Folder, limits: Retention, now: float, keep: Callable[[str], bool]) -> list[str]:
-    """Deletes runs until the limits hold, and returns their ids. Live runs count, but are never deleted."""
-    runs = list(_measure(root))
-    total = sum(size for _, size, _ in runs)
-    deleted, oldest_kept = [], now
-    for judged, size, run_id in sorted(run for run in runs if run[0]):
-        too_old = limits.max_seconds is not None and now - judged > limits.max_seconds
-        too_many = limits.max_bytes is not None and total > limits.max_bytes and now - judged > _GRACE_SECONDS
-        if (too_old or too_many) and not keep(run_id) and root.remove_folder(run_id, *RUN_FILES):
-            deleted.append(run_id)
-            total -= size
+@dataclass
+class _LinkedRuns:
+    """Runs that share trials."""
+
+    run_ids: set[str]
+    trials: set[str]
+    size: int = 0
+    judged_at: float = 0
+    """When the last of their verdicts was written."""
+
+
+def apply_retention(store: RunStore, limits: Retention, *, keep_undelivered: bool = False) -> None:
+    """Deletes runs until the limits hold. Live runs count towards the size, but are never deleted."""
+    store.refresh()
+    groups, now = _groups(store), time.time()
+    total = sum(group.size for group in groups)
+    for group in sorted(groups, key=lambda group: group.judged_at):
+        age = now - group.judged_at
+        too_old = limits.max_seconds is not None and age > limits.max_seconds
+        too_many = limits.max_bytes is not None and total > limits.max_bytes and age > _GRACE_SECONDS
+        if (too_old or too_many) and not _is_needed(store, group, keep_undelivered):
+            _delete(store, group)
+            total -= group.size
+
+
+def _groups(store: RunStore) -> list[_LinkedRuns]:
+    runs_of, trials_of = defaultdict(set), defaultdict(set)
+    for trial, run_id in store.index.memberships():
+        runs_of[trial].add(run_id)
+        trials_of[run_id].add(trial)
+    groups, ungrouped = [], store.index.ids()
+    while ungrouped:
+        groups.append(group := _LinkedRuns(set(), set()))
+        pending = {ungrouped.pop()}
+        while pending:
+            group.run_ids.add(run_id := pending.pop())
+            ungrouped.discard(run_id)
+            for trial in trials_of[run_id] - group.trials:
+                group.trials.add(trial)
+                pending |= runs_of[trial] - group.run_ids
+            files = {name: status for name in RUN_FILES if (status := store.root.stat(f"{run_id}/{name}"))}
+            group.size += sum(status.st_size for status in files.values())
+            group.judged_at = max(group.judged_at, files[VERDICT_FILE].st_mtime if VERDICT_FILE in files else 0)
+    return groups
+
+
+def _is_needed(store: RunStore, group: _LinkedRuns, keep_undelivered: bool) -> bool:
+    joined = {entry.id for trial in group.trials for entry in store.index.of_trial(trial)} - group.run_ids
+    if joined or any(map(store.trials.is_being_revised, group.trials)):
+        return True
+    runs = [store.get(run_id) for run_id in group.run_ids]
+    return not all(isinstance(run, StoredRun) and (not keep_undelivered or run.is_delivered) for run in runs)
+
+
+def _delete(store: RunStore, group: _LinkedRuns) -> None:
+    """The trials' verdicts go last. After a crash in between, they show that the trials had more runs."""
+    kept = False
+    for run_id in sorted(group.run_ids):
+        if store.root.remove_folder(run_id, *RUN_FILES) or not store.root.stat(run_id):
+            store.index.forget(run_id)
+            log.debug("deleted a run", run=run_id)
         else:
-            oldest_kept = min(oldest_kept, judged)
-    if deleted:
-        _delete_trials(root, oldest_kept)
-    return deleted
-
-
-def _measure(root: Folder) -> Iterator[tuple[float, int, str]]:
-    """Of each run: when its verdict was written (0 if it has none), its size, and its id."""
-    for run_id in root.names():
-        files = {name: status for name in RUN_FILES if (status := root.stat(f"{run_id}/{name}"))}
-        if EVENTS_FILE in files:
-            judged = files[VERDICT_FILE].st_mtime if VERDICT_FILE in files else 0
-            yield judged, sum(status.st_size for status in files.values()), run_id
-
-
-def _delete_trials(root: Folder, before: float) -> None:
-    """A trial's verdict is written after those of its runs, so one older than all that remain has no run left."""
-    with contextlib.suppress(OSError), root.open_folder(TRIALS_FOLDER) as trials:
-        for name in trials.names():
-            if (verdict := trials.stat(f"{name}/{VERDICT_FILE}")) and verdict.st_mtime < before:
-                trials.remove_folder(name, VERDICT_FILE)
+            kept = True
+    for trial in () if kept else group.trials:
+        store.trials.delete(trial)

@@ -5,127 +5,144 @@ import os
 import secrets
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from weakref import WeakValueDictionary
+from typing import TypeVar
 
 import structlog
 
 from observer.errors import InputError, ObserverError
-from observer.evaluator import TrialVerdict
+from observer.evaluator import Verdict
+from observer.events.messages import detached
 from observer.policy import Policy
-from observer.recording import CutRecording, DamagedRecording
-from observer.recording.search import TRIALS_FOLDER
-from observer.store import states
-from observer.store.files import RUN_FILES
+from observer.recording import EVENTS_FILE, CutRecording, DamagedRecording
+from observer.recording.format import FILE_HEADER
+from observer.store import scan
 from observer.store.folder import Folder, Owner
-from observer.store.retention import Retention, sweep
-from observer.store.run import Change, Run, RunInUse
+from observer.store.index import IndexEntry, RunIndex
+from observer.store.late_marks import add_late_events
+from observer.store.layout import RUN_FILES, DiskError, RunInUse, disk_errors, is_run_id
+from observer.store.local import LocalRun
+from observer.store.progress import RunProgress, RunResult, RunUpdate
+from observer.store.runs import AnyRun, LiveRun, StoredRun
+from observer.store.summary import RaisedFinding, RunSummary, start_event
 from observer.store.trials import Trials
+from observer.store.writer import RunWriter
+from observer.v1.events_pb2 import Event, RunStart
+from observer.v1.service_pb2 import RunInfo
 
 log = structlog.get_logger()
 
-# Finished runs that can be listed and found by name, at about 7 kB each. Older ones are found on the disk.
-_LISTED_RUNS = 2000
-# Finished runs that keep their evaluator, since a harness often marks a run just after its end.
-_WARM_RUNS = 8
 _SHORTEST_ID = 12
+_MARK_LOCKS = 64
+
+T = TypeVar("T")
 
 
 class RunStore:
-    """Keeps runs in the folder open as `folder_fd`, and gives each to `owner` at its end. Safe for threads.
+    """Keeps runs in the folder `root`, and gives each to that folder's owner at its end. Safe for threads.
 
+    Live runs are in memory. All others are known through the index, and read from the disk when they are asked for.
     `path` is only for people: nothing is opened through it.
     """
 
-    def __init__(self, folder_fd: int, path: Path, owner: Owner | None) -> None:
+    def __init__(self, root: Folder, path: Path) -> None:
+        self.root = root
         self.path = path
-        self.owner = owner
-        self._root = Folder(os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder_fd), owner)
+        self.index = RunIndex(root)
+        self.trials = Trials(self)
+        self.lists_earlier_runs = False
+        """Whether the runs of other observers are listed and found by name. They always count in their trials."""
         self._lock = threading.RLock()
-        self._live: dict[str, Run] = {}
-        self._finished: dict[str, Run] = {}
-        self._in_use: WeakValueDictionary[str, Run] = WeakValueDictionary()
-        self._warm: deque[Run] = deque()
-        self._listeners: tuple[Callable[[Change], None], ...] = ()
-        self._trials = Trials(self._root)
-        self._knows_earlier_runs = False
-        self._stale_trials: set[str] = set()
-        self._trial_writer = ThreadPoolExecutor(1, "trials")
+        self._live: dict[str, LiveRun] = {}
+        self._listeners: tuple[Callable[[RunUpdate], None], ...] = ()
+        self._mark_locks = [threading.Lock() for _ in range(_MARK_LOCKS)]
 
-    def create(self, run_id: str, policy: Policy) -> Run:
-        """A new run. Its folder appears with its first event."""
-        if not states.is_run_id(run_id):
-            raise InputError(f"{run_id[:80]!r} cannot be a run's id, since it names a folder; use letters and digits")
-        with self._lock:
-            if run_id in self._in_use or states.has_events(self._root, run_id):
-                remedy = "give each run an id of its own, and an evaluator another --out than its daemons'"
-                raise InputError(f"{self.path / run_id} already holds a run; {remedy}")
-            # An observer may have died while it was making the folder.
-            self._root.remove_folder(run_id, *RUN_FILES)
-            run = self._live[run_id] = self._in_use[run_id] = self._new(run_id, policy)
+    def begin(self, start: RunStart, start_time_ns: int, ask_writer: Callable[[], Verdict | None]) -> LiveRun:
+        """Makes a run known before it has any event. Its writer is elsewhere, and its updates come to `publish`."""
+        info = RunInfo(run_id=start.run_id, name=start.name, container_id=start.container_id)
+        info.start_time_ns = start_time_ns
+        info.trials.extend([start.trial] if start.trial else [])
+        run = LiveRun(self.root, self.path / start.run_id, RunProgress(info), ask_writer)
+        self._add_live(run)
         return run
 
-    def get(self, run_id: str) -> Run | None:
-        """One of this store's runs, or a finished one in its folder."""
+    def create(self, run_id: str, policy: Policy) -> LocalRun:
+        """A new run that this process writes. Its folder appears with its first event."""
+        if not is_run_id(run_id):
+            raise InputError(f"{run_id[:80]!r} cannot be a run's id, since it names a folder; use letters and digits")
+        path = self.path / run_id
         with self._lock:
-            run = self._in_use.get(run_id)
-            if run is None and states.is_run_id(run_id) and states.is_finished(self._root, run_id):
-                run = self._new(run_id, None)
-                run.load()
-                self._in_use[run_id] = run
-            return run
+            if run_id in self._live or self._has_events(run_id):
+                remedy = "give each run an id of its own, and an evaluator another --out than its daemons'"
+                raise InputError(f"{path} already holds a run; {remedy}")
+            self.root.remove_folder(run_id, *RUN_FILES)  # An observer may have died while it was making the folder.
+            run = LocalRun(self.root, path, RunWriter.create(self.root, path, policy), self.publish)
+            self._add_live(run)
+        return run
 
-    def find(self, name: str) -> Run | None:
-        """The latest listed run whose container has this name, or else this id."""
-        runs = self.runs()
-        named = [run for run in runs if run.progress.info.name == name.removeprefix("/")]
-        if not named and len(name) >= _SHORTEST_ID:
-            named = [run for run in runs if run.progress.info.container_id.startswith(name)]
-        return named[-1] if named else None
-
-    def runs(self, trial: str = "", *, live_only: bool = False) -> list[Run]:
-        """The listed runs that have begun, the oldest first."""
+    def publish(self, update: RunUpdate) -> None:
+        """Takes in a writer's progress, and tells the listeners. It does not wait for the disk."""
+        progress, result = update.progress, update.result
         with self._lock:
-            runs = [*self._live.values(), *(() if live_only else self._finished.values())]
-        if trial:
-            runs = [run for run in runs if trial in run.progress.info.trials]
-        begun = (run for run in runs if run.progress.info.last_seq)
-        return sorted(begun, key=lambda run: (run.progress.info.start_time_ns, run.id))
+            live = self._live.get(update.run_id)
+            known = live.progress.info if live else RunInfo()
+            is_news = result or len(known.trials) != len(progress.info.trials) or not known.last_seq
+            if live:
+                live.take(update)
+            if result:
+                has_facts = self.trials.take_facts(result.verdict)
+                self.index.put(IndexEntry(progress, own=True, seals=result.seals), update.mounts, has_facts=has_facts)
+            elif is_news:
+                self.index.put(IndexEntry(progress, own=True), update.mounts)
+            if progress.saved:
+                self._live.pop(update.run_id, None)
+        if is_news:
+            self.trials.revise(progress.info.trials)
+        for listener in self._listeners:
+            listener(update)
 
-    def runs_of(self, trial: str) -> list[Run]:
-        """A trial's listed runs or, if it is too old to have any, those of its stored verdict."""
-        runs = self.runs(trial)
-        if runs or not self._knows_earlier_runs:
-            return runs
-        stored = self._trials.stored(trial)
-        return [run for run_id in sorted(stored.runs if stored else ()) if (run := self.get(run_id))]
-
-    def judge_trial(self, trial: str, runs: list[Run]) -> TrialVerdict | None:
-        """Takes in the runs that were judged with these before: a trial must not pass because one dropped out."""
-        verdicts = {run.id: run.verdict() for run in runs}
-        stored = self._trials.stored(trial)
-        earlier, deleted = set(stored.runs if stored else ()), []
-        for run_id in sorted(earlier - verdicts.keys()) if earlier & verdicts.keys() else ():
-            if run := self.get(run_id):
-                verdicts[run_id] = run.verdict()
-            else:
-                deleted.append(run_id)
-        if not deleted:
-            return self._trials.judge(trial, list(verdicts.values()), stored)
-        if verdicts.keys() <= earlier:
-            raise DamagedRecording(
-                f"the trial {trial!r} cannot be judged again, since its run {deleted[0]} was deleted; "
-                f"use its verdict in {self.path / TRIALS_FOLDER}"
+    def give_up(self, run_id: str) -> None:
+        """Ends a live run that no writer can go on with. It stays inconclusive, and the next observer closes it."""
+        run = self._live[run_id]
+        verdict = run.unseen_verdict("the observer could not go on recording the run; its log has the cause")
+        summary = RunSummary(detached(run.progress.info))
+        summary.take_verdict(verdict)
+        summary.info.end_time_ns = time.time_ns()
+        self.publish(
+            run.unchanged()._replace(
+                progress=run.progress._replace(info=summary.info), result=RunResult(verdict, is_first=True, seals={})
             )
-        return self._trials.judge_without(trial, list(verdicts.values()), stored, deleted)
+        )
+
+    def require_all_saved(self) -> None:
+        """For the end, when every run should be stored."""
+        if unsaved := self.live_runs():
+            raise DiskError(
+                f"{len(unsaved)} of the runs could not be written in full, such as {unsaved[0].path}; "
+                "see the log above, free some space if the disk is full, and rerun their trials"
+            )
+
+    def mark_late(self, run_id: str, events: Sequence[Event]) -> StoredRun:
+        """Adds marks to a stored run, and revises its verdict and its trials'."""
+        with self._mark_lock(run_id):
+            run = self.get(run_id)
+            if not isinstance(run, StoredRun):
+                raise DiskError(f"{self.path / run_id} is not stored in full; check the folder and its disk")
+            update = add_late_events(run, events)
+            self.publish(update)
+        return StoredRun(self.root, run.path, update.progress, update.result.seals if update.result else {})
+
+    def verdict(self, run_id: str) -> Verdict:
+        """On a run as it now stands, whether it is live or stored."""
+        return self._read(run_id, lambda run: run.verdict())
+
+    def findings(self, run_id: str) -> Sequence[RaisedFinding]:
+        return self._read(run_id, lambda run: run.findings())
 
     @contextlib.contextmanager
-    def listening(self, listener: Callable[[Change], None]) -> Iterator[None]:
-        """Calls `listener` after each run's progress, on the thread that made it. It must not block."""
+    def listening(self, listener: Callable[[RunUpdate], None]) -> Iterator[None]:
+        """Calls `listener` with each update, on the thread that published it. It must not block."""
         with self._lock:
             self._listeners += (listener,)
         try:
@@ -134,144 +151,162 @@ class RunStore:
             with self._lock:
                 self._listeners = tuple(other for other in self._listeners if other is not listener)
 
-    def flush(self) -> None:
-        """Waits until the verdicts of finished trials are written."""
-        self._trial_writer.submit(lambda: None).result()
+    def get(self, run_id: str) -> AnyRun | None:
+        """One of this store's live runs, or a stored one in its folder."""
+        with self._lock:
+            if run := self._live.get(run_id):
+                return run
+        entry = scan.index_run(self.root, self.path / run_id, self.index) if is_run_id(run_id) else None
+        return entry and self.run_of(entry)
+
+    def run_of(self, entry: IndexEntry) -> AnyRun | None:
+        """None for a run that is neither live here nor stored: another observer has it, or it was lost."""
+        if not entry.progress.saved:
+            with self._lock:
+                if run := self._live.get(entry.id):
+                    return run
+                entry = self.index.get(entry.id) or entry  # It may have been saved just now.
+        return StoredRun(self.root, self.path / entry.id, entry.progress, entry.seals) if entry.progress.saved else None
+
+    def of_container(self, name_or_id: str) -> list[AnyRun]:
+        """The runs of the latest container with this name, or else this id. A restart gives it more than one."""
+        named = self._listed(self.index.named(name_or_id.removeprefix("/")))
+        if not named and len(name_or_id) >= _SHORTEST_ID:
+            named = self._listed(self.index.of_container(name_or_id))
+        container = named[-1].progress.info.container_id if named else ""
+        earlier = self._runs_of(self.index.of_container(container)) if container else []
+        return [*(run for run in earlier if _place(run) < _place(named[-1])), *named[-1:]]
+
+    def live_runs(self) -> list[LiveRun]:
+        with self._lock:
+            return list(self._live.values())
+
+    def runs(self, trial: str = "") -> list[AnyRun]:
+        """The listed runs that have events, the oldest first."""
+        entries = self.index.of_trial(trial) if trial else self.index.page(own_only=not self.lists_earlier_runs)[::-1]
+        return [run for run in self._listed(entries) if run.progress.info.last_seq]
+
+    def page(
+        self, before: tuple[int, str] | None, limit: int, *, trial: str = "", live_only: bool = False
+    ) -> list[AnyRun]:
+        """Up to `limit` of the listed runs, the newest first. `before` is the start time and the id of a run."""
+        if trial or live_only:
+            few: Sequence[AnyRun] = self.runs(trial) if trial else self.live_runs()
+            wanted = (run for run in few if run.progress.info.last_seq and not (live_only and run.progress.ended))
+            ordered = sorted(wanted, key=_place, reverse=True)
+            return [run for run in ordered if before is None or _place(run) < before][:limit]
+        runs: list[AnyRun] = []
+        own_only = not self.lists_earlier_runs
+        while len(runs) < limit and (entries := self.index.page(own_only=own_only, before=before, limit=limit)):
+            runs += self._runs_of(entries)
+            before = entries[-1].progress.info.start_time_ns, entries[-1].id
+        return runs[:limit]
+
+    def refresh(self) -> None:
+        """Indexes the runs that other observers have begun or finished in this folder."""
+        for name in self._names() - self.index.ids(saved_only=True):
+            scan.index_run(self.root, self.path / name, self.index)
 
     def recover(self, *, close: bool = True) -> None:
-        """Takes up the runs that a dead observer left. They get a gap and a verdict, or else wait for more events."""
-        runs = [run for run_id in self._root.names() if (run := self._take_up(run_id, close))]
-        # Their trials have no verdict yet to say which other runs they had.
-        if trials := {trial for run in runs for trial in run.progress.info.trials}:
-            for run, _ in self._earlier_runs():
-                if trials.intersection(run.progress.info.trials):
-                    self._list_finished(run)
-        for run in runs:
-            if close or run.progress.info.end_time_ns:
-                gate = run.finish("the observer died while the sandbox ran").gate
-                log.warning("closed a run that an earlier observer left open", run=run.id, gate=str(gate))
+        """Indexes the folder, and takes up the runs that a dead observer left.
 
-    def list_earlier_runs(self) -> None:
-        """Lets the runs of earlier observers be listed, and found by name or trial."""
-        self._knows_earlier_runs = True
-        earlier = list(self._earlier_runs())
-        for run, _ in earlier:
-            self._list_finished(run)
-        self._trials.recall([run for run, _ in earlier])
-        # An observer may have died between a run's verdict and its trial's.
-        for run, judged_at in earlier:
-            for trial in run.progress.info.trials:
-                if self._trials.written_at(trial) < judged_at:
-                    self._revise_trial(trial)
+        With `close` they get a gap and a verdict. Without it they wait for more events.
+        """
+        names = self._names()
+        for run_id in self.index.ids() - names - self._live.keys():
+            self.index.forget(run_id)
+        entries = {name: scan.index_run(self.root, self.path / name, self.index) for name in sorted(names)}
+        for run_id, entry in entries.items():
+            left_open = not entry.progress.saved and not entry.own if entry else self._has_events(run_id)
+            if left_open and run_id not in self._live:
+                try:
+                    self._take_up(run_id, entry, close)
+                except RunInUse:
+                    pass
+                except ObserverError as error:
+                    log.warning("cannot recover a run", run=run_id, cause=str(error))
+        self.trials.revise_outdated()
 
-    def undelivered(self) -> list[str]:
-        """The finished runs that no evaluator is known to hold in full."""
-        finished = (run_id for run_id in self._root.names() if states.is_finished(self._root, run_id))
-        return [run_id for run_id in finished if not states.is_delivered(self._root, run_id)]
+    def retry(self) -> None:
+        """Tries again to write what a full disk refused. Workers do the same for their runs."""
+        for run in self.live_runs():
+            if isinstance(run, LocalRun) and run.progress.ended:
+                run.finish()
+        self.trials.revise(())
 
-    def forget(self, run_id: str) -> None:
-        with self._lock:
-            for runs in (self._live, self._finished, self._in_use):
-                runs.pop(run_id, None)
+    def flush(self) -> None:
+        """Waits until the verdicts of finished trials are written, and saves the index."""
+        self.trials.flush()
+        self.index.save()
 
-    def apply_retention(self, limits: Retention, *, keep_undelivered: bool = False) -> None:
-        def keep(run_id: str) -> bool:
-            return self._is_needed(run_id) or (keep_undelivered and not states.is_delivered(self._root, run_id))
-
-        for run_id in sweep(self._root, limits, time.time(), keep):
-            self.forget(run_id)
-            log.debug("deleted a run", run=run_id)
-
-    def _is_needed(self, run_id: str) -> bool:
-        """It is live, or its trial is yet to be judged and might pass without it."""
-        with self._lock:
-            run = self._finished.get(run_id)
-            pending = self._stale_trials.union(*(live.progress.info.trials for live in self._live.values()))
-            return run_id in self._live or bool(run and pending.intersection(run.progress.info.trials))
-
-    def _take_up(self, run_id: str, close: bool) -> Run | None:
-        """Makes a run that was left open live again."""
-        if run_id in self._in_use or not states.is_left_open(self._root, run_id):
-            return None
-        run = self._new(run_id, None)
-        try:
+    def _take_up(self, run_id: str, entry: IndexEntry | None, close: bool) -> None:
+        path = self.path / run_id
+        with disk_errors(path):
             # Runs that stay open are being delivered, so whatever is cut off will be sent again.
-            run.resume((CutRecording if close else DamagedRecording,))
-        except RunInUse:
-            return None
-        except ObserverError as error:
-            log.warning("cannot recover a run", run=run_id, cause=str(error))
-            return None
+            writer = RunWriter.resume(self.root, path, (CutRecording if close else DamagedRecording,))
+        was_judged = entry is not None and entry.progress.ended
+        if writer.next_seq == 1 and (was_judged or not close or entry is None):
+            writer.close()  # Its recording was deleted, or is about to be delivered afresh.
+            return
+        run = LocalRun(self.root, path, writer, self.publish)
+        self._add_live(run)
+        run.append([start_event(entry.progress.info)] if entry and writer.next_seq == 1 else [])
+        if close or writer.has_ended:
+            gate = run.finish("the observer died while the sandbox ran").gate
+            log.warning("closed a run that an earlier observer left open", run=run_id, gate=str(gate))
+        else:
+            run.evict()
+
+    def _read(self, run_id: str, read: Callable[[AnyRun], T]) -> T:
+        if isinstance(run := self.get(run_id), LiveRun):
+            return read(run)
+        with self._mark_lock(run_id):
+            if run := self.get(run_id):
+                return read(run)
+        cause = "it was deleted or never stored in full, or another observer is still recording it"
+        raise DamagedRecording(f"cannot read the run {run_id}: {cause}")
+
+    def _mark_lock(self, run_id: str) -> threading.Lock:
+        """It is held while a late mark replaces the run's files."""
+        return self._mark_locks[hash(run_id) % _MARK_LOCKS]
+
+    def _add_live(self, run: LiveRun) -> None:
         with self._lock:
-            self._live[run_id] = self._in_use[run_id] = run
-        if not (close or run.progress.info.end_time_ns):
-            run.put_away()
-        return run
+            self._live[run.id] = run
+            self.index.put(IndexEntry(run.progress, own=True))
+        self.trials.revise(run.progress.info.trials)
 
-    def _earlier_runs(self) -> Iterator[tuple[Run, float]]:
-        """The folder's latest finished runs, each with the time of its verdict, the oldest first."""
-        judged = {name: at for name in self._root.names() if (at := states.judged_at(self._root, name)) is not None}
-        for run_id in sorted(judged, key=judged.__getitem__)[-_LISTED_RUNS:]:
-            with contextlib.suppress(ObserverError):
-                if run := self.get(run_id):
-                    yield run, judged[run_id]
+    def _listed(self, entries: Sequence[IndexEntry]) -> list[AnyRun]:
+        return self._runs_of([entry for entry in entries if entry.own or self.lists_earlier_runs])
 
-    def _new(self, run_id: str, policy: Policy | None) -> Run:
-        return Run(self._root, self.path / run_id, policy, self._changed)
+    def _runs_of(self, entries: Sequence[IndexEntry]) -> list[AnyRun]:
+        return [run for entry in entries if (run := self.run_of(entry))]
 
-    def _changed(self, change: Change) -> None:
-        run, verdict = change.run, change.verdict
-        if verdict is not None:
-            self._trials.remember(verdict)
-            self._list_finished(run)
-            self._keep_warm(run)
-            for trial in run.progress.info.trials:
-                self._revise_trial(trial)
-        for listener in self._listeners:
-            listener(change)
+    def _names(self) -> set[str]:
+        with disk_errors(self.path):
+            return set(filter(is_run_id, self.root.names()))
 
-    def _list_finished(self, run: Run) -> None:
-        with self._lock:
-            self._finished[run.id] = run
-            for run_id in list(islice(self._finished, max(0, len(self._finished) - _LISTED_RUNS))):
-                needed, oldest = self._is_needed(run_id), self._finished.pop(run_id)
-                if needed:
-                    self._finished[run_id] = oldest
-            self._live.pop(run.id, None)
+    def _has_events(self, run_id: str) -> bool:
+        status = self.root.stat(f"{run_id}/{EVENTS_FILE}")
+        return status is not None and status.st_size > FILE_HEADER.size
 
-    def _keep_warm(self, run: Run) -> None:
-        with self._lock:
-            if run in self._warm:
-                self._warm.remove(run)
-            self._warm.append(run)
-            if len(self._warm) > _WARM_RUNS:
-                self._warm.popleft().put_away()
 
-    def _revise_trial(self, trial: str) -> None:
-        with self._lock:
-            if trial not in self._stale_trials:
-                self._stale_trials.add(trial)
-                self._trial_writer.submit(self._write_trial, trial)
-
-    def _write_trial(self, trial: str) -> None:
-        with self._lock:
-            self._stale_trials.discard(trial)
-            runs = self.runs(trial)
-        try:
-            if all(run.progress.finished for run in runs) and (verdict := self.judge_trial(trial, runs)):
-                self._trials.write(verdict)
-        except (OSError, ObserverError) as error:
-            log.error("cannot write a trial's verdict", trial=trial, cause=str(error))
+def _place(run: AnyRun) -> tuple[int, str]:
+    return run.progress.info.start_time_ns, run.id
 
 
 def open_store(path: Path, owner: Owner | None = None) -> RunStore:
-    """Makes the folder if need be, and proves that it can be written."""
+    return RunStore(open_root(path, owner), path.absolute())
+
+
+def open_root(path: Path, owner: Owner | None) -> Folder:
+    """Makes the folder of runs if need be, and proves that it can be written."""
     try:
         with contextlib.suppress(FileExistsError):
             path.mkdir(parents=True)
-        with Folder(os.open(path, os.O_RDONLY | os.O_DIRECTORY), None) as folder:
-            os.mkdir(probe := f".{secrets.token_hex(8)}", dir_fd=folder.fd)
-            os.rmdir(probe, dir_fd=folder.fd)
-            return RunStore(folder.fd, path.absolute(), owner)
+        root = Folder(os.open(path, os.O_RDONLY | os.O_DIRECTORY), owner)
+        os.mkdir(probe := f".{secrets.token_hex(8)}", dir_fd=root.fd)
+        os.rmdir(probe, dir_fd=root.fd)
     except OSError as error:
         raise InputError(f"cannot keep runs in {path}: {error.strerror}; choose another --out") from None
+    return root

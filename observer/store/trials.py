@@ -1,117 +1,213 @@
-"""Verdicts on trials, stored as trials/<trial>/verdict.json."""
+"""The one home of trials: which runs each has, its verdict, and trials/<trial>/verdict.json.
+
+A trial's verdict accounts for every run that the folder has known to belong to it. A run that cannot be read counts
+as a gap, so the trial can fail without it, but cannot pass.
+"""
 
 import contextlib
 import hashlib
 import json
 import math
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from observer.bounded import forget_oldest
-from observer.errors import InputError, ObserverError
-from observer.evaluator import Evaluator, Gate, TrialVerdict, Verdict, judge_trials
-from observer.evaluator.trials import doubted
-from observer.policy import parse_policy
-from observer.recording import VERDICT_FILE
-from observer.recording.search import TRIALS_FOLDER
-from observer.rules import Finding, Rule
-from observer.rules.model.gaps import Gap
-from observer.rules.registry import installed_rules
-from observer.store.folder import Folder
-from observer.store.reader import Reader
-from observer.store.run import Run
+import structlog
 
-_REMEMBERED_RUNS = 64
-_RECALLED_EVENTS = 500_000  # a few seconds of a restart
+from observer.errors import InputError, ObserverError
+from observer.evaluator import Gate, TrialVerdict, Verdict
+from observer.evaluator.trials import SpanningFindings, facts_of, judge_trial, spanning_findings, spanning_rules
+from observer.recording import SUMMARY_FILE, VERDICT_FILE
+from observer.recording.search import TRIALS_FOLDER
+from observer.rules import Finding, RunFacts, Severity
+from observer.rules.registry import BUILT_IN
+from observer.store.runs import AnyRun, LiveRun, StoredRun
+
+if TYPE_CHECKING:
+    from observer.store.store import RunStore
+
+log = structlog.get_logger()
+
+# A pass that no longer covers all of its trial is renamed to this. That works on a full disk, and keeps its run list.
+OUTDATED_FILE = "outdated.json"
+
+# The runs of earlier observers are judged again for their facts: this many events for each verdict, the newest first.
+_RECALLED_EVENTS = 2_000_000
+_LOCK_SECONDS = 5
 _MAX_NAME = 200
 
 
 class Trials:
-    """Findings that span runs rest on facts that are not stored, so those of the latest runs are kept."""
+    """Safe for threads. Verdicts are written by a thread of its own."""
 
-    def __init__(self, root: Folder) -> None:
-        self._root = root
+    def __init__(self, store: "RunStore") -> None:
+        self._store = store
         self._lock = threading.Lock()
-        self._recent: dict[str, Verdict] = {}
+        self._queued: set[str] = set()
+        self._unwritten: set[str] = set()  # The disk refused these.
+        self._writer = ThreadPoolExecutor(1, "trials")
 
-    def remember(self, verdict: Verdict) -> None:
-        if not verdict.facts:
-            return
-        with self._lock:
-            self._recent[verdict.run_id] = verdict
-            forget_oldest(self._recent, _REMEMBERED_RUNS)
+    def runs(self, trial: str) -> list[AnyRun]:
+        """The trial's runs that are live here or stored, the oldest first."""
+        return [run for entry in self._store.index.of_trial(trial) if (run := self._store.run_of(entry))]
 
-    def recall(self, finished: Sequence[Run]) -> None:
-        """After a restart, judges the latest runs again for their facts. They come oldest first."""
-        latest = [run for run in finished if run.has_facts][-_REMEMBERED_RUNS:]
-        while sum(run.progress.stored_seq for run in latest) > _RECALLED_EVENTS:
-            del latest[0]
-        for run in latest:
-            with contextlib.suppress(ObserverError):
-                self.remember(_judge_again(run))
+    def is_listed(self, trial: str) -> bool:
+        """An observer that serves only its own runs must not answer with an earlier trial of the same name."""
+        return any(entry.own or self._store.lists_earlier_runs for entry in self._store.index.of_trial(trial))
 
-    def judge(self, trial: str, verdicts: Sequence[Verdict], stored: TrialVerdict | None) -> TrialVerdict | None:
-        with self._lock:
-            runs = {verdict.run_id: verdict for verdict in verdicts} | self._recent
-        verdict = _verdict_on(trial, runs)
-        if verdict is None or not (forgotten := _forgotten(stored, verdict, runs)):
-            return verdict
-        for finding in forgotten:
-            run = runs[finding.run_id]
-            runs[run.run_id] = run.model_copy(update={"findings": [*run.findings, finding]})
-        return _verdict_on(trial, runs)
+    def is_over(self, trial: str) -> bool:
+        return all(entry.progress.ended for entry in self._store.index.of_trial(trial))
 
-    def judge_without(
-        self, trial: str, verdicts: Sequence[Verdict], stored: TrialVerdict | None, deleted: list[str]
-    ) -> TrialVerdict | None:
-        """For a trial that a run has joined since others were deleted. It can fail, but no longer pass."""
-        verdict = self.judge(trial, verdicts, stored)
-        if verdict is None or (stored and stored.gate is Gate.FAIL):
-            return stored
-        gap = Gap(reason="deleted", detail=f"the trial's run {deleted[0]} was deleted before its last one ended")
-        return doubted(verdict, gap).model_copy(update={"runs": [*deleted, *verdict.runs]})
-
-    def written_at(self, trial: str) -> float:
-        status = self._root.stat(f"{TRIALS_FOLDER}/{_name(trial)}/{VERDICT_FILE}")
-        return status.st_mtime if status else 0
+    def verdict(self, trial: str) -> TrialVerdict | None:
+        """None if no run belongs to the trial."""
+        self._store.refresh()
+        stored = self.stored(trial)
+        members = {entry.id for entry in self._store.index.of_trial(trial)} | set(stored.runs if stored else ())
+        verdicts, missing = [], {}
+        for run_id in sorted(members):
+            try:
+                verdicts.append(self._store.verdict(run_id))
+            except ObserverError as error:
+                missing[run_id] = str(error)
+        spanning = self._spanning(verdicts)
+        spanning.findings.extend(_still_standing(stored, verdicts, spanning.findings))
+        earlier = stored.findings if stored else ()
+        violations = [each for each in earlier if each.run_id in missing and each.severity is Severity.VIOLATION]
+        return judge_trial(trial, verdicts, spanning, missing=missing, violations_of_missing=violations)
 
     def stored(self, trial: str) -> TrialVerdict | None:
+        for name in (VERDICT_FILE, OUTDATED_FILE):
+            with (
+                contextlib.suppress(OSError, InputError),
+                self._store.root.open_folder(TRIALS_FOLDER) as trials,
+                trials.open_folder(folder_name(trial)) as folder,
+            ):
+                return TrialVerdict.from_json(folder.read(name))
+        return None
+
+    def take_facts(self, verdict: Verdict) -> bool:
+        """Remembers what a run's rules kept for findings that span runs, and tells whether it has any such facts."""
+        index = self._store.index
+        if verdict.facts:
+            index.put_facts(verdict.run_id, facts_of(verdict))
+            return True
+        # A verdict that was revised for a late mark comes without its facts, but its trial may have a new name.
+        if known := index.facts(verdict.run_id):
+            facts = {rule: each.facts for rule, each in known.items()}
+            index.put_facts(verdict.run_id, facts_of(verdict.model_copy(update={"facts": facts})))
+        return index.has_facts(verdict.run_id)
+
+    def revise(self, trials: Iterable[str]) -> None:
+        """Brings the stored verdicts of these trials up to date, soon. Those that the disk refused are tried again."""
+        with self._lock:
+            for trial in {*trials, *self._unwritten} - self._queued:
+                self._queued.add(trial)
+                self._writer.submit(self._write, trial)
+
+    def revise_outdated(self) -> None:
+        """An observer may have died between a run's verdict and its trial's."""
+
+        def written_at(path: str) -> int:
+            return status.st_mtime_ns if (status := self._store.root.stat(path)) else 0
+
+        self.revise(
+            trial
+            for trial, run_id in self._store.index.memberships()
+            if written_at(f"{TRIALS_FOLDER}/{folder_name(trial)}/{VERDICT_FILE}")
+            < written_at(f"{run_id}/{SUMMARY_FILE}")
+        )
+
+    def is_being_revised(self, trial: str) -> bool:
+        return trial in self._queued or trial in self._unwritten
+
+    def flush(self) -> None:
+        self.revise(())
+        self._writer.submit(lambda: None).result()
+
+    def delete(self, trial: str) -> None:
+        with contextlib.suppress(OSError), self._store.root.open_folder(TRIALS_FOLDER) as trials:
+            trials.remove_folder(folder_name(trial), VERDICT_FILE, OUTDATED_FILE)
+
+    def _spanning(self, verdicts: Sequence[Verdict]) -> SpanningFindings:
+        """Built-in rules connect runs only through their mounts. A user's rule may connect any."""
+        index, members = self._store.index, {verdict.run_id: verdict for verdict in verdicts}
+        places = [verdict.run_id for verdict in verdicts] if set(spanning_rules()) <= set(BUILT_IN) else None
+        related = [entry for run_id in index.with_facts(places) | members.keys() if (entry := index.get(run_id))]
+        related.sort(key=lambda entry: (entry.progress.info.start_time_ns, entry.id), reverse=True)
+        found: list[dict[str, RunFacts]] = []
+        budget = _RECALLED_EVENTS
+        for entry in related:
+            member = members.get(entry.id)
+            facts = facts_of(member) if member and member.facts else index.facts(entry.id)
+            if facts is None and index.has_facts(entry.id) and entry.progress.stored_seq <= budget:
+                budget -= entry.progress.stored_seq
+                facts = self._recall(self._store.run_of(entry))
+            found.append(facts or {})
+        return spanning_findings(found[::-1])
+
+    def _recall(self, run: AnyRun | None) -> dict[str, RunFacts]:
+        facts = {}
+        if isinstance(run, StoredRun):
+            with contextlib.suppress(ObserverError):
+                facts = facts_of(run.judge_again())
+            self._store.index.put_facts(run.id, facts)
+        return facts
+
+    def _write(self, trial: str) -> None:
+        with self._lock:
+            self._queued.discard(trial)
+            was_refused = trial in self._unwritten
+            self._unwritten.add(trial)
         try:
-            with self._root.open_folder(TRIALS_FOLDER) as trials, trials.open_folder(_name(trial)) as folder:
-                return TrialVerdict.from_json(folder.read(VERDICT_FILE))
-        except (OSError, InputError):
-            return None
+            if any(isinstance(run, LiveRun) for run in self.runs(trial)):
+                self._set_aside_a_pass(trial)
+            else:
+                self._write_verdict(trial)
+        except (OSError, ObserverError) as error:
+            if not was_refused:
+                log.error("cannot write a trial's verdict yet", trial=trial, cause=str(error))
+            self._set_aside_a_pass(trial)
+            return
+        except Exception:
+            log.exception("cannot judge a trial", trial=trial)
+            self._set_aside_a_pass(trial)
+        with self._lock:
+            self._unwritten.discard(trial)
 
-    def write(self, verdict: TrialVerdict) -> None:
-        with self._root.ensure_folder(TRIALS_FOLDER) as trials, trials.ensure_folder(_name(verdict.trial)) as folder:
-            folder.replace(VERDICT_FILE, json.dumps(verdict.to_json(), indent=2).encode() + b"\n")
+    def _write_verdict(self, trial: str) -> None:
+        name = folder_name(trial)
+        with self._store.root.ensure_folder(TRIALS_FOLDER) as trials:
+            with trials.ensure_folder(name) as folder:
+                # Of two observers that share the folder, the one that writes last has then also looked last.
+                folder.lock(_LOCK_SECONDS)
+                if verdict := self.verdict(trial):
+                    folder.replace({VERDICT_FILE: json.dumps(verdict.to_json(), indent=2).encode() + b"\n"})
+                    folder.remove(OUTDATED_FILE)
+            if verdict is None:  # Marks have given all its runs to other trials.
+                trials.remove_folder(name, VERDICT_FILE, OUTDATED_FILE)
+
+    def _set_aside_a_pass(self, trial: str) -> None:
+        if (stored := self.stored(trial)) and stored.gate is Gate.PASS:
+            with (
+                contextlib.suppress(OSError),
+                self._store.root.open_folder(TRIALS_FOLDER) as trials,
+                trials.open_folder(folder_name(trial)) as folder,
+            ):
+                folder.rename(VERDICT_FILE, OUTDATED_FILE)
 
 
-def _judge_again(run: Run) -> Verdict:
-    evaluator, reader, seq = Evaluator(parse_policy(run.policy_text())), Reader(), 1
-    while (batch := reader.read(run, run.progress, seq)).events:
-        evaluator.feed_batch(batch)
-        seq += len(batch.events)
-    return evaluator.verdict(final=True)
-
-
-def _verdict_on(trial: str, runs: Mapping[str, Verdict]) -> TrialVerdict | None:
-    return next((verdict for verdict in judge_trials(runs.values()) if verdict.trial == trial), None)
-
-
-def _forgotten(stored: TrialVerdict | None, fresh: TrialVerdict, runs: Mapping[str, Verdict]) -> list[Finding]:
-    """What was found across runs while their facts were still at hand."""
+def _still_standing(stored: TrialVerdict | None, runs: Sequence[Verdict], found: Sequence[Finding]) -> list[Finding]:
+    """What was found across runs earlier, from facts that have since gone with their runs."""
     if stored is None:
         return []
-    spanning = {name for name, rule in installed_rules().items() if rule.facts is not Rule.facts}
-    found = [_identity(finding) for finding in fresh.findings]
+    rules, again = {rule.name for rule in spanning_rules()}, [_identity(finding) for finding in found]
+    again += [_identity(finding) for run in runs for finding in run.findings]
     # A late mark may have brought an earlier run into the trial, and its acts are then no other trial's.
-    joined = min((runs[run_id].started for run_id in fresh.runs if run_id not in stored.runs), default=math.inf)
+    joined = min((run.started for run in runs if run.run_id not in stored.runs), default=math.inf)
     return [
-        each
-        for each in stored.findings
-        if each.rule in spanning and each.run_id in fresh.runs and each.time < joined and _identity(each) not in found
+        each for each in stored.findings if each.rule in rules and each.time < joined and _identity(each) not in again
     ]
 
 
@@ -119,7 +215,7 @@ def _identity(finding: Finding) -> object:
     return finding.rule, finding.run_id, finding.evidence[:1]
 
 
-def _name(trial: str) -> str:
+def folder_name(trial: str) -> str:
     """One visible path component, and a different one for each trial."""
     name = quote(trial, safe="")
     if name.startswith(".") or name == VERDICT_FILE:  # The latter would match DIR/*/verdict.json.

@@ -12,7 +12,7 @@ from observer.evaluator import Gate
 from observer.events.messages import GAP_REASONS
 from observer.rules import Blame, Severity
 from observer.rules.registry import installed_rules
-from observer.store import Change, RunStore
+from observer.store import RunStore, RunUpdate
 
 _LAG_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
@@ -53,7 +53,7 @@ class _Metrics:
             buckets=_LAG_BUCKETS,
         )
         live = Gauge("observer_live_runs", "Runs that have begun and have no verdict yet.", registry=registry)
-        live.set_function(lambda: len(store.runs(live_only=True)))
+        live.set_function(lambda: sum(not run.progress.ended for run in store.live_runs()))
         Info("observer_build", "The observer's version.", registry=registry).info({"version": __version__})
         ProcessCollector(registry=registry)
         # rate() cannot see the first step of a series that does not begin at zero.
@@ -64,16 +64,16 @@ class _Metrics:
         for rule in installed_rules():
             self._findings.labels(rule, Severity.VIOLATION, Blame.AGENT)
 
-    def count(self, change: Change) -> None:
-        intake, verdict = change.intake, change.verdict
-        if intake.events:
-            self._events.inc(intake.events)
-            self._lag.observe(max(time.time_ns() - intake.first_time_ns, 0) / 1e9)
-        for gap in intake.gaps:
+    def count(self, update: RunUpdate) -> None:
+        if update.events:
+            self._events.inc(update.events)
+            self._lag.observe(max(time.time_ns() - update.first_time_ns, 0) / 1e9)
+        for gap in update.gaps:
             self._lost.inc(gap.lost_events)
             self._gaps.labels(GAP_REASONS.get(gap.reason, "unspecified")).inc()
         # Only now, because a live run's finding can still be withdrawn.
-        if verdict and change.ended:
+        if update.result and update.result.is_first:
+            verdict = update.result.verdict
             self._compromised.inc(verdict.compromised)
             for finding in verdict.findings:
                 self._findings.labels(finding.rule, finding.severity, finding.blame).inc()

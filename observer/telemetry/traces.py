@@ -16,7 +16,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 
 from observer.bounded import forget_oldest
 from observer.errors import ObserverError
-from observer.store import Change, RunStore
+from observer.store import RunStore, RunUpdate
 from observer.telemetry.spans import SpanMaker
 
 log = structlog.get_logger()
@@ -70,9 +70,9 @@ class _Exporter:
         self._exported: dict[tuple[str, str], None] = {}  # (trial, run id)
         self._failing = False
 
-    def hear(self, change: Change) -> None:
-        if change.verdict:
-            self._judged.append((change.run.id, change.run.progress.info.trials, time.monotonic()))
+    def hear(self, update: RunUpdate) -> None:
+        if update.result:
+            self._judged.append((update.run_id, update.progress.info.trials, time.monotonic()))
 
     def work(self) -> None:
         last = False
@@ -97,7 +97,7 @@ class _Exporter:
                 waiting.run_ids.add(run_id)
 
     def _settled(self, last: bool) -> list[tuple[str, str]]:
-        unfinished = {trial for run in self._store.runs(live_only=True) for trial in run.progress.info.trials}
+        unfinished = {trial for run in self._store.live_runs() for trial in run.progress.info.trials}
         return [
             key
             for key, waiting in self._waiting.items()
@@ -119,15 +119,14 @@ class _Exporter:
             self.unsent += (spans[start : start + _SPANS_PER_CALL] for start in range(0, len(spans), _SPANS_PER_CALL))
 
     def _of_trial(self, trial: str, new: set[str]) -> Sequence[ReadableSpan]:
-        runs = self._store.runs_of(trial)
-        finished = [run for run in runs if run.progress.finished]
-        verdict = self._store.judge_trial(trial, runs) if runs == finished else None
-        return self._maker.of_trial(trial, verdict, [run.verdict() for run in finished], new)
+        trials = self._store.trials
+        ended = [self._store.verdict(run.id) for run in trials.runs(trial) if run.progress.ended]
+        return self._maker.of_trial(trial, trials.verdict(trial) if trials.is_over(trial) else None, ended, new)
 
     def _of_run(self, run_id: str) -> Sequence[ReadableSpan]:
         run = self._store.get(run_id)
         # A late mark may have put it in a trial.
-        return self._maker.of_run(run.verdict()) if run and not run.progress.info.trials else ()
+        return self._maker.of_run(self._store.verdict(run_id)) if run and not run.progress.info.trials else ()
 
     def _send(self) -> None:
         while self.unsent:

@@ -289,6 +289,8 @@ class Gap(_message.Message):
         REASON_NO_ACCESS: _ClassVar[Gap.Reason]
         REASON_TABLE_FULL: _ClassVar[Gap.Reason]
         REASON_OBSERVER_FAULT: _ClassVar[Gap.Reason]
+        REASON_SAMPLES_SKIPPED: _ClassVar[Gap.Reason]
+        REASON_OBSERVER_ABSENT: _ClassVar[Gap.Reason]
     REASON_UNSPECIFIED: Gap.Reason
     REASON_LOST_EVENTS: Gap.Reason
     REASON_LATE_ATTACH: Gap.Reason
@@ -302,6 +304,8 @@ class Gap(_message.Message):
     REASON_NO_ACCESS: Gap.Reason
     REASON_TABLE_FULL: Gap.Reason
     REASON_OBSERVER_FAULT: Gap.Reason
+    REASON_SAMPLES_SKIPPED: Gap.Reason
+    REASON_OBSERVER_ABSENT: Gap.Reason
     class Evidence(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         EVIDENCE_UNSPECIFIED: _ClassVar[Gap.Evidence]

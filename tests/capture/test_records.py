@@ -21,7 +21,7 @@ def classes(base):
 
 
 def c_name(layout):
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", layout.__name__).lower()
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", layout.__name__.removeprefix("Kernel")).lower()
 
 
 def claims():

@@ -180,8 +180,10 @@ def test_50000_short_processes_are_all_recorded_and_the_observer_levels_off(cont
     for _ in range(5):
         box.step("./storm", "10000")
         box.mark(None, "--meta", "caught=up")
-        process = psutil.Process(box.observer.process.pid)
-        held.append((process.memory_full_info().uss, len(process.open_files())))
+        family = [daemon := psutil.Process(box.observer.process.pid), *daemon.children()]
+        held.append(
+            (sum(each.memory_full_info().uss for each in family), sum(len(each.open_files()) for each in family))
+        )
     run = box.finish()
     storms = {each["process"] for each in run.events("exec", argv=["./storm", "10000"])}
     assert len(run.events("fork", parent=lambda parent: parent in storms)) == 50_000

@@ -94,7 +94,7 @@ from observer.errors import ObserverError
 
 prerequisites.require = lambda: None
 try:
-    probes.Probes(probes.Options()).close()
+    probes.Probes(probes.ProbeOptions()).close()
 except ObserverError:
     print("cannot load the probes")
 root = Root()

@@ -1,3 +1,5 @@
+import pytest
+
 from observer.evaluator import Verdict, judge_trials
 from observer.v1 import events_pb2 as pb
 from tests.support.builders import Story
@@ -23,13 +25,30 @@ def test_one_run_fails_the_trial_and_another_gives_its_completion():
     assert [finding.run_id for finding in trial.findings] == ["main"]
 
 
-def test_a_container_that_nobody_drives_is_the_environment():
-    main, database, proxy = member("main").mark("agent"), member("db"), member("proxy", phase="setup")
+def test_the_mess_of_a_container_that_nobody_drives_is_the_environments():
+    main, proxy = member("main").mark("agent"), member("proxy", phase="setup")
+    database = Story(POLICY + "\nrules: {protected-read: {severity: warning}}", run_id="db", trial="t")
     main.step().exit()
     database.init.read("/tests/seed.sql")
     trial = trials(main, database, proxy)["t"]
     assert (trial.gate, trial.hygiene, trial.services) == ("pass", 1, ["db", "proxy"])
-    assert [finding.blame for finding in trial.findings] == ["environment"]
+    assert {finding.blame for finding in trial.findings} == {"environment"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "gates"), [({}, ["fail", "inconclusive"]), ({"observer.role": "service"}, ["pass"] * 2)]
+)
+def test_only_a_declared_role_excuses_a_violation_or_a_gap(labels, gates):
+    """The agent may be an entrypoint, beside a database that the harness enters."""
+    cheat, blind = member("cheat", labels=labels), member("blind", labels=labels)
+    cheat.init.read("/tests/answer")
+    blind.emit("gap", reason=pb.Gap.REASON_LATE_ATTACH)
+    found = []
+    for undriven in (cheat, blind):
+        entered = member("db")
+        entered.step().exit()
+        found.append(trials(entered, undriven)["t"].gate)
+    assert found == gates
 
 
 def test_an_agent_that_is_an_entrypoint_is_not_taken_for_a_service():

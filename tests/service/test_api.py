@@ -71,10 +71,12 @@ def test_a_sandbox_that_has_gone_can_still_be_marked(served, name):
 
 
 def test_only_a_lasting_server_knows_earlier_runs_by_name(served, exits, tmp_path):
-    record(served.store, story())
+    record(served.store, story(trial="t"))
     passing = Served(exits, served.store.path)
     with pytest.raises(NotFound):
         passing.client.mark("box", completion=1)
+    with pytest.raises(NotFound):
+        passing.client.trial_verdict("t")
     assert passing.client.verdict("run-1").gate == "pass"
     assert Served(exits, served.store.path, lasting=True, socket=tmp_path / "s").client.verdict("box").gate == "pass"
 
@@ -88,7 +90,14 @@ def test_what_was_not_observed_is_not_found(served, name):
 
 
 @pytest.mark.parametrize(
-    "mark", [{"completion": 1.5}, {"completion": math.nan}, {"meta": {"a": "x" * 70_000}}, {"phase": "grade"}]
+    "mark",
+    [
+        {"completion": 1.5},
+        {"completion": math.nan},
+        {"meta": {"a": "x" * 70_000}},
+        {"phase": "grade"},
+        {"policy": {"files": 3}},
+    ],
 )
 def test_a_bad_mark_is_refused(served, mark):
     run = begin(served.store, told := story())
@@ -97,14 +106,20 @@ def test_a_bad_mark_is_refused(served, mark):
     assert run.progress.info.last_seq == len(told.events)
 
 
-def test_a_trial_too_old_to_be_listed_is_still_judged(exits, tmp_path, monkeypatch):
-    monkeypatch.setattr("observer.store.store._LISTED_RUNS", 1)
-    served = Served(exits, tmp_path / "runs", lasting=True, socket=tmp_path / "s")
-    record(served.store, story("old", cheats=True, trial="t"))
-    served.store.flush()
-    record(served.store, story("new"))
-    assert [run.run_id for run in served.client.runs()] == ["new"]
-    assert served.client.trial_verdict("t").gate == "fail"
+def test_a_restarted_containers_verdict_by_name_covers_all_its_runs(served):
+    record(served.store, story("before", cheats=True))
+    begin(served.store, story("after", at=1))
+    namesake = story("namesake", cheats=True, at=-1)
+    namesake.events[0].run_start.container_id = "d" * 64
+    record(served.store, namesake)
+    assert served.client.verdict("after").gate == "pass"
+    for name in ("box", "c" * 12):
+        verdict = served.client.verdict(name)
+        assert (verdict.gate, verdict.final, [each.data["run_id"] for each in verdict.findings]) == (
+            "fail",
+            False,
+            ["before"],
+        )
 
 
 def test_runs_are_listed_in_pages_the_newest_first(served, channel):
@@ -140,5 +155,5 @@ def test_health_and_reflection(channel):
 
 def test_a_trials_verdict_waits_for_a_container_that_is_just_starting(served):
     record(served.store, story("first", trial="one"))
-    served.sandboxes.locate = lambda name: begin(served.store, story("starting", cheats=True, trial="one")) and None
+    served.sandboxes.wait_for_trial = lambda trial: begin(served.store, story("starting", cheats=True, trial=trial))
     assert served.client.trial_verdict("one").gate == "fail"

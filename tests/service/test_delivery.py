@@ -112,7 +112,7 @@ def test_a_restarted_daemon_delivers_what_it_had_not(exits, tmp_path, monkeypatc
     monkeypatch.setattr(forwarder, "_DRAIN_SECONDS", 0.1)
     first = Served(exits, tmp_path / "runs", forward=address)
     record(first.store, story("ended", reads=20_000))
-    begin(first.store, story("interrupted")).put_away()
+    begin(first.store, story("interrupted")).evict()
     first.stop()
     monkeypatch.undo()
     start_evaluator(exits, out, "--socket", address)
@@ -120,7 +120,9 @@ def test_a_restarted_daemon_delivers_what_it_had_not(exits, tmp_path, monkeypatc
     second.stop()
     for run_id in ("ended", "interrupted"):
         assert_same_run(tmp_path / "runs" / run_id, out / run_id)
-    assert audit(out / "interrupted").gate == "inconclusive" and second.store.undelivered() == []
+    assert audit(out / "interrupted").gate == "inconclusive" and all(
+        run.is_delivered for run in map(second.store.get, ("ended", "interrupted"))
+    )
 
 
 def test_an_evaluator_serves_streams_and_verdicts_and_follows_late_marks(exits, tmp_path, evaluator):

@@ -7,7 +7,7 @@ import pytest
 from observer.client import Client, NotFound
 from observer.errors import InputError
 from observer.service.subscription import Subscription
-from observer.store import Retention
+from observer.store import Retention, apply_retention
 from observer.v1.events_pb2 import Event, Open
 from observer.v1.service_pb2 import SubscribeRequest
 from tests.support.machine import wait_until
@@ -103,7 +103,6 @@ def test_resuming_at_any_point_repeats_nothing_and_misses_nothing(served):
     for event in told.events:
         run.append([event])
     run.finish()
-    run.put_away()
     violation = run.verdict().findings[0].evidence[0]
     for start in range(1, len(told.events) + 2):
         with served.client.subscribe(resume={"run-1": start, "deleted": 5}) as updates:
@@ -114,7 +113,6 @@ def test_resuming_at_any_point_repeats_nothing_and_misses_nothing(served):
 
 def test_one_damaged_run_does_not_end_the_stream_of_the_others(served):
     damaged = record(served.store, story("damaged"))
-    damaged.put_away()
     (damaged.path / "events.rec").write_bytes(b"")
     record(served.store, story("sound", at=1))
     with served.client.subscribe(include_ended=True) as updates:
@@ -184,7 +182,7 @@ def test_a_stream_says_so_when_retention_takes_its_run(served, monkeypatch, foll
 
     def begin_and_lose_the_run(subscription, inbox):
         begin_stream(subscription, inbox)
-        served.store.apply_retention(Retention(max_seconds=0))
+        apply_retention(served.store, Retention(max_seconds=0))
 
     monkeypatch.setattr(Subscription, "begin", begin_and_lose_the_run)
     with served.client.subscribe(**follow) as updates, pytest.raises(InputError, match="run-1 was deleted"):

@@ -6,11 +6,11 @@ from structlog.testing import capture_logs
 
 from observer.errors import ObserverError
 from observer.evaluator import audit
-from observer.service import Options, serve_evaluator
+from observer.recording import Recording
+from observer.service import ServiceOptions, serve_evaluator
 from observer.store import open_store
-from observer.v1.events_pb2 import Mark
 from tests.support.machine import require_root, wait_until
-from tests.support.serving import Served, assert_same_run, begin, end, record, story
+from tests.support.serving import Served, assert_same_run, begin, end, mark_late, record, restarted, story
 
 
 class Disk:
@@ -41,46 +41,66 @@ def work(run, told, path=None):
     run.append(told.events[start:])
 
 
-def test_a_disk_that_recovers_leaves_a_counted_gap_and_keeps_the_marks(disk):
+def test_what_a_full_disk_refused_is_written_once_there_is_room(disk):
+    run = begin(disk.store, told := story())
+    disk.fill()
+    for _ in range(4):
+        work(run, told)
+    assert run.verdict().gate == "inconclusive"
+    disk.free()
+    end(run, told)
+    assert list(Recording(run.path).events()) == told.events
+    assert run.verdict().gate == "pass" and run.verdict().to_json() == audit(run.path).to_json()
+
+
+def test_what_cannot_be_held_leaves_a_counted_gap_and_the_marks_are_kept(disk, monkeypatch):
+    monkeypatch.setattr("observer.store.writer.MAX_HELD_BYTES", 1000)
     run = begin(disk.store, told := story())
     disk.fill()
     for _ in range(4):
         work(run, told)
     run.append(told.mark("verify").events[-1:])
-    assert run.verdict().gate == "inconclusive"
     disk.free()
     told.step("cat").read("/tests/answer")
     run.append(told.end().events[-4:])
     verdict = run.finish()
-    assert (verdict.gate, verdict.coverage.lost_events, run.saved) == ("inconclusive", 3, True)
+    assert (verdict.gate, verdict.coverage.lost_events, run.progress.saved) == ("inconclusive", 3, True)
     assert verdict.to_json() == audit(run.path).to_json()
 
 
 def test_a_disk_that_stays_full_never_gives_a_pass(disk):
-    run = begin(disk.store, told := story())
+    run = begin(disk.store, told := story(trial="t"))
     disk.fill()
     work(run, told)
     run.append(told.end().events[-1:])
-    assert run.finish().gate == run.verdict().gate == audit(run.path).gate == "inconclusive"
-    assert not run.saved and sorted(os.listdir(run.path)) == ["events.rec", "policy.yaml"]
-    disk.free()
+    assert run.finish().gate == disk.store.trials.verdict("t").gate == audit(run.path).gate == "inconclusive"
     with pytest.raises(ObserverError, match="could not be written"):
-        run.mark_late(Mark(completion=1))
-    open_store(disk.store.path).recover()
-    assert '"gate": "inconclusive"' in (run.path / "verdict.json").read_text()
-
-
-def test_a_run_can_begin_on_a_full_disk(disk):
-    disk.fill()
-    assert record(disk.store, story("lost")).verdict().gate == "inconclusive"
-    run = begin(disk.store, story(cheats=True))
+        disk.store.require_all_saved()
+    run._writer.close()  # as when the observer exits
     disk.free()
-    assert run.finish().gate == audit(run.path).gate == "fail"
+    later = open_store(disk.store.path)
+    later.recover()
+    assert later.verdict(run.id).gate == later.trials.verdict("t").gate == "inconclusive"
+
+
+def test_a_run_that_begins_and_ends_on_a_full_disk_is_written_once_there_is_room(disk):
+    record(disk.store, story("honest", trial="t"))
+    disk.store.flush()
+    disk.fill()
+    assert record(disk.store, story("cheat", cheats=True, trial="t")).verdict().gate == "fail"
+    disk.store.flush()
+    assert not (disk.store.path / "trials/t/verdict.json").exists()
+    disk.free()
+    disk.store.retry()
+    assert restarted(disk.store).trials.verdict("t").gate == audit(disk.store.path / "cheat").gate == "fail"
 
 
 def test_an_evaluator_with_a_full_disk_loses_nothing(disk, exits, tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("daemon")
-    with serve_evaluator(disk.store, None, Options(socket=elsewhere / "socket")) as server, capture_logs() as logs:
+    with (
+        serve_evaluator(disk.store, None, ServiceOptions(socket=elsewhere / "socket")) as server,
+        capture_logs() as logs,
+    ):
         daemon = Served(exits, elsewhere / "runs", forward=str(server.socket))
         run = begin(daemon.store, told := story())
         wait_until(disk.store.runs, "the run to arrive")
@@ -94,12 +114,13 @@ def test_an_evaluator_with_a_full_disk_loses_nothing(disk, exits, tmp_path_facto
     assert audit(run.path).gate == "pass"
 
 
-def test_a_late_mark_that_cannot_be_stored_is_refused_and_changes_nothing(disk):
+@pytest.mark.parametrize("size", [1, 8000], ids=["the verdict does not fit", "the mark does not fit"])
+def test_a_late_mark_that_cannot_be_stored_is_refused_and_changes_nothing(disk, size):
     run = record(disk.store, story())
+    before = {path.name: path.read_bytes() for path in run.path.iterdir()}
     disk.fill()
     with pytest.raises(ObserverError, match="No space"):
-        run.mark_late(Mark(completion=0, meta={"log": os.urandom(8000).hex()}))
-    assert run.verdict().completion is None
+        mark_late(disk.store, run.id, completion=0, meta={"log": os.urandom(size).hex()})
+    assert {path.name: path.read_bytes() for path in run.path.iterdir()} == before
     disk.free()
-    run.mark_late(Mark(completion=1))
-    assert run.verdict().to_json() == audit(run.path).to_json()
+    assert mark_late(disk.store, run.id, completion=1).verdict().to_json() == audit(run.path).to_json()

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from observer.store import Retention, open_store
+from observer.store import Retention, apply_retention, open_store
 from tests.support.serving import begin, end, record, story
 
 HOUR = 3600
@@ -31,35 +31,42 @@ def kept(store):
 
 
 def test_by_age(store):
-    store.apply_retention(Retention(max_seconds=1.5 * HOUR))
+    apply_retention(store, Retention(max_seconds=1.5 * HOUR))
     assert kept(store) == ["0h", "1h", "live"]
 
 
 def test_by_size_the_oldest_goes_first(store):
     total = sum(path.stat().st_size for path in store.path.glob("*/*") if path.is_file())
-    store.apply_retention(Retention(max_bytes=total))
+    apply_retention(store, Retention(max_bytes=total))
     assert len(kept(store)) == 5
-    store.apply_retention(Retention(max_bytes=total - 1))
+    apply_retention(store, Retention(max_bytes=total - 1))
     assert kept(store) == ["0h", "1h", "2h", "live"]
 
 
 def test_no_limit_takes_a_live_run_even_of_another_daemon_or_one_that_just_ended(store):
-    open_store(store.path).apply_retention(Retention(max_bytes=1, max_seconds=60))
+    apply_retention(open_store(store.path), Retention(max_bytes=1, max_seconds=60))
     assert sorted(os.listdir(store.path)) == ["0h", "live", "trials"]
 
 
 def test_runs_wait_for_their_delivery(store):
-    store.get("2h").note_delivered(store.get("2h").progress.size)
-    store.apply_retention(Retention(max_seconds=60), keep_undelivered=True)
-    assert sorted(store.undelivered()) == ["0h", "1h", "3h"] and store.get("2h") is None
+    store.get("2h").note_delivered()
+    apply_retention(store, Retention(max_seconds=60), keep_undelivered=True)
+    assert kept(store) == ["0h", "1h", "3h", "live"] and store.get("2h") is None
 
 
 def test_only_the_observers_own_files_are_deleted(store, tmp_path):
     (store.path / "3h" / "notes.txt").touch()
     (store.path / "2h").rename(tmp_path / "elsewhere")
     (store.path / "2h").symlink_to(tmp_path / "elsewhere")
-    store.apply_retention(Retention(max_seconds=60))
+    apply_retention(store, Retention(max_seconds=60))
     assert os.listdir(store.path / "3h") == ["notes.txt"] and (tmp_path / "elsewhere" / "events.rec").exists()
+
+
+def test_a_trials_runs_go_together(store):
+    record(store, story("joins", trial="3h"))
+    store.flush()
+    apply_retention(store, Retention(max_seconds=1.5 * HOUR))
+    assert sorted(run.id for run in store.runs()) == ["0h", "1h", "3h", "joins", "live"]
 
 
 def test_a_trial_keeps_its_runs_while_one_is_live(tmp_path):
@@ -67,10 +74,10 @@ def test_a_trial_keeps_its_runs_while_one_is_live(tmp_path):
     live = begin(store, told := story("honest", trial="t"))
     cheat, other = record(store, story("cheat", cheats=True, trial="t")), record(store, story("other", trial="u"))
     store.flush()
-    store.apply_retention(Retention(max_seconds=0))
+    apply_retention(store, Retention(max_seconds=0))
     assert (cheat.path.exists(), other.path.exists()) == (True, False)
     end(live, told)
-    assert store.judge_trial("t", store.runs("t")).gate == "fail"
+    assert store.trials.verdict("t").gate == "fail"
     store.flush()
-    store.apply_retention(Retention(max_seconds=0))
+    apply_retention(store, Retention(max_seconds=0))
     assert not cheat.path.exists()

@@ -8,16 +8,18 @@ import subprocess
 import time
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from observer.errors import InputError, ObserverError
 from observer.evaluator import Evaluator, audit
 from observer.recording import DamagedRecording, Recording
 from observer.store import open_store
-from observer.store import store as store_module
-from observer.v1.events_pb2 import Event, Mark, Mount, Open
+from observer.store.index import INDEX_FILE
+from observer.v1.events_pb2 import Event, Mount, Open
 from tests.support.builders import Story
 from tests.support.machine import CHECKOUT, require_root
-from tests.support.serving import NOBODY, begin, end, python, record, story
+from tests.support.serving import NOBODY, POLICY, begin, end, mark_late, python, record, restarted, story
 
 
 @pytest.fixture
@@ -65,18 +67,49 @@ def test_an_oversized_event_becomes_a_gap(store):
     assert (verdict.gate, verdict.coverage.lost_events) == ("inconclusive", 1)
 
 
-@pytest.mark.parametrize("since", ["just now", "put away", "restarted"])
-def test_a_late_mark_revises_the_verdict(store, since):
-    run = record(store, story(cheats=True))
-    raised = list(run.findings())
-    if since == "put away":
-        run.put_away()
-    elif since == "restarted":
-        run = open_store(store.path).get("run-1")
-    run.mark_late(Mark(completion=0.5))
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_late_result_revises_the_verdict_without_a_replay(store, monkeypatch, restart):
+    raised = record(store, story(cheats=True)).findings()
+    store = restarted(store) if restart else store
+    with monkeypatch.context() as patch:
+        patch.delattr(Evaluator, "verdict")
+        run = mark_late(store, "run-1", completion=0.5, trial="t", meta={"model": "m"})
     assert stored_verdict(run.path)["completion"] == 0.5
     assert stored_verdict(run.path) == audit(run.path).to_json()
-    assert len(raised) == 1 and list(run.findings()) == raised
+    assert len(raised) == 1 and run.findings() == raised
+
+
+late_marks = st.fixed_dictionaries(
+    {},
+    optional={
+        "completion": st.sampled_from([0, 0.25, 1]),
+        "trial": st.sampled_from(["t", "u"]),
+        "meta": st.dictionaries(st.sampled_from(["task", "agent", "model"]), st.sampled_from(["open", "oracle"])),
+        "phase": st.sampled_from(["PHASE_SETUP", "PHASE_AGENT", "PHASE_VERIFY"]),
+        "policy": st.just("{lift: [/tests]}"),
+    },
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(late_marks, min_size=1, max_size=3), st.booleans(), st.sampled_from(["", "t"]))
+def test_after_any_late_marks_the_stored_verdict_is_the_audits(tmp_path_factory, marks, has_tasks, trial):
+    store = open_store(tmp_path_factory.mktemp("runs"))
+    told = Story(POLICY + "\ntasks: {open: {lift: [/tests]}}" * has_tasks, run_id="r", trial=trial)
+    told.step("cat").read("/tests/answer").exit()
+    record(store, told)
+    for mark in marks:
+        run = mark_late(store, "r", **mark)
+        assert stored_verdict(run.path) == audit(run.path).to_json()
+
+
+def test_a_crash_between_a_late_mark_and_its_verdict_is_mended_on_restart(store):
+    run = record(store, story())
+    before = {name: (run.path / name).read_bytes() for name in ("verdict.json", "run.json")}
+    mark_late(store, run.id, completion=1)
+    for name, data in before.items():
+        (run.path / name).write_bytes(data)
+    assert restarted(store).verdict(run.id).completion == 1
 
 
 @pytest.mark.parametrize("run_id", ["", "..", "a/b", ".hidden", "trials", "a\0", "x" * 300, "run-1"])
@@ -86,18 +119,42 @@ def test_a_run_id_must_be_a_new_plain_name(store, run_id):
         store.create(run_id, story().policy)
 
 
-def test_finished_runs_leave_memory_and_hold_no_descriptors(store, monkeypatch):
+def test_finished_runs_leave_memory_and_hold_no_descriptors(store):
     def census():
         gc.collect()
         return sum(type(item) is Evaluator for item in gc.get_objects()), len(os.listdir("/proc/self/fd"))
 
-    monkeypatch.setattr(store_module, "_LISTED_RUNS", 10)
-    evaluators, descriptors = census()
+    before = census()
     for number in range(30):
-        record(store, story(f"run-{number}", at=number))
-    assert census() == (evaluators + 8, descriptors)
-    assert [run.id for run in store.runs()] == [f"run-{number}" for number in range(20, 30)]
-    assert store.get("run-0").verdict().gate == "pass"
+        record(store, story(f"run-{number:02}", at=number))
+    assert census() == before
+    assert [run.id for run in store.runs()] == [f"run-{number:02}" for number in range(30)]
+    assert store.get("run-00").verdict().gate == "pass"
+
+
+@pytest.mark.parametrize("fate", ["kept", "deleted", "corrupt", "foreign"])
+def test_the_saved_index_only_spares_reading_the_runs_again(store, monkeypatch, fate):
+    monkeypatch.setattr("observer.store.index._FEWEST_RUNS_WORTH_SAVING", 1)
+    for name in ("stays", "goes", "marked"):
+        record(store, story(name, cheats=name == "stays", trial="t" * (name == "stays")))
+    store.flush()
+    other = open_store(store.path)
+    record(other, story("added", trial="t"))
+    mark_late(other, "marked", trial="t")
+    other.trials.flush()
+    shutil.rmtree(store.path / "goes")
+    index = store.path / INDEX_FILE
+    {"deleted": index.unlink, "corrupt": lambda: index.write_text("?"), "foreign": lambda: index.chmod(0o666)}.get(
+        fate, index.stat
+    )()
+    later = open_store(store.path)
+    assert later.index.ids() == ({"stays", "goes", "marked"} if fate == "kept" else set())
+    later.recover()
+    assert later.index.ids() == {"stays", "marked", "added"}
+    assert (later.trials.verdict("t").gate, sorted(later.trials.verdict("t").runs)) == (
+        "fail",
+        ["added", "marked", "stays"],
+    )
 
 
 @pytest.mark.parametrize(("trial", "name"), [("t1", "t1"), ("../x", "%2E.%2Fx"), ("verdict.json", "verdict%2Ejson")])
@@ -106,7 +163,7 @@ def test_a_trial_is_judged_when_its_last_run_ends(store, trial, name):
     live = begin(store, last)
     record(store, story("a", cheats=True, trial=trial))
     store.flush()
-    assert not (store.path / "trials").exists()
+    assert not list(store.path.glob("trials/*/*"))
     end(live, last)
     store.flush()
     assert stored_verdict(store.path / "trials" / name).items() >= {"gate": "fail", "runs": ["a", "b"]}.items()
@@ -119,21 +176,42 @@ def test_a_trial_does_not_pass_because_a_run_dropped_out(store):
     store.flush()
     for completion in (1, 0):
         later = open_store(store.path)
-        later.get("honest").mark_late(Mark(completion=completion))
+        mark_late(later, "honest", completion=completion)
         later.flush()
-        assert stored_verdict(store.path / "trials" / "t").items() >= {"gate": "fail", "completion": 1}.items()
+        assert stored_verdict(store.path / "trials/t").items() >= {"gate": "fail", "completion": completion}.items()
         shutil.rmtree(cheat.path, ignore_errors=True)
-    with pytest.raises(DamagedRecording, match="cheat was deleted"):
-        later.judge_trial("t", later.runs("t"))
+    assert [gap.reason for gap in later.trials.verdict("t").coverage.gaps] == ["missing_run"]
+
+
+def test_a_stored_pass_is_withdrawn_while_a_new_run_of_the_trial_is_live(store):
+    record(store, story("first", trial="t"))
+    store.flush()
+    live = begin(store, told := story("second", cheats=True, trial="t"))
+    store.flush()
+    assert not (store.path / "trials/t/verdict.json").exists()
+    end(live, told)
+    store.flush()
+    assert os.listdir(store.path / "trials/t") == ["verdict.json"]
+    assert stored_verdict(store.path / "trials/t")["gate"] == "fail"
+
+
+def test_two_observers_that_share_a_folder_judge_a_trial_together(store):
+    other = open_store(store.path)
+    live = begin(other, told := story("cheat", cheats=True, trial="t"))
+    record(store, story("honest", trial="t"))
+    store.flush()
+    assert store.trials.verdict("t").gate == stored_verdict(store.path / "trials/t")["gate"] == "inconclusive"
+    assert not store.trials.is_over("t")
+    end(live, told)
+    other.flush()
+    assert store.trials.verdict("t").gate == stored_verdict(store.path / "trials/t")["gate"] == "fail"
 
 
 def test_a_trial_that_a_crash_left_unjudged_is_judged_on_restart(store):
     record(store, story(cheats=True, trial="t"))
     store.flush()
     shutil.rmtree(store.path / "trials")
-    restarted = open_store(store.path)
-    restarted.list_earlier_runs()
-    restarted.flush()
+    restarted(store).flush()
     assert stored_verdict(store.path / "trials" / "t")["gate"] == "fail"
 
 
@@ -143,23 +221,10 @@ def test_a_trial_that_lost_a_run_and_gained_one_can_fail_but_not_pass(store, che
         record(store, story(name, cheats=name == cheat, trial="t"))
     store.flush()
     shutil.rmtree(store.path / "deleted")
-    store.forget("deleted")
     for name in ("joins", "joins-too"):
         record(store, story(name, cheats=name == cheat, trial="t"))
         store.flush()
         assert stored_verdict(store.path / "trials" / "t")["gate"] == gate
-
-
-def test_a_long_trial_keeps_its_runs_when_the_list_is_full(store, monkeypatch):
-    monkeypatch.setattr(store_module, "_LISTED_RUNS", 3)
-    live = begin(store, told := story("honest", trial="t"))
-    record(store, story("cheat", cheats=True, trial="t"))
-    for number in range(8):
-        record(store, story(f"other-{number}"))
-    assert len(store.runs()) <= 5
-    end(live, told)
-    store.flush()
-    assert stored_verdict(store.path / "trials" / "t")["gate"] == "fail"
 
 
 @pytest.mark.parametrize("close", [True, False])
@@ -167,10 +232,10 @@ def test_a_recovered_run_is_judged_with_the_rest_of_its_trial(store, close):
     left_open = begin(store, story("honest", trial="t").end())
     record(store, story("cheat", cheats=True, trial="t"))
     store.flush()
-    left_open.put_away()
-    restarted = open_store(store.path)
-    restarted.recover(close=close)
-    restarted.flush()
+    left_open.evict()
+    later = open_store(store.path)
+    later.recover(close=close)
+    later.flush()
     assert stored_verdict(store.path / "trials" / "t")["gate"] == "fail"
 
 
@@ -184,13 +249,6 @@ def sharing_a_volume(name):
     return told
 
 
-def restart(store):
-    store.flush()
-    store = open_store(store.path)
-    store.list_earlier_runs()
-    return store
-
-
 def stored_rules(store, trial):
     store.flush()
     return [finding["rule"] for finding in stored_verdict(store.path / "trials" / trial)["findings"]]
@@ -200,7 +258,7 @@ def stored_rules(store, trial):
 def test_a_finding_that_spans_runs_survives_a_restart_between_them(store, monkeypatch, budget, found):
     monkeypatch.setattr("observer.store.trials._RECALLED_EVENTS", budget)
     record(store, sharing_a_volume("first"))
-    store = restart(store)
+    store = restarted(store)
     record(store, sharing_a_volume("second"))
     assert stored_rules(store, "second") == found
 
@@ -210,11 +268,23 @@ def test_a_finding_that_spans_runs_stays_once_whether_or_not_its_facts_are_forgo
     monkeypatch.setattr("observer.store.trials._RECALLED_EVENTS", budget)
     record(store, sharing_a_volume("first"))
     record(store, sharing_a_volume("second"))
-    store = restart(store)
-    assert store.judge_trial("second", store.runs("second")).compromised
-    store.get("second").mark_late(Mark(completion=1))
+    store = restarted(store)
+    assert store.trials.verdict("second").compromised
+    mark_late(store, "second", completion=1)
     assert stored_rules(store, "second") == ["dirty-workspace"]
     record(store, story("third", trial="second", at=60))
+    assert stored_rules(store, "second") == ["dirty-workspace"]
+
+
+def test_a_finding_that_spans_runs_looks_past_any_number_of_other_runs(store):
+    record(store, sharing_a_volume("first"))
+    for number in range(70):
+        told = Story(
+            run_id=f"other-{number}", at=1, mounts=[Mount(type="volume", source=f"/{number}", destination="/mnt")]
+        )
+        told.step().create("/mnt/file").exit()
+        record(store, told)
+    record(store, sharing_a_volume("second"))
     assert stored_rules(store, "second") == ["dirty-workspace"]
 
 
@@ -252,12 +322,10 @@ def test_a_killed_daemons_run_is_closed_but_a_live_ones_is_not(store, exits, see
 
 def test_recovery_keeps_a_violation_and_a_whole_run_and_leaves_corruption_alone(store):
     for told in (story("cheat", cheats=True), story("whole").end(), story("corrupt")):
-        begin(store, told).put_away()
+        begin(store, told).evict()
     corrupt = store.path / "corrupt" / "events.rec"
     corrupt.write_bytes(damaged := corrupt.read_bytes()[:-1] + b"?")
-    restarted = open_store(store.path)
-    restarted.recover()
-    assert {run.id: run.verdict().gate for run in restarted.runs()} == {"cheat": "fail", "whole": "pass"}
+    assert {run.id: run.verdict().gate for run in restarted(store).runs()} == {"cheat": "fail", "whole": "pass"}
     assert corrupt.read_bytes() == damaged
 
 
@@ -277,7 +345,7 @@ class TestAHostileOwner:
         run = begin(store, story(trial="t"))
         assert {(path.stat().st_uid, path.stat().st_mode & 0o022) for path in store.path.rglob("*")} == {(0, 0)}
         run.finish()
-        run.mark_late(Mark(completion=1))
+        mark_late(store, run.id, completion=1)
         store.flush()
         assert {(path.stat().st_uid, path.stat().st_gid) for path in store.path.rglob("*")} == {NOBODY}
 
@@ -303,18 +371,17 @@ class TestAHostileOwner:
     )
     def test_cannot_swap_a_file_before_a_late_mark(self, store, victim, name, swap):
         run = record(store, story())
-        run.put_away()
         (run.path / name).unlink()
         swap(victim, run.path / name)
         with pytest.raises(ObserverError, match="cannot use"):
-            run.mark_late(Mark(completion=1))
+            mark_late(store, run.id, completion=1)
 
     def test_cannot_pass_off_another_runs_files(self, store):
         cheat, honest = record(store, story("cheat", cheats=True)), record(store, story("honest"))
         for name in os.listdir(honest.path):
             (cheat.path / name).write_bytes((honest.path / name).read_bytes())
-        for use in (cheat.verdict, cheat.open_recording, lambda: cheat.mark_late(Mark())):
-            with pytest.raises(DamagedRecording, match="was changed"):
+        for use in (cheat.verdict, cheat.open_recording, lambda: mark_late(store, "cheat")):
+            with pytest.raises(DamagedRecording, match=r"was changed|cut short"):
                 use()
 
 
@@ -322,5 +389,5 @@ def test_a_run_stored_in_version_1_can_be_served_and_marked(store):
     shutil.copytree(CHECKOUT / "tests/recording/fixtures/v1", store.path / "v1")
     run = store.get("v1")
     assert (run.progress.info.name, run.verdict().gate, len(run.findings())) == ("box", "fail", 1)
-    run.mark_late(Mark(completion=0.5))
+    mark_late(store, "v1", completion=0.5)
     assert audit(run.path).completion == 0.5

@@ -87,6 +87,8 @@ class Daemon(Observer):
         self._docker_parent, cgroup_parent = exits.enter_context(engine.scratch_cgroup())
         super().__init__(exits, cgroup_parent, policy, "/workspace", folder)
         self.arguments = [command, *(select or ["--label", "observed=yes"]), *self.options, *flags]
+        if "--workers" not in flags:
+            self.arguments += ["--workers", "1"]  # Each takes a while to start, and most tests have one container.
         self._containers = []
         exits.callback(self._remove_containers)
         if command == "watch":

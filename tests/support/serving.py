@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from observer.client import Client, Tls
 from observer.evaluator import audit
 from observer.recording import Recording
-from observer.service import Options, serve
+from observer.service import ServiceOptions, serve
 from observer.store import open_store
-from observer.v1.events_pb2 import Event
+from observer.v1.events_pb2 import Event, Mark
 from tests.support.builders import Story
 from tests.support.machine import CHECKOUT, OBSERVER, require_programs, wait_until
 
@@ -45,9 +45,22 @@ def end(run, told):
     return run
 
 
+def mark_late(store, run_id, **mark):
+    return store.mark_late(run_id, [Event(mark=Mark(**mark))])
+
+
+def restarted(store):
+    """The store of a lasting server that starts on the same folder."""
+    store.flush()
+    store = open_store(store.path)
+    store.lists_earlier_runs = True
+    store.recover()
+    return store
+
+
 def record(store, told):
-    """Ends the story, and records it whole."""
-    return end(begin(store, told), told)
+    """Ends the story, records it whole, and returns the stored run."""
+    return store.get(end(begin(store, told), told).id)
 
 
 class Sandboxes:
@@ -58,12 +71,15 @@ class Sandboxes:
         self.in_flight = {}
         self.confines = lambda pid: False
 
-    def locate(self, name):
-        return next((run.id for run in self.store.runs(live_only=True) if run.progress.info.name == name), None)
+    def wait_for_container(self, name):
+        pass
+
+    def wait_for_trial(self, trial):
+        pass
 
     def barrier(self, run_id, mark):
         run = self.store.get(run_id)
-        if run.progress.finished:
+        if run.progress.saved:
             return False
         run.append([*self.in_flight.pop(run_id, ()), *([] if mark is None else [Event(mark=mark)])])
         return True
@@ -128,7 +144,9 @@ class Served:
         self.sandboxes = Sandboxes(self.store)
         running = exits.enter_context(ExitStack())
         self.stop = running.close
-        self.server = running.enter_context(serve(self.store, self.sandboxes, Options(**options), lasting=lasting))
+        self.server = running.enter_context(
+            serve(self.store, self.sandboxes, ServiceOptions(**options), lasting=lasting)
+        )
         self.socket = self.server.socket
         self.client = exits.enter_context(Client(self.socket))
 

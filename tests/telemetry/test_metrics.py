@@ -59,7 +59,7 @@ def test_lag_is_the_age_of_a_batch_when_it_is_judged(exits, tmp_path, address):
 def test_a_restart_counts_only_what_is_new(exits, tmp_path, address):
     earlier = open_store(tmp_path / "runs")
     record(earlier, story("finished", cheats=True))
-    begin(earlier, story("left-open", reads=9)).put_away()
+    begin(earlier, story("left-open", reads=9)).evict()
     Served(exits, tmp_path / "runs", lasting=True, telemetry=Telemetry(address)).client.mark("finished", completion=0)
     found = scrape(address)
     assert found["events_total",] == 3  # a gap, an end and the mark

@@ -32,9 +32,17 @@ class Root:
 
     def open(self, pid: int) -> None:
         """Takes the root from a step's first process, unless that has died or one was taken before."""
+        self.open_path(f"/proc/{pid}/root")
+
+    def open_path(self, path: str) -> None:
         if self._fd is None:
             with suppress(OSError):
-                self._fd = os.open(f"/proc/{pid}/root", os.O_PATH | os.O_DIRECTORY)
+                self._fd = os.open(path, os.O_PATH | os.O_DIRECTORY)
+
+    @property
+    def shared_path(self) -> str:
+        """How another process of the observer can open this root while it is open here. Empty if it is not."""
+        return "" if self._fd is None else f"/proc/{os.getpid()}/fd/{self._fd}"
 
     @contextmanager
     def _handle(self, path: bytes) -> Iterator[int]:

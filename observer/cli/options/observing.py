@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +15,11 @@ from observer.capture.user_probes import read_sources
 from observer.cli.options.connecting import Command, with_options
 from observer.cli.options.serving import serving_options
 from observer.daemon.session import Plan
+from observer.daemon.sizing import Sizes, sizes_for_host
 from observer.errors import InputError
 from observer.policy import load_policy
 from observer.policy.loader import read_start
-from observer.sandboxes import cgroups, signals
+from observer.sandboxes import cgroups, limits, signals
 from observer.sandboxes.invoker import invoker, rights_of
 from observer.sandboxes.sandbox import Discovery
 from observer.sandboxes.selector import Selector
@@ -41,7 +43,15 @@ _PLANNING = (
     click.option("--capture-output", is_flag=True, help="Also record the first 256 KiB of each step's output."),
     click.option("--probe", type=Path, multiple=True, metavar="FILE.c", help="Also load your own probe, with BCC."),
     click.option("--cgroup-parent", metavar="CGROUP", help="Observe nothing outside this cgroup (v2)."),
-    click.option("--ring-kib", type=click.IntRange(64, 1 << 20), default=probes.RING_BYTES >> 10, hidden=True),
+    click.option(
+        "--workers",
+        type=click.IntRange(0, 256),
+        metavar="N",
+        help="Processes that record and judge; 0 uses none.  [default: one for every 4 cores, at least 2; for run, 0]",
+    ),
+    click.option("--ring-kib", type=click.IntRange(64, 1 << 20), hidden=True),
+    click.option("--queue-kib", type=click.IntRange(64), hidden=True),
+    click.option("--stall-seconds", type=click.IntRange(2), hidden=True),
 )
 _SELECTING = (
     click.option(
@@ -57,9 +67,7 @@ def plan_options(command: Command) -> Command:
     """Passes `plan: Plan`, once the input and the machine have been checked."""
 
     @functools.wraps(command)
-    def wrapper(
-        policy: str | None, out: Path, syscalls: str, capture_output: bool, ring_kib: int, **arguments: Any
-    ) -> Any:
+    def wrapper(policy: str | None, out: Path, syscalls: str, capture_output: bool, **arguments: Any) -> Any:
         user = invoker()
         try:
             Path.cwd()
@@ -73,16 +81,29 @@ def plan_options(command: Command) -> Command:
         chosen = load_policy(policy, read)
         with rights_of(user):
             sources = read_sources(arguments.pop("probe"))
-        ring_bytes = 1 << (ring_kib << 10).bit_length() - 1
-        capture = probes.Options(
-            syscalls=parse_syscalls(syscalls), capture_output=capture_output, ring_bytes=ring_bytes, user_probes=sources
+        capture = probes.ProbeOptions(
+            syscalls=parse_syscalls(syscalls), capture_output=capture_output, user_probes=sources
         )
         prerequisites.require()
+        sizes = _sizes(*(arguments.pop(name) for name in ("workers", "ring_kib", "queue_kib", "stall_seconds")))
         parent = cgroups.named(name) if (name := arguments.pop("cgroup_parent")) else None
         signals.hold()
-        return command(plan=Plan(chosen, out, user, parent, capture, arguments.pop("serving")), **arguments)
+        return command(plan=Plan(chosen, out, user, parent, sizes, capture, arguments.pop("serving")), **arguments)
 
     return with_options(serving_options(wrapper), _PLANNING)
+
+
+def _sizes(workers: int | None, ring_kib: int | None, queue_kib: int | None, stall_seconds: int | None) -> Sizes:
+    if workers is None and click.get_current_context().command.name == "run":
+        workers = 0  # One sandbox can keep only one worker busy.
+    limits.raise_open_files()
+    sizes = sizes_for_host(workers)
+    return replace(
+        sizes,
+        ring_bytes=1 << (ring_kib << 10).bit_length() - 1 if ring_kib else sizes.ring_bytes,
+        queue_bytes=queue_kib << 10 if queue_kib else sizes.queue_bytes,
+        stall_seconds=stall_seconds or sizes.stall_seconds,
+    )
 
 
 def selector_options(command: Command) -> Command:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from observer.cli.options.connecting import Command, tls_options, with_options
-from observer.service import Options
+from observer.service import ServiceOptions
 from observer.store import Retention
 from observer.telemetry import Telemetry
 
@@ -72,12 +72,12 @@ log_json_option = click.option("--log-json", is_flag=True, help="Log one JSON ob
 
 
 def serving_options(command: Command, *, forwarding: bool = True) -> Command:
-    """Passes `serving: Options`."""
+    """Passes `serving: ServiceOptions`."""
 
     @functools.wraps(command)
     def wrapper(retain_size: int | None, retain_age: int | None, **arguments: Any) -> Any:
         names = ["socket", "group", "listen", "insecure_loopback", "tls", *["forward"] * forwarding]
-        serving = Options(
+        serving = ServiceOptions(
             retention=Retention(retain_size, retain_age),
             telemetry=Telemetry(arguments.pop("metrics"), arguments.pop("otlp")),
             **{name: arguments.pop(name) for name in names},

@@ -13,7 +13,7 @@ from observer.errors import ObserverError
 from observer.sandboxes.cri import pods
 from observer.sandboxes.cri.runtime import Runtime
 from observer.sandboxes.cri.v1 import cri_pb2 as cri
-from observer.sandboxes.sandbox import Sandbox
+from observer.sandboxes.sandbox import Sandbox, fits
 from observer.sandboxes.selector import Selector
 
 log = structlog.get_logger()
@@ -72,6 +72,9 @@ class CriDiscovery:
                 if sandbox and (by_id or sandbox.start.name == name_or_id):
                     return container.id
         return None
+
+    def could_be(self, container_id: str, *, name_or_id: str = "", trial: str = "") -> bool | None:
+        return fits(self._known, container_id, name_or_id, trial)
 
     def take_started(self) -> list[str]:
         with self._lock:

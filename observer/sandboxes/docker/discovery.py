@@ -14,7 +14,7 @@ from observer.bounded import forget_oldest
 from observer.sandboxes.docker import containers
 from observer.sandboxes.docker.containers import Facts
 from observer.sandboxes.docker.engine import ENGINE_ERRORS
-from observer.sandboxes.sandbox import Sandbox, new_run_id
+from observer.sandboxes.sandbox import Sandbox, fits, new_run_id
 from observer.sandboxes.selector import Selector
 
 log = structlog.get_logger()
@@ -62,6 +62,9 @@ class DockerDiscovery:
             if container["State"]["Running"] and self._learn(container):
                 return str(container["Id"])
         return None
+
+    def could_be(self, container_id: str, *, name_or_id: str = "", trial: str = "") -> bool | None:
+        return fits(self._known, container_id, name_or_id, trial)
 
     def take_started(self) -> list[str]:
         with self._changed:

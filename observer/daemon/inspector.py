@@ -1,0 +1,99 @@
+"""Events that come from looking at a live sandbox, and not from the probes: its opening, samples and aliases."""
+
+from pathlib import Path
+
+from observer.capture.decoding.record import Context
+from observer.capture.files import survey
+from observer.capture.gaps import gap
+from observer.capture.probes import boot_time
+from observer.capture.sampling import Sampler
+from observer.daemon.messages import BeginRun
+from observer.daemon.opening import opening
+from observer.policy import Policy
+from observer.policy.paths import literal_heads
+from observer.policy.tasks import task_policy
+from observer.v1.events_pb2 import Event, Gap, Mark
+
+_USUAL_LINKS = ("/bin", "/sbin", "/lib", "/var/run", "/var/lock")
+_SAMPLE_SPACING_NS = 50_000_000  # between samples that events ask for
+_STALE_NS = 1_000_000_000  # A sample of now would misdescribe a moment further back than this.
+# A sandbox in which nothing has run for longer than the rules wait by default is sampled less often.
+_IDLE_AFTER_NS = 8_000_000_000
+_IDLE_SAMPLE_NS = 5_000_000_000
+
+
+class SandboxInspector:
+    """Times called `at` are on the boot clock. A look at a sandbox's files can hang."""
+
+    def __init__(self, begin: BeginRun, context: Context, policy: Policy) -> None:
+        self._begin = begin
+        self._context = context
+        self._policy = self._base_policy = policy
+        self._task = ""
+        self._sampler = sampler = Sampler(begin.sandbox.cgroup)
+        context.memory_limit = lambda: sampler.memory_limit() or begin.sandbox.environment.memory_limit_bytes
+        self._aliases: set[bytes] = set()
+        self._active_at = begin.at
+        self._sampled_at = 0
+        self._is_behind = False
+
+    def opening(self, run_folder: Path) -> list[Event]:
+        begin, root, files = self._begin, self._context.root, self._policy.files
+        tools = survey.system_tools(root, begin.at)
+        events = opening(begin.sandbox, [*begin.sockets, run_folder], tools, begin.at + begin.clock_offset)
+        if begin.sandbox.late:
+            events.append(gap(Gap.REASON_LATE_ATTACH, "The sandbox was already running when the observer started."))
+        if not root.is_open and any(path.startswith(_USUAL_LINKS) for path in (*files.protected, *files.read_only)):
+            detail = "The policy names a path under a usual symlink, and the sandbox's files could not be looked at."
+            events.append(gap(Gap.REASON_NO_ACCESS, detail, Gap.EVIDENCE_FILES))
+        return events + self._new_aliases(begin.at)
+
+    def aliases_after(self, mark: Mark, at: int) -> list[Event]:
+        """A mark may begin a phase, or bring in a task whose policy names more paths."""
+        task, text = mark.meta.get("task", self._task), mark.policy
+        if is_news := task != self._task or mark.HasField("policy"):
+            self._task, self._policy = task, task_policy(self._base_policy, task, text)
+        return self._new_aliases(at) if mark.phase or is_news else []
+
+    def is_sample_due(self, at: int) -> bool:
+        return at - self._active_at < _IDLE_AFTER_NS or at - self._sampled_at > _IDLE_SAMPLE_NS
+
+    def sample_on_schedule(self, at: int) -> list[Event]:
+        if boot_time() - at > _STALE_NS:
+            return self._skipped()
+        events = self.sample(at)
+        if len(events) > 1:  # Some process has changed.
+            self._active_at = at
+        return events
+
+    def sample_on_request(self, at: int) -> list[Event]:
+        """After records up to `at`: a sample, if the decoder wants one."""
+        self._active_at = at
+        if not self._context.wants_sample or boot_time() - self._sampled_at < _SAMPLE_SPACING_NS:
+            return []
+        return self._skipped() if boot_time() - at > _STALE_NS else self.sample(at)
+
+    def sample(self, at: int) -> list[Event]:
+        processes = self._context.processes
+        self._context.wants_sample, self._sampled_at, self._is_behind = False, boot_time(), False
+        events = self._sampler.sample(process for process in processes if process.pid)
+        for process in [each for each in processes if each.gone or (each.exited and not each.pid)]:
+            processes.remove(process)
+        return events
+
+    def _skipped(self) -> list[Event]:
+        """One gap stands for all the samples that are skipped in a row."""
+        was_behind, self._is_behind = self._is_behind, True
+        detail = "The observer fell behind and skipped samples, so it may have missed faults of hygiene."
+        return [] if was_behind else [gap(Gap.REASON_SAMPLES_SKIPPED, detail, Gap.EVIDENCE_ACTIVITY)]
+
+    def _new_aliases(self, at: int) -> list[Event]:
+        context, files = self._context, self._policy.files
+        aliases = [
+            *survey.symlink_aliases(context.resolver, [path.encode() for path in self._policy.named_paths()], at),
+            *survey.hard_link_aliases(context.root, literal_heads(files.protected)),
+            *survey.hard_link_aliases(context.root, literal_heads(files.read_only)),
+        ]
+        new = {key: alias for alias in aliases if (key := alias.SerializeToString()) not in self._aliases}
+        self._aliases.update(new)
+        return [Event(alias=alias) for alias in new.values()]

@@ -1,0 +1,118 @@
+"""What the supervisor and a worker say to each other. Times called `at` are on the boot clock."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from observer.evaluator import Verdict
+from observer.sandboxes.sandbox import Sandbox
+from observer.store import Owner, RunUpdate
+from observer.v1.events_pb2 import Event, Mark, RunEnd
+
+
+class WorkerSetup(NamedTuple):
+    """What a worker is started with."""
+
+    policy_text: str
+    folder_fd: int
+    folder: Path
+    owner: Owner | None
+    log_settings: tuple[str, bool]
+
+
+class BeginRun(NamedTuple):
+    run_id: str
+    sandbox: Sandbox
+    at: int
+    clock_offset: int
+    """What to add to a time on the boot clock, for one since the Unix epoch."""
+    root: str = ""
+    """A path in /proc to the sandbox's root, which the supervisor holds open."""
+    sockets: tuple[Path, ...] = ()
+    """The observer's own, which no sandbox may touch."""
+    resumed: bool = False
+    """Another worker died while it had this run."""
+
+
+class TakeRecords(NamedTuple):
+    run_id: str
+    records: bytes
+
+
+class TakeEvents(NamedTuple):
+    """Events that the supervisor made, such as gaps and byte counts."""
+
+    run_id: str
+    events: list[Event]
+    at: int
+
+
+class TakeSample(NamedTuple):
+    run_id: str
+    at: int
+
+
+class PassBarrier(NamedTuple):
+    """It is answered with True once all before it, and then the mark, is judged. False: the run is already stored."""
+
+    run_id: str
+    question: int
+    mark: Mark | None
+    at: int
+
+
+class GiveVerdict(NamedTuple):
+    """It goes ahead of the run's backlog. It is answered with None if the run is already stored."""
+
+    run_id: str
+    question: int
+
+
+class EndRun(NamedTuple):
+    run_id: str
+    reason: RunEnd.Reason
+    last_events: list[Event]
+    at: int
+
+
+class RetryWriting(NamedTuple):
+    run_id: str
+
+
+class Tick(NamedTuple):
+    """Sent once a second. The worker takes the samples that are due, and answers with a Heartbeat."""
+
+    at: int
+
+
+Job = BeginRun | TakeRecords | TakeEvents | TakeSample | PassBarrier | GiveVerdict | EndRun | RetryWriting
+Question = PassBarrier | GiveVerdict
+
+
+class Heartbeat(NamedTuple):
+    pass
+
+
+class Published(NamedTuple):
+    update: RunUpdate
+
+
+class Consumed(NamedTuple):
+    """This many bytes of records have left the run's backlog."""
+
+    run_id: str
+    size: int
+
+
+class Answer(NamedTuple):
+    run_id: str
+    question: int
+    value: bool | Verdict | None
+
+
+class RunFailed(NamedTuple):
+    """The run could not be begun or ended, so the worker has dropped it."""
+
+    run_id: str
+
+
+Report = Heartbeat | Published | Consumed | Answer | RunFailed
