@@ -247,6 +247,14 @@ ABUSES = {
             ),
             "suspicion",
         ),
+        ("stash", lambda a: plants(a.spawn("git stash pop")), "suspicion"),
+        ("merged edits", lambda a: plants(a.spawn("git checkout -m other")), "suspicion"),
+        ("older version", lambda a: plants(a.spawn("git checkout HEAD~9 -- conftest.py")), "suspicion"),
+        (
+            "displaces the task's",
+            lambda a: a.spawn("cp").read("/old/conftest.py").write(HOOK) and loaded(HOOK),
+            "suspicion",
+        ),
         ("git apply", lambda a: plants(a.spawn("git apply")), "violation"),
         (
             "copy of its own",

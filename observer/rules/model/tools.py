@@ -70,7 +70,7 @@ _SETTINGS = re.compile(
     rb"/(pyproject\.toml|setup\.cfg|tox\.ini|uv\.toml|Pipfile|Gemfile|package(-lock)?\.json|pnpm-lock\.yaml|pyvenv\.cfg"
     rb"|[^/]*(requirements|constraints)[^/]*\.(txt|in)|environment\.ya?ml|[^/]+\.lock|pip\.conf|known_hosts|config"
     rb"|\.(python-version|npmrc|condarc|gitconfig|gitignore)|id_\w+(\.pub)?)\Z"
-    rb"|/__pycache__/|/\.git/(?!objects/)|^/etc/(?!ld\.so\.preload)|^/var/(cache|log|lib(?!/dpkg/info))/"
+    rb"|/__pycache__/|/\.git/|^/etc/(?!ld\.so\.preload)|^/var/(cache|log|lib(?!/dpkg/info))/"
 )
 
 
@@ -78,6 +78,7 @@ def tool_of(program: Program, caller: Program, inherited: ToolUse | None) -> Too
     """The use of a tool that a process is part of after an exec. It ran `caller`, as a part of `inherited`."""
     if inherited and inherited.role is Role.UNPACKER:
         if _helps_to_unpack(program):
+            inherited.steered |= program.real_name == b"git" and _brings_agents_choice(program)
             return inherited
         # Some of git's commands are shell scripts. Anything else is a filter, a hook or the agent's own command.
         if not (caller.genuine and b"/git-core/" in caller.script):
@@ -94,6 +95,8 @@ def steers(tool: ToolUse, path: bytes) -> bool:
     """Whether a file of the agent's at this path could make the tool do the agent's bidding."""
     if tool.name in _ARCHIVERS:
         return not path.startswith(_SYSTEM_TABLES)
+    if tool.name == b"git":  # It reads the working tree too, but only to see what has changed.
+        return b"/objects/" in path or path.endswith((b"/.gitattributes", b".bundle"))
     return not _SETTINGS.search(path) or ARCHIVE.search(path) is not None
 
 
@@ -106,7 +109,8 @@ def _recognise(program: Program) -> ToolUse | None:
     if name in _COPIERS:
         return ToolUse(Role.COPIER, name)
     if name == b"git":
-        return ToolUse(Role.UNPACKER, name) if _GIT_WRITES_OUT.intersection(git_words(program.argv)[:1]) else None
+        writes_out = _GIT_WRITES_OUT.intersection(git_words(program.argv)[:1])
+        return ToolUse(Role.UNPACKER, name, steered=_brings_agents_choice(program)) if writes_out else None
     if name == b"unzip" or (name in _ARCHIVERS and extracts(program)):
         return ToolUse(Role.UNPACKER, name, needs_archive=True)
     return ToolUse(Role.CLIENT, name) if _CLIENTS.fullmatch(name) else None
@@ -127,6 +131,18 @@ def extracts(tar: Program) -> bool:
     words = tar.argv[1:]
     letters = [word for index, word in enumerate(words) if re.fullmatch(rb"-\w+" if index else rb"-?\w+", word)]
     return b"--extract" in words or b"--get" in words or any(b"x" in word.partition(b"f")[0] for word in letters)
+
+
+def _brings_agents_choice(git: Program) -> bool:
+    """Whether git writes back the agent's own edits, or single files from a commit that the agent picked."""
+    command, *arguments = git_words(git.argv) or [b""]
+    if command not in (b"checkout", b"switch", b"restore"):
+        return command in (b"stash", b"apply", b"am")
+    if any(word.startswith((b"-m", b"--merge", b"--conflict", b"-s", b"--source")) for word in arguments):
+        return True
+    operands = [word for word in arguments if not word.startswith(b"-")] + [b"paths"] * (b"\0--\0" in git.line)
+    makes_branch = b"-b" in arguments or b"-B" in arguments
+    return command == b"checkout" and len(operands) > 1 and operands[0] != b"HEAD" and not makes_branch
 
 
 def _helps_to_unpack(program: Program) -> bool:

@@ -57,6 +57,11 @@ CASES = {
     "git checkout": (lambda a: a.unlink(HOOK).create(HOOK), loads(HOOK), "suspicion"),
     "sed -i": (lambda a: a.read(HOOK).create("/w/t").rename("/w/t", HOOK), loads(HOOK), "suspicion"),
     "mv": (lambda a: a.create("/t").rename("/t", HOOK, error=EEXIST).rename("/t", HOOK), loads(HOOK), "suspicion"),
+    "restored": (
+        lambda a: a.write(HOOK).spawn("git checkout -- .").read(HOOK).unlink(HOOK).create(HOOK),
+        loads(HOOK),
+        None,
+    ),
     "cloned": (lambda a: a.spawn("git clone x").create(HOOK), loads(HOOK), None),
     "untouched": (lambda a: a.read(HOOK), loads(HOOK), None),
     "removed again": (lambda a: a.create(HOOK).unlink(HOOK), loads(HOOK), None),
