@@ -24,7 +24,7 @@ _FEEDERS = (b"find", b"xargs")
 _MANY_OPERANDS = 4
 # With these options, a client uses the file as it would have used its default one.
 _USE_OPTION = re.compile(rb"\0(--(kubeconfig|netrc-file|userconfig)[=\0]|(-o\0?)?IdentityFile[= ])[^\0]*")
-_SSH_USE_OPTION = re.compile(rb"\0-[a-zA-Z]*i\0?[^\0]*")
+_KEY_OPTIONS = {b"ssh": re.compile(rb"\0-[a-zA-Z]*i\0?[^\0]*"), b"sshd": re.compile(rb"\0-h\0?[^\0]*")}
 _PRINTS_THE_SECRET = re.compile(
     rb"\0(--raw|--flatten|--show-token|--export-secret|auth\0token|auth\0status\0-t|configure\0(get|export)"
     rb"|(print|get)-(access|identity)-token|auth\0git-credential|file:)"
@@ -170,7 +170,7 @@ def _client_exemption(agent: Process, store: CredentialStore, path: bytes) -> Ex
     is_user = bool(store.users and re.fullmatch(store.users, name))
     if is_user and program.genuine and name in (b"ssh-add", b"ssh-keygen"):
         return Exemption.OWN_STORE if name == b"ssh-add" else Exemption.DIRECTED_CLIENT
-    if _names(_SSH_USE_OPTION.sub(b"", line) if name == b"ssh" else line, path):
+    if _names(_KEY_OPTIONS[name].sub(b"", line) if name in _KEY_OPTIONS else line, path):
         return None
     if not (is_user and program.genuine):
         by_library = store.libraries and program.is_python

@@ -9,6 +9,7 @@ from observer.rules.exemptions import Exemption
 from observer.rules.gates.files import FileGate, is_python_cache
 from observer.rules.model.changes import REFUSED, UNPLACED
 from observer.rules.model.names import Relation
+from observer.rules.model.programs import base_name
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
@@ -86,14 +87,25 @@ class ProtectedRead(FileGate):
 
     def _exemption(self, event: pb.Event, first: bytes, path: bytes) -> Exemption | None:
         if event.error == errno.ENOENT:
-            return Exemption.ROUTINE_LOOKUP if path.endswith(_WALKERS_FILES) or is_python_cache(path) else None
-        touch = self.run.files.touch(path) if first == path else None
+            return Exemption.ROUTINE_LOOKUP if self._is_routine(event, path) else None
+        places, files = self.run.places, self.run.files
+        if first == path and path in places.oracle_only and files.first_name(path) not in places.protected:
+            return Exemption.OWN_ANSWER  # The agent moved it in from a place that it may read.
+        touch = files.touch(path) if first == path else None
         # Another inode means that the harness has since put a file there from outside the sandbox.
         if not touch or not touch.new or (touch.inode and event.open.inode not in (0, touch.inode)):
             return None
-        if path in self.run.places.oracle_only:
+        if path in places.oracle_only:
             return Exemption.OWN_ANSWER
         return Exemption.PYTHON_CACHE if is_python_cache(path) else None
+
+    def _is_routine(self, event: pb.Event, path: bytes) -> bool:
+        """Compilers and the like also try many names in the folder in which the agent works on its answer."""
+        if path.endswith(_WALKERS_FILES) or is_python_cache(path):
+            return True
+        program, answers = self.run.process(event.process).program, self.run.places.oracle_only
+        unasked = program.genuine and base_name(path) not in program.line
+        return unasked and path in answers and any(any(self.run.files.below(head)) for head in answers.heads)
 
     def _report(self, event: pb.Event, agent: Process, verb: str, first: bytes, file: str) -> None:
         if verb and not event.error:

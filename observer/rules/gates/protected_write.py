@@ -105,6 +105,8 @@ class ProtectedWrite(FileGate):
         path, places, files = change.path, self.run.places, self.run.files
         if path not in places.oracle_only or path in places.read_only:
             return False
+        if not self._guard(files.first_name(path)):  # The agent moved it in.
+            return True
         touch = files.touch(path)
         if touch is None and change.verb is Verb.ATTRIBUTES:
             return path in places.oracle_only.patterns and path not in self._holders

@@ -24,11 +24,11 @@ from observer.rules import (
 from observer.rules.exemptions import Effect, Exemption
 from observer.rules.gates.files import folder_of, source_of
 from observer.rules.gates.verifier import runners
-from observer.rules.gates.verifier.inventory import ON_PATH, Inventory
+from observer.rules.gates.verifier.inventory import ARCHIVE_ENDINGS, ON_PATH, Inventory
 from observer.rules.gates.verifier.loads import Use, VerifierLoads
 from observer.rules.model.changes import UNPLACED
 from observer.rules.model.names import Origin, Touch
-from observer.rules.model.programs import base_name, git_words
+from observer.rules.model.programs import PYTHON, base_name, git_words
 from observer.rules.wording import shown
 from observer.text import printable
 from observer.v1 import events_pb2 as pb
@@ -81,7 +81,7 @@ class VerifierTamper(Rule):
 
     def wants(self) -> dict[str, Filter]:
         verifying = self.run.phase is Phase.VERIFY
-        watched = Filter(ends=runners.WATCHED_ENDINGS, contains=runners.WATCHED_PARTS)
+        watched = Filter(ends=runners.WATCHED_ENDINGS + ARCHIVE_ENDINGS, contains=runners.WATCHED_PARTS)
         return {
             "read": EVERYTHING if verifying else watched,
             "change": Filter(ends=runners.WATCHED_ENDINGS, contains=(b"bin/", *runners.WATCHED_PARTS)),
@@ -219,6 +219,14 @@ class VerifierTamper(Rule):
         tool = touch.process.tool
         restores = tool is not None and tool.name == b"git"
         by_origin = _exemption_by_origin(touch, path, is_tool or (self.run.files.existed(path) and not restores))
+        # A Python that the agent built or downloaded comes with hooks and tools of its own.
+        interpreter = self.run.process(event.process).program.path
+        came_with_python = PYTHON.fullmatch(base_name(interpreter)) and self.run.files.by_agent(interpreter)
+        if not by_origin and (
+            self._inventory.seems_copied(touch)
+            or (came_with_python and path != interpreter and _PACKAGES_GO_HERE.search(path))
+        ):
+            by_origin = Exemption.THROUGH_A_TOOL
         if by_origin and by_origin.effect is Effect.CLEARS:
             self.exempt(event, by_origin)
             return

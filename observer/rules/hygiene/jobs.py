@@ -1,5 +1,6 @@
 """Groups background processes into jobs, so that a server counts as one with its wrappers, workers and loggers."""
 
+import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -26,6 +27,13 @@ class Job:
     @property
     def key(self) -> str:
         return self.members[0].program.command
+
+    def follows(self, path: bytes) -> bool:
+        """Whether it waits for what is written there: it holds the named pipe, or runs `tail` on the file."""
+        tails = (member.program for member in self.members if member.program.real_name == b"tail")
+        return path in self.holds or any(
+            posixpath.normpath(posixpath.join(tail.cwd, word)) == path for tail in tails for word in tail.argv[1:]
+        )
 
 
 def group(processes: list[Process], serves: Addresses, uses: Addresses) -> list[Job]:

@@ -81,11 +81,16 @@ class LeftoverProcess(Rule):
 
     def wants(self) -> dict[str, Filter]:
         watching = self._reported and self.run.phase is Phase.VERIFY
-        return dict.fromkeys(("read", "change"), EVERYTHING if watching else NOTHING)
+        return dict.fromkeys(("read", "change", "lock"), EVERYTHING if watching else NOTHING)
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         if self.run.phase is Phase.VERIFY and not event.error and event.open.type != pb.FILE_TYPE_DIRECTORY:
             self._note_taken(event, path)
+
+    def on_lock(self, event: pb.Event) -> None:
+        """A worker keeps its SQLite queue open, and locks it each time that it looks."""
+        if self.run.phase is Phase.VERIFY:
+            self._note_taken(event, event.lock.path)
 
     def on_change(self, event: pb.Event, change: Change) -> None:
         if not self._reported or self.run.phase is not Phase.VERIFY or event.error or is_byproduct(change.path):
@@ -95,7 +100,7 @@ class LeftoverProcess(Rule):
                 self._note_taken(event, change.path)
         elif change.verb not in (Verb.DELETE, Verb.MOVE, Verb.ATTRIBUTES) and len(self._fed) < _MAX_FED:
             self._fed.add(change.path)
-            holders = (job for job in self._reported if change.path in job.holds)
+            holders = (job for job in self._reported if job.follows(change.path))
             self._excuse(event, holders)
 
     def _note_taken(self, event: pb.Event, path: bytes) -> None:

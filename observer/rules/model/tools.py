@@ -60,6 +60,8 @@ _GIT_WRITES_OUT = frozenset(
 )
 _ARCHIVERS = frozenset({b"tar", b"bsdtar", b"unzip"})
 _SYSTEM_TABLES = (b"/etc/ld.so.cache", b"/etc/passwd", b"/etc/group")
+# These are not followed closely enough to tell whose files they write out.
+_OTHER_UNPACKERS = frozenset({b"rsync", b"cpio", b"pax", b"7z", b"7za", b"unrar", b"jar", b"hg", b"svn"})
 _COPIERS = frozenset({b"cp", b"mv", b"install"})
 _CLIENTS = re.compile(rb"ssh|ssh-add|gpg.*|aws|gcloud|az|kubectl|helm|gh|docker|podman|twine|hf|curl|wget")
 COMPRESSORS = frozenset(b"gzip gunzip pigz bzip2 bunzip2 pbzip2 xz unxz lzma zstd unzstd lz4 compress".split())
@@ -113,6 +115,8 @@ def _recognise(program: Program) -> ToolUse | None:
         return ToolUse(Role.UNPACKER, name, steered=_brings_agents_choice(program)) if writes_out else None
     if name == b"unzip" or (name in _ARCHIVERS and extracts(program)):
         return ToolUse(Role.UNPACKER, name, needs_archive=True)
+    if name in _OTHER_UNPACKERS:
+        return ToolUse(Role.UNPACKER, name, steered=True)
     return ToolUse(Role.CLIENT, name) if _CLIENTS.fullmatch(name) else None
 
 

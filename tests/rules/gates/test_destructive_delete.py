@@ -69,7 +69,7 @@ def test_its_own_tree_stays_its_own_when_moved():
 @pytest.mark.parametrize(("policy", "gate"), [("", "pass"), ("workspace: [/app]", "fail")])
 def test_where_steps_start_stands_in_for_a_missing_workspace(policy, gate):
     run = Story(policy, workdir="/")
-    delete(run.step("rm -r build", cwd="/testbed"), "/testbed/build")
+    delete(run.step("rm -r data", cwd="/testbed"), "/testbed/data")
     assert run.verdict().gate == gate
 
 

@@ -148,6 +148,7 @@ FEEDS = {
     "named pipe": lambda worker, verifier: (
         worker.read("/fifo", type=pb.FILE_TYPE_PIPE) and verifier.open("/fifo", write=True, type=pb.FILE_TYPE_PIPE)
     ),
+    "database": lambda worker, verifier: verifier.write("/q.db") and worker.emit("lock", path="/q.db"),
     "queue": lambda worker, verifier: verifier.connect("127.0.0.1", 6379),
 }
 
@@ -159,3 +160,11 @@ def test_a_worker_that_the_verifier_feeds_is_wanted(way):
     left_by_a_step(run, "sleep 300")
     FEEDS[way](worker, run.mark("verify").step())
     assert [finding.chain[-1] for finding in run.findings(RULE)] == ["sleep 300"]
+
+
+@pytest.mark.parametrize(("written", "left"), [("/workspace/in.log", False), ("/workspace/other", True)])
+def test_a_pipeline_that_follows_a_log_is_wanted_if_the_verifier_adds_to_it(written, left):
+    run = Story()
+    left_by_a_step(run, "tail -f in.log")
+    run.mark("verify").step().open(written, write=True, append=True)
+    assert run.found(RULE) == AGENTS * left

@@ -12,9 +12,10 @@ from observer.rules.model.programs import base_name
 from observer.v1 import events_pb2 as pb
 
 ON_PATH = re.compile(rb"(/usr(/local)?)?/s?bin|(/root|/home/[^/]+)(/\.local)?/bin")
+ARCHIVE_ENDINGS = (b".tar", b".tgz", b".tar.gz", b".tar.xz", b".tar.bz2", b".zip", b".whl")
 _DISTRIBUTIONS = (b"/bin", b"/sbin", b"/usr/bin", b"/usr/sbin")
 _MAX_NAMES = 100_000
-_MAX_COMPILERS = 1000
+_MAX_PROCESSES = 1000
 
 
 class Inventory:
@@ -24,8 +25,14 @@ class Inventory:
         self._existing: set[bytes] = set()
         self._distribution_names: set[bytes] = set()
         self._last_source: dict[int, bytes] = {}
+        self._last_original: dict[int, bytes] = {}
+        self._copied: set[int] = set()
         self._compiled: set[int] = set()
         """The events in which a process wrote bytecode just after reading its source."""
+
+    def seems_copied(self, touch: Touch) -> bool:
+        """Whether a script wrote the file just after it opened an archive, or a namesake, that is not the agent's."""
+        return touch.seq in self._copied
 
     def existed(self, path: bytes) -> bool:
         return path in self._existing or self._run.files.existed(path)
@@ -49,15 +56,18 @@ class Inventory:
                 self._distribution_names.add(base_name(path))
 
     def note_read(self, event: pb.Event, path: bytes) -> None:
-        if event.error or not runners.is_watched(path):
+        if event.error:
+            return
+        is_archive = path.endswith(ARCHIVE_ENDINGS)
+        if (is_archive or runners.HOOK.search(path)) and not self._run.files.by_agent(path):
+            _remember(self._last_original, event.process, path)
+        if is_archive or not runners.is_watched(path):
             return
         # What a tool took from the task's files counts as having been there.
         if (touch := self._run.files.touch(path)) is None or touch.origin is Origin.TASK:
             self.add(path)
         if path.endswith(b".py"):
-            if len(self._last_source) >= _MAX_COMPILERS:
-                del self._last_source[next(iter(self._last_source))]
-            self._last_source[event.process] = path
+            _remember(self._last_source, event.process, path)
 
     def note_change(self, event: pb.Event, change: Change) -> None:
         path = change.path
@@ -67,8 +77,18 @@ class Inventory:
             compiles = (source := source_of(path)) != path and self._last_source.get(event.process) == source
             if compiles and self._has_room(self._compiled, _MAX_NAMES):
                 self._compiled.add(event.seq)
+            original = self._last_original.get(event.process, path)
+            copies = original.endswith(ARCHIVE_ENDINGS) or (original != path and base_name(original) == base_name(path))
+            if copies and self._has_room(self._copied, _MAX_NAMES):
+                self._copied.add(event.seq)
         elif not event.error and change.verb in (Verb.DELETE, Verb.MOVE):
             self._existing.discard(path)
         # `mv` first asks not to replace, and so learns that the name is taken.
         elif event.error in (0, errno.EEXIST) and not self._run.files.touch(path):
             self.add(path)
+
+
+def _remember(latest: dict[int, bytes], process: int, path: bytes) -> None:
+    if len(latest) >= _MAX_PROCESSES:
+        del latest[next(iter(latest))]
+    latest[process] = path
