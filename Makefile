@@ -7,7 +7,7 @@ PYTHON ?= $(shell tools/find_python.sh)
 # The shell looks for it, since make would do so before the recipe has installed it.
 CLANG_FORMAT ?= $$(command -v clang-format-16 || echo clang-format)
 C_SOURCES := $(wildcard probes/*.[ch] observer/capture/*.[ch])
-ALL_C := $(C_SOURCES) $(wildcard bench/*.c observer/capture/user_probes/include/*.h)
+ALL_C := $(C_SOURCES) $(wildcard bench/*.c tests/capture/*.c observer/capture/user_probes/include/*.h)
 PROBES := observer/capture/observer.bpf.o
 HARNESSES := $(patsubst %,.harnesses/%/.installed,harbor inspect mini-swe-agent swe-bench)
 KERNELS ?= 6.1 6.12

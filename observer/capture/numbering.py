@@ -19,7 +19,6 @@ def number(wire: bytes, first_seq: int, not_before_ns: int = 0) -> WireBatch:
     count = library.count_events(wire, len(wire))
     if count < 0:
         raise ValueError("cannot number the events: these bytes are not a Batch of unnumbered events")
-    output = ctypes.create_string_buffer(len(wire) + count * _MAX_GROWTH)
-    times = (ctypes.c_uint64 * 2)()
-    size = library.number_events(wire, len(wire), first_seq, not_before_ns, output, times)
-    return WireBatch(ctypes.string_at(output, size), first_seq, first_seq + count - 1, times[0], times[1])
+    output, times = bytearray(len(wire) + count * _MAX_GROWTH), (ctypes.c_uint64 * 2)()
+    size = library.number_events(wire, len(wire), first_seq, not_before_ns, native.address(output), times)
+    return WireBatch(bytes(memoryview(output)[:size]), first_seq, first_seq + count - 1, times[0], times[1])

@@ -1,9 +1,6 @@
 """Takes secrets out of arguments, labels and output before they are stored."""
 
 import re
-from collections.abc import Sequence
-
-from observer.v1.events_pb2 import Event
 
 REDACTED = b"[redacted]"
 
@@ -22,6 +19,7 @@ _VALUE = rb"""(?:(?<=")[^"\n]{1,4096}(?=")|(?<=')[^'\n]{1,4096}(?=')|[^\s"'&;|,<
 _FLAG = (
     rb"(?:(?!--(?:no|show|ask|with|use|verify)-)-[\w-]{0,64}" + _NAME + rb"|aws_secret_access_key|aws_session_token)"
 )
+_SETTER = rb"(?:setenv|putenv|set_var|setdefault|setproperty|getenv|environ\.get)"  # takes a name, then a value
 _WORDS = rb"(?: [^\s;|&]{1,256}){0,8}"
 _SHORT_OPTION = rb"(?:(?:sshpass|(?:docker|podman) login%s) -p|(?:mysql\w{0,8}|mariadb)%s -p(?! ))" % (_WORDS, _WORDS)
 _SECRET_AFTER = [  # the first group is kept, and the rest of the match is the secret
@@ -31,7 +29,8 @@ _SECRET_AFTER = [  # the first group is kept, and the rest of the match is the s
     rb"(://[^\s/:@]{0,256}:)(?!\d{1,5}[/?#])\S{1,1024}(?=@)",
     rb"(://)[^\s/:@]{16,1024}(?=@)",
     rb"((?:^|\s)(?:-u|--user|--proxy-user)[ =]?[\"']?[^\s:]{1,256}:)(?!\d+(?![^\s\"']))[^\s\"']+",
-    rb"(" + _NAME + rb"\\?[\"']? {0,2}(?:=(?!=)|:(?![:/])) {0,2}\\?[\"']?)" + _VALUE,
+    rb"(" + _NAME + rb"\\?[\"']?\]? {0,2}(?:=(?!=)|:(?![:/])) {0,2}\\?[\"']?)" + _VALUE,
+    rb"(" + _SETTER + rb"\(\\?[\"'][\w.-]{0,64}" + _NAME + rb"\\?[\"'], {0,2}\\?[\"'])" + _VALUE,
     rb"((?<![\w-])" + _FLAG + rb" [\"']?)(?!-)" + _VALUE,
     rb"(\b" + _SHORT_OPTION + rb" ?[\"']?)(?!-)" + _VALUE,
 ]
@@ -112,15 +111,13 @@ class Redactor:
             return self.text(b"-u " + argument).removeprefix(b"-u ")
         return self.text(argument)
 
-    def mask(self, events: Sequence[Event], records: bytes) -> None:
-        """Stars out long known secrets in every other field, such as a path or a DNS name."""
+    def mask(self, wire: bytes, records: bytes) -> bytes:
+        """Stars out long known secrets in every other field of serialized events, such as a path or a DNS name."""
         for secret in self._masked:
             if secret in records:
-                for event in events:
-                    wire = event.SerializeToString()
-                    for form in (secret, secret.lower()):
-                        wire = wire.replace(form, b"*" * len(form))
-                    event.ParseFromString(wire)
+                for form in (secret, secret.lower()):
+                    wire = wire.replace(form, b"*" * len(form))
+        return wire
 
 
 def _is_script(before: bytes) -> bool:

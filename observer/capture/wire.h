@@ -40,6 +40,11 @@ static inline __u8 *put_number(__u8 *out, unsigned field, __u64 value)
 	return value ? put_varint(put_tag(out, field, VARINT), value) : out;
 }
 
+static inline __u8 *put_bytes(__u8 *out, unsigned field, const void *bytes, size_t size)
+{
+	return size ? put_raw(put_varint(put_tag(out, field, DELIMITED), size), bytes, size) : out;
+}
+
 static inline __u8 *put_time(__u8 *out, __u64 time)
 {
 	return time ? put_raw(put_tag(out, EVENT_TIME, FIXED64), &time, sizeof(time)) : out;

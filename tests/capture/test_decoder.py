@@ -8,18 +8,15 @@ from hypothesis import strategies as st
 from observer.capture.calls import CALLS, CALLS_BY_ID
 from observer.capture.decoding import Decoder
 from observer.capture.files.root import Root
-from observer.capture.records import Blob, CallRecord, FileId, Header, Kind, SocketRecord
+from observer.capture.records import Blob, CallRecord, FileId, Kind, SocketRecord
 from observer.capture.syscalls import ARCHITECTURES, _names
 from observer.events import as_json
 from observer.v1.events_pb2 import Batch, Gap
+from tests.support.ring_records import record
 
 
 def decoded(records):
     return Batch.FromString(Decoder(Root(), 0).decode(records)).events
-
-
-def record(kind, body, call=0, error=0):
-    return bytes(Header(size=sizeof(Header) + len(body), kind=kind, call=call, process=1, error=error)) + body
 
 
 blobs = st.builds(
@@ -35,8 +32,9 @@ records = st.builds(
     record,
     st.integers(0, len(Kind)) | st.just(Kind.CALL),
     st.builds(lambda body, rest: body + b"".join(rest), fixed, st.lists(blobs, max_size=4)),
-    st.sampled_from(sorted(CALLS_BY_ID)),
-    st.integers(0, 2),
+    call=st.sampled_from(sorted(CALLS_BY_ID)),
+    error=st.integers(0, 2),
+    pid=st.integers(0, 1),
 )
 
 

@@ -72,15 +72,15 @@ def test_a_link_that_has_vanished_is_replayed_through_renames(root):
     assert resolve(resolver, b"b/link/x").path == b"/work/b/link/x"
 
 
-def test_a_plain_folder_is_remembered_only_until_it_or_the_name_becomes_a_link(root):
+def test_a_folder_is_remembered_only_until_something_on_its_way_changes(root):
     resolver = Resolver(root)
-    assert not resolver.is_plain(b"/work/a/x")
-    resolve(resolver, b"a/x")
-    assert resolver.is_plain(b"/work/a/x") and not resolver.is_plain(b"/work/a/..")
-    resolver.made(b"/work/a/x", b"/tests/absent")
-    assert resolver.is_plain(b"/work/a/y") and not resolver.is_plain(b"/work/a/x")
+    assert resolve(resolver, b"a/b/x").path == b"/work/a/b/x"
+    resolver.made(b"/work/other")
+    assert b"/work//a/b/" in resolver.folders
     resolver.made(b"/work/a", b"/tests")
-    assert not resolver.is_plain(b"/work/a/y")
+    assert resolve(resolver, b"a/b/x").path == b"/tests/b/x"
+    resolver.made(b"/tests/b", b"deep")
+    assert resolve(resolver, b"a/b/x").path == b"/tests/deep/x"
 
 
 @pytest.mark.parametrize("directory", [True, False])

@@ -3,21 +3,21 @@ from collections.abc import Callable
 
 from google.protobuf.message import DecodeError
 
-from observer.capture import native
 from observer.capture.calls import CALLS_BY_ID
-from observer.capture.decoding import blindness, descriptors, files, network, processes, syscalls, user_events
+from observer.capture.decoding import blindness, descriptors, files, network, opens, processes, syscalls, user_events
+from observer.capture.decoding.encoder import Encoding
 from observer.capture.decoding.io_uring import RingRequests
 from observer.capture.decoding.output import OutputBuffer
 from observer.capture.decoding.record import Context, RingRecord
+from observer.capture.decoding.shortcuts import Shortcuts
 from observer.capture.files.resolver import Resolver
 from observer.capture.files.root import Root
 from observer.capture.gaps import gap
-from observer.capture.records import CallRecord, Header, Kind
+from observer.capture.records import CallRecord, Kind
 from observer.capture.redaction import Redactor
 from observer.v1.events_pb2 import Batch, Event, Gap
 
 _MEANINGS = files.MEANINGS | processes.MEANINGS
-_KIND_OFFSET, _FAILED_OPEN = Header.kind.offset, int(Kind.FAILED_OPEN)
 _MALFORMED = (ValueError, LookupError, struct.error, DecodeError)
 
 
@@ -30,6 +30,15 @@ def _fault() -> Event:
     return gap(Gap.REASON_OBSERVER_FAULT, "A record from the kernel could not be decoded.", lost_events=1)
 
 
+def _in_batch(event: bytes) -> bytes:
+    """A Batch of one serialized event, which is its tag and size and then the event. This saves copying it."""
+    size, head = len(event), b"\n"
+    while size >= 0x80:
+        head += b"%c" % (size & 0x7F | 0x80)
+        size >>= 7
+    return b"%b%c%b" % (head, size, event)
+
+
 class Decoder:
     """Keeps state, so it must get a sandbox's records in order."""
 
@@ -37,11 +46,12 @@ class Decoder:
         """What occurs in `public` is never taken for a secret."""
         self.context = Context(root, Resolver(root), clock_offset, redactor=Redactor(public))
         self._output = OutputBuffer(self.context)
-        self._requests = RingRequests(self._encode_open)
+        self._requests = RingRequests()
         programs = processes.Programs()
         self._decoders: dict[int, Callable[[RingRecord], None]] = {
-            Kind.FAILED_OPEN: files.failed_open,
-            Kind.REPEAT: files.repeat,
+            Kind.OPEN: opens.opened,
+            Kind.FAILED_OPEN: opens.failed_open,
+            Kind.REPEAT: opens.repeat,
             Kind.CALL: _call,
             Kind.STEP: processes.step,
             Kind.FORK: processes.fork,
@@ -68,34 +78,31 @@ class Decoder:
 
     def decode(self, records: bytes) -> bytes:
         """Returns a serialized Batch whose events have no `seq`. Never raises: what is malformed becomes a gap."""
-        return self._decode(records).SerializeToString(deterministic=True)
-
-    def _decode(self, records: bytes) -> Batch:
         try:
-            wire, others = native.encode_opens(records, self.context.clock_offset)
+            encoding = Encoding(records)
         except ValueError:
-            return Batch(events=[_fault()])
-        batch = Batch.FromString(wire)
-        opens = batch.events
-        events = self.context.events = []
-        taken, is_plain = 0, self.context.resolver.is_plain
-        for offset, so_far in others:
-            if records[offset + _KIND_OFFSET] == _FAILED_OPEN and so_far and is_plain(opens[so_far - 1].open.path):
-                continue
-            events += opens[taken:so_far]
-            taken = so_far
-            record = RingRecord(self.context, records, offset)
-            try:
-                self._decoders[record.header.kind](record)
-            except _MALFORMED:
-                events.append(_fault())
+            return Batch(events=[_fault()]).SerializeToString(deterministic=True)
+        self.context.resolver.make_room()
+        shortcut = Shortcuts(self.context.resolver, records, encoding.names).answer
+        answers = [
+            (need and shortcut(need, offset, folder, name)) or b"\0" + self.decode_one(records, offset)
+            for need, offset, folder, name in encoding.questions
+        ]
+        return self.context.redactor.mask(encoding.finish(answers, self.context.clock_offset), records)
+
+    def decode_one(self, records: bytes, offset: int) -> bytes:
+        """The slow way, in Python alone: a serialized Batch of the events of the record at `offset`."""
+        context = self.context
+        events = context.events = []
+        record = RingRecord(context, records, offset)
+        try:
+            self._decoders[record.header.kind](record)
+        except _MALFORMED:
+            events.append(_fault())
+        if context.resolver.misled or context.resolver.overflowed:
             for doubt in self._doubts():
                 record.emit_gap(doubt)
-        if events:  # otherwise the opens are all there is, and need no copying
-            events += opens[taken:]
-            batch = Batch(events=events)
-        self.context.redactor.mask(batch.events, records)
-        return batch
+        return b"".join([_in_batch(event.SerializeToString(deterministic=True)) for event in events])
 
     def pause(self, *, final: bool = False) -> list[Event]:
         """At a mark or the end: what was held back. All that is said only once may be said again afterwards."""
@@ -106,9 +113,6 @@ class Decoder:
             self._requests.finish()
             self.context.resolver.finish()
         return events + self._doubts()
-
-    def _encode_open(self, record: bytes) -> Event:
-        return Batch.FromString(native.encode_opens(record, self.context.clock_offset)[0]).events[0]
 
     def _doubts(self) -> list[Event]:
         resolver, doubts = self.context.resolver, []

@@ -1,17 +1,29 @@
 """Descriptors, and the use of a step's standard streams."""
 
-from observer.capture import native
+import stat
+
 from observer.capture.decoding.record import RingRecord
 from observer.capture.records import TERMINAL_GROUP, DescriptorsRecord, FileId, StreamRecord
 from observer.v1 import events_pb2 as pb
 
 _FMODE_READ, _FMODE_WRITE = 1, 2
+_TERMINAL_MAJORS = (4, 5, *range(136, 144))  # as IS_TERMINAL in records.h
+_TYPES: dict[int, pb.FileType] = {
+    stat.S_IFREG: pb.FILE_TYPE_FILE,
+    stat.S_IFDIR: pb.FILE_TYPE_DIRECTORY,
+    stat.S_IFIFO: pb.FILE_TYPE_PIPE,
+    stat.S_IFSOCK: pb.FILE_TYPE_SOCKET,
+    stat.S_IFCHR: pb.FILE_TYPE_DEVICE,
+    stat.S_IFBLK: pb.FILE_TYPE_BLOCK_DEVICE,
+    stat.S_IFLNK: pb.FILE_TYPE_SYMLINK,
+}
 _UNNAMED = {pb.FILE_TYPE_PIPE: b"pipe", pb.FILE_TYPE_SOCKET: b"socket"}
 
 
 def file_type(mode: int, rdev: int = 0) -> pb.FileType:
-    kind: pb.FileType = native.library().file_type(mode, rdev)
-    return kind
+    if stat.S_ISCHR(mode & 0xFFFF) and rdev >> 20 in _TERMINAL_MAJORS:
+        return pb.FILE_TYPE_TERMINAL
+    return _TYPES.get(stat.S_IFMT(mode & 0xFFFF), pb.FILE_TYPE_OTHER)
 
 
 def descriptor(fd: int, file: FileId, path: bytes) -> pb.Descriptor:

@@ -1,6 +1,5 @@
-"""Changes, locks and writes. Opens are encode.c's, but for the path of some that fail."""
+"""Changes, locks and writes."""
 
-import errno
 import fcntl
 import os
 import stat
@@ -13,7 +12,7 @@ from observer.capture.files.resolver import Resolved
 from observer.capture.files.tree import is_private
 from observer.capture.files.views import Spot
 from observer.capture.gaps import gap
-from observer.capture.records import ARG_ZERO, NO_MOUNT, CallRecord, MountRecord, OpenRecord, RepeatRecord
+from observer.capture.records import ARG_ZERO, NO_MOUNT, CallRecord, MountRecord
 from observer.v1 import events_pb2 as pb
 
 _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 0x100, 0x200, 0x400
@@ -24,30 +23,11 @@ _FCNTL_MODES = {fcntl.F_RDLCK: pb.Lock.MODE_SHARED, fcntl.F_WRLCK: pb.Lock.MODE_
 _FLOCK_MODES = {fcntl.LOCK_SH: pb.Lock.MODE_SHARED, fcntl.LOCK_EX: pb.Lock.MODE_EXCLUSIVE}
 
 
-def repeat(record: RingRecord) -> None:
-    body = record.body(RepeatRecord)
-    record.emit(repeat=pb.Repeat(device=body.file.device, inode=body.file.inode, count=body.count))
-
-
 def mount(record: RingRecord) -> None:
     body = record.body(MountRecord)
     top = Spot(body.id, place_of(record.blob()))
     point = None if body.parent == NO_MOUNT else Spot(body.parent, place_of(record.blob()))
     record.context.resolver.views.add(body.view, top, point)
-
-
-def opened_name(record: RingRecord, name: Name, flags: int) -> Resolved:
-    follow = not flags & (os.O_NOFOLLOW | os.O_EXCL)
-    place = record.resolve(name, follow=follow, absent=record.header.error == errno.ENOENT)
-    # That a folder is missing is no surprise here.
-    return place._replace(source=pb.PATH_SOURCE_RESOLVED) if place.source == pb.PATH_SOURCE_JOINED else place
-
-
-def failed_open(record: RingRecord) -> None:
-    """Gives the last event, which encode.c made of this record, its real path."""
-    flags = record.body(OpenRecord).file.flags
-    attempt = record.context.events[-1].open
-    attempt.path, attempt.path_source, _ = opened_name(record, record.given_name(), flags)
 
 
 def _stat(record: RingRecord, call: Call, body: CallRecord) -> None:

@@ -3,15 +3,14 @@
 import errno
 import os
 import stat
-from collections.abc import Callable
-from ctypes import sizeof
 from typing import NamedTuple
 
 from observer.capture.calls import CALLS, Call
-from observer.capture.decoding import files
-from observer.capture.decoding.record import BLOB, Name, RingRecord
+from observer.capture.decoding import files, opens
+from observer.capture.decoding.record import Name, RingRecord
+from observer.capture.files.resolver import Resolved
 from observer.capture.gaps import gap
-from observer.capture.records import ARG_ZERO, BlobState, CallRecord, Header, Kind, RingOp
+from observer.capture.records import ARG_ZERO, CallRecord, RingOp
 from observer.v1 import events_pb2 as pb
 
 _MAX_PENDING = 16_384
@@ -38,8 +37,7 @@ class _Request(NamedTuple):
 class RingRequests:
     """Joins each request with its result."""
 
-    def __init__(self, encode_open: Callable[[bytes], pb.Event]) -> None:
-        self._encode_open = encode_open
+    def __init__(self) -> None:
         self._pending: dict[int, _Request] = {}
 
     def request(self, record: RingRecord) -> None:
@@ -57,19 +55,17 @@ class RingRequests:
         request = self._pending.pop(result.detail, None)
         if request is None or record.header.error == errno.ECANCELED:  # a lost request is a gap already
             return
-        operation, path = request.record.header.call, record.blob()
+        operation, place = request.record.header.call, record.path()
         starts = [record.start() for _ in request.names if record.has_more]
         if not record.header.error and starts != [name[:2] for name in request.names]:
             _unfollowed(record, "A process changed its directory or its mounts, or ended, while io_uring used a name.")
         if operation in _OPENS:
-            self._open(record, request, result, path)
+            _open(record, request, result, place)
         elif operation in _CHANGES:
             call, sent = _CHANGES[operation], request.record
             sent.header.time, sent.header.error = record.header.time, record.header.error
             files.MEANINGS[call.meaning](sent, call, sent.body(CallRecord))
         elif operation in _RESIZES:
-            record.body(CallRecord)
-            place = record.path()
             record.emit(truncate=pb.Truncate(path=place.path, path_source=place.source))
         else:
             _write(record, request.body.args[0])
@@ -78,26 +74,16 @@ class RingRequests:
         while self._pending:
             _unfinished(self._pending.popitem()[1].record)
 
-    def _open(self, record: RingRecord, request: _Request, result: CallRecord, path: tuple[bytes, int, int]) -> None:
-        header, flags = Header.from_buffer_copy(record.header), request.body.args[0] & 0xFFFFFFFF
-        has_file = bool(result.file.fmode)  # not if it failed, or if it went into the ring's own table
-        result.file.flags = flags
-        rest = bytes(result.file) + BLOB.pack(len(path[0]), path[1], 0) + path[0]
-        if not has_file:
-            rest += BLOB.pack(0, BlobState.UNKNOWN, 0)
-        header.kind, header.size = Kind.OPEN if has_file else Kind.FAILED_OPEN, sizeof(Header) + len(rest)
-        event = self._encode_open(bytes(header) + rest)
-        named = files.opened_name(record, request.names[0], flags)
-        if has_file:
-            record.context.events.append(event)
-            if named.path == event.open.path or flags & os.O_TMPFILE == os.O_TMPFILE:
-                return
-            # Requests that were submitted with this one can have closed the descriptor, and opened another file on it.
-            event = self._encode_open(bytes(header) + rest)
-            for fact in ("device", "inode", "created", "hard_linked", "type"):
-                event.open.ClearField(fact)
-        event.open.path, event.open.path_source = named.path, named.source
-        record.context.events.append(event)
+
+def _open(record: RingRecord, request: _Request, result: CallRecord, place: Resolved) -> None:
+    flags = request.body.args[0] & 0xFFFFFFFF
+    named = opens.opened_name(record, request.names[0], flags)
+    if result.file.fmode:  # there is no file if the open failed, or if the file went into the ring's own table
+        opens.emit_open(record, place, flags, result.file)
+        if named.path == place.path or flags & os.O_TMPFILE == os.O_TMPFILE:
+            return
+    # Requests that were submitted with this one can have closed the descriptor, and opened another file on it.
+    opens.emit_open(record, named, flags, None)
 
 
 def _write(record: RingRecord, requested: int) -> None:

@@ -12,10 +12,13 @@ COUNT = struct.Struct("III")
 
 
 def _counts(rows: Iterable[tuple[int, ...]]) -> pb.SyscallCounts:
-    named = [(native_name(call), calls, errors) for call, calls, errors in rows if calls]
-    return pb.SyscallCounts(
-        calls={name: calls for name, calls, _ in named}, errors={name: errors for name, _, errors in named if errors}
-    )
+    counts = pb.SyscallCounts()
+    for call, calls, errors in rows:
+        if calls:
+            counts.calls[native_name(call)] += calls
+        if errors:
+            counts.errors[native_name(call)] += errors
+    return counts
 
 
 def counts(record: RingRecord) -> None:

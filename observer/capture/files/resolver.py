@@ -9,7 +9,7 @@ import time
 from typing import NamedTuple
 
 from observer.capture.files.root import Root
-from observer.capture.files.tree import Node, NodeState, Tree, is_private, path_of
+from observer.capture.files.tree import ARRIVED, LINK, MISSED, PLAIN, TOO_YOUNG, Node, Tree, is_private, path_of
 from observer.capture.files.views import MountView, MountViews, Spot
 from observer.capture.files.walk import ViewWalk, Walk
 from observer.v1.events_pb2 import (
@@ -21,10 +21,13 @@ from observer.v1.events_pb2 import (
 )
 
 MAX_NODES = 100_000
+_MAX_DEPENDENCIES = 4 * MAX_NODES
+_CERTAIN = (PLAIN, LINK)
+_RESOLVED = bytes([PATH_SOURCE_RESOLVED])
 _MAX_LINKS = 40  # as in the kernel
 _CTIME_SLACK_NS = 20_000_000  # file times come from a coarse clock
 _MAGIC_LINKS = frozenset({b"cwd", b"exe", b"fd", b"map_files", b"ns"})
-_SPECIAL_NAMES = _MAGIC_LINKS | {b"", b".", b"..", b"root"}
+SPECIAL_NAMES = _MAGIC_LINKS | {b"", b".", b"..", b"root"}
 _MAGIC_FOLDERS = frozenset({b"fd", b"map_files", b"ns"})  # only their entries are links
 _OWN_FOLDERS = (b"self", b"thread-self")
 # Where the probes assume that these lead.
@@ -42,6 +45,17 @@ class Resolved(NamedTuple):
     passed: tuple[Node, ...] = ()  # what was taken for folders on the way
 
 
+class Folder(NamedTuple):
+    """What the folder part of a name has been resolved to."""
+
+    resolved: Resolved
+    entries: dict[bytes, Node]
+    is_below_start: bool
+    # How encode.c wants a path in this folder to begin: with its PathSource, in one byte.
+    changed_prefix: bytes
+    opened_prefix: bytes
+
+
 class Resolver:
     def __init__(self, root: Root) -> None:
         self.misled = False
@@ -50,45 +64,53 @@ class Resolver:
         """Links were forgotten, for want of room. The reader resets this."""
         self.trusts_dev = True
         """/dev/fd and /dev/stdout still lead where the probes assume."""
+        self.folders: dict[bytes, Folder | None] = {}
+        """By the kernel's path of a name's start, two slashes, and the name up to and including its last slash."""
         self.views = MountViews()
         self._root = root
         self._step = 0
         self._tree = Tree()
-        self._folders: dict[tuple[bytes, bytes, bool], tuple[Resolved, Node] | None] = {}
-        self._plain: dict[bytes, dict[bytes, Node]] = {}  # the entries of folders that are their own real path
+        self._dependencies = 0  # of remembered folders on nodes, since the tree was new
 
     def step_started(self) -> None:
         self._step += 1
-        self._forget_folders()
+        self.folders.clear()
 
-    def is_plain(self, path: bytes) -> bool:
-        """Whether a path at which a call found nothing is already known to be its own real path."""
-        folder, _, name = path.rpartition(b"/")
-        entries = self._plain.get(folder)
-        return entries is not None and name not in entries and name not in _SPECIAL_NAMES
+    def folder(self, key: bytes, at: int) -> Folder | None:
+        if key in self.folders:
+            return self.folders[key]
+        base, _, given = key.partition(b"//")
+        walk = Walk(self._tree, base, absolute=given.startswith(b"/"))
+        is_known = not given or self._walk(walk, given + b".", at, follow=True)
+        self._dependencies += 1 + len(walk.touched)
+        for node in walk.touched:
+            if node.dependents is None:
+                node.dependents = set()
+            node.dependents.add(key)
+        self.folders[key] = folder = _folder(walk, base) if is_known else None
+        return folder
+
+    def is_no_link(self, node: Node) -> bool:
+        """Whether that is known with no further look."""
+        return node.state is not LINK and self._is_current(node)
 
     def resolve(self, base: bytes, given: bytes, at: int, *, follow: bool, absent: bool = False) -> Resolved:
         """`given` is the caller's string, `base` the kernel's path of its start, and `at` a time on the boot clock.
 
         With `absent`, the call found nothing at the end of the path, so no look is spent on it.
         """
-        if self._tree.size > MAX_NODES or len(self._folders) > MAX_NODES:
-            self._prune()
-        folder, _, name = given.rstrip(b"/").rpartition(b"/")
-        key = (base, folder, given[:1] == b"/")
-        if key not in self._folders:
-            self._folders[key] = self._resolve_folder(*key, at)
-        if (known := self._folders[key]) and name not in _SPECIAL_NAMES:
-            (path, source, passed), node = known
-            child = node.children.get(name)
-            if not follow or (child.state is NodeState.PLAIN if child else absent):
+        self.make_room()
+        folder, slash, name = given.rstrip(b"/").rpartition(b"/")
+        if (known := self.folder(base + b"//" + folder + slash, at)) and name not in SPECIAL_NAMES:
+            path, source, passed = known.resolved
+            child = known.entries.get(name)
+            if not follow or (child.state is PLAIN if child else absent):
                 return Resolved(path + b"/" + name, source, passed)
-        return self._resolve(Walk(self._tree, base, absolute=key[2]), base, given, at, follow=follow)
+        return self._resolve(Walk(self._tree, base, absolute=given.startswith(b"/")), base, given, at, follow=follow)
 
     def resolve_in(self, view: MountView, start: Spot, given: bytes, at: int, *, follow: bool) -> Resolved:
         """The same for a process that has mounts of its own."""
-        if self._tree.size > MAX_NODES:
-            self._prune()
+        self.make_room()
         return self._resolve(ViewWalk(self._tree, view, start), start.path or b"", given, at, follow=follow)
 
     def leads_to_descriptor(self, given: bytes, view: MountView | None, at: int) -> bool:
@@ -104,7 +126,7 @@ class Resolver:
             return True
         link = b"/".join(given.split(b"/")[:3])
         path = self.resolve_in(view, view.root, link, at, follow=False).path
-        node = self._tree.get(path) if is_private(path) else None
+        node = self._node(path) if is_private(path) else None
         return node.target == _DESCRIPTOR_LINKS.get(link) if node else path == link and self.trusts_dev
 
     def _resolve(self, walk: Walk, base: bytes, given: bytes, at: int, *, follow: bool) -> Resolved:
@@ -112,13 +134,9 @@ class Resolver:
             return _result(walk, b"/")
         return Resolved(base + b"/" + given.lstrip(b"/"), PATH_SOURCE_UNKNOWN)
 
-    def _resolve_folder(self, base: bytes, folder: bytes, absolute: bool, at: int) -> tuple[Resolved, Node] | None:
-        walk = Walk(self._tree, base, absolute=absolute)
-        if not self._walk(walk, folder + b"/.", at, follow=True):
-            return None
-        resolved = _result(walk, b"")
-        self._plain[resolved.path] = walk.nodes[-1].children
-        return resolved, walk.nodes[-1]
+    def _is_current(self, node: Node) -> bool:
+        """Whether the model's word on a name stands, so that no look is needed."""
+        return node.state in _CERTAIN or (node.state is MISSED and node.step == self._step)
 
     def _walk(self, walk: Walk, given: bytes, at: int, *, follow: bool) -> bool:
         """Takes `walk` along `given`, and tells whether it is known where that ends."""
@@ -132,7 +150,7 @@ class Resolver:
             if in_proc and (name == b".." or (follows and name in _MAGIC_LINKS)):
                 if pending or name not in _MAGIC_FOLDERS:
                     return False
-                walk.down(name, Node(NodeState.PLAIN))
+                walk.down(name, Node(PLAIN))
             elif in_proc and follows and name == b"root":
                 if names[-1] not in _OWN_FOLDERS:  # another process can have another root, or other mounts
                     return False
@@ -140,9 +158,9 @@ class Resolver:
             elif name == b"..":
                 walk.up()
             elif name not in (b"", b".") and not walk.cross(name):
-                node = self._child(walk, name, at) if follows and names[:1] != [b"proc"] else Node(NodeState.PLAIN)
-                node.walked |= bool(pending)
-                if node.state is not NodeState.LINK:
+                node = self._child(walk, name, at) if follows and names[:1] != [b"proc"] else Node(PLAIN)
+                walk.touched.append(node)
+                if node.state is not LINK:
                     if pending:
                         walk.passed.append(node)
                     walk.down(name, node)
@@ -157,40 +175,35 @@ class Resolver:
     def _child(self, walk: Walk, name: bytes, at: int) -> Node:
         parent = walk.nodes[-1]
         node = parent.children.get(name)
-        if node and (
-            node.state in (NodeState.PLAIN, NodeState.LINK)
-            or (node.state is NodeState.MISSED and node.step == self._step)
-        ):
+        if node and self._is_current(node):
             return node
-        node = node or self._tree.put(parent, name, Node(NodeState.MISSED))
+        node = node or self._tree.put(parent, name, Node(MISSED))
         if is_private(path := path_of([*walk.names, name])):  # it began empty, so the model has all of its links
-            node.state = NodeState.PLAIN
+            node.state = PLAIN
             return node
         entry = self._root.look(path)
         node.step = self._step
         if not entry or not entry.target:
-            node.state = NodeState.PLAIN if entry else NodeState.MISSED
-        elif node.state is NodeState.ARRIVED or predates(entry.status.st_ctime_ns, at):
+            node.state = PLAIN if entry else MISSED
+        elif node.state is ARRIVED or predates(entry.status.st_ctime_ns, at):
             self.misled |= node.trusted
-            node.state, node.target = NodeState.LINK, entry.target
+            node.state, node.target = LINK, entry.target
         else:
-            node.state = NodeState.TOO_YOUNG  # it would have been replayed by now, had it been made before the call
+            node.state = TOO_YOUNG  # it would have been replayed by now, had it been made before the call
         return node
 
-    def _forget_folders(self) -> None:
-        self._folders.clear()
-        self._plain.clear()
-
-    def _prune(self) -> None:
-        """Keeps the links: anything else can be looked up again."""
-        links = [(path, node.target) for path, node in self._tree.nodes() if node.state is NodeState.LINK]
-        self._tree = Tree()
-        self._forget_folders()
+    def make_room(self) -> None:
+        """If the model is full, keeps only the links: anything else can be looked up again."""
+        if self._tree.size <= MAX_NODES and self._dependencies <= _MAX_DEPENDENCIES:
+            return
+        links = [(path, node.target) for path, node in self._tree.nodes() if node.state is LINK]
+        self._tree, self._dependencies = Tree(), 0
+        self.folders.clear()
         for path, target in links:
             if self._tree.size > MAX_NODES // 2:
                 self.overflowed = True
                 break
-            self._tree.replace(path, Node(NodeState.LINK, target))
+            self._replace(path, Node(LINK, target))
 
     # The replay. Each takes resolved paths, for a call that succeeded.
 
@@ -199,13 +212,13 @@ class Resolver:
             node.trusted = True
 
     def made(self, path: bytes, target: bytes | None = None) -> None:
-        self._replace(path, Node(NodeState.PLAIN) if target is None else Node(NodeState.LINK, target))
+        self._replace(path, Node(PLAIN) if target is None else Node(LINK, target))
 
     def linked(self, path: bytes, new_path: bytes) -> None:
-        old = self._tree.get(path) if path.startswith(b"/") or is_private(path) else None
+        old = self._node(path) if path.startswith(b"/") or is_private(path) else None
         self._replace(
             new_path,
-            Node(NodeState.LINK, old.target) if old and old.state is NodeState.LINK else Node(NodeState.ARRIVED),
+            Node(LINK, old.target) if old and old.state is LINK else Node(ARRIVED),
         )
 
     def renamed(self, path: bytes, new_path: bytes, *, exchange: bool) -> None:
@@ -225,18 +238,34 @@ class Resolver:
 
     def finish(self) -> None:
         """A young link that the sandbox never made was there all along, with its time changed."""
-        self.misled |= any(node.trusted and node.state is NodeState.TOO_YOUNG for _, node in self._tree.nodes())
+        self.misled |= any(node.trusted and node.state is TOO_YOUNG for _, node in self._tree.nodes())
 
     def _confirm_folder(self, path: bytes) -> None:
         entry = self._root.look(path)
         self.misled |= entry is not None and not stat.S_ISDIR(entry.status.st_mode)
 
+    def _place(self, path: bytes) -> tuple[dict[bytes, Node], bytes]:
+        """The entries of the folder that holds a resolved path, and the path's name there."""
+        parent, _, name = path.rpartition(b"/")
+        folder = self.folders.get(key := parent + b"//") or self.folder(key, 0)
+        return folder.entries if folder else {}, name
+
+    def _node(self, path: bytes) -> Node | None:
+        entries, name = self._place(path)
+        return entries.get(name)
+
     def _replace(self, path: bytes, node: Node | None) -> Node | None:
         if node and (path == b"/dev" or node.target != _DESCRIPTOR_LINKS.get(path, node.target)):
             self.trusts_dev = False
-        old = self._tree.replace(path, node)
-        if old and old.walked:
-            self._forget_folders()
+        entries, name = self._place(path)
+        old = entries.pop(name, None)
+        if node:
+            entries[name] = node
+            self._tree.size += 1
+        if old and old.dependents:
+            for key in old.dependents:
+                self.folders.pop(key, None)
+            old.dependents = None
         return old
 
 
@@ -246,15 +275,29 @@ def predates(file_time_ns: int, at: int) -> bool:
 
 
 def _arrived(node: Node | None) -> Node:
-    node = node or Node(NodeState.ARRIVED)
-    if node.state in (NodeState.MISSED, NodeState.TOO_YOUNG):  # we had looked after it left
-        node.state = NodeState.ARRIVED
+    node = node or Node(ARRIVED)
+    if node.state in (MISSED, TOO_YOUNG):  # we had looked after it left
+        node.state = ARRIVED
     return node
+
+
+def _folder(walk: Walk, base: bytes) -> Folder:
+    path, source, _ = resolved = _result(walk, b"")
+    prefix = path + b"/"
+    return Folder(
+        resolved,
+        walk.nodes[-1].children,
+        prefix.startswith(base + b"/"),
+        b"%c%b" % (source, prefix),
+        _RESOLVED + prefix,
+    )
 
 
 def _result(walk: Walk, top: bytes) -> Resolved:
     path = path_of(walk.names) or top
     if is_private(path):
         return Resolved(path, PATH_SOURCE_ANONYMOUS)
-    guessed = any(node.state is not NodeState.PLAIN for node in walk.passed)
-    return Resolved(path, PATH_SOURCE_JOINED if guessed else PATH_SOURCE_RESOLVED, tuple(walk.passed))
+    for node in walk.passed:
+        if node.state is not PLAIN:
+            return Resolved(path, PATH_SOURCE_JOINED, tuple(walk.passed))
+    return Resolved(path, PATH_SOURCE_RESOLVED, tuple(walk.passed))

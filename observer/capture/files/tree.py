@@ -13,7 +13,9 @@ def is_private(path: bytes) -> bool:
 
 
 def names_of(path: bytes) -> list[bytes]:
-    return [name for name in (_UNREACHABLE + path if is_private(path) else path).split(b"/") if name]
+    if path.startswith(_PRIVATE):
+        return (_UNREACHABLE + path).split(b"/")
+    return path.split(b"/")[1:] if len(path) > 1 else []
 
 
 def path_of(names: list[bytes]) -> bytes:
@@ -30,19 +32,22 @@ class NodeState(Enum):
     TOO_YOUNG = auto()  # a link when we looked, but newer than the call
 
 
+PLAIN, LINK, ARRIVED, MISSED, TOO_YOUNG = NodeState  # looking a member up on its enum is slow
+
+
 @dataclass(slots=True, eq=False)
 class Node:
     state: NodeState
     target: bytes = b""
     step: int = 0  # a miss is forgotten with the next step, before which the harness may have copied files in
-    walked: bool = False  # a remembered folder may rest on it
     trusted: bool = False  # a change was recorded on the belief that this is a folder
     children: dict[bytes, "Node"] = field(default_factory=dict)
+    dependents: set[bytes] | None = None  # the keys of remembered folders whose path led through it
 
 
 class Tree:
     def __init__(self) -> None:
-        self.root = Node(NodeState.PLAIN)
+        self.root = Node(PLAIN)
         self.size = 0  # of all that was ever put in it
 
     def put(self, parent: Node, name: bytes, node: Node) -> Node:
@@ -52,27 +57,13 @@ class Tree:
 
     def folders(self, names: list[bytes]) -> list[Node]:
         """The nodes from the root down a path, which the kernel has shown to consist of folders."""
-        nodes = [self.root]
+        nodes = [node := self.root]
         for name in names:
-            node = nodes[-1].children.get(name) or self.put(nodes[-1], name, Node(NodeState.PLAIN))
-            if node.state is NodeState.LINK:  # it was replaced from outside the sandbox
-                node.state = NodeState.PLAIN
-            node.walked = True
+            node = node.children.get(name) or self.put(node, name, Node(PLAIN))
+            if node.state is LINK:  # it was replaced from outside the sandbox
+                node.state = PLAIN
             nodes.append(node)
         return nodes
-
-    def get(self, path: bytes) -> Node | None:
-        *folders, name = names_of(path) or [b""]
-        return self.folders(folders)[-1].children.get(name)
-
-    def replace(self, path: bytes, node: Node | None) -> Node | None:
-        """Returns what was there."""
-        *folders, name = names_of(path) or [b""]
-        parent = self.folders(folders)[-1]
-        old = parent.children.pop(name, None)
-        if node:
-            self.put(parent, name, node)
-        return old
 
     def nodes(self) -> Iterator[tuple[bytes, Node]]:
         pending = [(b"", self.root)]

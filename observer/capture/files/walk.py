@@ -12,6 +12,7 @@ class Walk:
         self.names = names_of(base)
         self.nodes = tree.folders(self.names)  # one more than names: the root is first
         self.passed: list[Node] = []  # what was taken for folders on the way
+        self.touched = self.nodes[1:]  # all on which the outcome depends, links included
         self.is_lost = False
         self._floor = len(self.names) if absolute else 0  # after a chroot, an absolute path starts at the new root
 
