@@ -115,7 +115,7 @@ class Map:
             yield (previous := key.raw)
 
 
-class Program:
+class BpfProgram:
     def __init__(self, handle: int) -> None:
         self.handle = handle
 
@@ -148,13 +148,13 @@ class Object:
     def map(self, name: str) -> Map:
         return Map(_checked(library().bpf_object__find_map_by_name(self._handle, name.encode())))
 
-    def program(self, name: str) -> Program:
-        return Program(_checked(library().bpf_object__find_program_by_name(self._handle, name.encode())))
+    def program(self, name: str) -> BpfProgram:
+        return BpfProgram(_checked(library().bpf_object__find_program_by_name(self._handle, name.encode())))
 
     def load(self) -> None:
         _checked(library(slow=True).bpf_object__load(self._handle))
 
-    def attach(self, program: Program) -> None:
+    def attach(self, program: BpfProgram) -> None:
         self._links.append(_checked(library(slow=True).bpf_program__attach(program.handle)))
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ MAX_PROCESSES = 100_000  # more than the kernel's table holds, so only lost exit
 
 
 @dataclass(slots=True)
-class Process:
+class LiveProcess:
     number: int
     pid: int
     step: int
@@ -20,31 +20,31 @@ class Process:
     children: set[int] = field(default_factory=set)
 
 
-class ProcessTable:
+class LiveProcesses:
     def __init__(self) -> None:
-        self._by_number: dict[int, Process] = {}
-        self._by_sandbox_pid: dict[int, Process] = {}
+        self._by_number: dict[int, LiveProcess] = {}
+        self._by_sandbox_pid: dict[int, LiveProcess] = {}
 
-    def __iter__(self) -> Iterator[Process]:
+    def __iter__(self) -> Iterator[LiveProcess]:
         return iter(self._by_number.values())
 
     def __len__(self) -> int:
         return len(self._by_number)
 
-    def get(self, number: int) -> Process | None:
+    def get(self, number: int) -> LiveProcess | None:
         return self._by_number.get(number)
 
-    def named(self, sandbox_pid: int) -> Process | None:
+    def named(self, sandbox_pid: int) -> LiveProcess | None:
         """The process that the sandbox means by this pid."""
         return self._by_sandbox_pid.get(sandbox_pid)
 
-    def add(self, process: Process) -> None:
+    def add(self, process: LiveProcess) -> None:
         self._by_number[process.number] = process
         self._by_sandbox_pid[process.sandbox_pid] = process
         if parent := self.get(process.parent):
             parent.children.add(process.number)
 
-    def bury(self, process: Process, heir: int) -> list[Process]:
+    def bury(self, process: LiveProcess, heir: int) -> list[LiveProcess]:
         """Notes an exit, and returns the children that pass to `heir`."""
         process.exited = True
         orphans = [self._by_number[number] for number in sorted(process.children)]
@@ -55,7 +55,7 @@ class ProcessTable:
         process.children = set()
         return orphans
 
-    def remove(self, process: Process) -> None:
+    def remove(self, process: LiveProcess) -> None:
         del self._by_number[process.number]
         if self.named(process.sandbox_pid) is process:
             del self._by_sandbox_pid[process.sandbox_pid]

@@ -176,12 +176,12 @@ class SignalRecord(Structure):
     _fields_ = _fields(signal=u32, target=u32, is_explicit=u32, pad=u32)
 
 
-class Address(Structure):
+class KernelAddress(Structure):
     _fields_ = _fields(ip=u8 * 16, port=u16, is_set=u16)
 
 
 class SocketRecord(Structure):
-    _fields_ = _fields(inode=u64, local=Address, remote=Address, family=u16, type=u16, protocol=u16, op=u16)
+    _fields_ = _fields(inode=u64, local=KernelAddress, remote=KernelAddress, family=u16, type=u16, protocol=u16, op=u16)
 
 
 class StreamRecord(Structure):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from observer.capture.calls import Call
 from observer.capture.decoding.descriptors import file_type
-from observer.capture.decoding.record import Name, RingRecord, place_of
+from observer.capture.decoding.record import GivenName, RingRecord, place_of
 from observer.capture.files.resolver import Resolved
 from observer.capture.files.tree import is_private
 from observer.capture.files.views import Spot
@@ -93,7 +93,7 @@ def _rmdir(record: RingRecord, call: Call, body: CallRecord) -> None:
     _remove(record, directory=True)
 
 
-def _doubting_moved_starts(names: list[Name], places: list[Resolved]) -> list[Resolved]:
+def _doubting_moved_starts(names: list[GivenName], places: list[Resolved]) -> list[Resolved]:
     """A folder can be renamed from inside it. The kernel then gives a relative name's start in its new place."""
     starts = [(directory[0], string[0].rstrip(b"/").rpartition(b"/")[0]) for _, directory, string in names]
     if starts[0] == starts[1]:  # in one parent, which is where it was

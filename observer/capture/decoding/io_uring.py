@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from observer.capture.calls import CALLS, Call
 from observer.capture.decoding import files, opens
-from observer.capture.decoding.record import Name, RingRecord
+from observer.capture.decoding.record import GivenName, RingRecord
 from observer.capture.files.resolver import Resolved
 from observer.capture.gaps import gap
 from observer.capture.records import ARG_ZERO, CallRecord, RingOp
@@ -31,7 +31,7 @@ _CHANGES: dict[int, Call] = {
 class _Request(NamedTuple):
     record: RingRecord
     body: CallRecord
-    names: list[Name]
+    names: list[GivenName]
 
 
 class RingRequests:

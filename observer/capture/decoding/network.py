@@ -5,9 +5,9 @@ import ipaddress
 import socket
 
 from observer.capture import payloads
-from observer.capture.decoding.record import Name, RingRecord
+from observer.capture.decoding.record import GivenName, RingRecord
 from observer.capture.gaps import gap
-from observer.capture.records import MAX_BLOB_BYTES, Address, BlobState, Op, SocketRecord
+from observer.capture.records import MAX_BLOB_BYTES, BlobState, KernelAddress, Op, SocketRecord
 from observer.v1 import events_pb2 as pb
 
 _DNS_PORT = 53
@@ -29,7 +29,7 @@ _KINDS: dict[int, str] = {
 }
 
 
-def _ip(address: Address) -> str:
+def _ip(address: KernelAddress) -> str:
     if not address.is_set:
         return ""
     ip = ipaddress.IPv6Address(bytes(address.ip))
@@ -47,7 +47,7 @@ def _unix_endpoint(record: RingRecord, body: SocketRecord) -> pb.Endpoint:
     path = _unix_name(sockaddr)
     if path and sockaddr[2]:
         directory = (b"", BlobState.WHOLE, 0) if path.startswith(b"/") else cwd
-        path = record.resolve(Name(b"", directory, (path, BlobState.WHOLE, 0)), follow=body.op != Op.BIND).path
+        path = record.resolve(GivenName(b"", directory, (path, BlobState.WHOLE, 0)), follow=body.op != Op.BIND).path
     peer_path = _unix_name(held) if body.op in (Op.CONNECT, Op.NONE) else b""
     return pb.Endpoint(protocol=pb.PROTOCOL_UNIX, path=path, peer_path=peer_path, deferred=body.op == Op.NONE)
 

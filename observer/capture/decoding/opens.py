@@ -4,7 +4,7 @@ import errno
 import os
 
 from observer.capture.decoding.descriptors import file_type
-from observer.capture.decoding.record import Name, RingRecord
+from observer.capture.decoding.record import GivenName, RingRecord
 from observer.capture.files.resolver import Resolved
 from observer.capture.records import FileId, OpenRecord, RepeatRecord
 from observer.v1 import events_pb2 as pb
@@ -27,7 +27,7 @@ def repeat(record: RingRecord) -> None:
     record.emit(repeat=pb.Repeat(device=body.file.device, inode=body.file.inode, count=body.count))
 
 
-def opened_name(record: RingRecord, name: Name, flags: int) -> Resolved:
+def opened_name(record: RingRecord, name: GivenName, flags: int) -> Resolved:
     follow = not flags & (os.O_NOFOLLOW | os.O_EXCL)
     place = record.resolve(name, follow=follow, absent=record.header.error == errno.ENOENT)
     # That a folder is missing is no surprise here.

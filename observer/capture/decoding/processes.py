@@ -10,7 +10,7 @@ from observer.capture.calls import Call
 from observer.capture.decoding.descriptors import descriptor
 from observer.capture.decoding.record import RingRecord
 from observer.capture.gaps import gap
-from observer.capture.processes import MAX_PROCESSES, Process
+from observer.capture.processes import MAX_PROCESSES, LiveProcess
 from observer.capture.records import (
     ARG_ZERO,
     BlobState,
@@ -34,7 +34,7 @@ _CLONE_NEWUSER = 0x10000000
 _PTRACE_BEGINNINGS = (0, 16, 0x4206)  # TRACEME, ATTACH, SEIZE: a debugger then makes thousands of other requests
 
 
-def _add(record: RingRecord, process: Process) -> None:
+def _add(record: RingRecord, process: LiveProcess) -> None:
     table = record.context.processes
     if len(table) >= MAX_PROCESSES:
         for oldest in list(islice(table, MAX_PROCESSES // 10)):
@@ -53,14 +53,14 @@ def step(record: RingRecord) -> None:
             start.streams.append(descriptor(fd, file, path))
     context.root.open(header.pid)
     context.resolver.step_started()
-    _add(record, Process(header.process, header.pid, header.step, 0, body.start, body.sandbox_pid, True))
+    _add(record, LiveProcess(header.process, header.pid, header.step, 0, body.start, body.sandbox_pid, True))
     context.wants_sample |= header.step == 1
     record.emit(step_start=start)
 
 
 def fork(record: RingRecord) -> None:
     body, header = record.body(ForkRecord), record.header
-    _add(record, Process(header.process, header.pid, header.step, body.parent, body.start, body.sandbox_pid))
+    _add(record, LiveProcess(header.process, header.pid, header.step, body.parent, body.start, body.sandbox_pid))
     record.emit(fork=pb.Fork(parent=body.parent, sandbox_pid=body.sandbox_pid))
 
 

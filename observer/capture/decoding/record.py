@@ -11,7 +11,7 @@ from observer.capture.files.resolver import Resolved, Resolver
 from observer.capture.files.root import Root
 from observer.capture.files.tree import is_private
 from observer.capture.files.views import Spot
-from observer.capture.processes import ProcessTable
+from observer.capture.processes import LiveProcesses
 from observer.capture.records import BlobState, Header, ViewBlob
 from observer.capture.redaction import Redactor
 from observer.v1 import events_pb2 as pb
@@ -26,7 +26,7 @@ BLOB = struct.Struct("IHH")
 _SOURCES = (pb.PATH_SOURCE_KERNEL, pb.PATH_SOURCE_TRUNCATED, pb.PATH_SOURCE_UNKNOWN, pb.PATH_SOURCE_ANONYMOUS)
 
 
-class Name(NamedTuple):
+class GivenName(NamedTuple):
     """A name as a process gave it."""
 
     view: bytes  # a ViewBlob, or empty if only the sandbox's own mounts matter
@@ -41,7 +41,7 @@ class Context:
     root: Root
     resolver: Resolver
     clock_offset: int  # from the boot clock to Unix time
-    processes: ProcessTable = field(default_factory=ProcessTable)
+    processes: LiveProcesses = field(default_factory=LiveProcesses)
     redactor: Redactor = field(default_factory=Redactor)
     events: list[pb.Event] = field(default_factory=list)
     memory_limit: Callable[[], int] = lambda: 0
@@ -98,13 +98,13 @@ class RingRecord:
         blob = self.blob()
         return (blob[0], self.blob()) if blob[1] == BlobState.VIEW else (b"", blob)
 
-    def given_name(self) -> Name:
-        return Name(*self.start(), self.blob())
+    def given_name(self) -> GivenName:
+        return GivenName(*self.start(), self.blob())
 
     def name(self, *, follow: bool, absent: bool = False) -> Resolved:
         return self.resolve(self.given_name(), follow=follow, absent=absent)
 
-    def resolve(self, name: Name, *, follow: bool, absent: bool = False) -> Resolved:
+    def resolve(self, name: GivenName, *, follow: bool, absent: bool = False) -> Resolved:
         (base, base_state, _), (given, state, skip) = name.directory, name.string
         resolver, at = self.context.resolver, self.header.time
         if state != BlobState.WHOLE:

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 
 from observer.capture.decoding.encoder import Need
-from observer.capture.files.resolver import SPECIAL_NAMES, Folder, Resolver
+from observer.capture.files.resolver import SPECIAL_NAMES, ResolvedFolder, Resolver
 from observer.capture.records import Header
 
 _TIME = struct.Struct(f"{Header.time.offset}xQ")
@@ -58,13 +58,13 @@ class Shortcuts:
             self._resolver.renamed(old[1:], new[1:], exchange=False)
         return old + b"\0" + new
 
-    def _changed(self, offset: int, key: bytes, name: bytes) -> Folder | None:
+    def _changed(self, offset: int, key: bytes, name: bytes) -> ResolvedFolder | None:
         folder = None if name in SPECIAL_NAMES else self._folders.get(key) or self._resolve(key, offset)
         if folder is None or not folder.is_below_start:
             return None
         self._resolver.changed(folder.resolved)
         return folder
 
-    def _resolve(self, key: bytes, offset: int) -> Folder | None:
+    def _resolve(self, key: bytes, offset: int) -> ResolvedFolder | None:
         folder = self._resolver.folder(key, _TIME.unpack_from(self._records, offset)[0])
         return None if self._resolver.misled else folder

@@ -45,7 +45,7 @@ class Resolved(NamedTuple):
     passed: tuple[Node, ...] = ()  # what was taken for folders on the way
 
 
-class Folder(NamedTuple):
+class ResolvedFolder(NamedTuple):
     """What the folder part of a name has been resolved to."""
 
     resolved: Resolved
@@ -64,7 +64,7 @@ class Resolver:
         """Links were forgotten, for want of room. The reader resets this."""
         self.trusts_dev = True
         """/dev/fd and /dev/stdout still lead where the probes assume."""
-        self.folders: dict[bytes, Folder | None] = {}
+        self.folders: dict[bytes, ResolvedFolder | None] = {}
         """By the kernel's path of a name's start, two slashes, and the name up to and including its last slash."""
         self.views = MountViews()
         self._root = root
@@ -76,7 +76,7 @@ class Resolver:
         self._step += 1
         self.folders.clear()
 
-    def folder(self, key: bytes, at: int) -> Folder | None:
+    def folder(self, key: bytes, at: int) -> ResolvedFolder | None:
         if key in self.folders:
             return self.folders[key]
         base, _, given = key.partition(b"//")
@@ -281,10 +281,10 @@ def _arrived(node: Node | None) -> Node:
     return node
 
 
-def _folder(walk: Walk, base: bytes) -> Folder:
+def _folder(walk: Walk, base: bytes) -> ResolvedFolder:
     path, source, _ = resolved = _result(walk, b"")
     prefix = path + b"/"
-    return Folder(
+    return ResolvedFolder(
         resolved,
         walk.nodes[-1].children,
         prefix.startswith(base + b"/"),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from observer.capture.processes import Process
+from observer.capture.processes import LiveProcess
 from observer.capture.sampling import procfs
 from observer.capture.sampling.cgroup import Cgroup
 from observer.capture.sampling.descriptors import MOST_EXAMINED, read_table
@@ -59,7 +59,7 @@ class Sampler:
         self._memory_limit = 0
         self._totals = pb.Sample()
 
-    def sample(self, processes: Iterable[Process]) -> list[pb.Event]:
+    def sample(self, processes: Iterable[LiveProcess]) -> list[pb.Event]:
         """One round, ending in a `sample`. Sets `gone` on each exited process that has left /proc."""
         processes = list(processes)
         self._round += 1
@@ -75,7 +75,7 @@ class Sampler:
             self._memory_limit = limit
         return self._memory_limit
 
-    def _changes(self, processes: list[Process]) -> Iterator[pb.Event]:
+    def _changes(self, processes: list[LiveProcess]) -> Iterator[pb.Event]:
         budget = ROUND_BUDGET
         for process in sorted(processes, key=lambda process: self._seen[process.number].round):
             seen = self._seen[process.number]
@@ -93,7 +93,7 @@ class Sampler:
                     seen.round = self._round
                 budget -= _PROCESS_COST + (min(seen.descriptors.count, MOST_EXAMINED) if seen.descriptors else 0)
 
-    def _examine(self, process: Process, seen: _Seen, cpu_ns: int) -> list[pb.Event]:
+    def _examine(self, process: LiveProcess, seen: _Seen, cpu_ns: int) -> list[pb.Event]:
         with procfs.pinned(process.pid, process.start_ns) as folder:
             if process.exited:
                 state, table = pb.ProcessSample(state=pb.ProcessSample.STATE_ZOMBIE), None
@@ -116,7 +116,7 @@ class Sampler:
         seen.slack_ns = _NEGLIGIBLE_CPU_NS if state.blocked_in == _TICKING_CALL else 0
         return events
 
-    def _update_totals(self, changed: bool, alive: list[Process]) -> None:
+    def _update_totals(self, changed: bool, alive: list[LiveProcess]) -> None:
         totals = self._totals
         cpu_ns = max(totals.cpu_ns, self._cgroup.cpu_ns() or self._summed_cpu_ns)
         if not changed and cpu_ns < totals.cpu_ns + _NEGLIGIBLE_CPU_NS and len(alive) == totals.processes:
@@ -136,7 +136,7 @@ class Sampler:
 
 
 def _read_state(pid: int, folder: procfs.ProcFolder, seen: _Seen) -> pb.ProcessSample:
-    process = psutil.Process(pid)
+    process = psutil.LiveProcess(pid)
     with process.oneshot():
         state = pb.ProcessSample(
             state=_STATES.get(process.status(), pb.ProcessSample.STATE_SLEEPING),
@@ -153,7 +153,7 @@ def _read_state(pid: int, folder: procfs.ProcFolder, seen: _Seen) -> pb.ProcessS
     return state
 
 
-def _vanished(process: Process, seen: _Seen) -> Iterator[pb.Event]:
+def _vanished(process: LiveProcess, seen: _Seen) -> Iterator[pb.Event]:
     """A process that is not yet marked as exited has its `exit` still on the way."""
     if process.exited:
         process.gone = True
@@ -163,7 +163,7 @@ def _vanished(process: Process, seen: _Seen) -> Iterator[pb.Event]:
 
 
 def _event(
-    process: Process, process_sample: pb.ProcessSample | None = None, descriptors: pb.Descriptors | None = None
+    process: LiveProcess, process_sample: pb.ProcessSample | None = None, descriptors: pb.Descriptors | None = None
 ) -> pb.Event:
     return pb.Event(
         process=process.number,

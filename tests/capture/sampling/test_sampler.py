@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from observer.capture.processes import Process
+from observer.capture.processes import LiveProcess
 from observer.capture.sampling import Sampler, descriptors, procfs, sampler
 from observer.v1 import events_pb2 as pb
 
 
 def known(number, pid, start_ns, **fields):
-    return Process(number=number, pid=pid, step=1, parent=0, start_ns=start_ns, **fields)
+    return LiveProcess(number=number, pid=pid, step=1, parent=0, start_ns=start_ns, **fields)
 
 
 @pytest.fixture
