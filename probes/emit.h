@@ -48,6 +48,18 @@ static __always_inline void count_loss(struct sandbox *sandbox)
 }
 
 /*
+ * User space polls a few times a second, since large batches cost it far less. It is woken for a record that makes it
+ * look at the live sandbox: at the root of a new step, at who holds a port or a lock, or at what a step left behind.
+ */
+#define URGENT 0x80 /* added to a rank */
+
+static __always_inline bool is_urgent(const struct header *header)
+{
+	return header->kind == KIND_STEP || header->error == EADDRINUSE ||
+	       (header->kind == KIND_CALL && header->error == EAGAIN);
+}
+
+/*
  * A sandbox that floods alone loses minor records once the ring is half full, and major ones at four fifths.
  * However many flood, space stays free for a quiet one. observer.h repeats this rule for users' probes.
  */
@@ -55,9 +67,9 @@ static __always_inline bool submit(struct header *header, __u32 size, enum rank 
 {
 	struct sandbox *sandbox = observed(header->sandbox);
 	__u64 used = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
-	/* User space polls. A step is urgent because its sandbox's root must be opened while it lives. */
-	bool urgent = header->kind == KIND_STEP || used > settings.ring_bytes / 8;
+	bool urgent = rank & URGENT || is_urgent(header) || used > settings.ring_bytes / 8;
 
+	rank &= ~URGENT;
 	if (!sandbox)
 		return false;
 	header->size = size;

@@ -155,8 +155,9 @@ int on_exit(__u64 *ctx)
 	struct signal_struct *signal = task->signal;
 	struct sandbox *sandbox = observed(process->who.sandbox);
 	__u32 tgid = task->tgid, heir = heir_of_current();
+	bool ends_step = !process_of(task->real_parent);
 
-	EMIT(&process->who, KIND_EXIT, MAJOR, exit_record, process->cpu, peak_pages(task, process),
+	EMIT(&process->who, KIND_EXIT, ends_step ? MAJOR | URGENT : MAJOR, exit_record, process->cpu, peak_pages(task, process),
 	     signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : task->exit_code, heir);
 	bpf_map_delete_elem(&processes, &tgid);
 	/* Last, so that user space finds every record in the ring once it sees none alive. */

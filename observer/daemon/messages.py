@@ -16,6 +16,7 @@ class WorkerSetup(NamedTuple):
     folder_fd: int
     folder: Path
     owner: Owner | None
+    queue_bytes: int
     log_settings: tuple[str, bool]
 
 
@@ -82,6 +83,12 @@ class Tick(NamedTuple):
     """Sent once a second. The worker takes the samples that are due, and answers with a Heartbeat."""
 
     at: int
+
+
+class ReportAtOnce(NamedTuple):
+    """Whether a client is following the runs. If none is, plain progress is reported only with each Heartbeat."""
+
+    wanted: bool
 
 
 Job = BeginRun | TakeRecords | TakeEvents | TakeSample | PassBarrier | GiveVerdict | EndRun | RetryWriting

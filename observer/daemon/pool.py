@@ -37,9 +37,9 @@ class WorkerHandle:
     def __init__(self, setup: WorkerSetup, *, in_process: bool) -> None:
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)
-        self.jobs: list[Job | messages.Tick] = []  # to be sent
+        self.jobs: list[Job | messages.Tick | messages.ReportAtOnce] = []  # to be sent
         self.run_count = self.silent_ticks = 0
-        self.is_ready = self.waits_to_write = False
+        self.is_ready = self.waits_to_write = self.reports_at_once = False
         self.process: subprocess.Popen[bytes] | None = None
         if in_process:
             threading.Thread(target=worker.Worker(Channel(theirs), setup).serve, name="worker", daemon=True).start()
@@ -156,9 +156,12 @@ class WorkerPool:
                 each.kill()
         self._start_missing()
 
-    def flush(self) -> None:
-        """Sends the jobs that have gathered."""
+    def flush(self, *, report_at_once: bool) -> None:
+        """Sends the jobs that have gathered. Unless they are to `report_at_once`, workers save up what is no news."""
         for fd, each in list(self._workers.items()):
+            if each.reports_at_once != report_at_once:
+                each.reports_at_once = report_at_once
+                each.jobs.append(messages.ReportAtOnce(report_at_once))
             if each.jobs or each.channel.has_unsent:
                 jobs, each.jobs = each.jobs, []
                 # The worker's last reports may still be in the socket, so `attend` is left to notice its death.

@@ -62,7 +62,9 @@ def observing(
         ring_bytes=plan.sizes.ring_bytes,
         cores=plan.sizes.cores,
     )
-    setup = WorkerSetup(plan.policy.dump(), store.root.fd, store.path, store.root.owner, logs.settings())
+    setup = WorkerSetup(
+        plan.policy.dump(), store.root.fd, store.path, store.root.owner, plan.sizes.queue_bytes, logs.settings()
+    )
     with ExitStack() as stack:
         # First, so that the workers start while the kernel checks the probes.
         pool = stack.enter_context(closing(WorkerPool(setup, plan.sizes.workers, plan.sizes.stall_seconds)))

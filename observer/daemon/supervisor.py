@@ -36,9 +36,11 @@ from observer.v1.events_pb2 import Event, Gap, RunEnd
 
 log = structlog.get_logger()
 
-_BUSY_POLL_SECONDS = 0.025
-_IDLE_POLL_SECONDS = 0.05
-_EXIT_CHECK_SECONDS = 0.1
+# Waking up costs more than a thousand records do, so the ring is left to fill unless someone is waiting for it.
+_POLL_SECONDS = 0.2
+_PROMPT_POLL_SECONDS = 0.025
+_PROMPT_FOR_SECONDS = 0.25  # after an urgent record
+_SHORTEST_ROUND_SECONDS = 0.002  # A sandbox can make urgent records without end.
 _TICK_SECONDS = 1
 _VERDICT_SECONDS = 5
 
@@ -56,6 +58,7 @@ class Supervisor:
         self._active: set[SandboxEntry] = set()  # They have made records since the last check for exits.
         self._holding: set[SandboxEntry] = set()  # They have records that wait for them to be identified.
         self._takes_new_sandboxes = self._is_running = True
+        self._drain_at = self._tick_at = self._prompt_until = 0.0
         self._requests: SimpleQueue[requests.Request] = SimpleQueue()
         self._requests_lock = threading.Lock()
         self._doorbell = Descriptor(os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK))
@@ -86,29 +89,35 @@ class Supervisor:
             self._thread.join()
 
     def _run(self) -> None:
-        drain_at = check_exits_at = tick_at = 0.0
         while self._is_running or not self._requests.empty():
             try:
-                ready = dict(self._pool.poller.poll(max(0.0, drain_at - time.monotonic())))
-                now = time.monotonic()
-                if now >= drain_at or self._probes.ring.fd in ready:
-                    drain_at = now + (_BUSY_POLL_SECONDS if self._drain_ring() else _IDLE_POLL_SECONDS)
-                if self._doorbell.fd in ready:
-                    self._take_requests()
-                for fd in ready:
-                    self._pool.attend(fd)
-                if now >= tick_at:
-                    tick_at = now + _TICK_SECONDS
-                    self._tick()
-                elif now >= check_exits_at and self._active:
-                    check_exits_at = now + _EXIT_CHECK_SECONDS
-                    self._end_exited(list(self._active))
-                self._pool.flush()
-                self._backpressure.apply(self._queues())
+                self._take_round()
             except Exception:
                 log.exception("the supervisor failed in one round, so no live run can pass")
                 self._add_gap_to_all(gap(Gap.REASON_OBSERVER_FAULT, "The observer failed; its log has the cause."))
-                time.sleep(_IDLE_POLL_SECONDS)
+                time.sleep(_POLL_SECONDS)
+
+    def _take_round(self) -> None:
+        ready = dict(self._pool.poller.poll(max(0.0, self._drain_at - time.monotonic())))
+        now, is_followed = time.monotonic(), self._store.followers > 0
+        if is_urgent := self._probes.ring.fd in ready:
+            self._prompt_until = now + _PROMPT_FOR_SECONDS
+        if self._doorbell.fd in ready:
+            self._take_requests()
+        for fd in ready:
+            self._pool.attend(fd)
+        if is_urgent or now >= self._drain_at:
+            was_busy = self._drain_ring()
+            is_prompt = now < self._prompt_until or is_followed
+            self._drain_at = now + (_PROMPT_POLL_SECONDS * (2 - was_busy) if is_prompt else _POLL_SECONDS)
+            if now >= self._tick_at:
+                self._tick_at = now + _TICK_SECONDS
+                self._tick()
+            self._end_exited(list(self._active))
+        self._pool.flush(report_at_once=is_followed)
+        self._backpressure.apply(self._queues())
+        if is_urgent:
+            time.sleep(_SHORTEST_ROUND_SECONDS)
 
     def _drain_ring(self) -> bool:
         """Routes all that the probes have reported so far, and tells whether there was anything."""
@@ -272,7 +281,6 @@ class Supervisor:
         return verdict
 
     def _tick(self) -> None:
-        self._drain_ring()
         entries = list(self._table.observed.values())
         states = self._poll_counters(entries)
         self._pool.tick(boot_time())

@@ -53,7 +53,7 @@ class Worker:
 
     def __init__(self, channel: Channel, setup: messages.WorkerSetup) -> None:
         self._channel = channel
-        self._path = setup.folder
+        self._setup = setup
         self._folder = Folder(os.dup(setup.folder_fd), setup.owner)
         self._policy = parse_policy(setup.policy_text)
         Evaluator(self._policy)  # The first is slow to make, and would keep the first sandbox waiting.
@@ -65,6 +65,8 @@ class Worker:
         self._fresh_goes_next = True
         self._reports: list[Report] = [messages.Heartbeat()]
         self._reported_at = 0.0
+        self._reports_are_due, self._reports_at_once = True, False
+        self._unreported_bytes = 0
         self._thread: threading.Thread | None = None
         self._turn_began: float | None = None
         self._closed = threading.Event()
@@ -105,7 +107,8 @@ class Worker:
             for message in self._channel.receive(wait_for_rest=True):
                 self._accept(message)
             is_idle = not self._fresh and not self._behind
-            if self._reports and (is_idle or time.monotonic() - self._reported_at > _REPORT_SECONDS):
+            is_due = self._reports_are_due or self._reports_at_once
+            if self._reports and is_due and (is_idle or time.monotonic() - self._reported_at > _REPORT_SECONDS):
                 self._send_reports()
             if is_idle:
                 return None
@@ -113,8 +116,11 @@ class Worker:
             self._fresh_goes_next, self._turn_began = not takes_fresh, time.monotonic()
             return (self._fresh if takes_fresh else self._behind).popleft()
 
-    def _accept(self, message: Job | messages.Tick) -> None:
-        if isinstance(message, messages.Tick):
+    def _accept(self, message: Job | messages.Tick | messages.ReportAtOnce) -> None:
+        if isinstance(message, messages.ReportAtOnce):
+            self._reports_at_once = message.wanted
+        elif isinstance(message, messages.Tick):
+            self._reports_are_due = True
             self._reports.append(messages.Heartbeat())
             for run in self._runs.values():
                 if run.pipeline and run.pipeline.writer.waits_for_room:
@@ -154,6 +160,8 @@ class Worker:
                 self._turn_began = None
             if taken:
                 self._reports.append(messages.Consumed(run.run_id, taken))
+                self._unreported_bytes += taken
+                self._reports_are_due |= self._unreported_bytes > self._setup.queue_bytes // 16
             run.is_scheduled = bool(run.jobs)
             if run.jobs:
                 self._behind.append(run)
@@ -200,7 +208,7 @@ class Worker:
                     pipeline.take_sample(job.at)
 
     def _writer_for(self, begin: BeginRun) -> RunWriter:
-        path = self._path / begin.run_id
+        path = self._setup.folder / begin.run_id
         if begin.resumed:
             return RunWriter.resume(self._folder, path, (CutRecording,), self._policy)
         return RunWriter.create(self._folder, path, self._policy)
@@ -225,7 +233,8 @@ class Worker:
             self._answer(job, None)
 
     def _publish(self, update: RunUpdate) -> None:
-        self._report(messages.Published(update), urgent=update.result is not None)
+        is_first = update.events == update.progress.info.last_seq
+        self._report(messages.Published(update), urgent=bool(update.result or update.findings or is_first))
 
     def _answer(self, job: messages.Question, value: bool | Verdict | None) -> None:
         self._report(Answer(job.run_id, job.question, value), urgent=True)
@@ -238,6 +247,7 @@ class Worker:
 
     def _send_reports(self) -> None:
         reports, self._reports, self._reported_at = self._reports, [], time.monotonic()
+        self._reports_are_due, self._unreported_bytes = False, 0
         self._channel.send(reports, wait=True)
 
 

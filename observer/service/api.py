@@ -67,10 +67,14 @@ class Api:
             only = (await self._find(request.sandbox))[-1].id if request.sandbox else None
             subscription = Subscription(self._store, request, only)
             with self._news.inbox(subscription.wants) as inbox:
-                subscription.begin(inbox)
-                await context.send_initial_metadata(())
-                async for response in subscription.responses(inbox):
-                    yield response
+                self._store.followers += 1
+                try:
+                    subscription.begin(inbox)
+                    await context.send_initial_metadata(())
+                    async for response in subscription.responses(inbox):
+                        yield response
+                finally:
+                    self._store.followers -= 1
 
     async def AddMark(self, request: pb.AddMarkRequest, context: Context) -> pb.AddMarkResponse:
         async with statuses(context):

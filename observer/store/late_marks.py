@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Sequence
 
 from observer.evaluator import Verdict
@@ -38,7 +39,7 @@ def add_late_events(run: StoredRun, events: Sequence[Event]) -> RunUpdate:
                 raise
     progress = RunProgress(summary.info, summary.size, summary.info.last_seq, saved=True)
     result = RunResult(verdict, is_first=False, seals=seals)
-    return RunUpdate(progress, len(events), batch.events[0].time_ns, result=result)
+    return RunUpdate(progress, len(events), time.time_ns() - batch.events[0].time_ns, result=result)
 
 
 def _judge(run: StoredRun, events: Sequence[Event]) -> tuple[Batch, Verdict]:

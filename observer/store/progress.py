@@ -41,8 +41,8 @@ class RunUpdate(NamedTuple):
     progress: RunProgress
     events: int = 0
     """How many were taken in. Reading a recording again adds none."""
-    first_time_ns: int = 0
-    """The time of the first of them."""
+    lag_ns: int = 0
+    """How long after it happened the first of them had been judged."""
     gaps: Sequence[Gap] = ()
     findings: Sequence[RaisedFinding] = ()
     first_finding: int = 0

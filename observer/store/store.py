@@ -53,6 +53,8 @@ class RunStore:
         self.trials = Trials(self)
         self.lists_earlier_runs = False
         """Whether the runs of other observers are listed and found by name. They always count in their trials."""
+        self.followers = 0
+        """How many streams are open. While there are any, writers publish without delay, which costs them more."""
         self._lock = threading.RLock()
         self._live: dict[str, LiveRun] = {}
         self._listeners: tuple[Callable[[RunUpdate], None], ...] = ()

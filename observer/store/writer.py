@@ -109,7 +109,7 @@ class RunWriter:
         update = RunUpdate(
             RunProgress(info, files.size, files.stored_seq, self.saved),
             self._events,
-            self._first_time_ns,
+            time.time_ns() - self._first_time_ns,
             self._gaps,
             findings[self._findings_told :],
             self._findings_told,

@@ -1,6 +1,5 @@
 """Prometheus metrics. No label's value comes from a sandbox, so the number of series is bounded."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -67,7 +66,7 @@ class _Metrics:
     def count(self, update: RunUpdate) -> None:
         if update.events:
             self._events.inc(update.events)
-            self._lag.observe(max(time.time_ns() - update.first_time_ns, 0) / 1e9)
+            self._lag.observe(max(update.lag_ns, 0) / 1e9)
         for gap in update.gaps:
             self._lost.inc(gap.lost_events)
             self._gaps.labels(GAP_REASONS.get(gap.reason, "unspecified")).inc()

@@ -22,7 +22,7 @@ class Supervising:
         store = open_store(folder)
         ours, theirs = socket.socketpair()
         self.channel, self.reports = Channel(exits.enter_context(ours)), []
-        setup = messages.WorkerSetup("{}", store.root.fd, store.path, None, ("warning", False))
+        setup = messages.WorkerSetup("{}", store.root.fd, store.path, None, 1 << 20, ("warning", False))
         threading.Thread(target=Worker(Channel(theirs), setup).serve, daemon=True).start()
 
     def begin(self, *run_ids):
