@@ -33,7 +33,7 @@ class Dispatcher:
 
     def take_all(self, events: Iterable[pb.Event]) -> None:
         run, takers, reads, opens = self._run, self._takers, self._routes["read"], self._routes["open"]
-        traced = run.traced
+        traced, take_change, call_rules = run.traced, self._take_change, self._rules.call
         for event in events:
             kind = event.WhichOneof("kind")
             if kind != "open":
@@ -41,15 +41,15 @@ class Dispatcher:
                 continue
             call = event.open
             if call.write or call.created or call.truncate:
-                self._take_change(event, kind)
+                take_change(event, kind)
                 continue
             if traced and event.process in traced:
                 run.take_read(event)
             path = call.path
             if handlers := reads.of_file(event, path, call.path_source, call.type):
-                self._rules.call(handlers, event, path)
+                call_rules(handlers, event, path)
             if opens.used:
-                self._rules.call(opens.of_event(event, kind), event)
+                call_rules(opens.of_event(event, kind), event)
             if run.filters_stale:
                 self._refilter()
 

@@ -54,7 +54,7 @@ class PathSet:
         self.folders = tuple(pattern.rstrip(b"/") + b"/" for pattern in self.patterns)
         """Every path that starts with one of these is covered."""
         self._exact = frozenset(self.patterns)
-        self.above = frozenset(folder for head in self.heads for folder in _with_ancestors(head))
+        self.above = frozenset(folder for head in self.heads for folder in with_ancestors(head))
         """The literal starts, and the folders that hold them."""
         self._globs = [_components(pattern) for pattern in self.patterns if _WILDCARD.search(pattern)]
 
@@ -78,7 +78,7 @@ class PathSet:
         return folder in self.above or (bool(self._globs) and any(_progress(glob, folder) for glob in self._globs))
 
 
-def _with_ancestors(path: bytes) -> Iterator[bytes]:
+def with_ancestors(path: bytes) -> Iterator[bytes]:
     while path:
         yield path
         path = path.rpartition(b"/")[0]

@@ -2,7 +2,7 @@ import errno
 import re
 
 from observer.policy.network import Destination
-from observer.policy.paths import is_below
+from observer.policy.paths import is_below, with_ancestors
 from observer.rules import Change, Doc, Evidence, Filter, Rule, Severity, Verb
 from observer.rules.gates.network_denied import DNS_PORT, is_contact
 from observer.rules.model.programs import base_name
@@ -31,6 +31,11 @@ _RAW = re.compile(rb"/dev/((s|v|xv|h)d[a-z]+\d*|nvme\d\w*|mmcblk\d\w*|(dm-|md|lo
 _KERNEL_HOOK = re.compile(
     rb"/proc/(sys/kernel/(core_pattern|modprobe|hotplug)|sysrq-trigger|sys/fs/binfmt_misc/register)"
     rb"|/sys/(kernel/uevent_helper|fs/cgroup/.*release_agent)"
+)
+# Every path that those two patterns match starts so, or ends with "release_agent". /dev/null and /proc/self do not.
+_RISKY_STARTS = (
+    *(b"/dev/" + start for start in b"sd vd xvd hd nvme mmcblk dm- md loop mapper/ root mem kmem port".split()),
+    *(b"/proc/sys/kernel/", b"/proc/sys/fs/binfmt_misc/", b"/proc/sysrq-trigger", b"/proc/kcore", b"/sys/kernel/uevent"),
 )
 _RUNTIME_SOCKET = re.compile(rb"(docker|dockershim|cri-dockerd|containerd|podman|crio|buildkitd)\.sock(\.ttrpc)?")
 _METADATA_ADDRESSES = ("169.254.169.254", "169.254.170.2", "169.254.170.23", "100.100.100.200", "fd00:ec2::254")
@@ -62,9 +67,11 @@ class EscapeAttempt(Rule):
         self._allowed = [Destination.parse(entry) for entry in self.run.policy.network.allow or ()]
 
     def wants(self) -> dict[str, Filter]:
+        own = tuple(self.run.start.observer_paths)
+        above = tuple(sorted({folder for path in own for folder in with_ancestors(path)}))
         return {
-            "read": Filter(starts=self._watched, block_device=True),
-            "change": Filter(starts=self._watched, block_device=True, verbs=(Verb.MOVE,)),
+            "read": Filter(starts=(*_RISKY_STARTS, *own), ends=(b"release_agent",), block_device=True),
+            "change": Filter(starts=(*_RISKY_STARTS, *own), ends=(b"release_agent", *above), block_device=True),
         }
 
     def on_run_start(self, event: pb.Event) -> None:

@@ -10,6 +10,7 @@ from observer.v1 import events_pb2 as pb
 
 _MAX_FILES = 10_000
 _REMOVALS = (Verb.DELETE, Verb.MOVE)
+_REMOVED = Filter(verbs=_REMOVALS, unplaced=False)
 
 
 class WriteRace(Rule):
@@ -34,9 +35,7 @@ class WriteRace(Rule):
         self._locks: dict[int, set[int]] = {}
 
     def wants(self) -> dict[str, Filter]:
-        if not self._writes:
-            return {"write": NOTHING, "change": NOTHING}
-        return {"change": Filter(verbs=_REMOVALS, unplaced=False)}
+        return {"change": _REMOVED} if self._writes else {"write": NOTHING, "change": NOTHING}
 
     def on_step_start(self, event: pb.Event) -> None:
         step = self.run.process(event.process).step

@@ -22,6 +22,10 @@ def base_name(path: bytes) -> bytes:
     return path.rpartition(b"/")[2]
 
 
+def _without_ending(name: bytes) -> bytes:
+    return _SCRIPT_ENDING.sub(b"", name) if b"." in name else name
+
+
 def _nothing(path: bytes) -> bool:
     return False
 
@@ -58,12 +62,15 @@ class Program(NamedTuple):
         runs = script or (operand if binary not in SHELLS else b"") or path
         if not script and operand:
             script = posixpath.normpath(posixpath.join(cwd, operand[:MAX_LINE]))
-        real_name = module.partition(b".")[0] or _SCRIPT_ENDING.sub(b"", base_name(runs))
+        real_name = module.partition(b".")[0] or _without_ending(base_name(runs))
         if binary == b"busybox" and argv and not script:
             applet, *arguments = argv[1:] if base_name(argv[0]) == binary and argv[1:] else argv
             real_name = base_name(applet)
-        sources = [b"%s/%s%s" % (cwd, real_name, end) for end in (b".py", b"/__main__.py")] if module else [script]
         own_binary = by_agent(path)
+        if module:
+            own_code = any(by_agent(b"%s/%s%s" % (cwd, real_name, end)) for end in (b".py", b"/__main__.py"))
+        else:
+            own_code = bool(script) and by_agent(script)
         # Busybox runs its applets as /proc/self/exe, and only argv[0] says which.
         named = argv[0] if argv and call.filename == b"/proc/self/exe" else call.filename
         command = printable(b" ".join(argv[:MAX_COMMAND])[: MAX_COMMAND + 1] or path[:MAX_COMMAND])
@@ -74,7 +81,7 @@ class Program(NamedTuple):
             clip(command, MAX_COMMAND),
             seq,
             real_name[:MAX_COMMAND],
-            genuine=not own_binary and not any(source and by_agent(source) for source in sources),
+            genuine=not own_binary and not own_code,
             is_python=not own_binary and PYTHON.fullmatch(binary) is not None,
             subcommand=next((word for word in arguments if not word.startswith(b"-")), b"")[:MAX_COMMAND],
             line=b"\0".join(argv)[:MAX_LINE],
