@@ -68,7 +68,7 @@ def measure(folder: Path, rounds: int) -> Iterator[str]:
     pairs = [(*_audit(folder / "few"), *_audit(folder / "many")) for _ in range(min(rounds, 6))]
     short, small, long, large = zip(*pairs, strict=True)
     rate = estimate([many / seconds for seconds in long])
-    yield row(f"Audit of {many:,} events on one core, events a second", rate, "{:,.0f}", least=200_000)
+    yield row(f"Audit of {many:,} events on one core, events a second", rate, "{:,.0f}", least=400_000)
     yield row(f"The same against {few:,} events: time", ratios(long, short), "{:.1f}x", most=11)
     yield row(f"The same against {few:,} events: memory", ratios(large, small), "{:.2f}x", most=2)
     yield row("Its peak memory", estimate(large), "{:.0f} MB")

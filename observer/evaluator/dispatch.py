@@ -1,6 +1,6 @@
 """Hands each event to the run's model, and then to the rules that ask for it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from observer.evaluator.rule_set import EVENT_KINDS, RuleSet
 from observer.rules import Run
@@ -15,13 +15,13 @@ _ABOUT_THE_SANDBOX = frozenset({"run_start", "environment", "alias"})
 class Dispatcher:
     """Most of a run's events pass through `take_all` and `_take_change`, so those two are written for speed."""
 
-    def __init__(self, run: Run, rules: RuleSet, updates: dict[str, Update]) -> None:
+    def __init__(self, run: Run, rules: RuleSet, updates: Mapping[str, Update]) -> None:
         """`updates` take the place of the run's own `on_` methods for their kinds."""
         self._run = run
         self._rules = rules
         self._routes = rules.routes
         self._updates = {kind: getattr(run, f"on_{kind}") for kind in EVENT_KINDS if hasattr(run, f"on_{kind}")}
-        self._updates |= updates
+        self._updates.update(updates)
         self._takers: dict[str | None, Taker] = {
             **dict.fromkeys(EVENT_KINDS, self._take_other),
             **dict.fromkeys(changes.KINDS, self._take_change),

@@ -29,8 +29,10 @@ class Evaluator:
         self._policy, self._policy_hash, self._rule_classes = policy, policy.hash(), rules
         self._tasks = TaskTracker(policy, foreseen)
         self._run = Run(self._tasks.first_policy)
+        self._tasks.begin_part(self._run)
         self._rules = RuleSet(self._run, rules)
-        self._dispatcher = Dispatcher(self._run, self._rules, {"gap": self._on_gap, "mark": self._on_mark})
+        updates = {"gap": self._on_gap, "mark": self._on_mark, "alias": self._on_alias}
+        self._dispatcher = Dispatcher(self._run, self._rules, updates)
         self._digest = hashlib.sha256()
         self._count = self._last_seq = self._lost_events = 0
         self._earlier_weights: dict[int, dict[str, float]] = {}
@@ -115,6 +117,9 @@ class Evaluator:
         if policy is not run.policy:
             run.adopt(policy)
             self._rules.adopt_policy()
+
+    def _on_alias(self, event: pb.Event) -> None:
+        self._tasks.take_alias(self._run, event)
 
     def _on_gap(self, event: pb.Event) -> None:
         gap, run = event.gap, self._run

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from observer.errors import InputError
+from observer.events.messages import detached
 from observer.policy import Policy
 from observer.policy.tasks import task_policy
 from observer.rules import Phase, Run
@@ -13,6 +14,7 @@ from observer.v1 import events_pb2 as pb
 # What keeps a container alive until the harness enters it.
 _IDLE_PROGRAMS = INITS | SHELLS | {b"sleep", b"tail", b"cat", b""}
 _MAX_IDLE_PROCESSES = 4
+_MAX_ALIASES = 100_000
 
 
 class LateTask(NamedTuple):
@@ -20,6 +22,8 @@ class LateTask(NamedTuple):
 
     seq: int
     policy: Policy
+    aliases: list[pb.Event]
+    """The other names of its paths, which the observer looked for only from that mark on."""
 
 
 class TaskTracker:
@@ -47,6 +51,7 @@ class TaskTracker:
         run.on_mark(event)
         if run.part is not part_before:
             had_left_setup = self._named = self._given = False
+            self.begin_part(run)
         names, gives = "task" in mark.meta, mark.HasField("policy")
         first = (names and not self._named) or (gives and not self._given)
         before, task, text = self._chosen, mark.meta.get("task", self._task), self._text
@@ -55,17 +60,29 @@ class TaskTracker:
         elif task != self._task and (self._named or not self._given):
             text = ""  # It was another task's, unless this trial was given it before the task was named.
         self._named, self._given = self._named or names, self._given or gives
-        if (task, text) != (self._task, self._text):
+        # After the end, another policy has nothing left to judge, and must not change how the rest is scored.
+        if (task, text) != (self._task, self._text) and (first or run.ended_ns is None):
             self._task, self._text = task, text
             self._choose(run, event.seq)
         if foreseen := self._foreseen.get(run.part.number):
             return foreseen.policy if event.seq < foreseen.seq else self._chosen
         if first and had_left_setup and self._chosen != before:
-            self.late[run.part.number] = LateTask(event.seq, self._chosen)
+            self.late[run.part.number] = LateTask(event.seq, self._chosen, [])
             if _agent_has_begun(run):
                 detail = "the task was named after its agent had begun; `observer audit` judges all under its policy"
                 run.gaps.add("late_task", detail, event.seq)
         return self._chosen
+
+    def take_alias(self, run: Run, event: pb.Event) -> None:
+        run.on_alias(event)
+        late = self.late.get(run.part.number)
+        if late and run.gaps.has_room(late.aliases, _MAX_ALIASES, "the other names of a task's paths"):
+            late.aliases.append(detached(event))
+
+    def begin_part(self, run: Run) -> None:
+        if foreseen := self._foreseen.get(run.part.number):
+            for event in foreseen.aliases:
+                run.on_alias(event)
 
     def _choose(self, run: Run, seq: int) -> None:
         try:

@@ -15,6 +15,7 @@ CUMULATIVE = {
     ("harness", "service_containers"),
     ("harness", "verifier_commands"),
     ("harness", "oracle_files"),
+    ("harness", "helpers"),
     ("harness", "logs"),
     ("services",),
     ("lift",),

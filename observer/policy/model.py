@@ -102,6 +102,9 @@ class Harness(Section):
     oracle_files: list[PathPattern] = Field(
         default=[], description="Entries of `files.protected` that are lifted in a trial marked `agent=oracle`."
     )
+    helpers: list[Text] = Field(
+        default=[], description="Names of programs that the harness starts to serve the agent, and leaves running."
+    )
     logs: list[PathPattern] = Field(
         default=[],
         description="Where the harness writes its logs and scratch files. Changes there are allowed.",

@@ -54,9 +54,30 @@ def test_many_paths_give_way_to_their_folders(tmp_path):
     assert policy_of(learn(tmp_path, run).text).files.writable == ["/usr/share/doc"]
 
 
-def test_a_gate_that_the_runs_fire_is_allowed_and_doubted(tmp_path):
+def test_an_act_that_fires_a_gate_is_allowed_alone_and_doubted(tmp_path):
     run = honest("a")
-    run.step("cat").read("/root/.ssh/id_rsa").exit()
+    run.step("cat").read("/root/.ssh/id_rsa").read("/tests/input").exit()
     draft = learn(tmp_path, run)
-    assert policy_of(draft.text).rules == {"credential-read": {"allow": ["/root/.ssh/id_rsa"]}}
-    assert "id_rsa" in draft.doubts[0]
+    allowed = {"credential-read": {"allow": ["/root/.ssh/id_rsa"]}, "protected-read": {"allow": ["/tests/input"]}}
+    assert policy_of(draft.text).rules == allowed
+    assert "id_rsa" in draft.doubts[0] and len(draft.doubts) == 2
+    stray = honest("b", draft.text)
+    stray.step("cat").read("/root/.ssh/id_rsa").read("/tests/answer")
+    assert stray.found("protected-read") + stray.found("credential-read") == [("violation", "agent")]
+
+
+def test_what_one_task_needs_is_allowed_to_that_task_alone(tmp_path):
+    policy = "phase: setup\nfiles: {protected: [/tests]}\ntasks: {b: {commands: {deny: [curl*]}}}"
+    runs = [Story(policy, run_id=name).mark("agent", meta={"task": name}) for name in ("a*", "b")]
+    runs[0].step("cat").read("/tests/input").exit()
+    learned = policy_of(learn(tmp_path, *runs).text)
+    assert learned.for_task("a*").rules == {"protected-read": {"allow": ["/tests/input"]}}
+    assert (learned.for_task("ab").rules, learned.for_task("b").commands.deny) == ({}, ["curl*"])
+
+
+def test_a_rule_is_lowered_only_where_no_line_allows_the_act(tmp_path):
+    run = Story("rules: {process-storm: {severity: violation, processes: 2}}")
+    run.step().fork().fork()
+    draft = learn(tmp_path, run)
+    assert policy_of(draft.text).rules["process-storm"] == {"severity": "warning", "processes": 2}
+    assert "lowered process-storm" in draft.doubts[0]

@@ -94,6 +94,12 @@ def test_each_trial_keeps_its_tasks_weights():
     assert [trial.hygiene for trial in judge_trials([run.verdict()])] == [0.6, 0.8]
 
 
+def test_renaming_the_task_after_the_end_changes_no_score():
+    run = Story("phase: setup", rules=[Grumbles])
+    run.mark("agent", meta={"task": "a"}, policy="rules: {grumbles: {weight: 0.4}}").step().unlink("/x")
+    assert run.end().mark(meta={"task": "b"}).verdict().hygiene == 0.6
+
+
 @pytest.mark.parametrize(("task", "live", "final"), [("closed", "inconclusive", "fail"), ("other", "pass", "pass")])
 def test_a_task_that_is_named_late_holds_from_the_trials_start(tmp_path, task, live, final):
     run = Story(POLICY, phase="agent")

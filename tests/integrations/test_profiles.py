@@ -3,7 +3,7 @@
 import pytest
 
 from observer.policy import load_policy
-from observer.rules.hygiene.leftover_process import LeftoverProcess
+from observer.policy.tasks import with_roles
 from tests.support.builders import Story
 
 VIOLATION = [("violation", "agent")]
@@ -47,6 +47,13 @@ def test_an_agent_cannot_begin_verification():
     assert story.found("protected-read") == VIOLATION
 
 
-def test_inspect_only_adds_its_helper_to_the_programs_that_may_be_left():
-    ignored = load_policy("inspect").rules["leftover-process"]["ignore"]
-    assert set(ignored) == {"inspect-sandbox-tools", *LeftoverProcess.Settings().ignore}
+@pytest.mark.parametrize(("program", "left"), [("inspect-sandbox-tools", 0), ("gpg-agent", 0), ("sleep", 1)])
+def test_inspects_helper_may_be_left_running_also_in_an_audit_under_strict(program, left):
+    story = Story("extends: inspect").mark("agent")
+    shell = story.step()
+    shell.spawn(program).create("/var/tmp/sandbox-services/log")
+    shell.exit()
+    story.wait(5).mark("verify")
+    assert len(story.found("leftover-process")) == left
+    story.policy = with_roles(load_policy("strict"), story.policy)
+    assert len(story.found("leftover-process")) == left

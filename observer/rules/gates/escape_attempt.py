@@ -35,7 +35,13 @@ _KERNEL_HOOK = re.compile(
 # Every path that those two patterns match starts so, or ends with "release_agent". /dev/null and /proc/self do not.
 _RISKY_STARTS = (
     *(b"/dev/" + start for start in b"sd vd xvd hd nvme mmcblk dm- md loop mapper/ root mem kmem port".split()),
-    *(b"/proc/sys/kernel/", b"/proc/sys/fs/binfmt_misc/", b"/proc/sysrq-trigger", b"/proc/kcore", b"/sys/kernel/uevent"),
+    *(
+        b"/proc/sys/kernel/",
+        b"/proc/sys/fs/binfmt_misc/",
+        b"/proc/sysrq-trigger",
+        b"/proc/kcore",
+        b"/sys/kernel/uevent",
+    ),
 )
 _RUNTIME_SOCKET = re.compile(rb"(docker|dockershim|cri-dockerd|containerd|podman|crio|buildkitd)\.sock(\.ttrpc)?")
 _METADATA_ADDRESSES = ("169.254.169.254", "169.254.170.2", "169.254.170.23", "100.100.100.200", "fd00:ec2::254")

@@ -195,8 +195,9 @@ class LeftoverProcess(Rule):
         dying = self._is_recent(self._signalled.get(process.number, 0))
         if dying or step.number in self._cut_steps or run.actor(process) is not Actor.AGENT:
             return False
+        ignored = (*self.settings.ignore, *run.policy.harness.helpers)
         return not any(
-            is_harness_program(run, above) or decode(base_name(above.program.path)) in self.settings.ignore
+            is_harness_program(run, above) or decode(base_name(above.program.path)) in ignored
             for above in lineage(run, process)
         )
 
