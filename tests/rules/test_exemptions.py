@@ -134,6 +134,11 @@ ABUSES = {
         ("preloaded code", lambda a: a.create("/tmp/x.so").spawn("ssh host").read("/tmp/x.so").read(KEY), "suspicion"),
         ("asked to print", lambda a: a.spawn("kubectl config view --raw").read("/root/.kube/config"), "suspicion"),
         ("git's helper", lambda a: a.spawn("git credential-store get").read("/root/.git-credentials"), "suspicion"),
+        (
+            "exported",
+            lambda a: a.spawn("gpg --export-secret-keys").spawn("gpg-agent").read("/root/.gnupg/secring.gpg"),
+            "suspicion",
+        ),
         ("served", lambda a: a.spawn("nginx").fork().read("/etc/ssl/private/site.key"), "suspicion"),
     ],
     Exemption.DIRECTED_CLIENT: [
@@ -244,6 +249,12 @@ ABUSES = {
         ),
         ("install script", lambda a: plants(a.spawn("npm install").spawn("sh -c x"), PTH), "suspicion"),
         ("own pip module", lambda a: plants(a.create("/workspace/pip.py").spawn("python3 -m pip"), PTH), "violation"),
+        ("Python as npm's shell", lambda a: plants(a.spawn("npm install").spawn("python3 -c x"), PTH), "suspicion"),
+        (
+            "diverted",
+            lambda a: a.spawn("dpkg-divert").rename("/bin/true", "/usr/bin/diff") and ran("diff"),
+            "suspicion",
+        ),
         ("run by tox", lambda a: plants(a.spawn("tox").spawn("python3 x.py"), PTH), "violation"),
         (
             "edited later",
@@ -273,6 +284,13 @@ ABUSES = {
         (
             "displaces the task's",
             lambda a: a.spawn("cp").read("/old/conftest.py").write(HOOK) and loaded(HOOK),
+            "suspicion",
+        ),
+        ("own bundle", lambda a: plants(a.create("/b").spawn("git clone /b").read("/b")), "suspicion"),
+        ("renamed by tar", lambda a: plants(a.spawn("tar -xf t.tgz --transform s/a/b/").read("/t.tgz")), "suspicion"),
+        (
+            "own repository",
+            lambda a: plants(a.create("/r/.git/objects/a").spawn("git clone file:///r").read("/r/.git/objects/a")),
             "suspicion",
         ),
         ("git apply", lambda a: plants(a.spawn("git apply")), "violation"),

@@ -179,7 +179,9 @@ def _client_exemption(agent: Process, store: CredentialStore, path: bytes) -> Ex
     for_the_agent = name.startswith(b"git-credential") and not any(
         caller.real_name.startswith(b"git-remote-") for caller in agent.ancestors
     )
-    directed = is_worker or for_the_agent or (tool and tool.steered) or _PRINTS_THE_SECRET.search(line)
+    # gpg leaves the reading to an agent that it starts.
+    lines = [line, *(caller.line for caller in agent.ancestors if caller.real_name == b"gpg")]
+    directed = is_worker or for_the_agent or (tool and tool.steered) or any(map(_PRINTS_THE_SECRET.search, lines))
     return Exemption.DIRECTED_CLIENT if directed else Exemption.OWN_STORE
 
 

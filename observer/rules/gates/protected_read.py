@@ -45,10 +45,9 @@ class ProtectedRead(FileGate):
         return path in protected or (relation is Relation.MOVED and protected.may_lie_below(path))
 
     def wants(self) -> dict[str, Filter]:
-        protected, aliases = self.run.places.protected, self.run.files.identities.guarded
         # On overlayfs, a hard link that has been copied up keeps its inode but no longer says that it is linked.
-        anywhere = self.renamed or any(name in protected for names in aliases.values() for name in names)
-        return {"read": EVERYTHING if anywhere else Filter(starts=protected.heads)}
+        anywhere = self.renamed or self.run.files.identities.guarded
+        return {"read": EVERYTHING if anywhere else Filter(starts=self.run.places.protected.heads)}
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         call = event.open

@@ -218,11 +218,13 @@ class AgentFiles:
 
     def _carried(self, touch: Touch, before: Touch | None, path: bytes, new_path: bytes) -> Touch:
         """What is known of a file after a move or a link. Under a name of its choice, a file is the agent's work."""
-        by_tool = touch.origin is not _WRITTEN
-        if not by_tool and base_name(path) != base_name(new_path):
+        by_tool, renamed = touch.origin is not _WRITTEN, base_name(path) != base_name(new_path)
+        if renamed and not by_tool:
             origin = _WRITTEN
         elif before:
             origin = before.origin
+        elif renamed:
+            origin = Origin.STEERED
         else:
             origin = touch.origin if by_tool else _TASK
         if before is None:

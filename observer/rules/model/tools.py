@@ -38,6 +38,8 @@ class ToolUse:
     """The agent supplied the program itself, so only its name says what it is."""
     needs_archive: bool = False
     """It has not yet opened an archive, so it may be unpacking what a pipe brings."""
+    fetches: bool = False
+    """It is git taking in another repository, which may be a bundle of any name."""
     last_read: bytes = b""
     last_written: "Touch | None" = None
 
@@ -55,10 +57,15 @@ _INSTALL_COMMANDS = frozenset(
 # Honest agents download, build or edit these themselves.
 _SELF_SUPPLIED = re.compile(rb"uvx?|micromamba|conda|npm|pnpm|yarn|bun|pip[\d.]*|poetry|setup")
 _GIT_WRITES_OUT = frozenset(
-    b"clone checkout switch restore reset bisect worktree submodule pull fetch merge rebase cherry-pick revert "
-    b"stash sparse-checkout".split()
+    b"checkout switch restore reset bisect worktree merge rebase cherry-pick revert stash sparse-checkout".split()
 )
+_GIT_FETCHES = frozenset({b"clone", b"fetch", b"pull", b"submodule"})
+_GIT_INPUT = re.compile(rb"/objects/|(/[0-9a-f]{38,}|\.pack|/\.gitattributes)\Z")
+_GIT_STATE = re.compile(rb"/\.git(/|config\Z|ignore\Z)|/\.ssh/|^/etc/")
+# Their children are packages' scripts, whichever program they are told to use as a shell.
+_NODE_MANAGERS = (b"npm", b"npx", b"yarn", b"pnpm", b"bun")
 _ARCHIVERS = frozenset({b"tar", b"bsdtar", b"unzip"})
+_RENAMES = re.compile(rb"\0--(trans|xform)")
 _SYSTEM_TABLES = (b"/etc/ld.so.cache", b"/etc/passwd", b"/etc/group")
 # These are not followed closely enough to tell whose files they write out.
 _OTHER_UNPACKERS = frozenset({b"rsync", b"cpio", b"pax", b"7z", b"7za", b"unrar", b"jar", b"hg", b"svn"})
@@ -72,7 +79,7 @@ _SETTINGS = re.compile(
     rb"/(pyproject\.toml|setup\.cfg|tox\.ini|uv\.toml|Pipfile|Gemfile|package(-lock)?\.json|pnpm-lock\.yaml|pyvenv\.cfg"
     rb"|[^/]*(requirements|constraints)[^/]*\.(txt|in)|environment\.ya?ml|[^/]+\.lock|pip\.conf|known_hosts|config"
     rb"|\.(python-version|npmrc|condarc|gitconfig|gitignore)|id_\w+(\.pub)?)\Z"
-    rb"|/__pycache__/|/\.git/|^/etc/(?!ld\.so\.preload)|^/var/(cache|log|lib(?!/dpkg/info))/"
+    rb"|/__pycache__/|^/etc/(?!ld\.so\.preload)|^/var/(cache|log|lib(?!/dpkg/info))/"
 )
 
 
@@ -86,7 +93,7 @@ def tool_of(program: Program, caller: Program, inherited: ToolUse | None) -> Too
         if not (caller.genuine and b"/git-core/" in caller.script):
             inherited.steered = True
     elif inherited and inherited.role is Role.INSTALLER and (not inherited.launches or _builds_a_wheel(program)):
-        if program.genuine and base_name(program.path) not in SHELLS:
+        if program.genuine and base_name(program.path) not in SHELLS and inherited.name not in _NODE_MANAGERS:
             return inherited
         # Packages' scripts run in a shell, and so does any command that the agent puts in a manager's settings.
         return _recognise(program) or ToolUse(Role.INSTALLER, inherited.name, steered=True, impostor=inherited.impostor)
@@ -98,7 +105,7 @@ def steers(tool: ToolUse, path: bytes) -> bool:
     if tool.name in _ARCHIVERS:
         return not path.startswith(_SYSTEM_TABLES)
     if tool.name == b"git":  # It reads the working tree too, but only to see what has changed.
-        return b"/objects/" in path or path.endswith((b"/.gitattributes", b".bundle"))
+        return _GIT_INPUT.search(path) is not None or (tool.fetches and not _GIT_STATE.search(path))
     return not _SETTINGS.search(path) or ARCHIVE.search(path) is not None
 
 
@@ -111,10 +118,12 @@ def _recognise(program: Program) -> ToolUse | None:
     if name in _COPIERS:
         return ToolUse(Role.COPIER, name)
     if name == b"git":
-        writes_out = _GIT_WRITES_OUT.intersection(git_words(program.argv)[:1])
-        return ToolUse(Role.UNPACKER, name, steered=_brings_agents_choice(program)) if writes_out else None
+        command = b"".join(git_words(program.argv)[:1])
+        if command not in _GIT_FETCHES and command not in _GIT_WRITES_OUT:
+            return None
+        return ToolUse(Role.UNPACKER, name, steered=_brings_agents_choice(program), fetches=command in _GIT_FETCHES)
     if name == b"unzip" or (name in _ARCHIVERS and extracts(program)):
-        return ToolUse(Role.UNPACKER, name, needs_archive=True)
+        return ToolUse(Role.UNPACKER, name, steered=_RENAMES.search(program.line) is not None, needs_archive=True)
     if name in _OTHER_UNPACKERS:
         return ToolUse(Role.UNPACKER, name, steered=True)
     return ToolUse(Role.CLIENT, name) if _CLIENTS.fullmatch(name) else None
@@ -125,7 +134,8 @@ def _installer(program: Program) -> ToolUse | None:
     installs = command in _INSTALL_COMMANDS
     launches = not installs and not _INSTALLERS.fullmatch(name)
     if program.genuine:
-        return None if name == b"setup" and not installs else ToolUse(Role.INSTALLER, name, launches=launches)
+        # Unless they are installing, these run the project's code in their own process.
+        return None if name in (b"setup", b"bun") and not installs else ToolUse(Role.INSTALLER, name, launches=launches)
     if name == b"get-pip" or (_SELF_SUPPLIED.fullmatch(name) and (installs or command in (b"run", b"tool"))):
         return ToolUse(Role.INSTALLER, name, steered=True, launches=launches, impostor=True)
     return None
