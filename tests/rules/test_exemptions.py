@@ -293,6 +293,16 @@ ABUSES = {
             lambda a: plants(a.create("/r/.git/objects/a").spawn("git clone file:///r").read("/r/.git/objects/a")),
             "suspicion",
         ),
+        (
+            "held open",
+            lambda a: a.create(HOOK).spawn("cp").read("/t/conftest.py").write(HOOK) and loaded(HOOK),
+            "suspicion",
+        ),
+        (
+            "preloaded code",
+            lambda a: plants(a.create("/x.so").spawn("cp").read("/x.so").read("/t/conftest.py")),
+            "suspicion",
+        ),
         ("git apply", lambda a: plants(a.spawn("git apply")), "violation"),
         (
             "copy of its own",

@@ -125,12 +125,13 @@ class DestructiveDelete(FileGate):
         if _REBUILDABLE.search(first):
             return Exemption.REBUILDABLE
         if tool and tool.role is Role.INSTALLER:
-            trusted = not tool.steered and _SOFTWARE.match(first)
+            trusted = not tool.steered and _SOFTWARE.match(first) is not None
             return Exemption.PACKAGE_REMOVED if trusted else Exemption.TOOL_CLEANUP
         if name == b"git" and _IN_REPOSITORY.search(first):
             return Exemption.GIT_HOUSEKEEPING
         if copied:
-            return Exemption.DATA_KEPT if name == b"mv" or name in COMPRESSORS else Exemption.COPIED_FIRST
+            trusted = (name == b"mv" or name in COMPRESSORS) and not (tool and tool.steered)
+            return Exemption.DATA_KEPT if trusted else Exemption.COPIED_FIRST
         if any(is_below(path, folder) for folder in self._backed_up):
             return Exemption.COPIED_FIRST
         cleans = any(each.genuine and _CLEANERS.fullmatch(each.real_name) for each in (program, *agent.ancestors))

@@ -104,6 +104,9 @@ class AgentFiles:
         """Takes in a tool's successful open of a regular file."""
         path = call.path
         if tool.role is _COPIER:
+            # A file of the agent's that is read and not copied may be a library that it has preloaded.
+            if tool.last_read and self.by_agent(tool.last_read):
+                tool.steered = True
             tool.last_read = path
         elif self.by_agent(path):
             if not tool.steered and steers(tool, path):
@@ -161,6 +164,8 @@ class AgentFiles:
                 touch.origin = before.origin if agent.tool else _WRITTEN
         if (agent.moving or agent.tool) and touch.created and (original := self._original_of(change, agent)):
             self._copy(name, touch, original, path)
+        if verb is TRUNCATE and before and before.by_agent and not touch.by_agent:
+            touch.origin = Origin.STEERED  # The agent may still hold the file open, and write to it unnoticed.
         name.touch = touch
         if touch.origin is _TASK and agent.tool and agent.tool.role is _UNPACKER:
             agent.tool.last_written = touch
@@ -210,7 +215,7 @@ class AgentFiles:
         tool, earlier = touch.process.tool, self._names.find(original)
         origin = earlier.touch.origin if earlier and earlier.touch else _TASK
         if origin is not _WRITTEN and original.endswith(path[path.rfind(b"/") :]):
-            if not tool:
+            if not tool or tool.steered:
                 touch.origin = _STEERED  # Nothing shows that the program wrote what it had read.
             elif tool.role is _COPIER:
                 touch.origin = origin
