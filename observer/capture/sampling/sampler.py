@@ -136,7 +136,7 @@ class Sampler:
 
 
 def _read_state(pid: int, folder: procfs.ProcFolder, seen: _Seen) -> pb.ProcessSample:
-    process = psutil.LiveProcess(pid)
+    process = psutil.Process(pid)
     with process.oneshot():
         state = pb.ProcessSample(
             state=_STATES.get(process.status(), pb.ProcessSample.STATE_SLEEPING),
