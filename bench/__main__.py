@@ -5,14 +5,18 @@ from pathlib import Path
 
 import click
 
-from bench import audit, figures, fleet, overhead, sizing, throughput, work
+from bench import audit, cost, figures, fleet, overhead, scaling, sizing, throughput, work
 
 _PARTS = {
+    "cost": cost.share,
+    "scaling": scaling.measure,
+    "marks": cost.marks,
+    "idle": cost.idle,
+    "container": cost.container_loop,
     "overhead": overhead.measure,
     "flood": throughput.flood,
     "latency": throughput.latency,
     "commands": throughput.commands,
-    "fleet": fleet.measure,
     "audit": audit.measure,
     "sizing": sizing.measure,
     "soak": fleet.soak,
