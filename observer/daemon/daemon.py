@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import structlog
 
@@ -32,11 +33,10 @@ class Daemon:
         self._discovery = admission and admission.discovery
         self._arrivals = admission and Arrivals(admission, supervisor, probes, store)
         self._has_stopped = False
-        if self._arrivals:
-            supervisor.identify = self._arrivals.identify
 
-    def start(self, early_records: list[tuple[int, bytes]]) -> None:
-        self._supervisor.start(early_records)
+    def start(self, early_records: list[tuple[int, bytes]], sockets: tuple[Path, ...]) -> None:
+        """No sandbox may touch the `sockets`."""
+        self._supervisor.start(early_records, self._arrivals.identify if self._arrivals else lambda _: None, sockets)
         if self._arrivals:
             self._arrivals.start(_UNKNOWN_CONTAINER_SECONDS)
 

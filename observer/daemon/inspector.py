@@ -1,6 +1,9 @@
 """Events that come from looking at a live sandbox, and not from the probes: its opening, samples and aliases."""
 
+from collections.abc import Collection
 from pathlib import Path
+
+import structlog
 
 from observer.capture.decoding.record import Context
 from observer.capture.files import survey
@@ -14,6 +17,8 @@ from observer.policy.paths import literal_heads
 from observer.policy.tasks import task_policy
 from observer.v1.events_pb2 import Event, Gap, Mark
 
+log = structlog.get_logger()
+
 _USUAL_LINKS = ("/bin", "/sbin", "/lib", "/var/run", "/var/lock")
 _SAMPLE_SPACING_NS = 50_000_000  # between samples that events ask for
 _STALE_NS = 1_000_000_000  # A sample of now would misdescribe a moment further back than this.
@@ -25,13 +30,14 @@ _IDLE_SAMPLE_NS = 5_000_000_000
 class SandboxInspector:
     """Times called `at` are on the boot clock. A look at a sandbox's files can hang."""
 
-    def __init__(self, begin: BeginRun, context: Context, policy: Policy) -> None:
+    def __init__(self, begin: BeginRun, context: Context, policy: Policy, paths_of_all_tasks: Collection[str]) -> None:
         self._begin = begin
         self._context = context
         self._policy = self._base_policy = policy
-        self._task = ""
+        self._task = ("", "")  # its name, and the text of its own policy
         self._sampler = sampler = Sampler(begin.sandbox.cgroup)
         context.memory_limit = lambda: sampler.memory_limit() or begin.sandbox.environment.memory_limit_bytes
+        self._paths_of_all_tasks = paths_of_all_tasks
         self._aliases: set[bytes] = set()
         self._active_at = begin.at
         self._sampled_at = 0
@@ -50,9 +56,9 @@ class SandboxInspector:
 
     def aliases_after(self, mark: Mark, at: int) -> list[Event]:
         """A mark may begin a phase, or bring in a task whose policy names more paths."""
-        task, text = mark.meta.get("task", self._task), mark.policy
-        if is_news := task != self._task or mark.HasField("policy"):
-            self._task, self._policy = task, task_policy(self._base_policy, task, text)
+        task = mark.meta.get("task", self._task[0]), mark.policy if mark.HasField("policy") else self._task[1]
+        if is_news := task != self._task:
+            self._task, self._policy = task, task_policy(self._base_policy, *task)
         return self._new_aliases(at) if mark.phase or is_news else []
 
     def is_sample_due(self, at: int) -> bool:
@@ -76,7 +82,11 @@ class SandboxInspector:
     def sample(self, at: int) -> list[Event]:
         processes = self._context.processes
         self._context.wants_sample, self._sampled_at, self._is_behind = False, boot_time(), False
-        events = self._sampler.sample(process for process in processes if process.pid)
+        try:
+            events = self._sampler.sample(process for process in processes if process.pid)
+        except Exception as error:  # The mark or the end that comes after a sample must not be lost with it.
+            log.exception("cannot sample a sandbox", run=self._begin.run_id)
+            return [gap(Gap.REASON_OBSERVER_FAULT, f"A sample failed ({type(error).__name__}); the log has the cause.")]
         for process in [each for each in processes if each.gone or (each.exited and not each.pid)]:
             processes.remove(process)
         return events
@@ -89,8 +99,10 @@ class SandboxInspector:
 
     def _new_aliases(self, at: int) -> list[Event]:
         context, files = self._context, self._policy.files
+        # A task may be named only once its container has gone, so the symlinks of all tasks are followed.
+        named = sorted({*self._paths_of_all_tasks, *self._policy.named_paths()})
         aliases = [
-            *survey.symlink_aliases(context.resolver, [path.encode() for path in self._policy.named_paths()], at),
+            *survey.symlink_aliases(context.resolver, [path.encode() for path in named], at),
             *survey.hard_link_aliases(context.root, literal_heads(files.protected)),
             *survey.hard_link_aliases(context.root, literal_heads(files.read_only)),
         ]

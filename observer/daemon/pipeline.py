@@ -1,6 +1,6 @@
 """The way of one run's events: decode, number, write, judge, publish. Times called `at` are on the boot clock."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from observer.capture.decoding import Decoder
 from observer.capture.files.root import Root
@@ -20,13 +20,18 @@ class Pipeline:
     """One thread at a time may use it."""
 
     def __init__(
-        self, begin: BeginRun, writer: RunWriter, policy: Policy, publish: Callable[[RunUpdate], None]
+        self,
+        begin: BeginRun,
+        writer: RunWriter,
+        policy: Policy,
+        paths_of_all_tasks: Collection[str],
+        publish: Callable[[RunUpdate], None],
     ) -> None:
         self._root = Root()
         self._root.open_path(begin.root)
         self._clock_offset = begin.clock_offset
         self._decoder = Decoder(self._root, begin.clock_offset, writer.policy_text.encode())
-        self.inspector = SandboxInspector(begin, self._decoder.context, policy)
+        self.inspector = SandboxInspector(begin, self._decoder.context, policy, paths_of_all_tasks)
         self.writer = writer
         self._publish = publish
 

@@ -182,8 +182,11 @@ class WorkerPool:
             return
         for report in reports:
             each.is_ready, each.silent_ticks = True, 0
-            if not isinstance(report, messages.Heartbeat):
-                self._take(report)
+            try:
+                if not isinstance(report, messages.Heartbeat):
+                    self._take(report)
+            except Exception:  # The reports after it belong to other runs.
+                log.exception("cannot take in a worker's report")
 
     def close(self) -> None:
         for each in self._workers.values():

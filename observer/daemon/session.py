@@ -78,7 +78,6 @@ def observing(
         daemon = Daemon(supervisor, attached, store, admission)
         socket = stack.enter_context(service.serve(store, daemon, plan.serving, lasting=lasting)).socket
         evaluator = Path((plan.serving.forward or "").removeprefix("unix:"))
-        supervisor.sockets = (socket, evaluator) if evaluator.is_socket() else (socket,)
-        daemon.start(early_records)
+        daemon.start(early_records, (socket, evaluator) if evaluator.is_socket() else (socket,))
         stack.callback(daemon.stop, RunEnd.REASON_OBSERVER_STOPPED)
         yield daemon, socket

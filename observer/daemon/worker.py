@@ -56,6 +56,7 @@ class Worker:
         self._setup = setup
         self._folder = Folder(os.dup(setup.folder_fd), setup.owner)
         self._policy = parse_policy(setup.policy_text)
+        self._paths_of_all_tasks = {path for each in self._policy.every_task() for path in each.named_paths()}
         Evaluator(self._policy)  # The first is slow to make, and would keep the first sandbox waiting.
         self._lock = threading.Lock()  # for all below, and for the channel
         self._runs: dict[str, _RunQueue] = {}
@@ -184,7 +185,8 @@ class Worker:
     def _do(self, run: _RunQueue, job: Job) -> None:
         pipeline = run.pipeline
         if isinstance(job, BeginRun):
-            run.pipeline = pipeline = Pipeline(job, self._writer_for(job), self._policy, self._publish)
+            writer = self._writer_for(job)
+            run.pipeline = pipeline = Pipeline(job, writer, self._policy, self._paths_of_all_tasks, self._publish)
             pipeline.begin(job)
         elif isinstance(job, GiveVerdict):
             self._answer(job, pipeline.verdict() if pipeline else None)

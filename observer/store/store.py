@@ -130,7 +130,9 @@ class RunStore:
         with self._mark_lock(run_id):
             run = self.get(run_id)
             if not isinstance(run, StoredRun):
-                raise DiskError(f"{self.path / run_id} is not stored in full; check the folder and its disk")
+                raise DiskError(
+                    f"cannot mark the run {run_id}: it could not be recorded in full; see the observer's log"
+                )
             update = add_late_events(run, events)
             self.publish(update)
         return StoredRun(self.root, run.path, update.progress, update.result.seals if update.result else {})
