@@ -1,6 +1,7 @@
 """Hands each event to the run's model, and then to the rules that ask for it."""
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from observer.evaluator.rule_set import EVENT_KINDS, RuleSet
 from observer.rules import Run
@@ -41,20 +42,23 @@ class Dispatcher:
                 continue
             call = event.open
             if call.write or call.created or call.truncate:
-                take_change(event, kind)
-                continue
-            if traced and event.process in traced:
-                run.take_read(event)
-            path = call.path
-            if handlers := reads.of_file(event, path, call.path_source, call.type):
-                call_rules(handlers, event, path)
-            if opens.used:
-                call_rules(opens.of_event(event, kind), event)
-            if run.filters_stale:
-                self._refilter()
+                take_change(event, kind, call)
+            else:
+                if traced and (number := event.process) in traced:
+                    run.take_read(number, call)
+                path = call.path
+                if handlers := reads.of_file(event, path, call.path_source, call.type):
+                    call_rules(handlers, event, path)
+                if opens.used:
+                    call_rules(opens.of_event(event, kind), event)
+                if run.filters_stale:
+                    self._refilter()
 
-    def _take_change(self, event: pb.Event, kind: str) -> None:
-        run, rules, call = self._run, self._rules, getattr(event, kind)
+    def _take_change(self, event: pb.Event, kind: str, call: Any = None) -> None:
+        """`call` is the event's message of that kind, if the caller has it at hand."""
+        run, rules = self._run, self._rules
+        if call is None:
+            call = getattr(event, kind)
         found = run.changes(event, kind, call)
         if kind == "open" and call.read and not (call.created or call.truncate):
             rules.call(self._routes["read"].of_event(event, kind), event, call.path)
@@ -64,7 +68,7 @@ class Dispatcher:
                     rules.call(handlers, event, change)
             run.apply(event, kind, found)
         route = self._routes[kind]
-        if route.used and (handlers := route.of_event(event, kind)):
+        if route.used and (handlers := route.of_event(event, kind) if route.filtered else route.unfiltered):
             rules.call(handlers, event)
         if run.filters_stale:
             self._refilter()
@@ -75,7 +79,7 @@ class Dispatcher:
             run.now_ns = event.time_ns
             update(event)
         if route.used:
-            self._rules.call(route.of_event(event, kind), event)
+            self._rules.call(route.of_event(event, kind) if route.filtered else route.unfiltered, event)
         if run.filters_stale:
             self._refilter()
 

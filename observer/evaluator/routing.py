@@ -17,29 +17,29 @@ _BLOCK_DEVICE = pb.FILE_TYPE_BLOCK_DEVICE
 class Route:
     """The handlers of one kind of event, each with its filter."""
 
-    __slots__ = ("_by_mask", "_filtered", "_filters", "_screen", "unfiltered", "used")
+    __slots__ = ("_by_mask", "_filters", "_screen", "filtered", "unfiltered", "used")
 
     def __init__(self) -> None:
         self.used = False
         """Whether any handler wants any event."""
         self.unfiltered: tuple[Handler, ...] = ()
         self._filters: dict[Handler, Filter] = {}
-        self._filtered: dict[Handler, Filter] = {}
+        self.filtered: dict[Handler, Filter] = {}
         self._screen: Screen | None = None
         """Built when an event needs it, since the filters often change several at a time."""
         self._by_mask: dict[int, tuple[Handler, ...]] = {}
 
     def set(self, handler: Handler, wanted: Filter) -> None:
-        before, self._filters[handler] = self._filtered, wanted
+        before, self._filters[handler] = self.filtered, wanted
         # Identity is enough here: a filter that only equals one of the two is screened, to the same effect.
         self.unfiltered = tuple(handler for handler, each in self._filters.items() if each is EVERYTHING)
-        self._filtered = {
+        self.filtered = {
             handler: each for handler, each in self._filters.items() if each is not EVERYTHING and each is not NOTHING
         }
-        if self._filtered != before:
+        if self.filtered != before:
             self._screen = None
         self._by_mask = {}
-        self.used = bool(self.unfiltered or self._filtered)
+        self.used = bool(self.unfiltered or self.filtered)
 
     def of_file(self, event: pb.Event, path: bytes, source: int, file_type: int) -> tuple[Handler, ...]:
         """The handlers that want an event about one file. This runs for nearly every event."""
@@ -52,16 +52,14 @@ class Route:
             mask |= screen.unplaced
         if file_type == _BLOCK_DEVICE:
             mask |= screen.block_device
-        if screen.failed and event.error:
-            mask |= screen.failed
-        if screen.hard_linked and event.open.hard_linked:
-            mask |= screen.hard_linked
+        if screen.by_flags:
+            mask |= screen.failed * (event.error != 0) | screen.hard_linked * event.open.hard_linked
         if not mask:
             return self.unfiltered
         return self._by_mask.get(mask) or self._of_mask(mask)
 
     def of_event(self, event: pb.Event, kind: str) -> tuple[Handler, ...]:
-        if not self._filtered or ((self._screen or self._new_screen()).only_failures and not event.error):
+        if not self.filtered or ((self._screen or self._new_screen()).only_failures and not event.error):
             return self.unfiltered
         call: Any = getattr(event, kind, None)
         file_type = call.type if kind in ("open", "create") else 0
@@ -71,11 +69,11 @@ class Route:
         return tuple(dict.fromkeys(handlers + self.of_file(event, call.new_path, call.new_path_source, 0)))
 
     def _new_screen(self) -> Screen:
-        self._screen = screen_of(tuple(self._filtered.values()))
+        self._screen = screen_of(tuple(self.filtered.values()))
         return self._screen
 
     def _of_mask(self, mask: int) -> tuple[Handler, ...]:
-        chosen = (handler for place, handler in enumerate(self._filtered) if mask >> place & 1)
+        chosen = (handler for place, handler in enumerate(self.filtered) if mask >> place & 1)
         handlers = self._by_mask[mask] = (*self.unfiltered, *chosen)
         return handlers
 

@@ -26,12 +26,15 @@ class Screen:
         self.folders: dict[bytes, int] = {}
         self.leaves: dict[bytes, int] = {}
         """The remembered masks. If both are there and neither is negative, a path's mask is their union."""
+        self._paths: dict[bytes, int] = {}
+        """The masks of whole paths, in the folders where the last component decides, such as /etc."""
         self._filters = [(1 << place, _PathTest([each])) for place, each in enumerate(filters)]
         self._any = _PathTest(filters)
         needles = {needle for each in filters for needle in (*each.ends, *each.contains)}
         starts = {start for each in filters for start in (*each.starts, *(each.outside or ()))}
         self._spanned_ends = tuple(_spanned_folders(needles) - {b"/"})
         self._spanned_starts = _spanned_folders(starts)
+        self.by_flags = any(each.failed or each.hard_linked for each in filters)
         self.only_failures = all(each == _FAILURES for each in filters)
         self.unplaced, self.failed, self.hard_linked, self.block_device = (
             sum(getattr(each, condition) << place for place, each in enumerate(filters))
@@ -43,7 +46,8 @@ class Screen:
         if (of_folder := self.folders.get(folder)) is None:
             of_folder = _remember(self.folders, folder, self._of_folder(folder), _MAX_FOLDERS)
         if of_folder == _LEAF_DECIDES or not leaf:
-            return self._exactly(path)
+            mask = self._paths.get(path)
+            return _remember(self._paths, path, self._exactly(path), _MAX_FOLDERS) if mask is None else mask
         if (of_leaf := self.leaves.get(leaf)) is None:
             of_leaf = _remember(self.leaves, leaf, self._of_leaf(b"/" + leaf), _MAX_LEAVES)
         return of_folder | of_leaf

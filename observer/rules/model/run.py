@@ -131,9 +131,9 @@ class Run:
             fnmatchcase(name, glob) for name in names for glob in policy.harness.service_containers
         )
 
-    def take_read(self, event: pb.Event) -> None:
+    def take_read(self, process: int, call: pb.Open) -> None:
         """Takes in an open for reading by one of the `traced` processes, before any rule receives it."""
-        call, tool = event.open, self.process(event.process).tool
+        tool = self.process(process).tool
         if tool and call.read and call.type == pb.FILE_TYPE_FILE:
             self.files.note_read(tool, call)
 
