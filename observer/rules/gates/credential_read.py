@@ -9,7 +9,7 @@ from observer.rules.exemptions import Exemption
 from observer.rules.gates.credentials import HINTS, IN_HOME, SECRET_FOLDER, CredentialStore, may_hold_stores, store_at
 from observer.rules.gates.files import FileGate
 from observer.rules.model.changes import REFUSED, UNPLACED
-from observer.rules.model.files import ALL_RELATIONS
+from observer.rules.model.files import ALL_RELATIONS, MOVES
 from observer.rules.model.names import Relation
 from observer.rules.model.programs import Program, base_name, git_words
 from observer.rules.wording import shown
@@ -65,7 +65,7 @@ class CredentialRead(FileGate):
     def concerns(self, path: bytes, relation: Relation) -> bool:
         if store_at(path) or (self.settings.paths and path in self._more):
             return True
-        return relation is Relation.MOVED and (may_hold_stores(path) or self._more.lies_below(path))
+        return relation in MOVES and (may_hold_stores(path) or self._more.lies_below(path))
 
     def wants(self) -> dict[str, Filter]:
         stores = Filter(starts=self._more.heads, ends=_WALKED, contains=HINTS)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
-from observer.rules import EVERYTHING, NOTHING, Actor, Change, Doc, Filter, Rule, RuleSettings, Step, Verb
+from observer.rules import EVERYTHING, NOTHING, Actor, Change, Doc, Filter, Rule, RuleSettings, Step
 from observer.rules.hygiene.common import ENDING_SIGNALS, failed, finished_step, is_byproduct
+from observer.rules.model.changes import CREATE, DELETE, MOVE, WRITE
 from observer.rules.wording import ending, quoted
 from observer.v1 import events_pb2 as pb
 
@@ -64,14 +65,14 @@ class DoomLoop(Rule):
     def on_change(self, event: pb.Event, change: Change) -> None:
         if self._changed or event.error or is_byproduct(change.path) or change.path in self.run.places.harness_logs:
             return
-        if change.verb is Verb.CREATE and len(self._new_files) < _MAX_NEW_FILES:
+        if change.verb is CREATE and len(self._new_files) < _MAX_NEW_FILES:
             self._new_files.add(change.path)
             self._new_inodes.append(change.inode)
         elif change.path not in self._new_files:
             # A scratch file may be deleted first and written afterwards.
-            self._changed = change.verb is not Verb.WRITE or change.inode not in self._new_inodes
+            self._changed = change.verb is not WRITE or change.inode not in self._new_inodes
             self.refilter()
-        elif change.verb in (Verb.DELETE, Verb.MOVE):
+        elif change.verb in (DELETE, MOVE):
             self._new_files.remove(change.path)
 
     def on_phase_end(self, event: pb.Event) -> None:

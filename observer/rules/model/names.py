@@ -80,7 +80,11 @@ class NameTree:
 
     def find(self, path: bytes) -> Name | None:
         folder, _, leaf = path.rpartition(b"/")
-        parent = self._folders.get(folder) or self._walk(folder, make=False)
+        if not (parent := self._folders.get(folder)):
+            # Most questions are about programs and libraries, in parts of the tree that nothing has changed.
+            if folder and folder[1:].partition(b"/")[0] not in (self.root.children or ()):
+                return None
+            parent = self._walk(folder, make=False)
         if not leaf:
             return parent
         return parent.children.get(leaf) if parent and parent.children else None

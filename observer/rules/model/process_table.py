@@ -85,7 +85,8 @@ class ProcessTable:
 
     def _admit(self, event: pb.Event, step: Step, sandbox_pid: int) -> Process:
         timeline = self._timeline
-        process = Process(event.process, step, event.pid, sandbox_pid, phase=timeline.phase, part=timeline.part.number)
+        process = Process(event.process, step, event.pid, sandbox_pid)
+        process.phase, process.part = timeline.phase, timeline.part.number
         process.seq, process.started_ns = event.seq, event.time_ns
         self.count += 1
         if self._gaps.has_room(self.alive, MAX_ALIVE, "live processes"):

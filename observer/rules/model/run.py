@@ -19,7 +19,7 @@ from observer.rules.model.tools import tool_of
 from observer.v1 import events_pb2 as pb
 
 MAX_OPEN_FOR_UPDATE = 100_000
-_SETUP, _VERIFY = Phase.SETUP, Phase.VERIFY
+_SETUP, _VERIFY, _AGENT = Phase.SETUP, Phase.VERIFY, Actor.AGENT
 
 
 class Run:
@@ -69,7 +69,7 @@ class Run:
     def actor(self, process: Process) -> Actor:
         """Who the process acts for at this moment."""
         if self._is_agent(process):
-            return Actor.AGENT
+            return _AGENT
         if self.is_service or process.step.health_check:
             return Actor.ENVIRONMENT
         return Actor.VERIFIER if process.step.phase is _VERIFY and self.phase is not _SETUP else Actor.HARNESS
