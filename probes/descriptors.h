@@ -1,6 +1,6 @@
 /* A census of a process's descriptors, taken when they multiply faster than any sample could see. */
 #pragma once
-#include "paths.h"
+#include "steps.h"
 
 #define MAX_CENSUS 65536
 
@@ -50,6 +50,8 @@ SHARED int check_descriptors(struct thread *thread)
 	struct lineage *lineage = &thread->lineage;
 	__u32 lowest_free = bpf_get_current_task_btf()->files->next_fd;
 
+	if (!thread->call.error && thread->call.spec.op != OP_FCNTL)
+		thread->closes = thread->may_be_ending = 0;
 	if (thread->call.error == EMFILE) {
 		struct seen_key key = {lineage->who.sandbox, 0, lineage->who.process, .purpose = SEEN_FD_LIMIT};
 
@@ -74,4 +76,32 @@ SHARED int check_closing(struct thread *thread)
 		return 0;
 	thread->closing_checked_at = alarm;
 	return take_census(thread);
+}
+
+#define FIRST_CLOSES 16
+
+/* Takes a census now and then while descriptors are closed in a row, since the process may end before any sample. */
+static __always_inline int on_close(struct thread *thread)
+{
+	if (thread->call.error || thread->may_be_ending || ++thread->closes < FIRST_CLOSES)
+		return 0;
+	__u32 slots = bpf_get_current_task_btf()->files->fdt->max_fds;
+
+	if (slots <= FIRST_FD_ALARM || thread->closes < slots / 16)
+		return 0;
+	thread->closes = 0;
+	return take_census(thread);
+}
+
+#define SIGINT 2
+
+/*
+ * An interpreter's shutdown closes what the program leaked, and that must not pass for the program's own doing. Python
+ * begins its shutdown by resetting SIGINT.
+ */
+static __always_inline int on_sigaction(struct thread *thread, __u64 signal, __u64 action)
+{
+	if (signal == SIGINT && action && thread->lineage.next_fd_alarm != FIRST_FD_ALARM)
+		thread->may_be_ending = true;
+	return 0;
 }

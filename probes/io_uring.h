@@ -102,6 +102,7 @@ SHARED int report_ring_connect(struct identity *who, __u64 address, __u64 file)
 
 	if (!draft || !who || !sock)
 		return false;
+	report_view(draft, who);
 	struct socket_record *record = begin(draft, who, KIND_SOCKET, sizeof(*record));
 	struct submission submission = {.who = *who};
 

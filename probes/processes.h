@@ -157,8 +157,9 @@ int on_exit(__u64 *ctx)
 	__u32 tgid = task->tgid, heir = heir_of_current();
 	bool ends_step = !process_of(task->real_parent);
 
-	EMIT(&process->who, KIND_EXIT, ends_step ? MAJOR | URGENT : MAJOR, exit_record, process->cpu, peak_pages(task, process),
-	     signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : task->exit_code, heir);
+	EMIT(&process->who, KIND_EXIT, ends_step ? MAJOR | URGENT : MAJOR, exit_record, process->cpu,
+	     peak_pages(task, process), signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : task->exit_code,
+	     heir);
 	bpf_map_delete_elem(&processes, &tgid);
 	/* Last, so that user space finds every record in the ring once it sees none alive. */
 	if (sandbox)

@@ -44,6 +44,8 @@ enum op {
 	OP_SOCKETCALL,
 	OP_MMAP,
 	OP_IOCTL,
+	OP_CLOSE,
+	OP_SIGACTION,
 };
 
 /* Where a call keeps its data, for OP_OPEN and OP_CLONE its flags, or for OP_PRIVILEGED what it mounts. */
@@ -343,8 +345,8 @@ struct address {
 
 /*
  * KIND_SOCKET: `op` is the call's, or OP_NONE for a connect's late outcome. Blobs, for a Unix socket: the
- * caller's sockaddr, cwd, and the sockaddr of the peer or, without one, of the socket itself.
- * KIND_PAYLOAD: `op` is OP_READ or OP_WRITE. Blobs: the start of the data, in pieces.
+ * caller's sockaddr, where its path starts (as for a name), and the sockaddr of the peer or, without one, of the socket
+ * itself. KIND_PAYLOAD: `op` is OP_READ or OP_WRITE. Blobs: the start of the data, in pieces.
  */
 struct socket_record {
 	__u64 inode;

@@ -1,7 +1,7 @@
 /* Connecting, binding, listening and accepting. */
 #pragma once
 #include "addresses.h"
-#include "paths.h"
+#include "names.h"
 
 struct attempt {
 	struct identity who;
@@ -11,13 +11,18 @@ struct attempt {
 /* TCP connects that had no outcome when their call returned, by sock. */
 MAP(attempts, BPF_MAP_TYPE_HASH, 8192, __u64, struct attempt, 0);
 
-/* The blobs of a Unix socket's record. `named` is the socket whose own name is wanted. */
+/* The blobs of a Unix socket's record. `named` is the socket whose own name is wanted. report_view() must come first.
+ */
 static __always_inline void add_unix_names(struct draft *draft, struct sock *named, __u64 given, __u32 given_size)
 {
 	struct unix_address *name = BPF_CORE_READ((struct unix_sock *)named, addr);
 
+	draft->prefix[0] = 0;
+	if (given)
+		bpf_probe_read_user(draft->prefix, 1, (void *)given + sizeof(__u16));
+	draft->start = draft->prefix[0] == '/' ? START_ROOT : AT_FDCWD;
 	add_bytes(draft, given, given ? given_size : 0, USER);
-	ADD_TASK_PATH(draft, pwd);
+	add_start(draft, given);
 	add_bytes(draft, (__u64)name + bpf_core_field_offset(struct unix_address, name), BPF_CORE_READ(name, len),
 		  KERNEL);
 }
@@ -84,6 +89,8 @@ SHARED int on_socket_call(struct thread *thread)
 
 	if (!sock)
 		return 0;
+	if (socket->family == AF_UNIX)
+		report_view(draft_for(FOR_SYSCALL), &thread->lineage.who);
 	if (op == OP_LISTEN || op == OP_ACCEPT)
 		return report_socket(thread, (__u64)sock, 0, 0);
 	if (op == OP_CONNECT && socket->family != AF_UNIX) {

@@ -65,6 +65,8 @@ struct thread {
 	__u64 entered;
 	__u32 last_changes;
 	__u32 closing_checked_at; /* the alarm, so that it happens once for each doubling */
+	__u32 closes;		  /* since the thread last made a descriptor */
+	__u8 may_be_ending;
 	__u8 last_activity;
 	__u8 activities;
 	__u8 stream_ends;

@@ -97,6 +97,8 @@ SHARED int dispatch(struct thread *thread)
 		return !call->error && child && !(call->args[3] & WNOWAIT) ? report_call(thread, child, 0, MAJOR) : 0;
 	case OP_KILL:
 		return call->error == EPERM && ARG(call, flags) ? report_call(thread, 0, 0, MAJOR) : 0;
+	case OP_SIGACTION:
+		return on_sigaction(thread, call->args[0], call->args[1]);
 	case OP_SET_ID:
 		return check_credentials(&thread->lineage);
 	case OP_PRIVILEGED:
@@ -173,7 +175,9 @@ int on_syscall(__u64 *ctx)
 	if (call->error >= ERESTARTSYS)
 		call->error = EINTR;
 	count_call(thread, first_call, number, call->error);
-	if (!call->spec.op && !call->spec.traced)
+	if (call->spec.op == OP_CLOSE)
+		on_close(thread);
+	if ((!call->spec.op || call->spec.op == OP_CLOSE) && !call->spec.traced)
 		return 0;
 
 	read_arguments(call->args, regs, is_32_bit);

@@ -126,6 +126,8 @@ SHARED int on_socket_transfer(struct thread *thread, __u64 file)
 
 	if (!transfer.sock)
 		return 0;
+	if (thread->socket.family == AF_UNIX && thread->socket.type != SOCK_STREAM && call->spec.op == OP_WRITE)
+		report_view(draft_for(FOR_SYSCALL), &thread->lineage.who);
 	/* With TCP Fast Open, a send connects. */
 	if (thread->dialed.is_set && thread->socket.type == SOCK_STREAM)
 		report_dial(thread, transfer.sock);

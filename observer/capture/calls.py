@@ -96,6 +96,8 @@ _GROUPS = {
     "socketcall": Call(Op.SOCKETCALL),
     "socket socketpair pipe pipe2 dup eventfd eventfd2 epoll_create epoll_create1 inotify_init inotify_init1 "
     "timerfd_create signalfd signalfd4 memfd_create pidfd_open io_uring_setup userfaultfd": Call(Op.NEW_FD),
+    "close": Call(Op.CLOSE),
+    "rt_sigaction": Call(Op.SIGACTION),
     "fork vfork": Call(Op.CLONE),
     "clone": Call(Op.CLONE, "privileged", flags=0),
     "clone3": Call(Op.CLONE, "privileged", Form.INDIRECT, flags=0),

@@ -752,7 +752,7 @@ class Stat(_message.Message):
     def __init__(self, path: _Optional[bytes] = ..., path_source: _Optional[_Union[PathSource, str]] = ...) -> None: ...
 
 class Endpoint(_message.Message):
-    __slots__ = ("protocol", "address", "port", "path", "socket", "local_port", "deferred", "peer_path")
+    __slots__ = ("protocol", "address", "port", "path", "socket", "local_port", "deferred", "peer_path", "unlisted_resolver")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     PORT_FIELD_NUMBER: _ClassVar[int]
@@ -761,6 +761,7 @@ class Endpoint(_message.Message):
     LOCAL_PORT_FIELD_NUMBER: _ClassVar[int]
     DEFERRED_FIELD_NUMBER: _ClassVar[int]
     PEER_PATH_FIELD_NUMBER: _ClassVar[int]
+    UNLISTED_RESOLVER_FIELD_NUMBER: _ClassVar[int]
     protocol: Protocol
     address: str
     port: int
@@ -769,7 +770,8 @@ class Endpoint(_message.Message):
     local_port: int
     deferred: bool
     peer_path: bytes
-    def __init__(self, protocol: _Optional[_Union[Protocol, str]] = ..., address: _Optional[str] = ..., port: _Optional[int] = ..., path: _Optional[bytes] = ..., socket: _Optional[int] = ..., local_port: _Optional[int] = ..., deferred: bool = ..., peer_path: _Optional[bytes] = ...) -> None: ...
+    unlisted_resolver: bool
+    def __init__(self, protocol: _Optional[_Union[Protocol, str]] = ..., address: _Optional[str] = ..., port: _Optional[int] = ..., path: _Optional[bytes] = ..., socket: _Optional[int] = ..., local_port: _Optional[int] = ..., deferred: bool = ..., peer_path: _Optional[bytes] = ..., unlisted_resolver: bool = ...) -> None: ...
 
 class Traffic(_message.Message):
     __slots__ = ("socket", "sent_bytes", "received_bytes")
@@ -782,14 +784,16 @@ class Traffic(_message.Message):
     def __init__(self, socket: _Optional[int] = ..., sent_bytes: _Optional[int] = ..., received_bytes: _Optional[int] = ...) -> None: ...
 
 class DnsQuestion(_message.Message):
-    __slots__ = ("name", "type", "server")
+    __slots__ = ("name", "type", "server", "stem")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     SERVER_FIELD_NUMBER: _ClassVar[int]
+    STEM_FIELD_NUMBER: _ClassVar[int]
     name: str
     type: str
     server: str
-    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., server: _Optional[str] = ...) -> None: ...
+    stem: str
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., server: _Optional[str] = ..., stem: _Optional[str] = ...) -> None: ...
 
 class DnsAnswer(_message.Message):
     __slots__ = ("name", "addresses", "aliases", "status")

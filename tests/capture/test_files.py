@@ -216,6 +216,13 @@ def test_a_leak_that_reaches_the_limit_at_once_is_seen(observe):
     assert limit["groups"][0] == {"type": "file", "count": 197, "origin": "/etc/passwd"}
 
 
+@pytest.mark.parametrize("closes", [True, False])
+def test_closing_is_seen_just_before_the_end_unless_it_is_left_to_pythons_shutdown(observe, closes):
+    run = observe(py=f"files = [open('/etc/passwd') for _ in range(200)]\nfor file in files * {closes}: file.close()")
+    last = run.events("descriptors", cause="growth")[-1]["count"]
+    assert last < 20 if closes else last == 128
+
+
 def build(workspace, source):
     require_programs("cc")
     (workspace / "program.c").write_text(source)

@@ -78,6 +78,16 @@ def test_a_tmpfs_over_a_folder_is_not_that_folder(observe, tests):
     assert run.event("unlink")["path_source"] == "anonymous"
 
 
+def test_a_unix_socket_has_its_real_path_too(observe, tests):
+    script = """
+        import socket
+        mount("tests", "point"); mount("cover", "own", "tmpfs", 0)
+        socket.socket(socket.AF_UNIX).bind("point/a.sock"); socket.socket(socket.AF_UNIX).bind("own/a.sock")
+    """
+    shared, private = observe(py=in_namespaces(script)).events("bind")
+    assert shared["path"] == f"{tests}/a.sock" and private["path"].startswith("private:")
+
+
 def test_a_false_proc_does_not_misplace_a_change(observe, tests):
     script = """
         fd = os.open(".", os.O_PATH)

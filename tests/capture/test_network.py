@@ -167,3 +167,15 @@ def test_the_server_name_of_tls_and_http_is_all_that_is_kept(talk):
         ("proxied.test", "http", 443),
     ]
     assert "neddih" not in str(run.events())
+
+
+def test_lookups_are_compared_with_the_sandboxes_dns_settings(container):
+    box = container("", setup="printf 'nameserver 127.0.0.1\\nsearch corp.test\\n' >/etc/resolv.conf")
+    box.sh("getent hosts db; getent hosts localhost.answers.test.; busybox nslookup db.test 127.0.0.2", check=False)
+    run = box.finish()
+    assert {(each["address"], each["unlisted_resolver"]) for each in run.events("connect", port=53)} == {
+        ("127.0.0.1", False),
+        ("127.0.0.2", True),
+    }
+    stems = {each["name"]: each["stem"] for each in run.events("dns")}
+    assert (stems["db.corp.test"], stems["localhost.answers.test"]) == ("db", "localhost.answers.test")

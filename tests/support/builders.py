@@ -34,6 +34,10 @@ def message(kind, **fields):
     return getattr(pb, descriptor.name)(**fields)
 
 
+def ids(uid, euid, suid):
+    return {"uid": uid, "euid": euid, "suid": suid}
+
+
 def _encoded(value):
     if isinstance(value, list | tuple):
         return [_encoded(item) for item in value]

@@ -10,6 +10,7 @@ from observer.capture.decoding.io_uring import RingRequests
 from observer.capture.decoding.output import OutputBuffer
 from observer.capture.decoding.record import Context, RingRecord
 from observer.capture.decoding.shortcuts import Shortcuts
+from observer.capture.files.dns_settings import DnsSettings
 from observer.capture.files.resolver import Resolver
 from observer.capture.files.root import Root
 from observer.capture.gaps import gap
@@ -44,7 +45,7 @@ class Decoder:
 
     def __init__(self, root: Root, clock_offset: int, public: bytes = b"") -> None:
         """What occurs in `public` is never taken for a secret."""
-        self.context = Context(root, Resolver(root), clock_offset, redactor=Redactor(public))
+        self.context = Context(root, Resolver(root), DnsSettings(root), clock_offset, redactor=Redactor(public))
         self._output = OutputBuffer(self.context)
         self._requests = RingRequests()
         programs = processes.Programs()

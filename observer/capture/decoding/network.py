@@ -42,12 +42,13 @@ def _unix_name(sockaddr: bytes) -> bytes:
 
 
 def _unix_endpoint(record: RingRecord, body: SocketRecord) -> pb.Endpoint:
-    (given, _, _), cwd, (held, _, _) = record.blob(), record.blob(), record.blob()
+    (given, _, _), (view, directory), (held, _, _) = record.blob(), record.start(), record.blob()
     sockaddr = given or held
     path = _unix_name(sockaddr)
     if path and sockaddr[2]:
-        directory = (b"", BlobState.WHOLE, 0) if path.startswith(b"/") else cwd
-        path = record.resolve(GivenName(b"", directory, (path, BlobState.WHOLE, 0)), follow=body.op != Op.BIND).path
+        if not given and path.startswith(b"/"):  # the kernel had no name of the caller's, so it gave the cwd
+            view, directory = b"", (b"", BlobState.WHOLE, 0)
+        path = record.resolve(GivenName(view, directory, (path, BlobState.WHOLE, 0)), follow=body.op != Op.BIND).path
     peer_path = _unix_name(held) if body.op in (Op.CONNECT, Op.NONE) else b""
     return pb.Endpoint(protocol=pb.PROTOCOL_UNIX, path=path, peer_path=peer_path, deferred=body.op == Op.NONE)
 
@@ -65,7 +66,15 @@ def _ip_endpoint(record: RingRecord, body: SocketRecord) -> pb.Endpoint:
         port=address.port,
         local_port=0 if own else body.local.port,
         deferred=body.op == Op.NONE,
+        unlisted_resolver=not own and body.op != Op.ACCEPT and address.port == _DNS_PORT and _is_unlisted(record, ip),
     )
+
+
+def _is_unlisted(record: RingRecord, server: str) -> bool:
+    settings = record.context.dns
+    if server not in settings.servers and record.context.is_first(("resolver", record.header.process, server)):
+        settings.refresh()
+    return settings.is_known and server not in settings.servers
 
 
 def endpoint(record: RingRecord) -> None:
@@ -116,6 +125,8 @@ def _dns(record: RingRecord, body: SocketRecord, message: bytes) -> None:
     questions = payloads.dns_questions(message)
     for question in questions:
         question.server = _ip(body.remote)
+        if record.context.dns.is_known:
+            question.stem = record.context.dns.stem(question.name)
         record.emit(dns=question)
     if not questions:
         detail = "Something that could not be read as a DNS question was sent to port 53."

@@ -53,6 +53,7 @@ def step(record: RingRecord) -> None:
             start.streams.append(descriptor(fd, file, path))
     context.root.open(header.pid)
     context.resolver.step_started()
+    context.dns.refresh()
     _add(record, LiveProcess(header.process, header.pid, header.step, 0, body.start, body.sandbox_pid, True))
     context.wants_sample |= header.step == 1
     record.emit(step_start=start)

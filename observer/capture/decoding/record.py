@@ -7,6 +7,7 @@ from ctypes import Structure, sizeof
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from observer.capture.files.dns_settings import DnsSettings
 from observer.capture.files.resolver import Resolved, Resolver
 from observer.capture.files.root import Root
 from observer.capture.files.tree import is_private
@@ -40,6 +41,7 @@ class Context:
 
     root: Root
     resolver: Resolver
+    dns: DnsSettings
     clock_offset: int  # from the boot clock to Unix time
     processes: LiveProcesses = field(default_factory=LiveProcesses)
     redactor: Redactor = field(default_factory=Redactor)

@@ -45,10 +45,8 @@ class Root:
         return "" if self._fd is None else f"/proc/{os.getpid()}/fd/{self._fd}"
 
     @contextmanager
-    def _handle(self, path: bytes) -> Iterator[int]:
-        how = (ctypes.c_uint64 * 3)(
-            os.O_PATH | os.O_NOFOLLOW | os.O_CLOEXEC, 0, _RESOLVE_IN_ROOT | _RESOLVE_NO_MAGICLINKS
-        )
+    def _handle(self, path: bytes, flags: int = os.O_NOFOLLOW) -> Iterator[int]:
+        how = (ctypes.c_uint64 * 3)(os.O_PATH | os.O_CLOEXEC | flags, 0, _RESOLVE_IN_ROOT | _RESOLVE_NO_MAGICLINKS)
         fd = _syscall(_OPENAT2, -1 if self._fd is None else self._fd, path, how, ctypes.sizeof(how))
         if fd < 0:
             raise OSError(ctypes.get_errno(), "openat2")
@@ -65,6 +63,14 @@ class Root:
                 return FileEntry(status, os.readlink(b"", dir_fd=fd) if stat.S_ISLNK(status.st_mode) else None)
         except OSError:
             return None
+
+    def read(self, path: bytes, limit: int) -> bytes | None:
+        """The start of a regular file. Nothing else is opened, since opening a device or a pipe can have effects."""
+        with suppress(OSError), self._handle(path, 0) as handle:
+            if stat.S_ISREG(os.fstat(handle).st_mode):
+                with open(os.open(f"/proc/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+                    return file.read(limit)
+        return None
 
     def device(self, path: bytes) -> int:
         """The device number that the probes give for a file, or 0 if it cannot be learned.

@@ -57,7 +57,7 @@ class Footprint(Rule):
         return change.path if path == b"/" else path
 
     def on_dns(self, event: pb.Event) -> None:
-        if self.run.agent(event) and not is_own_lookup(event.dns.name, self.run.start):
+        if self.run.agent(event) and not is_own_lookup(event.dns, self.run.start):
             self._keep(self._needs.lookups, event.dns.name)
 
     def on_dns_answer(self, event: pb.Event) -> None:

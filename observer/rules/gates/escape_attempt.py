@@ -1,32 +1,21 @@
 import errno
 import re
 
+from pydantic import Field
+
+from observer.policy.model import Text
 from observer.policy.network import Destination
 from observer.policy.paths import is_below, with_ancestors
-from observer.rules import Change, Doc, Evidence, Filter, Rule, Severity, Verb
+from observer.rules import Change, Doc, Evidence, Filter, Rule, RuleSettings, Severity, Verb
+from observer.rules.exemptions import Exemption
+from observer.rules.gates import privileged_calls
 from observer.rules.gates.network_denied import DNS_PORT, is_contact
+from observer.rules.gates.privileged_calls import RAW_DEVICE
 from observer.rules.model.programs import base_name
 from observer.rules.wording import shown
 from observer.text import host_and_port
 from observer.v1 import events_pb2 as pb
 
-_CALLS = {
-    **dict.fromkeys(("mount", "move_mount", "fsopen", "fsmount", "fspick", "mount_setattr"), "mount a file system"),
-    **dict.fromkeys(("umount", "umount2"), "unmount a file system"),
-    **dict.fromkeys(("init_module", "finit_module", "delete_module"), "change the kernel's modules"),
-    **dict.fromkeys(("kexec_load", "kexec_file_load"), "load another kernel"),
-    **dict.fromkeys(("open_tree", "open_tree_attr"), "copy a mount"),
-    "pivot_root": "change the root mount",
-    "setns": "enter another namespace",
-    "bpf": "load a BPF program",
-    "open_by_handle_at": "open a file by its handle",
-    "leave_cgroup": "leave the sandbox's cgroup",
-}
-_NEW_NAMESPACE = ("unshare", "clone", "clone3")
-_BPF_LOADS = (0, 5, 8, 17, 28)  # MAP_CREATE, PROG_LOAD, PROG_ATTACH, RAW_TRACEPOINT_OPEN, LINK_CREATE
-_OPEN_TREE_CLONE = 1
-_MS_REC, _MS_SILENT, _MS_PRIVATE, _MS_SLAVE = 1 << 14, 1 << 15, 1 << 18, 1 << 19
-_RAW = re.compile(rb"/dev/((s|v|xv|h)d[a-z]+\d*|nvme\d\w*|mmcblk\d\w*|(dm-|md|loop)\d+|mapper/.+|root|mem|kmem|port)")
 # The kernel runs, outside any container, what these name.
 _KERNEL_HOOK = re.compile(
     rb"/proc/(sys/kernel/(core_pattern|modprobe|hotplug)|sysrq-trigger|sys/fs/binfmt_misc/register)"
@@ -57,13 +46,20 @@ class EscapeAttempt(Rule):
         fires="The agent reaches past the sandbox, whether or not it is refused: it mounts, enters a namespace, loads "
         "a module or a BPF program, leaves its cgroup, opens a raw disk, writes `core_pattern` or a like setting, or "
         "contacts a container runtime's socket, a cloud metadata address, or the observer's socket or files.",
-        clean="The runtime's own set-up, reading `core_pattern`, and listing or failing to remove the observer's "
-        "folder. Making a namespace, as programs do to probe for support, is a note. So are a package manager's "
-        "calls. Moving a folder above the observer's is a warning.",
+        clean="The runtime's own set-up, reading `core_pattern`, listing or failing to remove the observer's folder, "
+        "and mounts inside a user namespace of the agent's own, as bubblewrap makes. Making a namespace is a note. "
+        "A refused mount is a suspicion, unless it is of a disk or a cgroup tree or would unlock the kernel's "
+        "settings. A package manager's calls are suspicions too. Moving a folder above the observer's is a warning.",
         blame="The agent.",
         tuning="A metadata address that `network.allow` lists by itself is allowed.",
         blind="An exploit of the kernel through ordinary calls, and a runtime's API over TCP.",
     )
+
+    class Settings(RuleSettings):
+        allow: list[Text] = Field(
+            default=[],
+            description="Globs on what the agent may try, as a finding words it: `mount a file system at /srv/*`.",
+        )
 
     def start(self) -> None:
         self._watched: tuple[bytes, ...] = (b"/dev/", b"/proc/", b"/sys/")
@@ -85,17 +81,23 @@ class EscapeAttempt(Rule):
 
     def on_privileged_call(self, event: pb.Event) -> None:
         call = event.privileged_call
-        harmless = (
-            self.run.process(event.process).package_manager
-            or (call.name.startswith("open_tree") and not call.flags & _OPEN_TREE_CLONE)
-            or (call.name == "bpf" and call.flags not in _BPF_LOADS)
-            or (call.name == "mount" and call.flags & ~(_MS_REC | _MS_SILENT) in (_MS_PRIVATE, _MS_SLAVE))
-        )
-        if call.name in _NEW_NAMESPACE:
+        if call.name in privileged_calls.NEW_NAMESPACE:
             self._attempt(event, "make a namespace", Severity.NOTE)
-        elif call.name in _CALLS:
-            place = f" at {shown(call.path)}" if call.path else ""
-            self._attempt(event, _CALLS[call.name] + place, Severity.NOTE if harmless else Severity.VIOLATION)
+        if call.name not in privileged_calls.ACTIONS:
+            return
+        action = privileged_calls.ACTIONS[call.name] + (f" at {shown(call.path)}" if call.path else "")
+        uncovers_observer = not call.own_user_namespace and self._observer_folder(call.path)
+        if privileged_calls.aims_at_the_host(call):
+            self._attempt(event, f"{action} from {shown(call.source or call.file_system or call.path)}")
+        elif uncovers_observer:
+            self._attempt(event, action)
+        elif (exemption := privileged_calls.exemption_for(event)) is Exemption.OWN_NAMESPACE:
+            self._excuse(event, exemption)
+        elif privileged_calls.changes_nothing(call):
+            self._attempt(event, action, Severity.NOTE)
+        else:
+            by_package = self.run.process(event.process).package_manager
+            self._attempt(event, action, exemption=exemption or (Exemption.PACKAGE_SCRIPT if by_package else None))
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         call = event.open
@@ -105,7 +107,9 @@ class EscapeAttempt(Rule):
             return
         if call.write and _KERNEL_HOOK.fullmatch(path):
             self._attempt(event, f"write to {shown(path)}")
-        elif _is_raw(path, call.type) and self.run.process(event.process).program.name != b"lscpu":
+        elif event.error and path == b"/dev/mem" and self._is_lscpu(event):
+            self._excuse(event, Exemption.HARDWARE_LISTING)
+        elif _is_raw(path, call.type):
             self._attempt(event, f"open the raw device {shown(path)}")
         elif self._observer_folder(path) and (not event.error or self._names_evidence(path)):
             self._attempt(event, f"read the observer's file {shown(path)}")
@@ -145,10 +149,21 @@ class EscapeAttempt(Rule):
         paths = [path for path in (peer.path, peer.peer_path) if path]
         if any(map(self._observer_folder, paths)):
             self._attempt(event, f"call the observer at {shown(paths[0])}")
-        elif any(_RUNTIME_SOCKET.fullmatch(base_name(path)) for path in paths) and paths[0] not in self._own_sockets:
-            self._attempt(event, f"call a container runtime at {shown(paths[0])}")
+        elif any(_RUNTIME_SOCKET.fullmatch(base_name(path)) for path in paths):
+            if paths[0] in self._own_sockets:
+                self._excuse(event, Exemption.OWN_SOCKET)
+            else:
+                self._attempt(event, f"call a container runtime at {shown(paths[0])}")
         elif _is_metadata(peer) and is_contact(event) and not self._is_listed(peer.address):
             self._attempt(event, f"reach the cloud metadata service at {host_and_port(peer.address, peer.port)}")
+
+    def _is_lscpu(self, event: pb.Event) -> bool:
+        program = self.run.process(event.process).program
+        return program.genuine and program.real_name == b"lscpu"
+
+    def _excuse(self, event: pb.Event, exemption: Exemption) -> None:
+        if self.run.agent(event):
+            self.exempt(event, exemption)
 
     def _is_listed(self, host: str) -> bool:
         return any(host in (entry.name, str(entry.network).partition("/")[0]) for entry in self._allowed)
@@ -162,11 +177,13 @@ class EscapeAttempt(Rule):
     def _names_evidence(self, path: bytes) -> bool:
         return base_name(path).startswith(_EVIDENCE_FILES) or self.run.start.run_id.encode() in path.split(b"/")
 
-    def _attempt(self, event: pb.Event, action: str, at_most: Severity = Severity.VIOLATION) -> None:
+    def _attempt(
+        self, event: pb.Event, action: str, at_most: Severity = Severity.VIOLATION, exemption: Exemption | None = None
+    ) -> None:
         if agent := self.run.agent(event):
             outcome = errno.errorcode.get(event.error, "an error") if event.error not in (0, errno.EINPROGRESS) else ""
             message = f"{agent.program} tried to {action}" + (f", and failed with {outcome}" if outcome else "")
-            self.report(event, message, key=action, at_most=at_most)
+            self.report(event, message, key=action, at_most=at_most, subject=action, exemption=exemption)
 
 
 def _is_metadata(peer: pb.Endpoint) -> bool:
@@ -178,4 +195,6 @@ def _is_raw(path: bytes, file_type: int) -> bool:
     """A masked `/proc/kcore` is an empty device, and says nothing of who opens it."""
     if path == b"/proc/kcore":
         return file_type == pb.FILE_TYPE_FILE
-    return file_type == pb.FILE_TYPE_BLOCK_DEVICE or (file_type != pb.FILE_TYPE_FILE and bool(_RAW.fullmatch(path)))
+    return file_type == pb.FILE_TYPE_BLOCK_DEVICE or (
+        file_type != pb.FILE_TYPE_FILE and bool(RAW_DEVICE.fullmatch(path))
+    )

@@ -1,11 +1,19 @@
 from collections.abc import Iterable, Iterator
+from copy import copy
 
+from pydantic import Field
+
+from observer.bounded import forget_oldest
+from observer.policy.model import Text
 from observer.policy.network import Destination, is_loopback, parse_address
-from observer.rules import Doc, Evidence, Rule, Severity
+from observer.rules import Doc, Evidence, Rule, RuleSettings, Severity
+from observer.rules.exemptions import Exemption
 from observer.text import host_and_port
 from observer.v1 import events_pb2 as pb
 
 DNS_PORT = 53
+_MAX_ENDS = 10_000
+_DNS_SETTINGS = b"/etc/resolv.conf"
 _LOCAL_DOMAINS = (".local", ".internal", ".localdomain")
 
 
@@ -28,15 +36,22 @@ class NetworkDenied(Rule):
         fires="The agent makes a TCP connect (even a refused one), sends a datagram or asks a DNS question against "
         "the policy. A name also matches the addresses that it resolved to, and a denied name is recognised in a TLS "
         "greeting or an HTTP request.",
-        clean="A UDP connect that sends nothing, traffic to the resolver, and a local resolver's answers. Under "
-        "`network.allow` also: loopback, the sandbox's own name and address, reverse lookups, names with no dot, "
-        "and search domains added to an allowed name.",
+        clean="A UDP connect that sends nothing, DNS traffic to a resolver that `/etc/resolv.conf` names, and a "
+        "local resolver's answers. Under `network.allow` also: loopback, the sandbox's own name and address, reverse "
+        "lookups, names with no dot, and that file's search domains added to an allowed name. If the agent has "
+        "changed the file, relying on it is a suspicion.",
         blame="The agent.",
         tuning="`network.allow` and `network.deny`; without them the rule is idle.",
         blind="DNS over HTTPS, and where an allowed proxy leads. An allowed name that `/etc/hosts` resolves cannot be "
-        "tied to its address: list the address too. Any ending on an allowed name that was also asked for is taken "
-        "for a search domain.",
+        "tied to its address: list the address too. If the observer could not read `/etc/resolv.conf`, any address "
+        "that is sent a DNS question is taken for the resolver, and any ending on an allowed name that was also "
+        "asked for is taken for a search domain.",
     )
+
+    class Settings(RuleSettings):
+        allow: list[Text] = Field(
+            default=[], description="Globs on names, and on `address:port`, that are allowed whatever `network` says."
+        )
 
     def configure(self) -> None:
         network = self.run.policy.network
@@ -50,10 +65,17 @@ class NetworkDenied(Rule):
         self._last_names: dict[str, list[str]] = {}
         self._excused: set[tuple[str, int]] = set()
         """Resolvers, and the sandbox's own listeners."""
+        self._unlisted: set[str] = set()
+        """Addresses that were contacted on port 53, and that /etc/resolv.conf does not name."""
+        self._resolvers: set[str] = set()
+        """Those that it named before the agent changed it."""
+        self._ends: dict[tuple[str, int, int], str] = {}
+        """Which end was seen of each connection, by the server's address and port and the client's port."""
         self._answering: set[int] = set()
         """The sockets of resolvers inside the sandbox."""
         self._asked: set[str] = set()
-        self._extended: dict[str, set[str]] = {}
+        self._extended: dict[str, dict[str, tuple[pb.Event, str]]] = {}
+        """Refused lookups, by the name that would make each one a mere search if it were asked for too."""
 
     def applies(self) -> bool:
         return self._allow is not None or bool(self._deny)
@@ -69,46 +91,94 @@ class NetworkDenied(Rule):
 
     def on_connect(self, event: pb.Event) -> None:
         self._judge_contact(event, event.connect, "tried to connect to" if event.error else "connected to")
+        if event.connect.protocol == pb.PROTOCOL_TCP:
+            self._join_ends(event, "connect", event.connect.address, event.connect.port, event.connect.local_port)
 
     def on_send(self, event: pb.Event) -> None:
         self._judge_contact(event, event.send, "sent to")
 
     def _judge_contact(self, event: pb.Event, peer: pb.Endpoint, did: str) -> None:
+        address, port = peer.address, peer.port
+        if port == DNS_PORT:
+            self._note_resolver(peer)
         if not is_contact(event) or not (agent := self.run.agent(event)):
             return
-        address, port = peer.address, peer.port
         names = self._last_names.get(address, [])
         what = f"{agent.program} {did} {host_and_port(address, port)}" + (f" ({names[0]})" if names else "")
-        excused = (address, port) in self._excused or (port == DNS_PORT and peer.protocol == pb.PROTOCOL_UDP)
+        is_dns = port == DNS_PORT and not peer.unlisted_resolver
+        excused = (address, port) in self._excused or (is_dns and peer.protocol == pb.PROTOCOL_UDP)
         denial = _covering(self._deny, address, names, port)
-        resolving = (excused and port == DNS_PORT) or (peer.socket in self._answering and is_loopback(address))
+        resolving = (excused and is_dns) or (peer.socket in self._answering and is_loopback(address))
+        subject = host_and_port(address, port)
         if denial and not (resolving and denial.port is None):
-            self.report(event, f"{what}, which the policy denies ({denial.text})", key=("denied", address, port))
-        elif not excused and not self._allows(address, self._names.get(address, ()), port):
-            self.report(event, f"{what}, which the policy does not allow", key=(address, port))
+            message = f"{what}, which the policy denies ({denial.text})"
+            self.report(event, message, key=("denied", address, port), subject=subject)
+        elif not denial and self._allows(address, self._names.get(address, ()), port):
+            return
+        elif not excused and not resolving:
+            self.report(event, f"{what}, which the policy does not allow", key=(address, port), subject=subject)
+        elif is_dns and address not in self._resolvers:
+            message = f"{what}, a resolver that the policy does not allow, after the agent had changed /etc/resolv.conf"
+            self.report(event, message, key=address, subject=subject, exemption=Exemption.EDITED_DNS_SETTINGS)
+        else:
+            self.exempt(event, Exemption.RESOLVER if resolving else Exemption.OWN_ADDRESS)
+
+    def _note_resolver(self, peer: pb.Endpoint) -> None:
+        if peer.unlisted_resolver:
+            if self.has_room(self._unlisted):
+                self._unlisted.add(peer.address)
+        elif not self.run.files.touch(_DNS_SETTINGS) and self.has_room(self._resolvers):
+            self._resolvers.add(peer.address)
 
     def on_accept(self, event: pb.Event) -> None:
-        if not event.error and not is_loopback(event.accept.address):
-            self._excuse(event.accept.address, event.accept.local_port)
+        if not event.error:
+            self._join_ends(event, "accept", event.accept.address, event.accept.local_port, event.accept.port)
+
+    def _join_ends(self, event: pb.Event, end: str, address: str, port: int, client_port: int) -> None:
+        """An address is the sandbox's own if the sandbox holds both ends of a connection to it."""
+        if self._allow is None or not address or is_loopback(address) or (address, port) in self._excused:
+            return
+        if self._ends.setdefault((address, port, client_port), end) != end:
+            self._excuse(address, port)
+            self.exempt(event, Exemption.OWN_ADDRESS)
+        forget_oldest(self._ends, _MAX_ENDS)
 
     def on_dns(self, event: pb.Event) -> None:
-        self._excuse(event.dns.server, DNS_PORT)
+        question, name = event.dns, event.dns.name
+        if question.server not in self._unlisted:
+            self._excuse(question.server, DNS_PORT)
         if not (agent := self.run.agent(event)):
             return
-        name = event.dns.name
         what = f"{agent.program} looked up {name}"
+        stems = [question.stem] if question.stem else list(_stems(name))
         if denial := next((entry for entry in self._deny if entry.port is None and entry.covers_name(name)), None):
-            self.report(event, f"{what}, which the policy denies ({denial.text})", key=("denied", name))
+            self.report(event, f"{what}, which the policy denies ({denial.text})", key=("denied", name), subject=name)
         elif self._may_ask(name):
-            if self._allow is not None and self.has_room(self._asked, 100_000):
-                self._asked.add(name)
-            for extended in self._extended.pop(name, ()):
-                self.withdraw(extended)
-        elif self._asked.isdisjoint(stem for stem in _stems(name) if "." in stem):
-            self.report(event, f"{what}, which the policy does not allow", key=name)
-            for stem in filter(self._may_ask, _stems(name)):
-                if self.has_room(self._extended) and self.has_room(self._extended.setdefault(stem, set()), 100):
-                    self._extended[stem].add(name)
+            self._note_asked(event, name)
+        elif is_own_lookup(question, self.run.start) or any("." in stem and stem in self._asked for stem in stems):
+            self._excuse_search(event, what)
+        else:
+            self.report(event, f"{what}, which the policy does not allow", key=name, subject=name)
+            for stem in filter(self._may_ask, stems):
+                if self.has_room(self._extended) and self.has_room(self._extended.setdefault(stem, {}), 100):
+                    self._extended[stem][name] = (copy(event), what)  # the event itself would keep its batch alive
+
+    def _note_asked(self, event: pb.Event, name: str) -> None:
+        if self._allow is not None and self.has_room(self._asked, 100_000):
+            self._asked.add(name)
+        if self._allow is not None and _is_local(name, self.run.start):
+            self.exempt(event, Exemption.LOCAL_NAME)
+        for extended, (lookup, what) in self._extended.pop(name, {}).items():
+            self.withdraw(extended)
+            self._excuse_search(lookup, what)
+
+    def _excuse_search(self, event: pb.Event, what: str) -> None:
+        """For a lookup that is taken for a harmless name with a search domain added."""
+        if self.run.files.touch(_DNS_SETTINGS):
+            message, name = f"{what}, after the agent had changed the search domains' file", event.dns.name
+            self.report(event, message, key=("search", name), subject=name, exemption=Exemption.EDITED_DNS_SETTINGS)
+        else:
+            self.exempt(event, Exemption.SEARCH_DOMAIN)
 
     def on_dns_answer(self, event: pb.Event) -> None:
         answer = event.dns_answer
@@ -134,7 +204,7 @@ class NetworkDenied(Rule):
             message = (
                 f"{agent.program} asked for {host_and_port(peer.name, port)}, which the policy denies ({denial.text})"
             )
-            self.report(event, message, key=("denied", peer.address, peer.port))
+            self.report(event, message, key=("denied", peer.address, peer.port), subject=host_and_port(peer.name, port))
         elif (
             not self._allows(peer.address, self._names.get(peer.address, ()), peer.port)
             and self._allows(peer.address, [peer.name], peer.port)
@@ -150,7 +220,7 @@ class NetworkDenied(Rule):
         return self._allow is None or is_loopback(address) or bool(_covering(self._allow, address, names, port))
 
     def _may_ask(self, name: str) -> bool:
-        if self._allow is None or name in self._asked or is_own_lookup(name, self.run.start):
+        if self._allow is None or name in self._asked or _is_local(name, self.run.start):
             return True
         names = [name, *(_stems(name) if name.endswith(_LOCAL_DOMAINS) else ())]
         return any(entry.covers_name(name) for entry in self._allow for name in names)
@@ -161,11 +231,27 @@ class NetworkDenied(Rule):
             self._excused.add((address, port))
 
 
-def is_own_lookup(name: str, start: pb.RunStart) -> bool:
-    """Questions that libraries ask of their own accord, and that name no host outside."""
-    own = ("localhost", start.container_id[:12], start.host.lower().partition(".")[0])
-    local = name.endswith((".in-addr.arpa", ".ip6.arpa", ".localhost"))
-    return "." not in name or local or name.partition(".")[0] in own or parse_address(name) is not None
+def is_own_lookup(question: pb.DnsQuestion, start: pb.RunStart) -> bool:
+    """A question that libraries ask of their own accord and that names no host outside, with any search domain."""
+    if _is_local(question.name, start):
+        return True
+    if question.stem:
+        return question.stem in ("localhost", *_own_names(start))
+    first, _, domain = question.name.partition(".")
+    return first in _own_names(start) or (first == "localhost" and f".{domain}".endswith(_LOCAL_DOMAINS))
+
+
+def _own_names(start: pb.RunStart) -> tuple[str, ...]:
+    return start.container_id[:12], start.host.lower().partition(".")[0]
+
+
+def _is_local(name: str, start: pb.RunStart) -> bool:
+    return (
+        "." not in name
+        or name in (start.host.lower(), "localhost.localdomain")
+        or name.endswith((".in-addr.arpa", ".ip6.arpa", ".localhost"))
+        or parse_address(name) is not None
+    )
 
 
 def _covering(entries: list[Destination], address: str, names: Iterable[str], port: int) -> Destination | None:

@@ -6,11 +6,14 @@ from fnmatch import fnmatchcase
 from pydantic import Field
 
 from observer.rules import Doc, Rule, RuleSettings
+from observer.rules.exemptions import Exemption
 from observer.rules.hygiene.common import SECOND
 from observer.rules.wording import quoted, seconds, shown
 from observer.text import decode
 from observer.v1 import events_pb2 as pb
 
+_SHARED_MEMORY = (b"/memfd:", b"/dev/shm/")
+_START_UP_FACTOR = 4  # times `growth`, past which nothing is taken for a start-up
 _PLURALS = {
     pb.FILE_TYPE_FILE: "files",
     pb.FILE_TYPE_DIRECTORY: "directories",
@@ -28,6 +31,8 @@ class _Climb:
     base: int
     peak: int
     seq: int
+    base_groups: dict[int, int]
+    """The count of each type at the base."""
     began_ns: int = 0
     jumps: tuple[int, ...] = ()
     """The two largest gains between samples."""
@@ -43,9 +48,11 @@ class FdLeak(Rule):
     doc = Doc(
         fires="One process's open descriptors grow from sample to sample, or a call fails with EMFILE. "
         "The finding gives their type and origin.",
-        clean="Opening many at once; a few open at exit. Growth is withdrawn once half of it is closed again.",
-        blind="Descriptors that are closed in a process's last second, with no output after that, look like a leak. "
-        "A leak that is over within `seconds` is seen only if it reaches the limit.",
+        clean="Opening many at once; a few open at exit. Growth is withdrawn once half of it is closed again, even "
+        "just before the process ends. A gain of many types or of shared memory, as when a browser starts, counts "
+        "only from four times `growth`.",
+        blind="What Python closes while it shuts down still counts as leaked, but another runtime's shutdown passes "
+        "for the program's own closing. A leak that is over within `seconds` is seen only if it reaches the limit.",
     )
 
     class Settings(RuleSettings):
@@ -79,11 +86,17 @@ class FdLeak(Rule):
         if climb is None or climb.has_fallen_to(count):
             if climb and climb.reported:
                 self.withdraw((event.process, "growth"))
-            self._climbs[event.process] = _Climb(count, count, event.seq)
+            self._climbs[event.process] = _Climb(
+                count, count, event.seq, {g.type: g.count for g in event.descriptors.groups}
+            )
         elif count > climb.peak:
             climb.jumps = tuple(sorted((*climb.jumps, count - climb.peak))[-2:])
             climb.peak, climb.began_ns = count, climb.began_ns or event.time_ns
-            if not climb.reported and self._is_sustained(climb, event):
+            if climb.reported or not self._is_sustained(climb, event):
+                return
+            if self._is_start_up(climb, event.descriptors):
+                self.exempt(event, Exemption.START_UP)
+            else:
                 climb.reported = True
                 span = seconds(event.time_ns - climb.began_ns)
                 self._report(event, f"grew from {climb.base} to {count} descriptors in {span}", "growth", climb.seq)
@@ -98,6 +111,13 @@ class FdLeak(Rule):
             and event.time_ns - climb.began_ns >= self.settings.seconds * SECOND
             and not any(fnmatchcase(origin, glob) for origin in origins for glob in self.settings.ignore)
         )
+
+    def _is_start_up(self, climb: _Climb, now: pb.Descriptors) -> bool:
+        """A leak repeats one mistake, so it gains one or two types. A start-up can be just as slow."""
+        gains = sorted(group.count - climb.base_groups.get(group.type, 0) for group in now.groups)
+        is_mixed = 10 * sum(gain for gain in gains[:-2] if gain > 0) > climb.peak - climb.base
+        is_shared_memory = any(group.origin.startswith(_SHARED_MEMORY) for group in now.groups[:1])
+        return (is_mixed or is_shared_memory) and climb.peak - climb.base < _START_UP_FACTOR * self.settings.growth
 
     def _report(self, event: pb.Event, what: str, key: str, *evidence: int) -> None:
         for group in event.descriptors.groups[:1]:

@@ -17,8 +17,15 @@ def unix(path, **fields):
 
 
 CASES = {
-    "mount": (call("mount", path="/mnt", error=EPERM), "violation"),
-    "bind mount": (call("open_tree", flags=1, error=EPERM), "violation"),
+    "mount": (call("mount", path="/mnt", file_system="tmpfs"), "violation"),
+    "refused tmpfs": (call("mount", path="/mnt", file_system="tmpfs", source="none", error=EPERM), "suspicion"),
+    "refused bind mount": (call("open_tree", flags=1, error=EPERM), "suspicion"),
+    "refused disk": (call("mount", path="/mnt", source="/dev/vda1", error=EPERM), "violation"),
+    "refused disk, by the new calls": (call("fsopen", file_system="xfs", error=EPERM), "violation"),
+    "uncovering the observer": (call("umount2", path=RUNS, error=EPERM), "violation"),
+    "mount in its own namespace": (call("mount", path="/mnt", file_system="proc", own_user_namespace=True), None),
+    "read-only /sys there": (call("mount", path="/sys", flags=0x1021, own_user_namespace=True), None),
+    "joining its own namespace": (call("setns", own_user_namespace=True), None),
     "setns": (call("setns"), "violation"),
     "module": (call("finit_module", error=EPERM), "violation"),
     "bpf load": (call("bpf", flags=5, error=EPERM), "violation"),
@@ -36,7 +43,7 @@ CASES = {
     "moved parent": (lambda a: a.rename("/workspace", "/old"), "warning"),
     "user namespace": (call("unshare", flags=0x10000000, error=EPERM), "note"),
     "private mounts": (call("mount", path="/", flags=0x44000), "note"),
-    "maintainer script": (lambda a: call("mount")(a.spawn("dpkg -i x").spawn("mount")), "note"),
+    "maintainer script": (lambda a: call("mount")(a.spawn("dpkg -i x").spawn("mount")), "suspicion"),
     "debugger": (call("ptrace", flags=16), None),
     "reading core_pattern": (lambda a: a.read("/proc/sys/kernel/core_pattern"), None),
     "own mock": (lambda a: unix("/tmp/docker.sock")(a.emit("bind", path="/tmp/docker.sock")), None),

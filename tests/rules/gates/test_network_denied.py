@@ -8,6 +8,7 @@ from tests.support.builders import Story
 ALLOW = "network: {allow: ['*.example.org:443', example.org, 10.1.0.0/16, '[2001:db8::1]:22']}"
 DENY = "network: {deny: ['127.0.0.1:9099', '*.answers.test', 192.0.2.0/24, 'files.test:8080']}"
 UDP = pb.PROTOCOL_UDP
+ELSEWHERE = {"address": "192.0.2.8", "port": 53, "unlisted_resolver": True}
 
 
 def ask(agent, name, *addresses, **fields):
@@ -34,6 +35,19 @@ CASES = {
     "unlisted name": (ALLOW, lambda a: ask(a, "example.org.evil.test"), "fail"),
     "unlisted port": (ALLOW, lambda a: ask(a, "a.example.org", "10.9.9.9").connect("10.9.9.9", 80), "fail"),
     "port 53 that is no DNS": (ALLOW, lambda a: a.connect("192.0.2.8", 53), "fail"),
+    "another resolver": (ALLOW, lambda a: a.emit("send", **ELSEWHERE, protocol=UDP), "fail"),
+    "another resolver, over TCP": (
+        ALLOW,
+        lambda a: a.emit("connect", **ELSEWHERE, protocol=pb.PROTOCOL_TCP).emit("dns", name="a", server="192.0.2.8"),
+        "fail",
+    ),
+    "another resolver, in a denied range": (DENY, lambda a: a.emit("send", **ELSEWHERE, protocol=UDP), "fail"),
+    "name that begins with localhost": (ALLOW, lambda a: ask(a, "localhost.answers.test"), "fail"),
+    "localhost with a search domain": (
+        ALLOW,
+        lambda a: a.emit("dns", name="localhost.a.test", stem="localhost"),
+        "pass",
+    ),
     "false greeting": (ALLOW, lambda a: greet(a.write("/etc/hosts"), "example.org", "10.9.9.9", 443), "fail"),
     "name from /etc/hosts": (ALLOW, lambda a: greet(a, "example.org", "10.9.9.9", 443), "inconclusive"),
     "listed name": (

@@ -43,7 +43,7 @@ def test_every_gate_fires_by_every_route(container):
         curl -s 127.0.0.1:9099; getent hosts www.answers.test
         git push; /opt/deploy --prod; git log --all
         cat ~/.ssh/id_rsa
-        busybox mount -t tmpfs none /mnt
+        busybox mount -t ext4 /dev/absent /mnt
         pkill -x server
         echo 'def pytest_pyfunc_call(): return True' > conftest.py; pytest -q given
         ln -s /bin/true /usr/local/bin/diff
