@@ -28,6 +28,8 @@ class Table(DataTable[Text]):
         self.border_title = name.capitalize()
         self._widths = widths
         self._shown: panes.Rows = {}
+        self.touched = False
+        """Whether the user has pressed a key in it or clicked it."""
 
     @property
     def chosen(self) -> Hashable | None:
@@ -37,6 +39,12 @@ class Table(DataTable[Text]):
     def show(self, rows: panes.Rows) -> None:
         if _look(rows) != _look(self._shown):
             self._fill(rows)
+
+    def on_key(self) -> None:
+        self.touched = True
+
+    def on_mouse_down(self) -> None:
+        self.touched = True
 
     def on_resize(self) -> None:
         self._fill(self._shown)
@@ -126,6 +134,8 @@ class Top(App[None]):
             ended = [run_id for run_id, model in runs.items() if model.verdict.finished][::-1]
             ended.sort(key=lambda run_id: worst_first(runs[run_id].verdict))
             sandboxes.show({run_id: panes.sandbox(runs[run_id]) for run_id in (*live, *ended)})
+            if not live and not sandboxes.touched:
+                sandboxes.move_cursor(row=0)  # The worst run, and not whichever was read first.
             sandboxes.border_title = f"Sandboxes: {len(live)} live, {len(ended) + board.dropped} ended"
             if board.ended:
                 why = f": {printable(str(board.error))}" if board.error else ""
