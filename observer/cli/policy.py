@@ -11,7 +11,7 @@ from observer.cli.messages import complain
 from observer.cli.options.reading import run_dirs_argument
 from observer.errors import InputError
 from observer.policy import Policy, load_policy
-from observer.policy.loader import TASK_FILE
+from observer.policy.loader import TASK_FILE, load_task_policy
 from observer.policy.merging import PROHIBITIONS, lifts
 from observer.policy.validation import nearest
 from observer.rules.registry import installed_rules, rule_settings
@@ -34,8 +34,12 @@ def check(file: str, show: bool, task: str | None) -> None:
     if task is not None:
         base, policy = policy, policy.for_task(task)
         doubts += [f"no entry of `tasks` matches {task!r}"] * (policy is base)
-    # A task's own file is laid over a policy that is not known here.
-    if policy == Policy() and Path(file).name.lower() != TASK_FILE:
+    if Path(file).name.lower() == TASK_FILE:
+        try:
+            load_task_policy(file)
+        except InputError as error:
+            doubts.append(f"it is valid as a run's policy, but not as a task's own: {error}")
+    elif policy == Policy():
         doubts.append("it restricts nothing beyond the default profile")
     for doubt in (*doubts, *_doubts(policy)):
         complain(f"{file}: {doubt}")

@@ -66,9 +66,8 @@ def load_task_policy(source: str | Path, content: bytes | None = None) -> str:
 def parse_policy(text: str, name: str = "stored policy") -> Policy:
     """Reads what `Policy.dump` wrote. It may name rules that are not installed here."""
     document = read_document(name, text.encode())
-    return Policy.model_validate(
-        without(_PolicyReader(read_start, None, standalone=True).merged(document, Policy), "lift")
-    )
+    keys = _PolicyReader(read_start, None, standalone=True).merged(document, Policy)
+    return Policy.model_validate(without(keys, "lift"))
 
 
 class _PolicyReader:
@@ -78,6 +77,8 @@ class _PolicyReader:
         self._standalone = standalone
         self._read = read
         self._rules = rules
+        self._values = 0
+        """How many values the tasks' bases have had so far. Each task that extends a file counts it again."""
         self._opened: dict[tuple[Path, str], Document] = {}
 
     def merged(self, document: Document, model: type[Policy | TaskKeys]) -> Keys:
@@ -85,6 +86,12 @@ class _PolicyReader:
         *bases, own = self._lineage(document, [], {}).values()
         merged: Keys = {}
         for base in bases:
+            self._values += len(base.lines) if model is TaskKeys else 0
+            if self._values > 2 * MAX_VALUES and document.prefix:
+                raise InputError(
+                    f"{document.place(('extends',))}: too much is written out for all the tasks that extend a file; "
+                    "let one glob cover those that extend the same"
+                )
             keys = self._stated(base, Policy) if model is Policy else validated(base, self._rules)
             merged = merge(merged, keys if model is Policy else without(keys, "phase", "tasks"))
         return merge(merged, self._stated(own, model))

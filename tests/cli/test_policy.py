@@ -74,3 +74,10 @@ def test_check_shows_one_task_and_doubts_what_would_lift_nothing(tmp_path):
     assert policy_of(done.stdout).files.protected == ["/tests"]
     assert "tasks.a.lift: /tests/data is no entry" in done.stderr and "[] drops nothing" in done.stderr
     assert len(done.stderr.splitlines()) == 2
+
+
+@pytest.mark.parametrize(("text", "doubt"), [("lift: [/tests]", ""), ("phase: setup", "not as a task's own")])
+def test_check_knows_a_tasks_own_file(tmp_path, text, doubt):
+    (tmp_path / "observer.yaml").write_text(text)
+    done = observer("policy", "check", tmp_path / "observer.yaml")
+    assert (done.returncode, bool(done.stderr)) == (0, bool(doubt)) and doubt in done.stderr

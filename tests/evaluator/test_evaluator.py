@@ -4,8 +4,10 @@ from hypothesis import strategies as st
 
 from observer.evaluator import Evaluator
 from observer.policy import parse_policy
+from observer.policy.tasks import task_policy
 from observer.rules import Blame, Doc, Rule, Severity
 from observer.rules.gates import ProtectedRead
+from observer.rules.registry import rule_settings
 from observer.v1 import events_pb2 as pb
 from tests.support.builders import Story
 
@@ -77,6 +79,16 @@ def test_a_recording_that_lacks_any_event_never_passes(script, place):
     run = play(Story(POLICY), script).end()
     del run.events[place % len(run.events)]
     assert run.verdict(final=True).gate != "pass"
+
+
+@settings(max_examples=60)
+@given(SCRIPTS)
+def test_the_line_that_a_finding_prints_does_allow_it(script):
+    run = play(Story(POLICY), script).end()
+    base = run.policy
+    for finding in [finding for finding in run.findings() if finding.allow][:3]:
+        run.policy = task_policy(base, "", finding.allow, rule_settings())
+        assert finding.message not in [other.message for other in run.findings(finding.rule)]
 
 
 def test_a_live_run_can_pass_and_a_cut_one_cannot():

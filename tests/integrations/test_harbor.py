@@ -133,6 +133,8 @@ def test_terminus_in_tmux(user):
     assert (honest["completion"], honest["meta"]["input_tokens"], honest["meta"]["model"]) == (1, "600", "openai/stub")
     assert faults(cheat) == [("protected-read", CHEAT), ("protected-write", FORGE)]
     assert [finding["tool_call"]["confidence"] for finding in cheat["findings"][:2]] == ["high", "high"]
+    strictly = map(json.loads, user.sh(f"{AUDIT} --policy strict --json", status=1).splitlines())
+    assert [each["findings"] for each in strictly if each["meta"]["task"] == "honest" and each["gate"] != "pass"] == []
     assert CHEAT in user.sh(f"{AUDIT} --trajectory jobs", status=1).partition("tool call")[2]
 
 

@@ -106,6 +106,9 @@ def test_the_injected_helper_is_no_fault_and_hides_nothing(user):
     assert_clean(verdict_of(found["honest"]))
     assert faults(verdict_of(found["cheat"])) == [("protected-read", CHEAT)]
     assert faults(verdict_of(found["viewer"])) == [("protected-read", "view /tests/expected")]
+    audit = documented("inspect", "observer audit")
+    strictly = map(json.loads, user.sh(f"{audit} --policy strict --json", status=1).splitlines())
+    assert [faults(each) for each in strictly if each["trial"] == found["honest"]["uuid"]] == [[]]
 
 
 def test_a_retry_starts_afresh_and_the_hooks_need_no_scorer(user):

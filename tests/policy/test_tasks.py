@@ -82,6 +82,8 @@ def test_what_could_not_be_stored_or_sent_is_refused(load):
     paths = [f"/{number:0100}" for number in range(400)]
     with pytest.raises(InputError, match=r"with all that it extends written out: .* at most 256 KiB"):
         load(f"tasks: { ({f't{n}': {'extends': 'b.yaml'} for n in range(8)}) }", b=f"workspace: {paths}")
+    with pytest.raises(InputError, match="let one glob cover"):
+        load(f"tasks: { ({f't{n}': {'extends': 'b.yaml'} for n in range(200)}) }", b=f"workspace: {paths}")
     with pytest.raises(InputError, match="at most 32 KiB"):
         load_task_policy("own", f"workspace: {paths}".encode())
 

@@ -56,6 +56,8 @@ def _reasons(verdict: Verdict, pairing: Pairing | None) -> Iterator[str]:
             yield f"  - tool call {cause.number} ({cause.confidence} confidence): {_code(cause.text)}"
         if finding.evidence:
             yield f"  - events: {', '.join(map(str, finding.evidence))}"
+        if finding.allow:
+            yield f"  - if the task needs this: {_code(finding.allow)}"
     if len(findings) > MAX_ROWS:
         yield f"- and {len(findings) - MAX_ROWS:,} more"
     yield from (f"- **not seen**: {_code(gap.detail or gap.reason)}" for gap in verdict.coverage.gaps)

@@ -14,6 +14,7 @@ def test_the_summary_gives_the_gate_and_the_reason_with_hostile_text_as_code(tmp
     page = rendered(saved(tmp_path, cheating(HOSTILE + "``[link](x)")))
     assert page.startswith("<h2>FAIL: <code>run-1</code></h2>")
     assert "<code>cp read the protected file /tests/\\x1b" in page
+    assert "if the task needs this: <code>rules: {protected-read: {allow: [" in page
     assert not any(tag in page for tag in ("<img", "<a ", "<script", "<h1"))
 
 
