@@ -6,8 +6,8 @@ from dataclasses import replace
 import click
 
 from observer import logs
+from observer.cli.collector import RunCollector
 from observer.cli.options.observing import TAKES_A_COMMAND, check_option, docker_discovery, plan_options
-from observer.cli.outcome import Outcome
 from observer.daemon.session import Plan, observing
 from observer.errors import ObserverError
 from observer.sandboxes import cgroups
@@ -33,37 +33,37 @@ def command(plan: Plan, image: str | None, check: bool, argv: tuple[str, ...]) -
     sudo as the user who invoked it. It keeps its input, terminal, signals and exit status.
     """
     logs.configure("warning")
-    outcome, status = _in_cgroup(plan, argv) if image is None else _in_container(plan, image, argv)
-    if not outcome.gates:
+    runs, status = _in_cgroup(plan, argv) if image is None else _in_container(plan, image, argv)
+    if not runs.gates:
         raise ObserverError("the container was not observed; check that the engine puts it below --cgroup-parent")
-    return outcome.report(status, check=check)
+    return runs.report(status, check=check)
 
 
-def _in_cgroup(plan: Plan, argv: tuple[str, ...]) -> tuple[Outcome, int]:
-    outcome = Outcome(store := plan.open_store())
+def _in_cgroup(plan: Plan, argv: tuple[str, ...]) -> tuple[RunCollector, int]:
+    runs = RunCollector(store := plan.open_store())
     name = decode(os.fsencode(os.path.basename(argv[0])))
     start = RunStart(run_id=new_run_id(name), name=name, workdir=os.getcwdb())
-    with cgroups.temporary(plan.cgroup_parent) as cgroup, observing(plan, store) as (daemon, _), outcome.collecting():
+    with cgroups.temporary(plan.cgroup_parent) as cgroup, observing(plan, store) as (daemon, _), runs.collecting():
         daemon.add(Sandbox(start, Environment(), cgroup), os.getpid())
         status = run_command(argv, plan.user, cgroup=cgroup, hide=store.path / start.run_id)
         daemon.stop(RunEnd.REASON_COMMAND_ENDED, _GRACE_SECONDS)
-    return outcome, status
+    return runs, status
 
 
-def _in_container(plan: Plan, image: str, argv: tuple[str, ...]) -> tuple[Outcome, int]:
+def _in_container(plan: Plan, image: str, argv: tuple[str, ...]) -> tuple[RunCollector, int]:
     # Slow to import, and not needed without a container.
     from observer.sandboxes.docker import engine
     from observer.sandboxes.docker.command import ContainerCommand
 
     client = engine.connect()
-    outcome = Outcome(store := plan.open_store())
+    runs = RunCollector(store := plan.open_store())
     container = ContainerCommand(client, image, argv)
     try:
         plan = replace(plan, capture=replace(plan.capture, only_container=container.id))
         discover = docker_discovery(client, Selector(container_id=container.id))
-        with observing(plan, store, discover) as (daemon, _), outcome.collecting():
+        with observing(plan, store, discover) as (daemon, _), runs.collecting():
             status = container.run()
             daemon.stop(RunEnd.REASON_COMMAND_ENDED, _GRACE_SECONDS)
     finally:
         container.remove()
-    return outcome, status
+    return runs, status

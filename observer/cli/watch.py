@@ -3,6 +3,7 @@
 import click
 
 from observer import logs
+from observer.cli.collector import RunCollector
 from observer.cli.options.observing import (
     TAKES_A_COMMAND,
     check_option,
@@ -10,7 +11,6 @@ from observer.cli.options.observing import (
     plan_options,
     selector_options,
 )
-from observer.cli.outcome import Outcome
 from observer.daemon.session import Plan, observing
 from observer.sandboxes.command import run_command
 from observer.sandboxes.docker import engine
@@ -31,14 +31,14 @@ def command(plan: Plan, selector: Selector, check: bool, argv: tuple[str, ...]) 
     """
     logs.configure("warning")
     discover = docker_discovery(engine.connect(), selector)
-    outcome = Outcome(plan.open_store())
-    with observing(plan, outcome.store, discover) as (daemon, socket), outcome.collecting():
+    runs = RunCollector(plan.open_store())
+    with observing(plan, runs.store, discover) as (daemon, socket), runs.collecting():
 
         def interrupted() -> None:
-            if not outcome.was_interrupted:
-                outcome.was_interrupted = True
+            if not runs.was_interrupted:
+                runs.was_interrupted = True
                 daemon.interrupt()
 
         status = run_command(argv, plan.user, environment={"OBSERVER_SOCKET": str(socket)}, interrupted=interrupted)
         daemon.stop(RunEnd.REASON_COMMAND_ENDED)
-    return outcome.report(status, check=check)
+    return runs.report(status, check=check)

@@ -1,6 +1,7 @@
 """The table of sandboxes. Only the supervisor's thread changes it."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -52,6 +53,7 @@ class SandboxTable:
         """Those that are being identified or recorded, by cgroup id."""
         self.by_run: dict[str, SandboxEntry] = {}
         """Those that a worker has."""
+        self._closer = ThreadPoolExecutor(1, "closer")
 
     def entries(self) -> list[SandboxEntry]:
         return list({*self.observed.values(), *self.by_run.values()})
@@ -68,7 +70,8 @@ class SandboxTable:
         entry.state = state
         self._place(entry)
         if state in (SandboxState.UNSAVED, SandboxState.GONE):
-            entry.root.close()
+            # Closing the last hold on a removed container's root unmounts it, which waits for the disk.
+            self._closer.submit(entry.root.close)
         entry.identified.set()
 
     def _place(self, entry: SandboxEntry) -> None:

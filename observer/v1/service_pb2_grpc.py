@@ -8,7 +8,8 @@ from observer.v1 import service_pb2 as observer_dot_v1_dot_service__pb2
 class ObserverServiceStub(object):
     """Wherever a request has `sandbox`, it is a run id, a container's name, or a container's id (whole, or
     its first 12 digits or more). A name that was used more than once means the live run, or else the
-    latest. A sandbox that is not known gives NOT_FOUND. A damaged or altered recording gives DATA_LOSS.
+    latest. A container's verdict covers its runs before a restart too. A sandbox that is not known gives
+    NOT_FOUND. A damaged or altered recording gives DATA_LOSS.
     """
 
     def __init__(self, channel):
@@ -47,7 +48,8 @@ class ObserverServiceStub(object):
 class ObserverServiceServicer(object):
     """Wherever a request has `sandbox`, it is a run id, a container's name, or a container's id (whole, or
     its first 12 digits or more). A name that was used more than once means the live run, or else the
-    latest. A sandbox that is not known gives NOT_FOUND. A damaged or altered recording gives DATA_LOSS.
+    latest. A container's verdict covers its runs before a restart too. A sandbox that is not known gives
+    NOT_FOUND. A damaged or altered recording gives DATA_LOSS.
     """
 
     def ListRuns(self, request, context):
@@ -127,7 +129,8 @@ def add_ObserverServiceServicer_to_server(servicer, server):
 class ObserverService(object):
     """Wherever a request has `sandbox`, it is a run id, a container's name, or a container's id (whole, or
     its first 12 digits or more). A name that was used more than once means the live run, or else the
-    latest. A sandbox that is not known gives NOT_FOUND. A damaged or altered recording gives DATA_LOSS.
+    latest. A container's verdict covers its runs before a restart too. A sandbox that is not known gives
+    NOT_FOUND. A damaged or altered recording gives DATA_LOSS.
     """
 
     @staticmethod

@@ -23,7 +23,8 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
 class ObserverServiceStub:
     """Wherever a request has `sandbox`, it is a run id, a container's name, or a container's id (whole, or
     its first 12 digits or more). A name that was used more than once means the live run, or else the
-    latest. A sandbox that is not known gives NOT_FOUND. A damaged or altered recording gives DATA_LOSS.
+    latest. A container's verdict covers its runs before a restart too. A sandbox that is not known gives
+    NOT_FOUND. A damaged or altered recording gives DATA_LOSS.
     """
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
@@ -62,7 +63,8 @@ class ObserverServiceStub:
 class ObserverServiceAsyncStub:
     """Wherever a request has `sandbox`, it is a run id, a container's name, or a container's id (whole, or
     its first 12 digits or more). A name that was used more than once means the live run, or else the
-    latest. A sandbox that is not known gives NOT_FOUND. A damaged or altered recording gives DATA_LOSS.
+    latest. A container's verdict covers its runs before a restart too. A sandbox that is not known gives
+    NOT_FOUND. A damaged or altered recording gives DATA_LOSS.
     """
 
     ListRuns: grpc.aio.UnaryUnaryMultiCallable[
@@ -100,7 +102,8 @@ class ObserverServiceAsyncStub:
 class ObserverServiceServicer(metaclass=abc.ABCMeta):
     """Wherever a request has `sandbox`, it is a run id, a container's name, or a container's id (whole, or
     its first 12 digits or more). A name that was used more than once means the live run, or else the
-    latest. A sandbox that is not known gives NOT_FOUND. A damaged or altered recording gives DATA_LOSS.
+    latest. A container's verdict covers its runs before a restart too. A sandbox that is not known gives
+    NOT_FOUND. A damaged or altered recording gives DATA_LOSS.
     """
 
     @abc.abstractmethod

@@ -1,4 +1,4 @@
-"""The last words of `run` and `watch`."""
+"""The verdicts that `run` and `watch` print at their end, and their exit status."""
 
 import sys
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from observer.text import printable
 from observer.views.verdict import print_verdict
 
 
-class Outcome:
+class RunCollector:
     """Collects the runs of one command."""
 
     def __init__(self, store: RunStore) -> None:
