@@ -1,7 +1,9 @@
 """`observer daemon`: the sidecar as a service."""
 
+import json
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import astuple
 
 import click
 import structlog
@@ -40,7 +42,8 @@ def command(plan: Plan, selector: Selector, cri: str | None, log_json: bool) -> 
     logs.configure(as_json=log_json)
     discover = _discovery(cri, selector)
     store = plan.open_store()
-    with store.listening(_log_verdict), observing(plan, store, discover, lasting=True) as (_, socket):
+    selection = json.dumps([cri, str(plan.cgroup_parent), *astuple(selector)])
+    with store.listening(_log_verdict), observing(plan, store, discover, selection=selection) as (_, socket):
         log.info("ready", socket=str(socket), out=str(store.path))
         notify_ready()
         log.info("stopping", signal=signals.wait_for_stop().name)

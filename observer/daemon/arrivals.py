@@ -10,6 +10,7 @@ from observer.capture.gaps import gap
 from observer.capture.probes import Probes
 from observer.daemon import requests
 from observer.daemon.admission import Admission, has_own_kernel
+from observer.daemon.outages import Outages
 from observer.daemon.supervisor import Supervisor
 from observer.daemon.table import SandboxEntry, SandboxState
 from observer.errors import ObserverError
@@ -29,7 +30,10 @@ _SWEEP_SECONDS = 10
 class Arrivals:
     """Follows the engine's word of started containers. Each has a thread of its own, since the engine may hang."""
 
-    def __init__(self, admission: Admission, supervisor: Supervisor, probes: Probes, store: RunStore) -> None:
+    def __init__(
+        self, admission: Admission, supervisor: Supervisor, probes: Probes, store: RunStore, outages: Outages | None
+    ) -> None:
+        self._outages = outages
         self._admission, self._supervisor, self._probes, self._store = admission, supervisor, probes, store
         self._lock = threading.Lock()
         self._expected: dict[str, threading.Thread] = {}
@@ -40,6 +44,8 @@ class Arrivals:
     def start(self, seconds: float) -> None:
         """Waits at most this long for the containers that are already running to be taken up."""
         self._take_started(first_look_seconds=0)
+        for missed in self._outages.missed_runs() if self._outages else ():
+            self._supervisor.submit(missed).result()
         self.wait(lambda container_id: True, seconds)
         self._thread.start()
 
@@ -79,6 +85,8 @@ class Arrivals:
                 if time.monotonic() > sweep_at:
                     sweep_at = time.monotonic() + _SWEEP_SECONDS
                     self._sweep()
+                    if self._outages:
+                        self._outages.advance()
             except Exception:
                 log.exception("cannot look for new containers")
 

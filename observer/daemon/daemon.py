@@ -1,5 +1,6 @@
 """What commands and the service ask of a running daemon. Any thread may call it, and every call may block."""
 
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,7 @@ from observer.capture.probes import Probes
 from observer.daemon import requests
 from observer.daemon.admission import Admission
 from observer.daemon.arrivals import UNSEEN_SECONDS, Arrivals
+from observer.daemon.outages import Outages
 from observer.daemon.supervisor import Supervisor
 from observer.daemon.table import SandboxEntry, SandboxState
 from observer.errors import ObserverError
@@ -27,18 +29,28 @@ _UNKNOWN_CONTAINER_SECONDS = 3  # for a container that the probes have met, and 
 
 
 class Daemon:
-    def __init__(self, supervisor: Supervisor, probes: Probes, store: RunStore, admission: Admission | None) -> None:
+    def __init__(
+        self,
+        supervisor: Supervisor,
+        probes: Probes,
+        store: RunStore,
+        admission: Admission | None,
+        outages: Outages | None,
+    ) -> None:
         """With no `admission`, the only sandboxes are those given to `add`."""
         self._supervisor, self._probes, self._store = supervisor, probes, store
         self._discovery = admission and admission.discovery
-        self._arrivals = admission and Arrivals(admission, supervisor, probes, store)
+        self._arrivals = admission and Arrivals(admission, supervisor, probes, store, outages)
+        self._outages = outages
         self._has_stopped = False
+        self._has_started = threading.Event()  # The service answers before the containers from before are taken up.
 
     def start(self, early_records: list[tuple[int, bytes]], sockets: tuple[Path, ...]) -> None:
         """No sandbox may touch the `sockets`."""
         self._supervisor.start(early_records, self._arrivals.identify if self._arrivals else lambda _: None, sockets)
         if self._arrivals:
             self._arrivals.start(_UNKNOWN_CONTAINER_SECONDS)
+        self._has_started.set()
 
     def add(self, sandbox: Sandbox, pid: int) -> None:
         """Observes whatever execs in the sandbox's cgroup from now on. `pid` is a process with the same root."""
@@ -55,7 +67,7 @@ class Daemon:
         """Finishes every verdict. Sandboxes that outlive the grace end with `reason`."""
         if self._has_stopped:
             return
-        self._has_stopped, began = True, time.monotonic()
+        self._has_stopped, began, began_ns = True, time.monotonic(), time.time_ns()
         if self._arrivals:
             self._arrivals.stop(_LAST_EXEC_SECONDS, _ENGINE_SECONDS)
         self._wait_for_identities(lambda container_id: True, began + _ENGINE_SECONDS - time.monotonic())
@@ -73,8 +85,11 @@ class Daemon:
             time.sleep(0.005)
         for entry in self._in_state(SandboxState.UNSAVED):
             self.barrier(entry.run_id, None)  # That is one more attempt to save it.
+        if self._outages:
+            self._outages.advance(began_ns)
 
     def wait_for_container(self, name_or_id: str) -> None:
+        self._wait_until_started()
         if not (self._discovery and self._arrivals):
             return
         discovery = self._discovery
@@ -90,6 +105,7 @@ class Daemon:
             time.sleep(0.01)
 
     def wait_for_trial(self, trial: str) -> None:
+        self._wait_until_started()
         if discovery := self._discovery:
             self._wait_for_starting(lambda each: discovery.could_be(each, trial=trial))
 
@@ -114,6 +130,10 @@ class Daemon:
             if state and entry.cgroup_id == state[0].sandbox:
                 return not entry.identified.wait(_UNKNOWN_CONTAINER_SECONDS) or entry.sandbox is not None
         return False
+
+    def _wait_until_started(self) -> None:
+        if not self._has_started.wait(_ENGINE_SECONDS):
+            raise ObserverError("the observer is still waiting for the container engine; check it, and ask again")
 
     def _is_its_run(self, entry: SandboxEntry, container_id: str) -> bool:
         """After a restart, the container's earlier run may be in the table still."""

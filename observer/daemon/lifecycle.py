@@ -158,11 +158,12 @@ class Lifecycle:
             entry.root.open(pid)
             self.admit(entry, sandbox)
 
-    def add_unseen(self, sandbox: Sandbox, why: Event) -> None:
-        entry = SandboxEntry(0, sandbox.start.container_id, boot_time())
+    def add_unseen(self, sandbox: Sandbox, why: Event, started_ns: int | None = None) -> None:
+        began_at = boot_time() - (time.time_ns() - started_ns if started_ns else 0)
+        entry = SandboxEntry(0, sandbox.start.container_id, began_at)
         self._begin_run(entry, sandbox)
         self._table.move(entry, SandboxState.ENDING)
-        self._pool.send(EndRun(entry.run_id, RunEnd.REASON_EXITED, [why], boot_time()))
+        self._pool.send(EndRun(entry.run_id, RunEnd.REASON_EXITED, [why], began_at))
 
     def _begin_run(self, entry: SandboxEntry, sandbox: Sandbox) -> None:
         run_id, clock_offset = sandbox.start.run_id, time.time_ns() - boot_time()

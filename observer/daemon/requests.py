@@ -36,6 +36,8 @@ class AddUnseen(Request):
 
     sandbox: Sandbox
     why: Event
+    started_ns: int | None = None
+    """Since the Unix epoch, if it was not just now."""
 
 
 @dataclass

@@ -12,6 +12,7 @@ from observer.daemon import canary
 from observer.daemon.admission import Admission
 from observer.daemon.daemon import Daemon
 from observer.daemon.messages import WorkerSetup
+from observer.daemon.outages import Outages
 from observer.daemon.pool import WorkerPool
 from observer.daemon.sizing import Sizes
 from observer.daemon.supervisor import Supervisor
@@ -47,9 +48,17 @@ class Plan:
 
 @contextmanager
 def observing(
-    plan: Plan, store: RunStore, discover: Callable[[ExitStack], Discovery] | None = None, *, lasting: bool = False
+    plan: Plan,
+    store: RunStore,
+    discover: Callable[[ExitStack], Discovery] | None = None,
+    *,
+    selection: str | None = None,
 ) -> Iterator[tuple[Daemon, Path]]:
-    """Yields once the probes are proved and the socket answers. Leaving stops the daemon, if the caller has not."""
+    """Yields once the probes are proved and the socket answers. Leaving stops the daemon, if the caller has not.
+
+    A daemon that lasts gives its `selection`: text that is the same whenever it observes the same containers. It then
+    serves the folder's earlier runs, and answers for the containers that ran while it was down.
+    """
     # The threads take turns anyway, and a heap for each would keep its own free memory.
     ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     options = replace(
@@ -75,8 +84,9 @@ def observing(
         admission = discover and Admission(discover(stack), plan.cgroup_parent, attached.attached_at)
         supervisor = Supervisor(attached, pool, store, plan.sizes)
         stack.callback(supervisor.shut_down)
-        daemon = Daemon(supervisor, attached, store, admission)
-        socket = stack.enter_context(service.serve(store, daemon, plan.serving, lasting=lasting)).socket
+        outages = Outages(store, admission, selection) if admission and selection else None
+        daemon = Daemon(supervisor, attached, store, admission, outages)
+        socket = stack.enter_context(service.serve(store, daemon, plan.serving, lasting=bool(selection))).socket
         evaluator = Path((plan.serving.forward or "").removeprefix("unix:"))
         daemon.start(early_records, (socket, evaluator) if evaluator.is_socket() else (socket,))
         stack.callback(daemon.stop, RunEnd.REASON_OBSERVER_STOPPED)

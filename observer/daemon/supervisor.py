@@ -136,7 +136,7 @@ class Supervisor:
             case requests.AddSandbox():
                 self._sandboxes.add(request.sandbox, request.pid)
             case requests.AddUnseen():
-                self._sandboxes.add_unseen(request.sandbox, request.why)
+                self._sandboxes.add_unseen(request.sandbox, request.why, request.started_ns)
             case requests.ListSandboxes():
                 answer = self._sandboxes.entries()
             case requests.AddBarrier():

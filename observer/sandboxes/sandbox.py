@@ -21,6 +21,17 @@ class Sandbox:
     late: bool = False  # it was running before the observer
 
 
+@dataclass
+class PastContainer:
+    """A selected container that is no longer running."""
+
+    sandbox: Sandbox
+    started_ns: int
+    """Since the Unix epoch."""
+    cgroup_parent: str = ""
+    """As it was given to the engine. Empty if it was not, or is not known."""
+
+
 class Discovery(Protocol):
     """Knows which containers are selected. Any thread may call it, and any call may block."""
 
@@ -34,7 +45,10 @@ class Discovery(Protocol):
         """Whether it is selected, and goes by this name or has this trial. None: not known yet. It never blocks."""
 
     def take_started(self) -> list[str]:
-        """The ids of selected containers that have started, or were found running, since the last call."""
+        """The ids of containers that may be selected, and have started or were found running since the last call."""
+
+    def ended_since(self, time_ns: int) -> list[PastContainer]:
+        """Those that started after this time and have ended, as far as the engine remembers them."""
 
 
 def fits(known: Mapping[str, Sandbox | None], container_id: str, name_or_id: str, trial: str) -> bool | None:

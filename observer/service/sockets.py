@@ -19,14 +19,32 @@ from observer.store.folder import Descriptor, Folder, Owner
 log = structlog.get_logger()
 
 _BACKLOG = 1024
+_PREFIX = "sandbox-observer-"
+_LOCKED_FILE = "locked"
 
 
 @contextlib.contextmanager
 def temporary_folder() -> Iterator[Path]:
     """A private folder with a short path: a socket's holds at most 107 bytes."""
-    parent = next((path for path in ("/run", "/tmp") if os.access(path, os.W_OK)), None)
-    with tempfile.TemporaryDirectory(prefix="sandbox-observer-", dir=parent, ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
+    parent = next((path for path in ("/run", "/tmp") if os.access(path, os.W_OK)), tempfile.gettempdir())
+    remove_abandoned_folders(Path(parent))
+    with (
+        tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent, ignore_cleanup_errors=True) as path,
+        _open_folder(Path(path)) as folder,
+    ):
+        folder.lock(patience_seconds=1)
+        folder.create(_LOCKED_FILE).close()
+        yield Path(path)
+
+
+def remove_abandoned_folders(parent: Path) -> None:
+    """An observer that was killed leaves its folder behind, but its lock on it has gone."""
+    with contextlib.suppress(OSError), Folder(os.open(parent, os.O_RDONLY | os.O_DIRECTORY), None) as folder:
+        for name in folder.names():
+            # A folder without that file is just being made, or belongs to release 1, which takes no lock.
+            marker = folder.stat(f"{name}/{_LOCKED_FILE}") if name.startswith(_PREFIX) else None
+            if marker and marker.st_uid == os.geteuid():
+                folder.remove_folder(name, DEFAULT_SOCKET.name, "grpc", _LOCKED_FILE)
 
 
 @contextlib.contextmanager

@@ -37,7 +37,7 @@ def public():
 
 def test_the_usual_socket_is_private_and_goes_with_its_server(served):
     assert [stat.S_IMODE(path.stat().st_mode) for path in (served.socket, served.socket.parent)] == [0o600, 0o700]
-    assert os.listdir(served.socket.parent) == [served.socket.name]
+    assert sorted(os.listdir(served.socket.parent)) == ["locked", served.socket.name]
     served.stop()
     assert not served.socket.parent.exists()
 

@@ -13,7 +13,7 @@ from observer.errors import ObserverError
 from observer.sandboxes.cri import pods
 from observer.sandboxes.cri.runtime import Runtime
 from observer.sandboxes.cri.v1 import cri_pb2 as cri
-from observer.sandboxes.sandbox import Sandbox, fits
+from observer.sandboxes.sandbox import PastContainer, Sandbox, fits
 from observer.sandboxes.selector import Selector
 
 log = structlog.get_logger()
@@ -80,6 +80,18 @@ class CriDiscovery:
         with self._lock:
             started, self._started = self._started, []
         return started
+
+    def ended_since(self, time_ns: int) -> list[PastContainer]:
+        """The runtime forgets a container when its pod is deleted."""
+        past = []
+        try:
+            for container in self._runtime.containers():
+                if container.state == cri.STATE_EXITED and (sandbox := self._learn(container)):
+                    started_ns = self._runtime.status(container.id).status.started_at
+                    past.append(PastContainer(copy.deepcopy(sandbox), started_ns))
+        except grpc.RpcError as error:
+            raise ObserverError(f"cannot list the node's pods: {error.details()}; check the runtime") from None
+        return [each for each in past if each.started_ns > time_ns]
 
     def close(self) -> None:
         self._closed.set()

@@ -3,18 +3,21 @@
 import copy
 import threading
 import time
+from collections import ChainMap
 from contextlib import suppress
-from typing import Any
+from datetime import datetime
+from typing import Any, cast
 
 import docker
 import docker.errors
 import structlog
 
 from observer.bounded import forget_oldest
+from observer.errors import ObserverError
 from observer.sandboxes.docker import containers
 from observer.sandboxes.docker.containers import Facts
 from observer.sandboxes.docker.engine import ENGINE_ERRORS
-from observer.sandboxes.sandbox import Sandbox, fits, new_run_id
+from observer.sandboxes.sandbox import PastContainer, Sandbox, fits, new_run_id
 from observer.sandboxes.selector import Selector
 
 log = structlog.get_logger()
@@ -32,6 +35,8 @@ class DockerDiscovery:
         self._selector = selector
         self._changed = threading.Condition()
         self._known: dict[str, Sandbox | None] = {}
+        self._heard: dict[str, Sandbox | None] = {}
+        """What events have said. That is less than an inspection gives, but comes even if the container hangs."""
         self._images: dict[str, Facts] = {}
         self._started: list[str] = []
         self._closed = threading.Event()
@@ -45,13 +50,13 @@ class DockerDiscovery:
                 self._learn(self._client.inspect_container(container_id))
             except docker.errors.NotFound:  # removed already, or another engine's
                 with self._changed:
-                    self._changed.wait_for(lambda: container_id in self._known, _EVENT_SECONDS)
+                    self._changed.wait_for(lambda: container_id in self._heard, _EVENT_SECONDS)
                 break
             except ENGINE_ERRORS as error:
                 if self._closed.wait(0.25) or time.monotonic() > deadline:
-                    log.warning("a container was not recorded: the engine did not say what it is", cause=str(error))
+                    log.warning("the engine did not say what a container is", cause=str(error))
                     break
-        sandbox = copy.deepcopy(self._known.get(container_id))
+        sandbox = copy.deepcopy(ChainMap(self._known, self._heard).get(container_id))
         if sandbox:
             sandbox.start.run_id = new_run_id(sandbox.start.name)  # a restarted container makes a new run
         return sandbox
@@ -64,12 +69,38 @@ class DockerDiscovery:
         return None
 
     def could_be(self, container_id: str, *, name_or_id: str = "", trial: str = "") -> bool | None:
-        return fits(self._known, container_id, name_or_id, trial)
+        return fits(ChainMap(self._known, self._heard), container_id, name_or_id, trial)
 
     def take_started(self) -> list[str]:
         with self._changed:
             started, self._started = self._started, []
         return started
+
+    def ended_since(self, time_ns: int) -> list[PastContainer]:
+        """A container that was removed is known only from the engine's last 256 events."""
+        past: dict[str, PastContainer] = {}
+        try:
+            # The engine keeps the stream open until this time, so it must not be rounded up to a whole second.
+            until = cast(int, f"{time.time():.6f}")
+            starts = {"type": "container", "event": "start"}
+            for event in self._client.events(max(1, time_ns // 10**9), until, starts, decode=True):
+                if sandbox := self._selected(containers.facts_from_event(event["Actor"])):
+                    past[event["Actor"]["ID"]] = PastContainer(sandbox, event["timeNano"])
+            for listed in self._client.containers(all=True):
+                if listed["State"] not in ("exited", "dead", "restarting"):
+                    past.pop(listed["Id"], None)
+                    continue
+                with suppress(docker.errors.NotFound):
+                    facts = self._client.inspect_container(listed["Id"])
+                    if sandbox := self._selected(facts):
+                        started_ns = round(datetime.fromisoformat(facts["State"]["StartedAt"]).timestamp() * 1e9)
+                        parent = facts["HostConfig"].get("CgroupParent") or ""
+                        past[listed["Id"]] = PastContainer(sandbox, started_ns, parent)
+        except ENGINE_ERRORS as error:
+            raise ObserverError(
+                f"cannot ask the engine what ran while the observer was down: {error}; check it"
+            ) from None
+        return [each for each in past.values() if each.started_ns > time_ns]
 
     def close(self) -> None:
         self._closed.set()
@@ -99,16 +130,30 @@ class DockerDiscovery:
                     break
 
     def _hear(self, action: str, actor: Facts) -> None:
-        container_id = actor["ID"]
-        if container_id not in self._known or action == "rename":
-            try:
-                facts = self._client.inspect_container(container_id)
-            except docker.errors.NotFound:
-                facts = containers.facts_from_event(actor)
-            self._learn(facts, afresh=action == "rename")
-        if action == "start" and (sandbox := self._known.get(container_id)):
-            sandbox.late = False
+        """It must not wait for an inspection: the engine answers none about a container that hangs while starting."""
+        container_id, is_renamed = actor["ID"], action == "rename"
+        if container_id not in self._heard or is_renamed:
+            heard = self._selected(containers.facts_from_event(actor))
+            with self._changed:
+                if is_renamed:
+                    self._known.pop(container_id, None)
+                self._heard[container_id] = heard
+                forget_oldest(self._heard, _REMEMBERED)
+                self._changed.notify_all()
+            # At once, since a short container may be removed before the probes' question about it comes.
+            threading.Thread(target=self._inspect, args=(container_id, is_renamed), daemon=True).start()
+        if action == "start" and (container_id not in self._known or self._known.get(container_id)):
+            if sandbox := self._known.get(container_id):
+                sandbox.late = False
             self._note_start(container_id)
+
+    def _inspect(self, container_id: str, afresh: bool) -> None:
+        with suppress(*ENGINE_ERRORS):
+            self._learn(self._client.inspect_container(container_id), afresh=afresh)
+
+    def _selected(self, container: Facts) -> Sandbox | None:
+        sandbox = containers.describe(container, self._image(container["Image"]))
+        return sandbox if self._selector.matches(sandbox.start) else None
 
     def _note_start(self, container_id: str) -> None:
         with self._changed:
@@ -116,10 +161,10 @@ class DockerDiscovery:
 
     def _learn(self, container: Facts, *, afresh: bool = False) -> Sandbox | None:
         """Of a container that is not selected, only the id is kept."""
-        sandbox = containers.describe(container, self._image(container["Image"]))
+        sandbox = self._selected(container)
         with self._changed:
             if afresh or container["Id"] not in self._known:
-                self._known[container["Id"]] = sandbox if self._selector.matches(sandbox.start) else None
+                self._known[container["Id"]] = sandbox
             known = self._known[container["Id"]]
             forget_oldest(self._known, _REMEMBERED)
             self._changed.notify_all()
