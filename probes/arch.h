@@ -7,9 +7,9 @@
 #define TS_COMPAT 2
 
 /* Also true for `int $0x80` in a 64-bit program. */
-static __always_inline bool is_32_bit_call(void)
+static __always_inline bool is_32_bit_call(struct task_struct *task)
 {
-	return bpf_get_current_task_btf()->thread_info.status & TS_COMPAT;
+	return task->thread_info.status & TS_COMPAT;
 }
 
 static __always_inline int call_number(struct pt_regs *regs)
@@ -40,9 +40,9 @@ static __always_inline void read_arguments(__u64 *args, struct pt_regs *regs, bo
 
 #define TIF_32BIT 22
 
-static __always_inline bool is_32_bit_call(void)
+static __always_inline bool is_32_bit_call(struct task_struct *task)
 {
-	return bpf_get_current_task_btf()->thread_info.flags >> TIF_32BIT & 1;
+	return task->thread_info.flags >> TIF_32BIT & 1;
 }
 
 static __always_inline int call_number(struct pt_regs *regs)

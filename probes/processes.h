@@ -12,7 +12,7 @@ SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *ctx)
 {
 	struct task_struct *task = (void *)ctx[0], *child_task = (void *)ctx[1];
-	struct thread *parent = current_thread();
+	struct thread *parent = active_thread(bpf_get_current_task_btf());
 	struct sandbox *sandbox = parent ? observed(parent->lineage.who.sandbox) : NULL;
 	struct thread *child = sandbox ? mark(child_task, sandbox, &parent->lineage.who) : NULL;
 

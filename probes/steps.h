@@ -121,10 +121,9 @@ static __always_inline bool may_be_late(struct task_struct *task)
 	return late_sandboxes && late_cgroups[task->cgroups->dfl_cgrp->kn->id & (LATE_SLOTS - 1)];
 }
 
-/* The current thread's state. While a sandbox that was attached late lives, its tasks are marked as they act. */
-static __always_inline struct thread *current_thread(void)
+/* The state of `task`, which is the current one. While a sandbox that was attached late lives, its tasks are marked as they act. */
+static __always_inline struct thread *active_thread(struct task_struct *task)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
 	struct thread *thread = thread_of(task);
 
 	if (!thread && may_be_late(task) && join_late(sandbox_around((__u64)cgroup_of(task), false)))

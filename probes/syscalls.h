@@ -153,31 +153,37 @@ SHARED int on_unknown_call(struct thread *thread)
 SEC("tp_btf/sys_exit")
 int on_syscall(__u64 *ctx)
 {
-	struct thread *thread = current_thread();
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = active_thread(task);
 
 	if (!thread)
 		return 0;
 	struct pt_regs *regs = (void *)ctx[0];
 	struct call *call = &thread->call;
-	bool is_32_bit = is_32_bit_call();
+	bool is_32_bit = is_32_bit_call(task);
 	__s64 result = is_32_bit ? (__s32)ctx[1] : (__s64)ctx[1];
 	__u32 first_call = is_32_bit ? MAX_SYSCALLS : 0;
 	__u64 number = (__u32)call_number(regs);
 
 	if (number >= MAX_SYSCALLS)
 		return (int)number >= 0 && result != -ENOSYS ? on_unknown_call(thread) : 0;
-	load_spec(call, first_call + number);
+	const volatile struct call_spec *spec = &settings.calls[(first_call + number) & (2 * MAX_SYSCALLS - 1)];
+	__u32 error = result < 0 && result >= -MAX_ERRNO ? -result : 0;
+	enum op op = spec->op;
+
 	/* A new task returns from its parent's call too. */
-	if (call->spec.op == OP_CLONE && !result)
+	if (op == OP_CLONE && !result)
 		return 0;
+	count_call(thread, first_call, number, error);
+	/* Most calls are only counted. */
+	if (!op && !spec->traced)
+		return 0;
+	load_spec(call, first_call + number);
 	call->result = result;
-	call->error = result < 0 && result >= -MAX_ERRNO ? -result : 0;
-	if (call->error >= ERESTARTSYS)
-		call->error = EINTR;
-	count_call(thread, first_call, number, call->error);
-	if (call->spec.op == OP_CLOSE)
+	call->error = error >= ERESTARTSYS ? EINTR : error;
+	if (op == OP_CLOSE)
 		on_close(thread);
-	if ((!call->spec.op || call->spec.op == OP_CLOSE) && !call->spec.traced)
+	if (op == OP_CLOSE && !call->spec.traced)
 		return 0;
 
 	read_arguments(call->args, regs, is_32_bit);

@@ -63,7 +63,8 @@ static __always_inline void count_call(struct thread *thread, __u32 first_call, 
 		flush_counts(thread, FOR_SYSCALL);
 		tally->first_call = first_call;
 	}
-	tally->errors[number] += failed;
+	if (failed)
+		tally->errors[number]++;
 	if (++tally->calls[number] == ~0U)
 		flush_counts(thread, FOR_SYSCALL);
 }
