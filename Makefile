@@ -11,7 +11,7 @@ ALL_C := $(C_SOURCES) $(wildcard bench/*.c tests/capture/*.c observer/capture/us
 PROBES := observer/capture/observer.bpf.o
 HARNESSES := $(patsubst %,.harnesses/%/.installed,harbor inspect mini-swe-agent swe-bench)
 KERNELS ?= 6.1 6.12
-KERNEL_TESTS := $(patsubst %,tests/capture/test_%.py,processes files network streams against_strace) tests/runtimes
+KERNEL_TESTS := $(patsubst %,tests/capture/test_%.py,processes files namespaces io_uring network streams against_strace) tests/runtimes
 KERNEL_TESTS += tests/capture/user_probes/test_example.py
 # Most tests wait on a sandbox, so more workers than cores are worth having.
 WORKERS ?= $(shell echo $$(( $$(nproc) < 6 ? $$(nproc) + 2 : 8 )))

@@ -255,3 +255,37 @@ struct unix_sock {
 };
 
 #pragma clang attribute pop
+
+/*
+ * Following the kernel's pointers is most of what the probes do. Since Linux 6.2 an address can
+ * be cast and then loaded from, which is several times cheaper than the helper, and as safe. BPF_CORE_READ reads
+ * through bpf_core_read, so that is redefined to take this way where it exists.
+ */
+extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
+
+enum special_kfunc_type { KF_bpf_rdonly_cast };
+
+/* Any struct of the kernel's that starts with a 64-bit integer would do. What is loaded from it is a mere number. */
+struct __kernel_timespec {
+	__s64 tv_sec;
+};
+
+static __always_inline long read_kernel(void *to, __u32 size, const void *from)
+{
+	if (!bpf_core_enum_value_exists(enum special_kfunc_type, KF_bpf_rdonly_cast) || size > 8 || size & (size - 1))
+		return bpf_probe_read_kernel(to, size, from);
+	const void *bytes = bpf_rdonly_cast(from, bpf_core_type_id_kernel(struct __kernel_timespec));
+
+	if (size == 8)
+		*(__u64 *)to = *(const __u64 *)bytes;
+	else if (size == 4)
+		*(__u32 *)to = *(const __u32 *)bytes;
+	else if (size == 2)
+		*(__u16 *)to = *(const __u16 *)bytes;
+	else
+		*(__u8 *)to = *(const __u8 *)bytes;
+	return 0;
+}
+
+#undef bpf_core_read
+#define bpf_core_read(to, size, from) read_kernel(to, size, (const void *)__builtin_preserve_access_index(from))

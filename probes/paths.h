@@ -11,7 +11,7 @@ static __always_inline struct file *file_at(__u64 fd)
 	__u32 index = fd;
 
 	if (index < table->max_fds)
-		bpf_probe_read_kernel(&file, sizeof(file), table->fd + index);
+		read_kernel(&file, sizeof(file), table->fd + index);
 	return file;
 }
 

@@ -121,7 +121,8 @@ static __always_inline bool may_be_late(struct task_struct *task)
 	return late_sandboxes && late_cgroups[task->cgroups->dfl_cgrp->kn->id & (LATE_SLOTS - 1)];
 }
 
-/* The state of `task`, which is the current one. While a sandbox that was attached late lives, its tasks are marked as they act. */
+/* The state of `task`, which is the current one. While a sandbox that was attached late lives, its tasks are marked as
+ * they act. */
 static __always_inline struct thread *active_thread(struct task_struct *task)
 {
 	struct thread *thread = thread_of(task);

@@ -55,7 +55,15 @@ def compile_probes(output: Path, architecture: str) -> None:
     clang = os.environ.get("CLANG") or newest("clang")
     if not clang:
         raise BuildError(f"cannot compile the probes: clang is not on PATH; {REMEDY}")
-    flags = [*COMMON_FLAGS, "-g", "-target", "bpf", "-mcpu=v3", f"-D__TARGET_ARCH_{architecture}"]
+    flags = [
+        *COMMON_FLAGS,
+        "-g",
+        "-target",
+        "bpf",
+        "-mcpu=v3",
+        "-fno-strict-aliasing",
+        f"-D__TARGET_ARCH_{architecture}",
+    ]
     try:
         run(clang, *flags, "-fdebug-compilation-dir=.", "-c", "probes/observer.bpf.c", "-o", output)
     except BuildError as error:
