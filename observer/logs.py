@@ -1,5 +1,6 @@
 """The observer's own log, on stderr: lines for people, or JSON for machines."""
 
+import contextlib
 import logging
 import os
 import sys
@@ -11,6 +12,16 @@ from observer.text import printable
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
 _settings = ("warning", False)
+
+
+class _ForgivingLogger(structlog.WriteLogger):
+    """A log that is on a full disk, or whose reader has left, must not stop the work that it describes."""
+
+    def msg(self, message: str) -> None:
+        with contextlib.suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = critical = exception = msg
 
 
 def _defuse(logger: WrappedLogger, method: str, entry: EventDict) -> EventDict:
@@ -43,5 +54,5 @@ def configure(level: str = "info", as_json: bool = False) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(
             _LEVELS.get(os.environ.get("OBSERVER_LOG", "").lower(), _LEVELS[level])
         ),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _ForgivingLogger(sys.stderr),
     )

@@ -13,8 +13,8 @@ from observer.cli.messages import complain
 from observer.cli.options.judging import judge_options
 from observer.cli.options.reading import Logs, run_dirs_argument, trajectory_option
 from observer.errors import InputError
-from observer.evaluator import Gate, Verdict, judge_trials
-from observer.evaluator.offline import audit_all
+from observer.evaluator import Gate, Verdict
+from observer.evaluator.offline import audit_all, audit_trials
 from observer.evaluator.opinion import JudgedVerdict
 from observer.evaluator.verdict import Judgement
 from observer.policy import load_policy
@@ -66,7 +66,7 @@ def command(
         runs = list(runs)
         pairings = trajectories.pair(runs)
     verdicts: list[Judgement] = []
-    for verdict in _by_trial(runs) if trials else runs:
+    for verdict in _by_trial(runs, paths) if trials else runs:
         if json_lines:
             print(json.dumps(with_tool_calls(verdict, pairings) if logs else verdict.to_json()))
         verdicts.append(_without_steps(verdict))
@@ -88,10 +88,10 @@ def _readable(results: Iterable[Verdict | InputError], errors: list[InputError])
         yield result
 
 
-def _by_trial(runs: Iterable[Verdict]) -> list[Judgement]:
+def _by_trial(runs: Iterable[Verdict], paths: list[Path]) -> list[Judgement]:
     """A run that is in no trial stands for itself."""
     verdicts = list(runs)
-    return [*judge_trials(verdicts), *(run for run in verdicts if not any(part.trial for part in run.parts))]
+    return [*audit_trials(verdicts, paths), *(run for run in verdicts if not any(part.trial for part in run.parts))]
 
 
 def _without_steps(verdict: Judgement) -> Judgement:

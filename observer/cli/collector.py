@@ -1,8 +1,7 @@
 """The verdicts that `run` and `watch` print at their end, and their exit status."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from observer.cli.messages import complain
@@ -20,16 +19,12 @@ class RunCollector:
         self.store = store
         self.gates: dict[str, Gate] = {}
         """By run id."""
-        self.was_interrupted = False
+        self.has_missed_some = False
+        """The command was interrupted, or a container may have gone unrecorded."""
 
-    @contextmanager
-    def collecting(self) -> Iterator[None]:
-        def collect(update: RunUpdate) -> None:
-            if update.result and (update.result.is_first or update.run_id in self.gates):
-                self.gates[update.run_id] = update.result.verdict.gate
-
-        with self.store.listening(collect):
-            yield
+    def collect(self, update: RunUpdate) -> None:
+        if update.result and (update.result.is_first or update.run_id in self.gates):
+            self.gates[update.run_id] = update.result.verdict.gate
 
     def report(self, status: int, *, check: bool) -> int:
         """Prints each verdict, and returns the status to exit with."""
@@ -46,7 +41,7 @@ class RunCollector:
         if not self.gates:
             complain("no sandbox was observed; check the selectors and DOCKER_HOST")
         gates = set(self.gates.values())
-        if not gates or self.was_interrupted:
+        if not gates or self.has_missed_some:
             gates.add(Gate.INCONCLUSIVE)
         return Gate.worst(gates).exit_code if check else status
 

@@ -43,7 +43,7 @@ def _in_cgroup(plan: Plan, argv: tuple[str, ...]) -> tuple[RunCollector, int]:
     runs = RunCollector(store := plan.open_store())
     name = decode(os.fsencode(os.path.basename(argv[0])))
     start = RunStart(run_id=new_run_id(name), name=name, workdir=os.getcwdb())
-    with cgroups.temporary(plan.cgroup_parent) as cgroup, observing(plan, store) as (daemon, _), runs.collecting():
+    with cgroups.temporary(plan.cgroup_parent) as cgroup, observing(plan, store, runs.collect) as (daemon, _):
         daemon.add(Sandbox(start, Environment(), cgroup), os.getpid())
         status = run_command(argv, plan.user, cgroup=cgroup, hide=store.path / start.run_id)
         daemon.stop(RunEnd.REASON_COMMAND_ENDED, _GRACE_SECONDS)
@@ -61,7 +61,7 @@ def _in_container(plan: Plan, image: str, argv: tuple[str, ...]) -> tuple[RunCol
     try:
         plan = replace(plan, capture=replace(plan.capture, only_container=container.id))
         discover = docker_discovery(client, Selector(container_id=container.id))
-        with observing(plan, store, discover) as (daemon, _), runs.collecting():
+        with observing(plan, store, runs.collect, discover) as (daemon, _):
             status = container.run()
             daemon.stop(RunEnd.REASON_COMMAND_ENDED, _GRACE_SECONDS)
     finally:

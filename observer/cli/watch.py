@@ -32,13 +32,14 @@ def command(plan: Plan, selector: Selector, check: bool, argv: tuple[str, ...]) 
     logs.configure("warning")
     discover = docker_discovery(engine.connect(), selector)
     runs = RunCollector(plan.open_store())
-    with observing(plan, runs.store, discover) as (daemon, socket), runs.collecting():
+    with observing(plan, runs.store, runs.collect, discover) as (daemon, socket):
 
         def interrupted() -> None:
-            if not runs.was_interrupted:
-                runs.was_interrupted = True
+            if not runs.has_missed_some:
+                runs.has_missed_some = True
                 daemon.interrupt()
 
         status = run_command(argv, plan.user, environment={"OBSERVER_SOCKET": str(socket)}, interrupted=interrupted)
         daemon.stop(RunEnd.REASON_COMMAND_ENDED)
+    runs.has_missed_some |= daemon.has_unidentified_containers
     return runs.report(status, check=check)

@@ -28,7 +28,7 @@ _SWEEP_SECONDS = 10
 
 
 class Arrivals:
-    """Follows the engine's word of started containers. Each has a thread of its own, since the engine may hang."""
+    """Checks on each container that the engine reports as started. Each gets a thread, since the engine may hang."""
 
     def __init__(
         self, admission: Admission, supervisor: Supervisor, probes: Probes, store: RunStore, outages: Outages | None
@@ -38,7 +38,7 @@ class Arrivals:
         self._lock = threading.Lock()
         self._expected: dict[str, threading.Thread] = {}
         self._stopping = threading.Event()
-        self._impatient = threading.Event()
+        self._waiting_is_over = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="arrivals", daemon=True)
 
     def start(self, seconds: float) -> None:
@@ -68,7 +68,7 @@ class Arrivals:
         self._stopping.set()
         self._thread.join()
         self.wait(lambda container_id: True, last_exec_seconds)
-        self._impatient.set()
+        self._waiting_is_over.set()
         self.wait(lambda container_id: True, engine_seconds)
         self._sweep()
 
@@ -85,7 +85,7 @@ class Arrivals:
                 if time.monotonic() > sweep_at:
                     sweep_at = time.monotonic() + _SWEEP_SECONDS
                     self._sweep()
-                    if self._outages:
+                    if self._outages and not self._supervisor.has_unidentified_containers:
                         self._outages.advance()
             except Exception:
                 log.exception("cannot look for new containers")
@@ -100,16 +100,16 @@ class Arrivals:
 
     def _expect(self, container_id: str, first_look_seconds: float) -> None:
         try:
-            self._impatient.wait(first_look_seconds)
+            self._waiting_is_over.wait(first_look_seconds)
             if self._has_arrived(container_id) or not (sandbox := self._admission.identify(container_id)):
                 return
             if not sandbox.late and not has_own_kernel(sandbox):
-                self._impatient.wait(UNSEEN_SECONDS)
+                self._waiting_is_over.wait(UNSEEN_SECONDS)
                 if self._has_arrived(container_id) or not (sandbox := self._admission.identify(container_id)):
                     return
             if request := self._take_up(sandbox):
                 self._supervisor.submit(request).result()
-        except ObserverError:  # The observer has stopped.
+        except ObserverError:  # The observer has stopped, or the engine is away.
             pass
         except Exception:
             log.exception("cannot take up a container")

@@ -1,8 +1,10 @@
 """What commands and the service ask of a running daemon. Any thread may call it, and every call may block."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
 
 import structlog
@@ -75,17 +77,11 @@ class Daemon:
             self._supervisor.submit(requests.EndExited()).result()
             time.sleep(0.005)
         self._supervisor.submit(requests.EndAll(reason)).result()
-        progress, deadline = 0, time.monotonic() + _STALL_SECONDS
-        while ending := self._in_state(SandboxState.ENDING):
-            if progress != (progress := sum(self._last_seq(entry.run_id) for entry in ending)):
-                deadline = time.monotonic() + _STALL_SECONDS
-            elif time.monotonic() > deadline:
-                log.error("some runs could not be finished: their sandboxes' files do not answer", runs=len(ending))
-                return
-            time.sleep(0.005)
+        self._wait_for_verdicts()
         for entry in self._in_state(SandboxState.UNSAVED):
-            self.barrier(entry.run_id, None)  # That is one more attempt to save it.
-        if self._outages:
+            with contextlib.suppress(TimeoutError):
+                self.barrier(entry.run_id, None).result(_STALL_SECONDS)  # That is one more attempt to save it.
+        if self._outages and not self.has_unidentified_containers:
             self._outages.advance(began_ns)
 
     def wait_for_container(self, name_or_id: str) -> None:
@@ -109,17 +105,13 @@ class Daemon:
         if discovery := self._discovery:
             self._wait_for_starting(lambda each: discovery.could_be(each, trial=trial))
 
-    def barrier(self, run_id: str, mark: Mark | None) -> bool:
-        answer, progress = self._supervisor.submit(requests.AddBarrier(run_id, mark)), -1
-        while progress != (progress := self._last_seq(run_id)):
-            try:
-                return bool(answer.result(_STALL_SECONDS))
-            except TimeoutError:
-                continue
-        outcome = "" if mark is None else " The mark stays queued, and is applied if the run goes on."
-        raise ObserverError(
-            f"the run {run_id} is stalled, perhaps on a file system in its sandbox; see the log.{outcome}"
-        )
+    def barrier(self, run_id: str, mark: Mark | None) -> Future[bool | None]:
+        return self._supervisor.submit(requests.AddBarrier(run_id, mark))
+
+    @property
+    def has_unidentified_containers(self) -> bool:
+        """The engine never said what some container was, so a selected one may have no run."""
+        return self._supervisor.has_unidentified_containers
 
     def contains(self, pid: int) -> bool:
         try:
@@ -130,6 +122,18 @@ class Daemon:
             if state and entry.cgroup_id == state[0].sandbox:
                 return not entry.identified.wait(_UNKNOWN_CONTAINER_SECONDS) or entry.sandbox is not None
         return False
+
+    def _wait_for_verdicts(self) -> None:
+        """For as long as some run that is ending makes progress."""
+        events, deadline = 0, time.monotonic() + _STALL_SECONDS
+        while ending := [run for run in self._store.live_runs() if not run.progress.ended]:
+            events_before, events = events, sum(run.progress.info.last_seq for run in ending)
+            if events != events_before:
+                deadline = time.monotonic() + _STALL_SECONDS
+            elif time.monotonic() > deadline:
+                log.error("some runs could not be finished: their sandboxes' files do not answer", runs=len(ending))
+                return
+            time.sleep(0.005)
 
     def _wait_until_started(self) -> None:
         if not self._has_started.wait(_ENGINE_SECONDS):
@@ -161,6 +165,3 @@ class Daemon:
 
     def _in_state(self, state: SandboxState) -> list[SandboxEntry]:
         return [entry for entry in self._entries() if entry.state is state]
-
-    def _last_seq(self, run_id: str) -> int:
-        return run.progress.info.last_seq if (run := self._store.get(run_id)) else 0

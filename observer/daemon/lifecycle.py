@@ -17,6 +17,7 @@ from observer.daemon.counters import KernelCounters
 from observer.daemon.messages import BeginRun, EndRun, TakeEvents, TakeRecords
 from observer.daemon.pool import WorkerPool
 from observer.daemon.table import SandboxEntry, SandboxState, SandboxTable
+from observer.errors import ObserverError
 from observer.evaluator import Verdict
 from observer.sandboxes import cgroups
 from observer.sandboxes.sandbox import Sandbox
@@ -51,6 +52,7 @@ class Lifecycle:
         self._active: set[SandboxEntry] = set()  # They have made records since the last check for exits.
         self._holding: set[SandboxEntry] = set()  # They have records that wait for them to be identified.
         self._takes_new_sandboxes = True
+        self.has_unidentified_containers = False
 
     def entries(self) -> list[SandboxEntry]:
         return self._table.entries()
@@ -76,7 +78,9 @@ class Lifecycle:
     def route(self, batch: Iterable[tuple[int, bytes]]) -> None:
         for cgroup_id, records in batch:
             self._probes.command(Command.CREDIT, cgroup_id, len(records))
-            entry = self._table.observed.get(cgroup_id) or self._meet(cgroup_id, Header.from_buffer_copy(records))
+            entry = self._table.observed.get(cgroup_id) or self._add_new_container(
+                cgroup_id, Header.from_buffer_copy(records)
+            )
             if entry:
                 self._active.add(entry)
                 self._send(entry, records)
@@ -97,7 +101,7 @@ class Lifecycle:
         queues = [{by_run[run].cgroup_id: size for run, size in queue.items()} for queue in self._pool.backlogs()]
         return [*queues, {entry.cgroup_id: entry.held_bytes for entry in self._holding}]
 
-    def _meet(self, cgroup_id: int, first: Header) -> SandboxEntry | None:
+    def _add_new_container(self, cgroup_id: int, first: Header) -> SandboxEntry | None:
         """Begins to identify the container whose first record this is."""
         state = self._probes.sandbox(cgroup_id)
         if not state or state.muted or not state.container or not self._takes_new_sandboxes:
@@ -122,8 +126,9 @@ class Lifecycle:
             if entry.has_room:
                 entry.root.open(pid)  # First, since a short container may be gone before the engine answers.
             sandbox = self.identify(entry.container_id)
-        except Exception:
-            log.exception("cannot tell what a container is")
+        except Exception as error:
+            self.has_unidentified_containers = True
+            log.error("a container was not recorded", cause=str(error), exc_info=not isinstance(error, ObserverError))
         self._submit(requests.Identified(entry, sandbox))
 
     def admit(self, entry: SandboxEntry, sandbox: Sandbox | None) -> None:
@@ -177,10 +182,10 @@ class Lifecycle:
     def _ask_verdict(self, run_id: str) -> Verdict | None:
         """Runs on the asker's thread. None if the worker does not answer soon."""
         try:
-            verdict: Verdict | None = self._submit(requests.AskVerdict(run_id)).result(_VERDICT_SECONDS)
-        except TimeoutError:
+            answer = self._submit(requests.AskVerdict(run_id)).result(_VERDICT_SECONDS)
+        except (TimeoutError, ObserverError):
             return None
-        return verdict
+        return answer if isinstance(answer, Verdict) else None
 
     def tick(self) -> None:
         """Call once a second, just after draining the ring."""
@@ -206,7 +211,7 @@ class Lifecycle:
             self._send(entry, [Event(gap=why.gap)])
 
     def end_exited(self, *, only_active: bool = False) -> None:
-        """A sandbox that has made no record lately has hardly just exited, so `only_active` passes over those."""
+        """An exit makes a record, so `only_active` checks just the sandboxes that have made records lately."""
         self._end_those_exited(list(self._active if only_active else self._table.observed.values()))
 
     def _end_those_exited(self, entries: list[SandboxEntry]) -> None:
@@ -231,7 +236,8 @@ class Lifecycle:
     def end_all(self, reason: RunEnd.Reason) -> None:
         self._takes_new_sandboxes = False
         for entry in [each for each in self._table.observed.values() if each.state is SandboxState.IDENTIFYING]:
-            log.warning("a container was not recorded: the engine did not say what it is")
+            log.error("a container was not recorded: the engine did not say what it is")
+            self.has_unidentified_containers = True
             self.admit(entry, None)
         self.end_exited()
         if entries := list(self._table.observed.values()):
@@ -251,7 +257,7 @@ class Lifecycle:
         """Takes up sandboxes that lost every record, and forgets muted or unstarted ones whose cgroup has gone."""
         for cgroup_id in known_before - self._table.observed.keys():
             state = self._probes.sandbox(cgroup_id)
-            has_begun = state and state.lost and self._meet(cgroup_id, Header(time=boot_time()))
+            has_begun = state and state.lost and self._add_new_container(cgroup_id, Header(time=boot_time()))
             if not has_begun and cgroup_id not in cgroup_ids:
                 self._probes.forget(cgroup_id)
 
@@ -262,7 +268,7 @@ class Lifecycle:
 
     def _give_up(self, run_id: str) -> None:
         log.error("gave up a run that could not be recorded", run=run_id)
-        self._store.give_up(run_id)
+        threading.Thread(target=self._store.give_up, args=(run_id,), daemon=True).start()
         if entry := self._table.by_run.get(run_id):
             self._probes.command(Command.MUTE, entry.cgroup_id)
             self._table.move(entry, SandboxState.GONE)

@@ -32,6 +32,8 @@ class BeginRun(NamedTuple):
     """The observer's own, which no sandbox may touch."""
     resumed: bool = False
     """Another worker died while it had this run."""
+    trials: tuple[str, ...] = ()
+    """Those that the run had joined by then."""
 
 
 class TakeRecords(NamedTuple):
@@ -53,7 +55,10 @@ class TakeSample(NamedTuple):
 
 
 class PassBarrier(NamedTuple):
-    """It is answered with True once all before it, and then the mark, is judged. False: the run is already stored."""
+    """It is answered with True once all before it, and then the mark, is judged.
+
+    The answer is False if the run is already stored, and None after a fault.
+    """
 
     run_id: str
     question: int

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import count
@@ -27,8 +27,8 @@ log = structlog.get_logger()
 
 _START_SECONDS = 120
 _EXIT_SECONDS = 2
-# A run is given up once this many workers in a row have died before they had even taken it up.
-_MOST_RESUMPTIONS = 5
+# A run is given up once this many workers in a row have died before they had done any of its work.
+_MOST_RESUMPTIONS = 10
 
 
 class WorkerHandle:
@@ -61,7 +61,7 @@ class WorkerHandle:
             self.process.kill()
 
     def close(self) -> None:
-        """Waits for the process, since its runs stay locked until it has gone."""
+        """Waits for the process to exit, and kills it if it does not."""
         self.channel.socket.close()
         if self.process:
             try:
@@ -88,6 +88,7 @@ class _Assignment:
     backlog: int = 0
     questions: dict[int, tuple[Question, Future[Any]]] = field(default_factory=dict)
     end: EndRun | None = None
+    trials: Sequence[str] = ()
     resumptions: int = 0
     is_over: bool = False
 
@@ -130,9 +131,9 @@ class WorkerPool:
                 self._behind.add(run)
 
     def ask(self, question: Question, answer: Future[Any]) -> None:
-        """The answer is None or False for a run that no worker has any more."""
+        """The answer is False for a run that no worker has any more."""
         if (run := self._runs.get(question.run_id)) is None or run.is_over:
-            answer.set_result(None)
+            answer.set_result(False)
             return
         question = question._replace(question=next(self._question_numbers))
         run.questions[question.question] = question, answer
@@ -148,16 +149,16 @@ class WorkerPool:
 
     def tick(self, at: int) -> None:
         """Call once a second. Silence is counted in ticks, so that a pause of the whole daemon is no stall."""
-        for each in self._workers.values():
+        for fd, each in list(self._workers.items()):
             each.jobs.append(messages.Tick(at))
             each.silent_ticks += 1
             if each.process and each.silent_ticks == (self._stall_seconds if each.is_ready else _START_SECONDS):
                 log.error("a worker has stopped answering, and is being replaced", pid=each.process.pid)
-                each.kill()
+                self._replace(fd)
         self._start_missing()
 
     def flush(self, *, report_at_once: bool) -> None:
-        """Sends the jobs that have gathered. Unless they are to `report_at_once`, workers save up what is no news."""
+        """Sends the jobs that have gathered. Without `report_at_once`, workers report plain progress once a second."""
         for fd, each in list(self._workers.items()):
             if each.reports_at_once != report_at_once:
                 each.reports_at_once = report_at_once
@@ -203,12 +204,15 @@ class WorkerPool:
             return
         match report:
             case messages.Published(update):
-                run.resumptions, run.is_over = 0, update.progress.saved
+                run.is_over, run.trials = update.progress.saved, update.progress.info.trials
+                if update.result:  # The supervisor now closes the root, and its number may come to mean another.
+                    run.begin = run.begin._replace(root="")
                 self.publish(update)
             case messages.Consumed(_, size):
-                run.backlog -= size
+                run.backlog, run.resumptions = run.backlog - size, 0
             case messages.Answer(_, question, value) if question in run.questions:
                 run.questions.pop(question)[1].set_result(value)
+                run.resumptions = 0
             case messages.RunFailed():
                 self._give_up(run)
         if not run.backlog or run.is_over:
@@ -230,17 +234,16 @@ class WorkerPool:
         dead = self._workers.pop(fd)
         self.poller.unregister(fd)
         dead.kill()
-        dead.close()
+        dead.channel.socket.close()
+        threading.Thread(target=dead.close, daemon=True).start()
         orphans = [run for run in self._runs.values() if run.worker is dead]
-        status = dead.process.returncode if dead.process else None
-        log.error("a worker died, so its runs have a gap and cannot pass", runs=len(orphans), status=status)
-        if (
-            dead.is_ready
-        ):  # Otherwise the next tick does this, so that a worker that cannot start is not tried flat out.
+        log.error("a worker died, so its runs have a gap and cannot pass", runs=len(orphans))
+        # A worker that could not even start is replaced at the next tick, and not in a tight loop.
+        if dead.is_ready:
             self._start_missing()
         for run in orphans:
             self._behind.discard(run)
-            run.begin, run.backlog = run.begin._replace(resumed=True), 0
+            run.begin, run.backlog = run.begin._replace(resumed=True, trials=tuple(run.trials)), 0
             run.resumptions += 1
             if run.resumptions > _MOST_RESUMPTIONS:
                 self._give_up(run)
@@ -272,4 +275,4 @@ class WorkerPool:
 
     def _drop_questions(self, run: _Assignment) -> None:
         while run.questions:
-            run.questions.popitem()[1][1].set_result(None)
+            run.questions.popitem()[1][1].set_result(False)

@@ -21,7 +21,7 @@ from observer.policy.paths import literal_heads
 from observer.sandboxes import cgroups
 from observer.sandboxes.invoker import Invoker, rights_of
 from observer.sandboxes.sandbox import Discovery
-from observer.store import RunStore, open_root
+from observer.store import RunStore, RunUpdate, open_root
 from observer.v1.events_pb2 import RunEnd
 
 _M_ARENA_MAX = -8
@@ -50,14 +50,16 @@ class Plan:
 def observing(
     plan: Plan,
     store: RunStore,
+    listener: Callable[[RunUpdate], None],
     discover: Callable[[ExitStack], Discovery] | None = None,
     *,
     selection: str | None = None,
 ) -> Iterator[tuple[Daemon, Path]]:
     """Yields once the probes are proved and the socket answers. Leaving stops the daemon, if the caller has not.
 
-    A daemon that lasts gives its `selection`: text that is the same whenever it observes the same containers. It then
-    serves the folder's earlier runs, and answers for the containers that ran while it was down.
+    `listener` hears of the runs from now on. A daemon that lasts gives its `selection`: text that is the same
+    whenever it observes the same containers. It then serves the folder's earlier runs, and answers for the
+    containers that ran while it was down.
     """
     # The threads take turns anyway, and a heap for each would keep its own free memory.
     ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
@@ -77,6 +79,9 @@ def observing(
     with ExitStack() as stack:
         # First, so that the workers start while the kernel checks the probes.
         pool = stack.enter_context(closing(WorkerPool(setup, plan.sizes.workers, plan.sizes.stall_seconds)))
+        stack.enter_context(plan.serving.telemetry.of(store))
+        store.recover()  # Before the probes, since nothing would drain their ring meanwhile.
+        stack.enter_context(store.listening(listener))
         attached = stack.enter_context(probes.Probes(options))
         pool.wait_until_ready()
         early_records = canary.prove(attached, plan.cgroup_parent)

@@ -43,7 +43,7 @@ _TICK_SECONDS = 1
 class Supervisor:
     def __init__(self, probes: Probes, pool: WorkerPool, store: RunStore, sizes: Sizes) -> None:
         self._probes, self._pool, self._store = probes, pool, store
-        self._sandboxes = Lifecycle(probes, pool, store, sizes.most_sandboxes, self.submit)
+        self._lifecycle = Lifecycle(probes, pool, store, sizes.most_sandboxes, self.submit)
         self._backpressure = Backpressure(probes, sizes.queue_bytes)
         self._is_running = True
         self._drain_at = self._tick_at = self._prompt_until = 0.0
@@ -59,11 +59,11 @@ class Supervisor:
         sockets: tuple[Path, ...],
     ) -> None:
         """`early_records` were taken from the ring before. `Lifecycle` describes the other two."""
-        self._sandboxes.identify, self._sandboxes.sockets = identify, sockets
+        self._lifecycle.identify, self._lifecycle.sockets = identify, sockets
         self._pool.poller.register(self._doorbell.fd, select.EPOLLIN)
         # Edge-triggered, so that only an urgent record ends a wait, and the rest gather into batches.
         self._pool.poller.register(self._probes.ring.fd, select.EPOLLIN | select.EPOLLET)
-        self._sandboxes.route(early_records)
+        self._lifecycle.route(early_records)
         self._thread.start()
 
     def submit(self, request: requests.Request) -> Future[Any]:
@@ -77,6 +77,10 @@ class Supervisor:
                 request.answer.set_exception(ObserverError("the observer has stopped; ask again once it is back"))
         return request.answer
 
+    @property
+    def has_unidentified_containers(self) -> bool:
+        return self._lifecycle.has_unidentified_containers
+
     def shut_down(self) -> None:
         if self._thread.is_alive():
             self.submit(requests.Shutdown())
@@ -88,7 +92,7 @@ class Supervisor:
                 self._take_round()
             except Exception:
                 log.exception("the supervisor failed in one round, so no live run can pass")
-                self._sandboxes.add_gap_to_all(
+                self._lifecycle.add_gap_to_all(
                     gap(Gap.REASON_OBSERVER_FAULT, "The observer failed; its log has the cause.")
                 )
                 time.sleep(_POLL_SECONDS)
@@ -103,16 +107,16 @@ class Supervisor:
         for fd in ready:
             self._pool.attend(fd)
         if is_urgent or now >= self._drain_at:
-            was_busy = self._sandboxes.drain_ring()
+            was_busy = self._lifecycle.drain_ring()
             is_prompt = now < self._prompt_until or is_followed
             prompt_seconds = _PROMPT_POLL_SECONDS if was_busy else 2 * _PROMPT_POLL_SECONDS
             self._drain_at = now + (prompt_seconds if is_prompt else _POLL_SECONDS)
             if now >= self._tick_at:
                 self._tick_at = now + _TICK_SECONDS
-                self._sandboxes.tick()
-            self._sandboxes.end_exited(only_active=True)
+                self._lifecycle.tick()
+            self._lifecycle.end_exited(only_active=True)
         self._pool.flush(report_at_once=is_followed)
-        self._backpressure.apply(self._sandboxes.queues())
+        self._backpressure.apply(self._lifecycle.queues())
         if is_urgent:
             time.sleep(_SHORTEST_ROUND_SECONDS)
 
@@ -121,7 +125,7 @@ class Supervisor:
         while not self._requests.empty():
             request = self._requests.get()
             try:
-                self._sandboxes.drain_ring()
+                self._lifecycle.drain_ring()
                 self._take(request)
             except Exception:
                 request.answer.set_exception(ObserverError("the observer failed; its log has the cause"))
@@ -132,26 +136,26 @@ class Supervisor:
         answer = None
         match request:
             case requests.Identified():
-                self._sandboxes.admit(request.entry, request.sandbox)
+                self._lifecycle.admit(request.entry, request.sandbox)
             case requests.AddSandbox():
-                self._sandboxes.add(request.sandbox, request.pid)
+                self._lifecycle.add(request.sandbox, request.pid)
             case requests.AddUnseen():
-                self._sandboxes.add_unseen(request.sandbox, request.why, request.started_ns)
+                self._lifecycle.add_unseen(request.sandbox, request.why, request.started_ns)
             case requests.ListSandboxes():
-                answer = self._sandboxes.entries()
+                answer = self._lifecycle.entries()
             case requests.AddBarrier():
-                self._sandboxes.prepare_barrier(request.run_id)
+                self._lifecycle.prepare_barrier(request.run_id)
                 self._pool.ask(PassBarrier(request.run_id, 0, request.mark, boot_time()), request.answer)
                 return
             case requests.AskVerdict():
                 self._pool.ask(GiveVerdict(request.run_id, 0), request.answer)
                 return
             case requests.AddGapToAll():
-                self._sandboxes.add_gap_to_all(request.gap)
+                self._lifecycle.add_gap_to_all(request.gap)
             case requests.EndExited():
-                self._sandboxes.end_exited()
+                self._lifecycle.end_exited()
             case requests.EndAll():
-                self._sandboxes.end_all(request.reason)
+                self._lifecycle.end_all(request.reason)
             case requests.Sweep():
-                self._sandboxes.sweep(request.cgroup_ids, request.known_before)
+                self._lifecycle.sweep(request.cgroup_ids, request.known_before)
         request.answer.set_result(answer)

@@ -96,7 +96,8 @@ class Worker:
                 if run := self._next_run():
                     self._take_turn(run)
                 elif any(fd == self._nudge.fd for fd, _ in waiting.poll()):
-                    os.eventfd_read(self._nudge.fd)
+                    with contextlib.suppress(BlockingIOError):  # A thread that is leaving may have read it.
+                        os.eventfd_read(self._nudge.fd)
             os.eventfd_write(self._nudge.fd, 1)  # The thread that took over must see what this one left.
         except BaseException as error:
             if not isinstance(error, ConnectionError):
@@ -212,7 +213,7 @@ class Worker:
     def _writer_for(self, begin: BeginRun) -> RunWriter:
         path = self._setup.folder / begin.run_id
         if begin.resumed:
-            return RunWriter.resume(self._folder, path, (CutRecording,), self._policy)
+            return RunWriter.resume(self._folder, path, (CutRecording,), self._policy, begin.trials)
         return RunWriter.create(self._folder, path, self._policy)
 
     def _recover(self, run: _RunQueue, job: Job, error: Exception) -> None:
@@ -259,7 +260,7 @@ def main() -> None:
     logs.configure(*setup.log_settings)
     gc.freeze()  # Collections then pass over all that the imports made.
     Worker(Channel(socket.socket(fileno=int(sys.argv[1]))), setup).serve()
-    # A thread may hang in a sandbox's files, and the next observer is waiting for this one's locks.
+    # At once and with no clean-up, since the next observer may be waiting for this one's locks.
     os._exit(0)
 
 

@@ -34,7 +34,9 @@ def revised(verdict: Verdict, events: Sequence[Event], policy: Policy, recording
 
 def _is_bookkeeping(mark: Mark, verdict: Verdict, policy: Policy) -> bool:
     keeps_trial = not verdict.trial or mark.trial in ("", verdict.trial)
-    keeps_policy = not policy.tasks or mark.meta.get("task") in (None, verdict.meta.get("task"))
+    # A later trial of a reused container may have inherited a policy that a mark gave.
+    has_one_policy = not policy.tasks and len(verdict.parts) == 1
+    keeps_policy = has_one_policy or mark.meta.get("task") in (None, verdict.meta.get("task"))
     return keeps_trial and keeps_policy and {field.name for field, _ in mark.ListFields()} <= _BOOKKEEPING
 
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -10,10 +11,13 @@ from pathlib import Path
 
 from observer.errors import InputError, ObserverError
 from observer.evaluator.evaluator import Evaluator
-from observer.evaluator.verdict import Verdict
+from observer.evaluator.trials import doubted, judge_trials, lost_its_part
+from observer.evaluator.verdict import TrialVerdict, Verdict
 from observer.policy import Policy, parse_policy
 from observer.policy.tasks import with_roles
 from observer.recording import DamagedRecording, Recording
+from observer.recording.membership import UNSAVED_PREFIX, listed_runs, summarized_trials, unsaved_runs
+from observer.rules.model.gaps import Gap
 from observer.v1.events_pb2 import Batch
 
 _parse_once = lru_cache(maxsize=64)(parse_policy)
@@ -78,6 +82,26 @@ def audit_all(run_dirs: Sequence[Path], policy: Policy | None, jobs: int) -> Ite
         raise ObserverError(f"a worker of the audit {cause}; lower --jobs, to 1 if need be") from None
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def audit_trials(verdicts: Sequence[Verdict], run_dirs: Sequence[Path]) -> list[TrialVerdict]:
+    """The trials of these audited runs. One cannot pass if the folders show that it had a run that was not judged."""
+    judged = {verdict.run_id: verdict for verdict in verdicts}
+    members = defaultdict(set)
+    for run_dir in run_dirs:
+        for name in summarized_trials(run_dir):
+            members[name].add(run_dir.name)
+    folders = {run_dir.parent for run_dir in run_dirs}
+    notes = [path.name for folder in folders for path in folder.glob(f"{UNSAVED_PREFIX}*")]
+    trials = []
+    for trial in judge_trials(verdicts):
+        listed = {run_id for folder in folders for run_id in listed_runs(folder, trial.trial)}
+        for run_id in sorted((members[trial.trial] | listed | unsaved_runs(notes, trial.trial)) - set(trial.runs)):
+            absent = f"the run {run_id} belongs to the trial, but was not judged: it is missing, damaged or not named"
+            if cause := lost_its_part(judged[run_id], trial.trial) if run_id in judged else absent:
+                trial = doubted(trial, Gap(reason="missing_run", detail=cause))
+        trials.append(trial)
+    return trials
 
 
 def _attempt(policy: Policy | None, run_dir: Path) -> Verdict | InputError:

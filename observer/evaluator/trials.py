@@ -11,6 +11,8 @@ from observer.rules import Actor, Blame, Finding, Rule, RunFacts, Severity
 from observer.rules.model.gaps import Gap
 from observer.rules.registry import installed_rules
 
+_LOSES_MARKS = {"observer_fault", "observer_stopped", "cut_short", "damaged"}
+
 Member = tuple[Verdict, int, PartScore]
 AnyJudgement = TypeVar("AnyJudgement", bound=Judgement)
 
@@ -45,11 +47,23 @@ def judge_trial(
     """`missing` says, by run id, why each of the trial's other runs cannot be read. None if the trial has no run."""
     runs = _oldest_first(verdicts)
     members = _members(runs).get(trial, [])
+    missing = {**missing, **{run.run_id: cause for run in runs if (cause := lost_its_part(run, trial))}}
     if not members and not missing:
         return None
     gaps = [Gap(reason="missing_run", detail=cause) for cause in missing.values()]
     verdict = _judge(trial, members, _by_part(runs, spanning), spanning.crashes + gaps, violations_of_missing)
     return verdict.model_copy(update={"runs": [*missing, *verdict.runs]})
+
+
+def lost_its_part(run: Verdict, trial: str) -> str | None:
+    """For a run that is known to have joined the trial: what to say if the events of that part were lost.
+
+    A run whose recording is whole can lack the trial too, if a mark gave its trial another name.
+    """
+    is_cut = any(gap.reason in _LOSES_MARKS for gap in run.coverage.gaps)
+    if is_cut and all(part.trial != trial for part in run.parts):
+        return f"the run {run.run_id} joined the trial, but that part of its recording was lost"
+    return None
 
 
 def judge_container(verdicts: Sequence[Verdict]) -> Verdict:

@@ -1,12 +1,14 @@
 """Finds the runs that a command's arguments name."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from observer.recording.format import EVENTS_FILE, VERDICT_FILE
+from observer.recording.format import EVENTS_FILE, SUMMARY_FILE, VERDICT_FILE
 
 TRIALS_FOLDER = "trials"
+_RUN_ID = re.compile(r"[0-9]{8}-[0-9]{6}-.+-[0-9a-f]{6}")
 
 
 def find_runs(paths: Sequence[Path]) -> list[Path]:
@@ -16,7 +18,7 @@ def find_runs(paths: Sequence[Path]) -> list[Path]:
         if path.name == TRIALS_FOLDER and len(paths) > 1 and not _is_run(path):
             continue
         inner = [] if _is_run(path) else [child for child in _folders_in(path) if child.name != TRIALS_FOLDER]
-        runs_inside = [child for child in inner if _is_run(child) or os.path.exists(child / VERDICT_FILE)]
+        runs_inside = [child for child in inner if _was_run(child)]
         for run in runs_inside or [path]:
             runs.setdefault(os.path.realpath(run), run)
     return list(runs.values()) or list(paths)
@@ -24,6 +26,12 @@ def find_runs(paths: Sequence[Path]) -> list[Path]:
 
 def _is_run(path: Path) -> bool:
     return os.path.lexists(path / EVENTS_FILE)
+
+
+def _was_run(path: Path) -> bool:
+    """A run that has lost its recording, or never had room for one, must be reported and not passed over."""
+    files = (EVENTS_FILE, VERDICT_FILE, SUMMARY_FILE)
+    return bool(_RUN_ID.fullmatch(path.name)) or any(os.path.lexists(path / name) for name in files)
 
 
 def _folders_in(path: Path) -> list[Path]:

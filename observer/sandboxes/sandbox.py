@@ -36,7 +36,7 @@ class Discovery(Protocol):
     """Knows which containers are selected. Any thread may call it, and any call may block."""
 
     def describe(self, container_id: str) -> Sandbox | None:
-        """None for a container that is not selected."""
+        """None for a container that is not selected. ObserverError if the engine stays silent about it."""
 
     def running(self, name_or_id: str) -> str | None:
         """The id of the selected, running container that goes by this name or short id."""

@@ -4,13 +4,12 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from typing import Protocol, TypeVar
 
 import grpc
 
-from observer.errors import InputError
-from observer.evaluator.trials import judge_container
+from observer.errors import InputError, ObserverError
 from observer.policy import parse_policy
 from observer.policy.tasks import task_policy
 from observer.rules.registry import rule_settings
@@ -25,6 +24,7 @@ _MAX_MARK_BYTES = 64 << 10
 _MAX_PAGE_RUNS = 500
 _MAX_PAGE_BYTES = 2 << 20
 _MAX_STREAMS = 1000
+_STALL_SECONDS = 90  # A silent worker is killed sooner, so its replacement still has time to answer.
 
 T = TypeVar("T")
 
@@ -38,21 +38,24 @@ class Sandboxes(Protocol):
     def wait_for_trial(self, trial: str) -> None:
         """The same for every starting container that may belong to the trial."""
 
-    def barrier(self, run_id: str, mark: Mark | None) -> bool:
-        """Returns once all earlier events, and then the mark, are appended. False if the run is already stored."""
+    def barrier(self, run_id: str, mark: Mark | None) -> Future[bool | None]:
+        """It does not block. The result is True once all earlier events, and then the mark, are appended.
+
+        It is False if the run has no writer any more, and None if its writer failed at this.
+        """
 
     def contains(self, pid: int) -> bool:
         """Whether this process is in a sandbox."""
 
 
 class Api:
-    """An evaluator has no `sandboxes`. Calls that may block go to `workers`, and so delay no stream."""
+    """An evaluator has no `sandboxes`. Calls that may block go to `threads`, and so delay no stream."""
 
-    def __init__(self, store: RunStore, sandboxes: Sandboxes | None, news: News, workers: Executor) -> None:
+    def __init__(self, store: RunStore, sandboxes: Sandboxes | None, news: News, threads: Executor) -> None:
         self._store = store
         self._sandboxes = sandboxes
         self._news = news
-        self._workers = workers
+        self._threads = threads
 
     async def ListRuns(self, request: pb.ListRunsRequest, context: Context) -> pb.ListRunsResponse:
         async with statuses(context):
@@ -69,7 +72,8 @@ class Api:
             with self._news.inbox(subscription.wants) as inbox:
                 self._store.followers += 1
                 try:
-                    subscription.begin(inbox)
+                    for run_id in await self._blocking(subscription.begin):
+                        inbox.put(run_id)
                     await context.send_initial_metadata(())
                     async for response in subscription.responses(inbox):
                         yield response
@@ -83,19 +87,25 @@ class Api:
             mark = _checked(request.mark)
             run = (await self._find(request.sandbox))[-1]
 
-            def add() -> None:
-                if not (isinstance(run, LiveRun) and sandboxes.barrier(run.id, mark)):
-                    self._store.mark_late(run.id, [Event(time_ns=time.time_ns(), mark=mark)])
+            async def add() -> None:
+                if not (isinstance(run, LiveRun) and await _passed(sandboxes, run, mark)):
+                    await self._blocking(
+                        lambda: self._store.mark_late(run.id, [Event(time_ns=time.time_ns(), mark=mark)])
+                    )
 
-            await self._blocking(add)
+            await asyncio.shield(add())  # A mark is applied even if its client stops waiting.
             return pb.AddMarkResponse(run_id=run.id)
 
     async def GetVerdict(self, request: pb.GetVerdictRequest, context: Context) -> pb.GetVerdictResponse:
         async with statuses(context):
             runs = await self._find(request.sandbox)
             final = all([await self._wait(run, request.wait) for run in runs])
-            verdict = await self._blocking(lambda: judge_container([self._store.verdict(run.id) for run in runs]))
-            return pb.GetVerdictResponse(run_id=runs[-1].id, verdict=verdict_message(verdict, final=final))
+            last, store = runs[-1], self._store
+            by_run_id = last.id == request.sandbox
+            verdict = await self._blocking(
+                lambda: store.verdict(last.id) if by_run_id else store.container_verdict(last)
+            )
+            return pb.GetVerdictResponse(run_id=last.id, verdict=verdict_message(verdict, final=final))
 
     async def GetTrialVerdict(self, request: pb.GetTrialVerdictRequest, context: Context) -> pb.GetTrialVerdictResponse:
         trials, trial = self._store.trials, request.trial
@@ -116,7 +126,7 @@ class Api:
             return pb.GetTrialVerdictResponse(run_ids=verdict.runs, verdict=message)
 
     async def _blocking(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._workers, work)
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     async def _find(self, sandbox: str) -> list[AnyRun]:
         """The run with this id, or all runs of this container, the oldest first."""
@@ -149,7 +159,7 @@ class Api:
                 raise _ask_the_daemon(
                     f"{run.id} is live, so an evaluator may lack its latest events", "wait for its end"
                 )
-            await self._blocking(lambda: sandboxes.barrier(run.id, None))
+            await _passed(sandboxes, run, None)
         return run.progress.ended
 
     def _page(self, request: pb.ListRunsRequest) -> pb.ListRunsResponse:
@@ -169,6 +179,22 @@ class Api:
             page.runs.append(run)
             size += run.ByteSize()
         return page
+
+
+async def _passed(sandboxes: Sandboxes, run: AnyRun, mark: Mark | None) -> bool:
+    """Waits for a barrier, for as long as the run makes progress. It holds no thread, so any number can wait."""
+    answer = asyncio.wrap_future(sandboxes.barrier(run.id, mark))
+    while not answer.done():
+        last_seq = run.progress.info.last_seq
+        await asyncio.wait([answer], timeout=_STALL_SECONDS)
+        if not answer.done() and run.progress.info.last_seq == last_seq:
+            fate = "" if mark is None else ", though the mark is still applied if it goes on"
+            raise ObserverError(
+                f"the run {run.id} is stalled, perhaps on a file system in its sandbox{fate}; see the log"
+            )
+    if (passed := answer.result()) is None:
+        raise ObserverError(f"the observer failed while recording {run.id}; its log has the cause")
+    return passed
 
 
 def _checked(mark: Mark) -> Mark:

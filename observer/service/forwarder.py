@@ -33,7 +33,7 @@ async def forwarding(store: RunStore, address: Address, news: News) -> AsyncIter
     async with address.async_channel() as channel:
         with news.inbox(lambda update: True) as inbox:
             forwarder = _Forwarder(store, address, DeliveryServiceStub(channel), inbox)
-            for run_id in (*_undelivered(store), *(run.id for run in store.live_runs())):
+            for run_id in (*await asyncio.to_thread(_undelivered, store), *(run.id for run in store.live_runs())):
                 inbox.put(run_id)
             senders = [asyncio.create_task(forwarder.send()) for _ in range(_SENDERS)]
             try:

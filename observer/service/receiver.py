@@ -25,15 +25,15 @@ _IDLE_SECONDS = 600
 class Receiver:
     """Records what daemons deliver, and judges it under `policy`, or else under the one that comes with it."""
 
-    def __init__(self, store: RunStore, policy: Policy | None, workers: Executor) -> None:
+    def __init__(self, store: RunStore, policy: Policy | None, threads: Executor) -> None:
         self._store = store
         self._policy = policy
-        self._workers = workers
+        self._threads = threads
         self._creating = threading.Lock()
 
     async def Deliver(self, request: DeliverRequest, context: Context) -> DeliverResponse:
         async with statuses(context):
-            next_seq = await asyncio.get_running_loop().run_in_executor(self._workers, self._take, request)
+            next_seq = await asyncio.get_running_loop().run_in_executor(self._threads, self._take, request)
             return DeliverResponse(next_seq=next_seq)
 
     def evict_idle_runs(self) -> None:

@@ -39,8 +39,8 @@ _GRPC_OPTIONS = (
     ("grpc.keepalive_time_ms", 300_000),
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
 )
-# Most of them wait for a barrier, or for a container that is starting.
-_WORKERS = 64
+# Most of them wait for the engine, or for a container that is starting.
+_THREADS = 64
 _GRACE_SECONDS = 2
 _CHORE_SECONDS = 30
 _RETRY_SECONDS = 2
@@ -57,15 +57,16 @@ class Server:
 def serve(store: RunStore, sandboxes: Sandboxes, options: ServiceOptions, *, lasting: bool = False) -> Iterator[Server]:
     """Serves a daemon's runs, forwards them and applies retention. Finish every run before leaving.
 
-    A `lasting` server has the usual socket by default, and serves the folder's earlier runs too.
-    Any other has a temporary socket.
+    A `lasting` server, such as `observer daemon`, has the usual socket by default, and lists the folder's earlier runs
+    too. Any other has a temporary socket.
     """
     path = options.socket or (DEFAULT_SOCKET if lasting else None)
-    with sockets.listening(path, store.root.owner, options.group) as (listener, path), options.telemetry.of(store):
-        store.lists_earlier_runs = lasting
-        store.recover()
-        with _in_background(_serving(store, sandboxes, None, options, listener)) as port:
-            yield Server(path, port)
+    store.lists_earlier_runs = lasting
+    with (
+        sockets.listening(path, store.root.owner, options.group) as (listener, path),
+        _in_background(_serving(store, sandboxes, None, options, listener)) as port,
+    ):
+        yield Server(path, port)
 
 
 @contextlib.contextmanager
@@ -90,15 +91,15 @@ async def _serving(
 ) -> AsyncIterator[int | None]:
     async with contextlib.AsyncExitStack() as stack:
         stack.callback(store.flush)
-        news, workers = News(), ThreadPoolExecutor(_WORKERS, "api")
-        stack.callback(workers.shutdown, wait=False, cancel_futures=True)
+        news, threads = News(), ThreadPoolExecutor(_THREADS, "api")
+        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
         stack.enter_context(store.listening(news.announce))
         server = grpc.aio.server(options=_GRPC_OPTIONS)
-        add_ObserverServiceServicer_to_server(Api(store, sandboxes, news, workers), server)  # type: ignore[arg-type]
+        add_ObserverServiceServicer_to_server(Api(store, sandboxes, news, threads), server)  # type: ignore[arg-type]
         names = ["observer.v1.ObserverService"]
         chores: list[tuple[Callable[[], None], float]] = [(store.retry, _RETRY_SECONDS)]
         if sandboxes is None:
-            receiver = Receiver(store, policy, workers)
+            receiver = Receiver(store, policy, threads)
             add_DeliveryServiceServicer_to_server(receiver, server)  # type: ignore[arg-type]
             names.append("observer.v1.DeliveryService")
             chores.append((receiver.evict_idle_runs, _CHORE_SECONDS))

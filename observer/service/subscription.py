@@ -41,11 +41,10 @@ class Subscription:
             self._next_seq.setdefault(update.run_id, update.progress.info.last_seq + 1 - update.events)
         return self._follows(update.progress.info)
 
-    def begin(self, inbox: Inbox) -> None:
-        """Queues the runs that exist now."""
+    def begin(self) -> list[str]:
+        """The ids of the runs to begin with."""
         request, store = self._request, self._store
-        for run_id in request.resume:
-            inbox.put(run_id)
+        run_ids = list(request.resume)
         runs: Sequence[AnyRun | None]
         if self._only:
             runs = [store.get(self._only)]
@@ -53,8 +52,9 @@ class Subscription:
             runs = store.live_runs() if self._follows_only_live_runs else store.runs(request.trial)
         for run in runs:
             if run and run.id not in request.resume:
-                inbox.put(run.id)
+                run_ids.append(run.id)
                 self._next_seq[run.id] = run.progress.stored_seq + 1 if request.skip_past else 1
+        return run_ids
 
     async def responses(self, inbox: Inbox) -> AsyncIterator[SubscribeResponse]:
         while (run_id := await inbox.get()) is not None:

@@ -1,5 +1,6 @@
 """One run's folder: locked and private to the observer while it is written, then sealed and handed over."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -11,6 +12,7 @@ import structlog
 from observer.evaluator import Verdict
 from observer.recording import EVENTS_FILE, POLICY_FILE, SUMMARY_FILE, VERDICT_FILE, Cursor, DamagedRecording, WireBatch
 from observer.recording.format import FILE_HEADER
+from observer.recording.membership import unsaved_note
 from observer.recording.writer import RecordEncoder, append_bytes, file_header
 from observer.store.folder import Descriptor, Folder
 from observer.store.layout import RUN_FILES
@@ -20,7 +22,9 @@ from observer.v1.events_pb2 import Batch
 
 log = structlog.get_logger()
 
-Damage = tuple[type[DamagedRecording], ...]
+_LOCK_SECONDS = 2  # A worker that has just died, or an observer that is starting, may hold a lock for a moment.
+
+DamageKinds = tuple[type[DamagedRecording], ...]
 
 
 class RunFiles:
@@ -43,18 +47,21 @@ class RunFiles:
         self._held = bytearray()
         self._held_seq = 0
         self._held_summary: bytes | None = None
+        self._trials: list[str] = []
+        self._notes: set[str] = set()  # They stand in for the summary while that does not fit.
+        self._has_made_folder = False
 
     @property
     def held_bytes(self) -> int:
         return len(self._held)
 
-    def reopen(self, discard: Damage) -> Iterator[Batch]:
+    def reopen(self, discard: DamageKinds, *, patient: bool) -> Iterator[Batch]:
         """Sets `policy_text`, and gives the stored batches. Once those are read to the end, more can be written.
 
         Damage of a kind in `discard` is cut off. BlockingIOError if another observer is writing the run.
         """
         self._folder = folder = self._parent.open_folder(self.path.name)
-        folder.lock()
+        folder.lock(_LOCK_SECONDS if patient else 0)
         if (status := folder.stat(EVENTS_FILE)) is None or status.st_size < FILE_HEADER.size:
             return iter(())  # The run was begun on a full disk.
         events = folder.open(EVENTS_FILE, writing=True)
@@ -82,7 +89,7 @@ class RunFiles:
         self._held_seq = batch.last_seq
 
     def add_summary(self, summary: RunSummary) -> None:
-        self._held_summary = summary.dump()
+        self._held_summary, self._trials = summary.dump(), list(summary.info.trials)
 
     def flush(self) -> bool:
         """Writes what was added, and tells whether the disk took it all."""
@@ -92,12 +99,15 @@ class RunFiles:
             if self._held_summary is not None:
                 folder.replace({SUMMARY_FILE: self._held_summary})
                 self._held_summary = None
+                self._parent.remove(*self._notes)
+                self._notes.clear()
             events = self._events or self._begin_recording(folder)
             self.size = append_bytes(events.fd, self.size, self._held)
         except OSError as error:
             if self.refusal is None:
                 log.error("cannot write a recording yet", run=self.path.name, cause=error.strerror)
             self.refusal = error
+            self._leave_notes()
             return False
         self._held.clear()
         self.stored_seq, self.refusal = self._held_seq, None
@@ -123,10 +133,22 @@ class RunFiles:
         self._folder = self._events = None
 
     def _make_folder(self) -> Folder:
+        if self._has_made_folder:  # An earlier attempt may have failed after it had made the folder.
+            with contextlib.suppress(OSError):
+                os.rmdir(self.path.name, dir_fd=self._parent.fd)
+        self._has_made_folder = self._has_made_folder or self._parent.stat(self.path.name) is None
         folder = self._parent.make_folder(self.path.name)
-        folder.lock(patience_seconds=1)  # An observer that is starting may be looking at it.
+        folder.lock(_LOCK_SECONDS)
         self._folder = folder
         return folder
+
+    def _leave_notes(self) -> None:
+        wanted = {unsaved_note(trial, self.path.name) for trial in self._trials if self._held_summary is not None}
+        for name in wanted - self._notes:
+            with contextlib.suppress(OSError):
+                self._parent.create(name).close()
+            if self._parent.stat(name):
+                self._notes.add(name)
 
     def _begin_recording(self, folder: Folder) -> Descriptor:
         folder.remove(EVENTS_FILE, POLICY_FILE)

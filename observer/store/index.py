@@ -30,6 +30,7 @@ CREATE TABLE runs (
     info BLOB, stamp TEXT, has_facts INTEGER
 );
 CREATE INDEX runs_by_start ON runs (started, id);
+CREATE INDEX unsaved_runs ON runs (id) WHERE NOT saved;
 CREATE INDEX runs_by_name ON runs (name);
 CREATE INDEX runs_by_container ON runs (container);
 CREATE TABLE trials (trial TEXT, run TEXT, PRIMARY KEY (trial, run)) WITHOUT ROWID;
@@ -75,11 +76,17 @@ class RunIndex:
         numbers = [min(number, _MAX_INTEGER) for number in (info.start_time_ns, info.last_seq, progress.size)]
         row = (entry.id, info.name, info.container_id, *numbers, progress.saved, info.SerializeToString(), entry.stamp)
         with self._lock, self._database as database:
+            if not entry.own and database.execute("SELECT 1 FROM own WHERE run = ?", (entry.id,)).fetchone():
+                return  # What was read from the disk is older than what this process has written since.
             database.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, has_facts))
             database.executemany("REPLACE INTO trials VALUES (?, ?)", ((trial, entry.id) for trial in info.trials))
             database.executemany("REPLACE INTO mounts VALUES (?, ?)", ((place, entry.id) for place in mounts))
             if entry.own:
                 database.execute("REPLACE INTO own VALUES (?, ?)", (entry.id, pickle.dumps(dict(entry.seals))))
+
+    def claim(self, run_id: str) -> None:
+        """Says that this process is about to write to the run."""
+        self._rows("INSERT OR IGNORE INTO own VALUES (?, NULL)", run_id)
 
     def forget(self, run_id: str) -> None:
         with self._lock, self._database as database:
@@ -92,6 +99,10 @@ class RunIndex:
 
     def ids(self, *, saved_only: bool = False) -> set[str]:
         return {run_id for (run_id,) in self._rows("SELECT id FROM runs WHERE saved >= ?", saved_only)}
+
+    def unfinished(self) -> set[str]:
+        """The runs of other observers that are not stored in full."""
+        return {run for (run,) in self._rows("SELECT id FROM runs WHERE NOT saved AND id NOT IN (SELECT run FROM own)")}
 
     def of_trial(self, trial: str) -> list[IndexEntry]:
         return self._entries("id IN (SELECT run FROM trials WHERE trial = ?)", trial)
@@ -112,6 +123,10 @@ class RunIndex:
     def memberships(self) -> list[tuple[str, str]]:
         """Every trial with each of its runs."""
         return self._rows("SELECT trial, run FROM trials")
+
+    def containers(self) -> list[tuple[str, str]]:
+        """Every container's id with each of its runs."""
+        return self._rows("SELECT container, id FROM runs WHERE container != ''")
 
     def with_facts(self, near: Iterable[str] | None) -> set[str]:
         """The runs that kept facts: all, or those whose mounts overlap the mounts of the runs that `near` names."""
@@ -135,7 +150,7 @@ class RunIndex:
         return pickle.loads(zlib.decompress(rows[0][0])) if rows else None
 
     def save(self) -> None:
-        """Failing to is harmless. The copy is never handed over, so that its owner vouches for it."""
+        """A failure is harmless. The copy stays this user's, since a copy that another user owns is not trusted."""
         if len(self.ids()) >= _FEWEST_RUNS_WORTH_SAVING:
             with contextlib.suppress(OSError), self._lock, Folder(os.dup(self._root.fd), None) as root:
                 root.replace({INDEX_FILE: self._database.serialize()})

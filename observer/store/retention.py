@@ -1,4 +1,4 @@
-"""Deletes the oldest finished runs. The runs of a trial go together, so that no trial is left with a part."""
+"""Deletes the oldest finished runs. The runs of a trial or a container go together, so none is judged by a part."""
 
 import time
 from collections import defaultdict
@@ -27,7 +27,7 @@ class Retention:
 
 @dataclass
 class _LinkedRuns:
-    """Runs that share trials."""
+    """Runs that share a trial or a container."""
 
     run_ids: set[str]
     trials: set[str]
@@ -51,10 +51,11 @@ def apply_retention(store: RunStore, limits: Retention, *, keep_undelivered: boo
 
 
 def _groups(store: RunStore) -> list[_LinkedRuns]:
-    runs_of, trials_of = defaultdict(set), defaultdict(set)
-    for trial, run_id in store.index.memberships():
-        runs_of[trial].add(run_id)
-        trials_of[run_id].add(trial)
+    runs_of, links_of = defaultdict(set), defaultdict(set)
+    for kind, pairs in (("trial", store.index.memberships()), ("container", store.index.containers())):
+        for name, run_id in pairs:
+            runs_of[kind, name].add(run_id)
+            links_of[run_id].add((kind, name))
     groups, ungrouped = [], store.index.ids()
     while ungrouped:
         groups.append(group := _LinkedRuns(set(), set()))
@@ -62,9 +63,9 @@ def _groups(store: RunStore) -> list[_LinkedRuns]:
         while pending:
             group.run_ids.add(run_id := pending.pop())
             ungrouped.discard(run_id)
-            for trial in trials_of[run_id] - group.trials:
-                group.trials.add(trial)
-                pending |= runs_of[trial] - group.run_ids
+            for kind, name in links_of[run_id]:
+                group.trials |= {name} if kind == "trial" else set()
+                pending |= runs_of.pop((kind, name), set()) - group.run_ids
             files = {name: status for name in RUN_FILES if (status := store.root.stat(f"{run_id}/{name}"))}
             group.size += sum(status.st_size for status in files.values())
             group.judged_at = max(group.judged_at, files[VERDICT_FILE].st_mtime if VERDICT_FILE in files else 0)

@@ -4,9 +4,13 @@ import contextlib
 import hashlib
 import itertools
 import os
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from observer.bounded import forget_oldest
+from observer.errors import ObserverError
 from observer.evaluator import Evaluator, Verdict
 from observer.evaluator.offline import judge_batches
 from observer.evaluator.trials import doubted
@@ -20,6 +24,11 @@ from observer.store.progress import RunProgress, RunUpdate, Seals
 from observer.store.summary import RaisedFinding, RunSummary, start_event
 from observer.store.tail import RecordingTail
 from observer.v1.events_pb2 import Batch
+
+_CLOCK_GRAIN_NS = 2_000_000_000  # Within this time, a second change could leave a file's times as they were.
+_REMEMBERED_DIGESTS = 1024
+_digests: dict[tuple[int, ...], bytes] = {}
+_digests_lock = threading.Lock()
 
 
 class _RunInFolder:
@@ -84,17 +93,19 @@ class LiveRun(_RunInFolder):
         if verdict := self._verdict or self._ask_writer() or self._verdict:
             return verdict
         progress = self.progress
-        if not progress.stored_seq:
-            return self.unseen_verdict("the observer has not yet recorded any of the run")
-        verdict = self.judge_again(final=False)
-        behind = Gap(reason="unsaved", detail="the latest events could not be read, since they are not yet stored")
-        return doubted(verdict, behind) if progress.stored_seq < progress.info.last_seq else verdict
+        if not progress.stored_seq or progress.stored_seq < progress.info.last_seq:
+            return self.verdict_without_writer("the latest events could not be read, since they are not yet stored")
+        return self.judge_again(final=False)
 
-    def unseen_verdict(self, detail: str) -> Verdict:
+    def verdict_without_writer(self, why_incomplete: str) -> Verdict:
+        """On as much as can be read from the disk. It is never a pass."""
+        gap = Gap(reason="observer_fault", detail=why_incomplete)
+        if self.progress.stored_seq:
+            with contextlib.suppress(ObserverError):
+                return doubted(self.judge_again(final=False), gap)
         evaluator = Evaluator(parse_policy("{}"), rules=())
         evaluator.feed([start_event(self.progress.info)])
-        evaluator.add_gap("observer_fault", detail)
-        return evaluator.verdict()
+        return doubted(evaluator.verdict(), gap)
 
     def unchanged(self) -> RunUpdate:
         """An update that brings no news."""
@@ -137,7 +148,7 @@ class StoredRun(_RunInFolder):
         with self.folder() as folder:
             events = folder.open(EVENTS_FILE, writing=writing)
             # A late mark may be adding to the file, so only the part that this object describes is checked.
-            self._check(EVENTS_FILE, lambda: digest_of(events, self.progress.size))
+            self._check(EVENTS_FILE, lambda: _cached_digest(events, self.progress.size))
             return events
 
     @property
@@ -169,6 +180,19 @@ class StoredRun(_RunInFolder):
     def _check(self, name: str, digest: Callable[[], bytes]) -> None:
         if name in self._seals and self._seals[name] != digest():
             raise self._changed(name)
+
+
+def _cached_digest(file: Descriptor, size: int) -> bytes:
+    """A stream opens a recording again at each turn. Nobody can change a file and keep its `ctime`."""
+    status = os.fstat(file.fd)
+    key = status.st_dev, status.st_ino, status.st_ctime_ns, size
+    if (digest := _digests.get(key)) is None:
+        digest = digest_of(file, size)
+        if time.time_ns() - status.st_ctime_ns > _CLOCK_GRAIN_NS:
+            with _digests_lock:
+                _digests[key] = digest
+                forget_oldest(_digests, _REMEMBERED_DIGESTS)
+    return digest
 
 
 AnyRun = LiveRun | StoredRun

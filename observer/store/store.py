@@ -1,6 +1,7 @@
 """The runs in one folder."""
 
 import contextlib
+import functools
 import os
 import secrets
 import threading
@@ -13,10 +14,13 @@ import structlog
 
 from observer.errors import InputError, ObserverError
 from observer.evaluator import Verdict
+from observer.evaluator.trials import doubted, judge_container
 from observer.events.messages import detached
 from observer.policy import Policy
 from observer.recording import EVENTS_FILE, CutRecording, DamagedRecording
 from observer.recording.format import FILE_HEADER
+from observer.recording.membership import UNSAVED_PREFIX
+from observer.rules.model.gaps import Gap
 from observer.store import scan
 from observer.store.folder import Folder, Owner
 from observer.store.index import IndexEntry, RunIndex
@@ -43,7 +47,7 @@ class RunStore:
     """Keeps runs in the folder `root`, and gives each to that folder's owner at its end. Safe for threads.
 
     Live runs are in memory. All others are known through the index, and read from the disk when they are asked for.
-    `path` is only for people: nothing is opened through it.
+    The store opens nothing through `path`, since the folder's owner could have moved it.
     """
 
     def __init__(self, root: Folder, path: Path) -> None:
@@ -58,6 +62,7 @@ class RunStore:
         self._lock = threading.RLock()
         self._live: dict[str, LiveRun] = {}
         self._listeners: tuple[Callable[[RunUpdate], None], ...] = ()
+        self._scanned: set[str] = set()  # the names in the folder that `refresh` has dealt with
         self._mark_locks = [threading.Lock() for _ in range(_MARK_LOCKS)]
 
     def begin(self, start: RunStart, start_time_ns: int, ask_writer: Callable[[], Verdict | None]) -> LiveRun:
@@ -105,9 +110,12 @@ class RunStore:
             listener(update)
 
     def give_up(self, run_id: str) -> None:
-        """Ends a live run that no writer can go on with. It stays inconclusive, and the next observer closes it."""
+        """Ends a live run that no writer can go on with. It cannot pass, and the next observer closes it.
+
+        This judges the recording again, so it takes as long as an audit.
+        """
         run = self._live[run_id]
-        verdict = run.unseen_verdict("the observer could not go on recording the run; its log has the cause")
+        verdict = run.verdict_without_writer("the observer could not go on recording the run; its log has the cause")
         summary = RunSummary(detached(run.progress.info))
         summary.take_verdict(verdict)
         summary.info.end_time_ns = time.time_ns()
@@ -133,6 +141,8 @@ class RunStore:
                 raise DiskError(
                     f"cannot mark the run {run_id}: it could not be recorded in full; see the observer's log"
                 )
+            # From now on the index does not look at its files again, which are about to change.
+            self.index.claim(run_id)
             update = add_late_events(run, events)
             self.publish(update)
         return StoredRun(self.root, run.path, update.progress, update.result.seals if update.result else {})
@@ -179,7 +189,20 @@ class RunStore:
             named = self._listed(self.index.of_container(name_or_id))
         container = named[-1].progress.info.container_id if named else ""
         earlier = self._runs_of(self.index.of_container(container)) if container else []
-        return [*(run for run in earlier if _place(run) < _place(named[-1])), *named[-1:]]
+        return [*(run for run in earlier if _sort_key(run) < _sort_key(named[-1])), *named[-1:]]
+
+    def container_verdict(self, last: AnyRun) -> Verdict:
+        """On a run, together with the runs that its container had before a restart."""
+        container = last.progress.info.container_id
+        entries = self.index.of_container(container) if container else []
+        verdicts, gaps = [self.verdict(last.id)], []
+        for entry in entries:
+            if (entry.progress.info.start_time_ns, entry.id) < _sort_key(last):
+                try:
+                    verdicts.append(self.verdict(entry.id))
+                except ObserverError as error:
+                    gaps.append(Gap(reason="missing_run", detail=str(error)))
+        return functools.reduce(doubted, gaps, judge_container(verdicts))
 
     def live_runs(self) -> list[LiveRun]:
         with self._lock:
@@ -197,8 +220,8 @@ class RunStore:
         if trial or live_only:
             few: Sequence[AnyRun] = self.runs(trial) if trial else self.live_runs()
             wanted = (run for run in few if run.progress.info.last_seq and not (live_only and run.progress.ended))
-            ordered = sorted(wanted, key=_place, reverse=True)
-            return [run for run in ordered if before is None or _place(run) < before][:limit]
+            ordered = sorted(wanted, key=_sort_key, reverse=True)
+            return [run for run in ordered if before is None or _sort_key(run) < before][:limit]
         runs: list[AnyRun] = []
         own_only = not self.lists_earlier_runs
         while len(runs) < limit and (entries := self.index.page(own_only=own_only, before=before, limit=limit)):
@@ -206,10 +229,19 @@ class RunStore:
             before = entries[-1].progress.info.start_time_ns, entries[-1].id
         return runs[:limit]
 
-    def refresh(self) -> None:
-        """Indexes the runs that other observers have begun or finished in this folder."""
-        for name in self._names() - self.index.ids(saved_only=True):
-            scan.index_run(self.root, self.path / name, self.index)
+    def refresh(self) -> set[str]:
+        """Indexes the runs that other observers have begun or finished here. Returns the notes on unsaved runs."""
+        with disk_errors(self.path):
+            names = set(self.root.names())
+        fresh = set(filter(is_run_id, names - self._scanned))
+        unknown = {
+            name
+            for name in fresh | self.index.unfinished()
+            if not scan.index_run(self.root, self.path / name, self.index)
+        }
+        notes = {name for name in names - self._scanned if name.startswith(UNSAVED_PREFIX)}
+        self._scanned = names - unknown - notes
+        return notes
 
     def recover(self, *, close: bool = True) -> None:
         """Indexes the folder, and takes up the runs that a dead observer left.
@@ -247,7 +279,8 @@ class RunStore:
         path = self.path / run_id
         with disk_errors(path):
             # Runs that stay open are being delivered, so whatever is cut off will be sent again.
-            writer = RunWriter.resume(self.root, path, (CutRecording if close else DamagedRecording,))
+            discard = (CutRecording if close else DamagedRecording,)
+            writer = RunWriter.resume(self.root, path, discard, trials=entry.progress.info.trials if entry else ())
         was_judged = entry is not None and entry.progress.ended
         if writer.next_seq == 1 and (was_judged or not close or entry is None):
             writer.close()  # Its recording was deleted, or is about to be delivered afresh.
@@ -295,7 +328,7 @@ class RunStore:
         return status is not None and status.st_size > FILE_HEADER.size
 
 
-def _place(run: AnyRun) -> tuple[int, str]:
+def _sort_key(run: AnyRun) -> tuple[int, str]:
     return run.progress.info.start_time_ns, run.id
 
 

@@ -5,14 +5,12 @@ as a gap, so the trial can fail without it, but cannot pass.
 """
 
 import contextlib
-import hashlib
 import json
 import math
 import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
 import structlog
 
@@ -20,23 +18,20 @@ from observer.errors import InputError, ObserverError
 from observer.evaluator import Gate, TrialVerdict, Verdict
 from observer.evaluator.trials import SpanningFindings, facts_of, judge_trial, spanning_findings, spanning_rules
 from observer.recording import SUMMARY_FILE, VERDICT_FILE
+from observer.recording.membership import OUTDATED_FILE, trial_folder_name, unsaved_runs
 from observer.recording.search import TRIALS_FOLDER
 from observer.rules import Finding, RunFacts, Severity
 from observer.rules.registry import BUILT_IN
-from observer.store.runs import AnyRun, LiveRun, StoredRun
+from observer.store.runs import AnyRun, StoredRun
 
 if TYPE_CHECKING:
     from observer.store.store import RunStore
 
 log = structlog.get_logger()
 
-# A pass that no longer covers all of its trial is renamed to this. That works on a full disk, and keeps its run list.
-OUTDATED_FILE = "outdated.json"
-
 # The runs of earlier observers are judged again for their facts: this many events for each verdict, the newest first.
 _RECALLED_EVENTS = 2_000_000
 _LOCK_SECONDS = 5
-_MAX_NAME = 200
 
 
 class Trials:
@@ -62,9 +57,12 @@ class Trials:
 
     def verdict(self, trial: str) -> TrialVerdict | None:
         """None if no run belongs to the trial."""
-        self._store.refresh()
+        unsaved = unsaved_runs(self._store.refresh(), trial)
         stored = self.stored(trial)
-        members = {entry.id for entry in self._store.index.of_trial(trial)} | set(stored.runs if stored else ())
+        members = {entry.id for entry in self._store.index.of_trial(trial)} | {
+            *unsaved,
+            *(stored.runs if stored else ()),
+        }
         verdicts, missing = [], {}
         for run_id in sorted(members):
             try:
@@ -82,7 +80,7 @@ class Trials:
             with (
                 contextlib.suppress(OSError, InputError),
                 self._store.root.open_folder(TRIALS_FOLDER) as trials,
-                trials.open_folder(folder_name(trial)) as folder,
+                trials.open_folder(trial_folder_name(trial)) as folder,
             ):
                 return TrialVerdict.from_json(folder.read(name))
         return None
@@ -112,10 +110,12 @@ class Trials:
         def written_at(path: str) -> int:
             return status.st_mtime_ns if (status := self._store.root.stat(path)) else 0
 
+        notes = self._store.refresh()
         self.revise(
             trial
             for trial, run_id in self._store.index.memberships()
-            if written_at(f"{TRIALS_FOLDER}/{folder_name(trial)}/{VERDICT_FILE}")
+            if unsaved_runs(notes, trial)
+            or written_at(f"{TRIALS_FOLDER}/{trial_folder_name(trial)}/{VERDICT_FILE}")
             < written_at(f"{run_id}/{SUMMARY_FILE}")
         )
 
@@ -128,11 +128,13 @@ class Trials:
 
     def delete(self, trial: str) -> None:
         with contextlib.suppress(OSError), self._store.root.open_folder(TRIALS_FOLDER) as trials:
-            trials.remove_folder(folder_name(trial), VERDICT_FILE, OUTDATED_FILE)
+            trials.remove_folder(trial_folder_name(trial), VERDICT_FILE, OUTDATED_FILE)
 
     def _spanning(self, verdicts: Sequence[Verdict]) -> SpanningFindings:
         """Built-in rules connect runs only through their mounts. A user's rule may connect any."""
         index, members = self._store.index, {verdict.run_id: verdict for verdict in verdicts}
+        if not any(verdict.facts or index.has_facts(verdict.run_id) for verdict in verdicts):
+            return SpanningFindings()
         places = [verdict.run_id for verdict in verdicts] if set(spanning_rules()) <= set(BUILT_IN) else None
         related = [entry for run_id in index.with_facts(places) | members.keys() if (entry := index.get(run_id))]
         related.sort(key=lambda entry: (entry.progress.info.start_time_ns, entry.id), reverse=True)
@@ -161,7 +163,7 @@ class Trials:
             was_refused = trial in self._unwritten
             self._unwritten.add(trial)
         try:
-            if any(isinstance(run, LiveRun) for run in self.runs(trial)):
+            if not all(run.progress.ended for run in self.runs(trial)):
                 self._set_aside_a_pass(trial)
             else:
                 self._write_verdict(trial)
@@ -177,15 +179,15 @@ class Trials:
             self._unwritten.discard(trial)
 
     def _write_verdict(self, trial: str) -> None:
-        name = folder_name(trial)
+        name = trial_folder_name(trial)
         with self._store.root.ensure_folder(TRIALS_FOLDER) as trials:
             with trials.ensure_folder(name) as folder:
-                # Of two observers that share the folder, the one that writes last has then also looked last.
+                # The lock covers judging too, so that another observer's newer verdict is not replaced by an older.
                 folder.lock(_LOCK_SECONDS)
                 if verdict := self.verdict(trial):
                     folder.replace({VERDICT_FILE: json.dumps(verdict.to_json(), indent=2).encode() + b"\n"})
                     folder.remove(OUTDATED_FILE)
-            if verdict is None:  # Marks have given all its runs to other trials.
+            if verdict is None:  # It was only a first name, such as a Compose project, which marks have replaced.
                 trials.remove_folder(name, VERDICT_FILE, OUTDATED_FILE)
 
     def _set_aside_a_pass(self, trial: str) -> None:
@@ -193,7 +195,7 @@ class Trials:
             with (
                 contextlib.suppress(OSError),
                 self._store.root.open_folder(TRIALS_FOLDER) as trials,
-                trials.open_folder(folder_name(trial)) as folder,
+                trials.open_folder(trial_folder_name(trial)) as folder,
             ):
                 folder.rename(VERDICT_FILE, OUTDATED_FILE)
 
@@ -213,11 +215,3 @@ def _still_standing(stored: TrialVerdict | None, runs: Sequence[Verdict], found:
 
 def _identity(finding: Finding) -> object:
     return finding.rule, finding.run_id, finding.evidence[:1]
-
-
-def folder_name(trial: str) -> str:
-    """One visible path component, and a different one for each trial."""
-    name = quote(trial, safe="")
-    if name.startswith(".") or name == VERDICT_FILE:  # The latter would match DIR/*/verdict.json.
-        name = name.replace(".", "%2E", 1)
-    return name if len(name) <= _MAX_NAME else f"{name[:128]}+{hashlib.sha256(trial.encode()).hexdigest()}"

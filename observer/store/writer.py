@@ -14,7 +14,7 @@ from observer.policy import Policy, parse_policy
 from observer.recording import MAX_BATCH_BYTES, WireBatch
 from observer.recording.writer import serialize
 from observer.rules.model.gaps import Gap as CoverageGap
-from observer.store.files import Damage, RunFiles
+from observer.store.files import DamageKinds, RunFiles
 from observer.store.folder import Folder
 from observer.store.progress import RunProgress, RunResult, RunUpdate, Seals
 from observer.store.summary import RunSummary
@@ -60,11 +60,17 @@ class RunWriter:
         return cls(RunFiles(parent, path, policy.dump()), policy)
 
     @classmethod
-    def resume(cls, parent: Folder, path: Path, discard: Damage, policy: Policy | None = None) -> Self:
-        """Takes up a run that another writer left. `policy` is for one that has nothing on the disk yet."""
+    def resume(
+        cls, parent: Folder, path: Path, discard: DamageKinds, policy: Policy | None = None, trials: Sequence[str] = ()
+    ) -> Self:
+        """Takes up a run that another writer left.
+
+        A worker gives its `policy`, for a run that has nothing on the disk yet.
+        `trials` are those that the run is known to have joined. The marks that said so may have been lost.
+        """
         files = RunFiles(parent, path, (policy or parse_policy("{}")).dump())
         try:
-            batches = files.reopen(discard) if parent.stat(path.name) else ()
+            batches = files.reopen(discard, patient=policy is not None) if parent.stat(path.name) else ()
             writer = cls(files, parse_policy(files.policy_text, f"the policy stored in {path}"))
             for batch in batches:
                 writer._feed(WireBatch.of(batch))
@@ -72,6 +78,8 @@ class RunWriter:
             files.close()
             raise
         writer._events, writer._gaps = 0, []
+        known = writer._summary.info.trials
+        known.extend([trial for trial in trials if trial not in known])
         return writer
 
     @property
@@ -143,7 +151,7 @@ class RunWriter:
     def verdict(self) -> Verdict:
         """On the events so far. It is no pass while some of them could still be lost for want of room."""
         verdict = self._judged(final=self.has_ended)
-        return _unsaved(verdict) if self.waits_for_room or self._dropped else verdict
+        return self._unsaved(verdict) if self.waits_for_room or self._dropped else verdict
 
     def finish(self, cause: str = "recording stopped before the run ended") -> None:
         """Gives the run its verdict, and tries to save it. A run with no `run_end` gets one, after a gap."""
@@ -155,7 +163,7 @@ class RunWriter:
         seals = self._save(verdict) if self._files.flush() else {}
         self.saved = bool(seals)
         if not self.saved:
-            summary.take_verdict(verdict := _unsaved(verdict))
+            summary.take_verdict(verdict := self._unsaved(verdict))
         self._result = RunResult(verdict, not self._has_result, seals)
         self._has_result = True
 
@@ -204,6 +212,10 @@ class RunWriter:
         dropped, self._dropped = self._dropped, 0
         return [_loss("events were dropped while the disk refused them", dropped), *kept]
 
+    def _unsaved(self, verdict: Verdict) -> Verdict:
+        cause = refusal.strerror if (refusal := self._files.refusal) else "its folder refused it"
+        return doubted(verdict, CoverageGap(reason="unsaved", detail=f"the run is not yet stored in full: {cause}"))
+
     def _save(self, verdict: Verdict) -> Seals:
         self._summary.size = self._files.size
         self._summary.take_verdict(verdict)
@@ -227,7 +239,3 @@ def numbered(events: Sequence[Event], first_seq: int, not_before_ns: int) -> Bat
 
 def _loss(detail: str, lost_events: int) -> Event:
     return Event(gap=Gap(reason=Gap.REASON_OBSERVER_FAULT, detail=detail, lost_events=lost_events))
-
-
-def _unsaved(verdict: Verdict) -> Verdict:
-    return doubted(verdict, CoverageGap(reason="unsaved", detail="the disk has no room for the run; free some space"))

@@ -1,6 +1,7 @@
 """The observer under attack by circumstance: killed, flooded, starved and confused."""
 
 import contextlib
+import os
 import random
 import signal
 import subprocess
@@ -11,7 +12,7 @@ import psutil
 
 from observer.recording import CutRecording, Recording
 from tests.support.engine import Engine
-from tests.support.machine import OBSERVER, freeze, wait_until
+from tests.support.machine import OBSERVER, PATIENCE, freeze, wait_until
 from tests.support.runs import finished_runs
 from tests.support.scenario import Daemon
 
@@ -103,6 +104,13 @@ def test_a_full_disk_harms_no_sandbox_and_never_passes(cgroup_parent, tmp_path):
     )
     assert done.stdout.split("\n")[:3] in (["worked", f"status {status}", "audit 3"] for status in (3, 125)), done
     assert "Traceback" not in done.stderr
+
+
+def test_a_log_that_cannot_be_written_stops_nothing(cgroup_parent, tmp_path):
+    with open("/dev/full", "w") as full:
+        command = [OBSERVER, "run", "--out", "runs", "--cgroup-parent", cgroup_parent, "--", "true"]
+        subprocess.run(command, cwd=tmp_path, stderr=full, env=os.environ | {"OBSERVER_LOG": "debug"}, timeout=PATIENCE)
+    assert [run.gate for run in finished_runs(tmp_path / "runs")] == ["pass"]
 
 
 def test_an_engine_restart_ends_its_runs_and_later_containers_are_recorded(engine, exits, tmp_path):

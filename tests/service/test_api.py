@@ -7,9 +7,10 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
-from observer.client import NotFound
-from observer.errors import InputError
+from observer.client import Client, NotFound
+from observer.errors import InputError, ObserverError
 from observer.recording import Recording
+from observer.store import Retention, apply_retention
 from observer.v1 import service_pb2 as pb
 from observer.v1.service_pb2_grpc import ObserverServiceStub
 from tests.support.serving import Served, begin, end, record, story
@@ -107,11 +108,9 @@ def test_a_bad_mark_is_refused(served, mark):
 
 
 def test_a_restarted_containers_verdict_by_name_covers_all_its_runs(served):
-    record(served.store, story("before", cheats=True))
-    begin(served.store, story("after", at=1))
-    namesake = story("namesake", cheats=True, at=-1)
-    namesake.events[0].run_start.container_id = "d" * 64
-    record(served.store, namesake)
+    record(served.store, story("before", cheats=True, container_id="c" * 64))
+    begin(served.store, story("after", at=1, container_id="c" * 64))
+    record(served.store, story("namesake", cheats=True, at=-1))
     assert served.client.verdict("after").gate == "pass"
     for name in ("box", "c" * 12):
         verdict = served.client.verdict(name)
@@ -120,6 +119,29 @@ def test_a_restarted_containers_verdict_by_name_covers_all_its_runs(served):
             False,
             ["before"],
         )
+
+
+def test_a_restarted_container_cannot_pass_without_its_earlier_run(served):
+    before = record(served.store, story("before", cheats=True, container_id="c" * 64))
+    begin(served.store, story("after", at=1, container_id="c" * 64))
+    apply_retention(served.store, Retention(max_seconds=0))
+    assert served.client.verdict("box").gate == "fail"
+    (before.path / "events.rec").unlink()
+    assert served.client.verdict("box").gate == "inconclusive"
+
+
+def test_marks_that_wait_for_a_stalled_run_hold_up_no_other(served):
+    begin(served.store, story("stalled"))
+    begin(served.store, story("sound"))
+    served.sandboxes.stalled.add("stalled")
+
+    def give_up(_):
+        with Client(served.socket, timeout=0.5) as client, pytest.raises(ObserverError):
+            client.mark("stalled")
+
+    with ThreadPoolExecutor(35) as threads:
+        list(threads.map(give_up, range(70)))
+    assert served.client.mark("sound") == "sound"
 
 
 def test_runs_are_listed_in_pages_the_newest_first(served, channel):

@@ -180,9 +180,10 @@ def test_a_stream_says_so_when_retention_takes_its_run(served, monkeypatch, foll
     served.store.flush()
     begin_stream = Subscription.begin
 
-    def begin_and_lose_the_run(subscription, inbox):
-        begin_stream(subscription, inbox)
+    def begin_and_lose_the_run(subscription):
+        run_ids = begin_stream(subscription)
         apply_retention(served.store, Retention(max_seconds=0))
+        return run_ids
 
     monkeypatch.setattr(Subscription, "begin", begin_and_lose_the_run)
     with served.client.subscribe(**follow) as updates, pytest.raises(InputError, match="run-1 was deleted"):

@@ -288,6 +288,23 @@ def test_a_finding_that_spans_runs_looks_past_any_number_of_other_runs(store):
     assert stored_rules(store, "second") == ["dirty-workspace"]
 
 
+def test_a_run_that_is_given_up_keeps_what_was_seen(store):
+    begin(store, story(cheats=True, trial="first").mark("setup", trial="second"))
+    store.give_up("run-1")
+    store.flush()
+    assert [stored_verdict(store.path / "trials" / trial)["gate"] for trial in ("first", "second")] == [
+        "fail",
+        "inconclusive",
+    ]
+
+
+def test_a_passing_error_while_the_folder_is_made_does_not_lose_the_run(store, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("observer.store.folder.Folder.lock", lambda *_: os.close(-1))
+        run = begin(store, told := story())
+    assert end(run, told).progress.saved and audit(run.path).gate == "pass"
+
+
 WRITER = """
 import sys
 from pathlib import Path

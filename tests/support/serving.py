@@ -4,7 +4,9 @@ import json
 import socket
 import subprocess
 import sys
+from concurrent.futures import Future
 from contextlib import ExitStack
+from hashlib import sha256
 
 from observer.client import Client, Tls
 from observer.evaluator import audit
@@ -19,9 +21,12 @@ POLICY = "files: {protected: [/tests]}"
 NOBODY = (65534, 65534)
 
 
-def story(run_id="run-1", *, cheats=False, reads=0, **start):
+def story(run_id="run-1", *, cheats=False, reads=0, container_id=None, **start):
     """A run that has not ended, in which the agent reads `reads` harmless files."""
     told = Story(POLICY, run_id=run_id, **start)
+    told.events[0].run_start.container_id = container_id or (
+        "c" * 64 if run_id == "run-1" else sha256(run_id.encode()).hexdigest()
+    )
     agent = told.step("bash")
     for number in range(reads):
         agent.read(f"/workspace/{number}")
@@ -69,6 +74,7 @@ class Sandboxes:
     def __init__(self, store):
         self.store = store
         self.in_flight = {}
+        self.stalled = set()
         self.confines = lambda pid: False
 
     def wait_for_container(self, name):
@@ -78,11 +84,13 @@ class Sandboxes:
         pass
 
     def barrier(self, run_id, mark):
-        run = self.store.get(run_id)
-        if run.progress.saved:
-            return False
-        run.append([*self.in_flight.pop(run_id, ()), *([] if mark is None else [Event(mark=mark)])])
-        return True
+        run, answer = self.store.get(run_id), Future()
+        if run_id in self.stalled:
+            return answer
+        if is_live := not run.progress.saved:
+            run.append([*self.in_flight.pop(run_id, ()), *([] if mark is None else [Event(mark=mark)])])
+        answer.set_result(is_live)
+        return answer
 
     def contains(self, pid):
         return self.confines(pid)
@@ -144,9 +152,10 @@ class Served:
         self.sandboxes = Sandboxes(self.store)
         running = exits.enter_context(ExitStack())
         self.stop = running.close
-        self.server = running.enter_context(
-            serve(self.store, self.sandboxes, ServiceOptions(**options), lasting=lasting)
-        )
+        options = ServiceOptions(**options)
+        running.enter_context(options.telemetry.of(self.store))
+        self.store.recover()
+        self.server = running.enter_context(serve(self.store, self.sandboxes, options, lasting=lasting))
         self.socket = self.server.socket
         self.client = exits.enter_context(Client(self.socket))
 

@@ -58,10 +58,8 @@ class CriDiscovery:
                 break
             except grpc.RpcError as error:
                 if self._closed.wait(0.25) or time.monotonic() > deadline:
-                    log.warning(
-                        "a container was not recorded: the runtime did not say what it is", cause=error.details()
-                    )
-                    break
+                    cause = f"the runtime did not say what a container is: {error.details()}"
+                    raise ObserverError(f"{cause}; check it") from None
         return copy.deepcopy(self._known.get(container_id))
 
     def running(self, name_or_id: str) -> str | None:

@@ -54,8 +54,9 @@ class DockerDiscovery:
                 break
             except ENGINE_ERRORS as error:
                 if self._closed.wait(0.25) or time.monotonic() > deadline:
-                    log.warning("the engine did not say what a container is", cause=str(error))
-                    break
+                    if container_id in self._heard:
+                        break
+                    raise ObserverError(f"the engine did not say what a container is: {error}; check it") from None
         sandbox = copy.deepcopy(ChainMap(self._known, self._heard).get(container_id))
         if sandbox:
             sandbox.start.run_id = new_run_id(sandbox.start.name)  # a restarted container makes a new run

@@ -1,0 +1,58 @@
+"""What a folder of runs says of a trial's members apart from their recordings, which may be missing or cut short."""
+
+import functools
+import hashlib
+import json
+import operator
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import quote
+
+from observer.recording.format import SUMMARY_FILE, VERDICT_FILE
+from observer.recording.search import TRIALS_FOLDER
+
+UNSAVED_PREFIX = ".unsaved-"
+# A pass that no longer covers all of its trial is renamed to this. That works on a full disk, and keeps its run list.
+OUTDATED_FILE = "outdated.json"
+_MAX_FILE_BYTES = 60 << 20
+_MAX_NAME = 200
+
+
+def unsaved_note(trial: str, run_id: str = "") -> str:
+    """The name of an empty file that says that a run is in a trial. Unlike `run.json`, it fits on a full disk."""
+    return f"{UNSAVED_PREFIX}{hashlib.sha256(trial.encode()).hexdigest()[:32]}-{run_id}"
+
+
+def unsaved_runs(names: Iterable[str], trial: str) -> set[str]:
+    """The ids of the trial's runs that have such a note among these names of files."""
+    prefix = unsaved_note(trial)
+    return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+
+
+def trial_folder_name(trial: str) -> str:
+    """One visible path component, and a different one for each trial."""
+    name = quote(trial, safe="")
+    if name.startswith(".") or name == VERDICT_FILE:  # The latter would match DIR/*/verdict.json.
+        name = name.replace(".", "%2E", 1)
+    return name if len(name) <= _MAX_NAME else f"{name[:128]}+{hashlib.sha256(trial.encode()).hexdigest()}"
+
+
+def summarized_trials(run_dir: Path) -> list[str]:
+    """The trials that a run's `run.json` names."""
+    return _names_in(run_dir / SUMMARY_FILE, "run", "trials")
+
+
+def listed_runs(folder: Path, trial: str) -> list[str]:
+    """The runs that a trial's stored verdict names."""
+    stored = folder / TRIALS_FOLDER / trial_folder_name(trial)
+    return _names_in(stored / VERDICT_FILE, "runs") or _names_in(stored / OUTDATED_FILE, "runs")
+
+
+def _names_in(path: Path, *keys: str) -> list[str]:
+    """There are none in a file that cannot be read."""
+    try:
+        if not path.is_file() or path.stat().st_size > _MAX_FILE_BYTES:
+            return []
+        return [str(name) for name in functools.reduce(operator.getitem, keys, json.loads(path.read_bytes()))]
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return []
