@@ -29,6 +29,11 @@ SHARED int report_call(struct thread *thread, __u64 detail, __u64 file, enum ran
 	record->detail = detail;
 	if (call->spec.op == OP_PRIVILEGED || call->spec.op == OP_CLONE)
 		record->own_user_namespace = in_own_user_namespace(observed(draft->header.sandbox));
+	for (int fd = 0; fd < 3 && call->spec.op == OP_CHANGE; fd++) {
+		struct file *standard = file_at(fd);
+
+		record->streams |= is_plain_stream(BPF_CORE_READ(standard, f_inode)) << fd;
+	}
 	if (file)
 		identify(&record->file, file);
 	if (call->spec.fd != ARG_ZERO)

@@ -115,16 +115,21 @@ static __always_inline void prepend_private_name(struct draft *draft)
 	PREPEND(draft, "/private:", sizeof("/private:") - 1);
 }
 
+/* A pipe, a socket, a terminal or /dev/null. */
+static __always_inline bool is_plain_stream(struct inode *inode)
+{
+	__u32 type = BPF_CORE_READ(inode, i_mode) & S_IFMT, rdev = type == S_IFCHR ? BPF_CORE_READ(inode, i_rdev) : 0;
+
+	return type == S_IFIFO || type == S_IFSOCK || rdev == NULL_DEVICE || IS_TERMINAL(rdev);
+}
+
 /* Whether a file from outside the sandbox is only a stream, which /dev/stdin and its like lead to. */
 static __always_inline bool is_stream(struct inode *inode)
 {
 	struct thread *thread = thread_of(bpf_get_current_task_btf());
-	__u32 type = BPF_CORE_READ(inode, i_mode) & S_IFMT, rdev = BPF_CORE_READ(inode, i_rdev);
 
-	if (type == S_IFCHR)
-		return rdev == NULL_DEVICE || IS_TERMINAL(rdev);
-	if (type != S_IFREG)
-		return type == S_IFIFO || type == S_IFSOCK;
+	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) != S_IFREG)
+		return is_plain_stream(inode);
 	for (int fd = 0; thread && fd < 3; fd++)
 		if (thread->lineage.stream_inodes[fd] == (__u64)inode)
 			return true;

@@ -274,7 +274,7 @@ struct call_record {
 	__s64 result;
 	__u64 detail;		  /* what the call passed by pointer: clone flags, a lock's type, a pid */
 	__u32 own_user_namespace; /* for OP_PRIVILEGED and OP_CLONE */
-	__u32 pad;
+	__u32 streams;		  /* for OP_CHANGE: a bit for each of descriptors 0 to 2 that is only a stream */
 };
 
 /* Blobs, unless late: the path of each stream. */

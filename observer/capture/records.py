@@ -137,7 +137,7 @@ class RepeatRecord(Structure):
 
 
 class CallRecord(Structure):
-    _fields_ = _fields(file=FileId, args=u64 * 6, result=s64, detail=u64, own_user_namespace=u32, pad=u32)
+    _fields_ = _fields(file=FileId, args=u64 * 6, result=s64, detail=u64, own_user_namespace=u32, streams=u32)
 
 
 class StepRecord(Structure):

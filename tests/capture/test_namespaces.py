@@ -135,6 +135,11 @@ def test_every_name_for_ones_own_descriptors_is_followed(observe, workspace):
     assert [each["path"] for each in run.events("chmod")] == [f"{workspace}/file"] * 12
 
 
+def test_a_link_to_standard_output_is_harmless_only_while_that_is_a_stream(observe):
+    run = observe("ln -s /dev/stdout log; chmod 600 log | cat; chmod 600 log >file")
+    assert [each["path_source"] for each in run.events("chmod")] == ["anonymous", "unknown"]
+
+
 def test_a_volume_that_is_bound_elsewhere_and_the_hosts_streams_are_placed_in_a_container(container):
     options = ["--security-opt", "seccomp=unconfined", "--tmpfs", "/tests"]
     box = container("files: {protected: [/tests]}", setup="echo 42 >/tests/answer", image="developer", docker=options)

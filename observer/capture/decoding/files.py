@@ -17,6 +17,7 @@ from observer.v1 import events_pb2 as pb
 
 _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 0x100, 0x200, 0x400
 _RENAME_EXCHANGE = 2
+_STANDARD_DESCRIPTORS = {b"fd:0": 1, b"fd:1": 2, b"fd:2": 4}  # as the resolver names them, with their bits in `streams`
 _UNCHANGED_IDS = (0xFFFF, 0xFFFFFFFF)  # -1, to the 16-bit calls and to the others
 _WAITING_COMMANDS = (fcntl.F_SETLKW, 14, 38)  # and F_SETLKW64, F_OFD_SETLKW
 _FCNTL_MODES = {fcntl.F_RDLCK: pb.Lock.MODE_SHARED, fcntl.F_WRLCK: pb.Lock.MODE_EXCLUSIVE}
@@ -54,7 +55,10 @@ def _relied_on(record: RingRecord, resolved: Resolved) -> Resolved:
 
 
 def _subject(record: RingRecord, call: Call, body: CallRecord) -> Resolved:
-    return _changed(record, follow=call.follows and not _flags(call, body) & _AT_SYMLINK_NOFOLLOW)
+    place = _changed(record, follow=call.follows and not _flags(call, body) & _AT_SYMLINK_NOFOLLOW)
+    # Images link their log files to /dev/stdout.
+    is_stream = body.streams & _STANDARD_DESCRIPTORS.get(place.path, 0)
+    return place._replace(source=pb.PATH_SOURCE_ANONYMOUS) if is_stream else place
 
 
 def _took_effect(record: RingRecord, *places: Resolved) -> bool:

@@ -7,6 +7,7 @@ from ctypes import Structure, sizeof
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from observer.capture.files.descriptor_links import leads_to_descriptor
 from observer.capture.files.dns_settings import DnsSettings
 from observer.capture.files.resolver import Resolved, Resolver
 from observer.capture.files.root import Root
@@ -117,7 +118,7 @@ class RingRecord:
         if name.view:
             where = ViewBlob.from_buffer_copy(name.view)
             view, start = resolver.views.get(where.view), Spot(where.mount, start.path)
-        if skip and (follow or given[skip:]) and resolver.leads_to_descriptor(given, view, at):
+        if skip and (follow or given[skip:]) and leads_to_descriptor(resolver, given, view, at):
             given = given[skip:].lstrip(b"/")
         elif skip:  # the link itself is meant, or it is not the usual link
             base, start = b"", Spot(0, b"") if view is None else view.root or Spot(0, None)

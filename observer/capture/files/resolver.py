@@ -31,7 +31,7 @@ SPECIAL_NAMES = _MAGIC_LINKS | {b"", b".", b"..", b"root"}
 _MAGIC_FOLDERS = frozenset({b"fd", b"map_files", b"ns"})  # only their entries are links
 _OWN_FOLDERS = (b"self", b"thread-self")
 # Where the probes assume that these lead.
-_DESCRIPTOR_LINKS = {
+DESCRIPTOR_LINKS = {
     b"/dev/fd": b"/proc/self/fd",
     b"/dev/stdin": b"/proc/self/fd/0",
     b"/dev/stdout": b"/proc/self/fd/1",
@@ -113,25 +113,11 @@ class Resolver:
         self.make_room()
         return self._resolve(ViewWalk(self._tree, view, start), start.path or b"", given, at, follow=follow)
 
-    def leads_to_descriptor(self, given: bytes, view: MountView | None, at: int) -> bool:
-        """Whether a name that starts like /dev/stdout or /proc/self/fd/3 really leads where the probes assumed."""
-        in_dev = given.startswith(b"/dev/")
-        if view is None:
-            return self.trusts_dev or not in_dev
-        if view.root is None or view.covers_own_folder_in_proc:
-            return False
-        if self.resolve_in(view, view.root, b"/proc", at, follow=False).path != b"/proc":
-            return False
-        if not in_dev:
-            return True
-        link = b"/".join(given.split(b"/")[:3])
-        path = self.resolve_in(view, view.root, link, at, follow=False).path
-        node = self._node(path) if is_private(path) else None
-        return node.target == _DESCRIPTOR_LINKS.get(link) if node else path == link and self.trusts_dev
-
     def _resolve(self, walk: Walk, base: bytes, given: bytes, at: int, *, follow: bool) -> Resolved:
         if self._walk(walk, given, at, follow=follow):
             return _result(walk, b"/")
+        if walk.descriptor and not isinstance(walk, ViewWalk):
+            return Resolved(b"fd:" + walk.descriptor, PATH_SOURCE_UNKNOWN)
         return Resolved(base + b"/" + given.lstrip(b"/"), PATH_SOURCE_UNKNOWN)
 
     def _is_current(self, node: Node) -> bool:
@@ -148,6 +134,8 @@ class Resolver:
             # The links in /proc mean something else to us than to the sandbox.
             in_proc = len(names) > 1 and names[0] == b"proc"
             if in_proc and (name == b".." or (follows and name in _MAGIC_LINKS)):
+                if name == b"fd" and follow and len(pending) == 1 and names[-1] in _OWN_FOLDERS:
+                    walk.descriptor = pending[0]
                 if pending or name not in _MAGIC_FOLDERS:
                     return False
                 walk.down(name, Node(PLAIN))
@@ -188,6 +176,7 @@ class Resolver:
         elif node.state is ARRIVED or predates(entry.status.st_ctime_ns, at):
             self.misled |= node.trusted
             node.state, node.target = LINK, entry.target
+            self._forget_folders_through(node)
         else:
             node.state = TOO_YOUNG  # it would have been replayed by now, had it been made before the call
         return node
@@ -215,11 +204,8 @@ class Resolver:
         self._replace(path, Node(PLAIN) if target is None else Node(LINK, target))
 
     def linked(self, path: bytes, new_path: bytes) -> None:
-        old = self._node(path) if path.startswith(b"/") or is_private(path) else None
-        self._replace(
-            new_path,
-            Node(LINK, old.target) if old and old.state is LINK else Node(ARRIVED),
-        )
+        old = self.node(path) if path.startswith(b"/") or is_private(path) else None
+        self._replace(new_path, Node(LINK, old.target) if old and old.state is LINK else Node(ARRIVED))
 
     def renamed(self, path: bytes, new_path: bytes, *, exchange: bool) -> None:
         self.views.renamed(path, new_path, exchange=exchange)
@@ -250,12 +236,12 @@ class Resolver:
         folder = self.folders.get(key := parent + b"//") or self.folder(key, 0)
         return folder.entries if folder else {}, name
 
-    def _node(self, path: bytes) -> Node | None:
+    def node(self, path: bytes) -> Node | None:
         entries, name = self._place(path)
         return entries.get(name)
 
     def _replace(self, path: bytes, node: Node | None) -> Node | None:
-        if node and (path == b"/dev" or node.target != _DESCRIPTOR_LINKS.get(path, node.target)):
+        if node and (path == b"/dev" or node.target != DESCRIPTOR_LINKS.get(path, node.target)):
             self.trusts_dev = False
         entries, name = self._place(path)
         old = entries.pop(name, None)
@@ -263,10 +249,13 @@ class Resolver:
             entries[name] = node
             self._tree.size += 1
         if old and old.dependents:
-            for key in old.dependents:
-                self.folders.pop(key, None)
-            old.dependents = None
+            self._forget_folders_through(old)
         return old
+
+    def _forget_folders_through(self, node: Node) -> None:
+        for key in node.dependents or ():
+            self.folders.pop(key, None)
+        node.dependents = None
 
 
 def predates(file_time_ns: int, at: int) -> bool:

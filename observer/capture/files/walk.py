@@ -14,6 +14,7 @@ class Walk:
         self.passed: list[Node] = []  # what was taken for folders on the way
         self.touched = self.nodes[1:]  # all on which the outcome depends, links included
         self.is_lost = False
+        self.descriptor = b""  # the number of the caller's own descriptor, if links have led to one
         self._floor = len(self.names) if absolute else 0  # after a chroot, an absolute path starts at the new root
 
     def to_root(self) -> None:
