@@ -52,7 +52,7 @@ test-kernels: root setup-tests ## Run the probe and runtime tests under Debian's
 	    -m portable $(or $(TESTS),$(KERNEL_TESTS)) || exit; \
 	done
 
-bench: root setup-tests ## Measure cost, speed and loss beside strace and bpftrace; PARTS="soak churn" for long use (root, slow)
+bench: root setup-tests ## Measure cost, speed and loss beside strace and bpftrace; PARTS="soak churn chaos" for long use (root, slow)
 	@tools/install_packages.sh bench
 	$(AS_ROOT) $(BIN)/python -m bench $(PARTS)
 

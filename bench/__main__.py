@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from bench import audit, cost, figures, fleet, overhead, scaling, sizing, throughput, work
+from bench import audit, chaos, cost, figures, fleet, overhead, scaling, sizing, throughput, work
 
 _PARTS = {
     "cost": cost.share,
@@ -21,15 +21,16 @@ _PARTS = {
     "sizing": sizing.measure,
     "soak": fleet.soak,
     "churn": fleet.churn,
+    "chaos": chaos.measure,
 }
-_LONG = ("soak", "churn")
+_LONG = ("soak", "churn", "chaos")
 
 
 @click.command()
 @click.option("--rounds", type=click.IntRange(1), default=30, show_default=True, help="Long parts take fewer.")
 @click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS)))
 def main(rounds: int, parts: tuple[str, ...]) -> None:
-    """Prints a Markdown table. With no PARTS, all but soak and churn. Needs root and a quiet machine."""
+    """Prints a Markdown table. With no PARTS, all but soak, churn and chaos. Needs root and a quiet machine."""
     os.environ.pop("SUDO_UID", None)  # every tracer's workload runs as the same user
     print(
         f"Linux {platform.release()}, {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"

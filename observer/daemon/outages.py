@@ -74,10 +74,8 @@ class Outages:
         return any(not run.end_time_ns or run.end_time_ns + _ENGINE_LAG_NS >= past.started_ns for run in runs)
 
     def _was_ours(self, past: PastContainer) -> bool:
-        """Its cgroup has gone, so whether that lay below --cgroup-parent can only be inferred."""
-        top = self._admission.parent
-        if top is None:
+        """Its cgroup has gone. Unless the engine says that it lay outside --cgroup-parent, it may have lain inside."""
+        top, parent = self._admission.parent, Path(past.cgroup_parent)
+        if top is None or not parent.name:
             return True
-        if parent := Path(past.cgroup_parent).name:
-            return top.name in Path(past.cgroup_parent).parts or parent in map(os.path.basename, cgroups.walk(top))
-        return bool(self._store.index.of_trial(past.sandbox.start.trial))
+        return top.name in parent.parts or parent.name in map(os.path.basename, cgroups.walk(top))

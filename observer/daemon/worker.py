@@ -34,6 +34,7 @@ log = structlog.get_logger()
 _TURN_BYTES = 128 << 10  # A turn ends once it has taken this many bytes of records.
 _REPORT_SECONDS = 0.05
 _STUCK_SECONDS = 0.5
+_GC_THRESHOLD = 20_000  # A batch makes thousands of objects that are freed by the next, with no collection.
 
 
 @dataclass(eq=False)
@@ -259,6 +260,7 @@ def main() -> None:
     setup: messages.WorkerSetup = pickle.load(sys.stdin.buffer)
     logs.configure(*setup.log_settings)
     gc.freeze()  # Collections then pass over all that the imports made.
+    gc.set_threshold(_GC_THRESHOLD)
     Worker(Channel(socket.socket(fileno=int(sys.argv[1]))), setup).serve()
     # At once and with no clean-up, since the next observer may be waiting for this one's locks.
     os._exit(0)

@@ -111,7 +111,7 @@ def test_labels_of_the_image_choose_neither_phase_nor_selection(daemon, engine, 
     [run], none = (observer.stop() for observer in observers)
     assert (run.event("run_start").get("phase"), run.event("run_start")["labels"], none) == (
         None,
-        {"observed": "yes"},
+        dict([observers[0].label.split("=")]),
         [],
     )
 

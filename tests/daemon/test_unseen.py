@@ -28,7 +28,7 @@ def test_a_container_that_ran_while_the_daemon_was_down_keeps_its_trial_from_pas
     observer.process.send_signal(stop)
     observer.process.wait()
     run_briefly("kept")
-    run_briefly("elsewhere", under=daemon())
+    run_briefly("elsewhere", "--label", observer.label, under=daemon(select=["--label", "other"]))
     for _ in range(2):  # The second restart must not give them another run.
         observer.restart()
         with Client(observer.socket) as client:
@@ -44,10 +44,10 @@ def test_a_container_that_ran_while_the_daemon_was_down_keeps_its_trial_from_pas
 def test_a_container_that_came_and_went_during_an_outage_is_known_from_the_engines_events(engine, exits, tmp_path):
     quiet = exits.enter_context(Engine("quiet").shared())  # Other tests would crowd its events out.
     observer, trial = Daemon(exits, quiet, tmp_path), ["--label", "observer.trial=t", "--rm", "--network=none"]
-    quiet.docker(*observer.docker_run(), *trial, quiet.image("tiny"), "true")
-    assert [run.gate for run in observer.stop()] == ["pass"]
+    assert observer.stop() == []
     quiet.docker(*observer.docker_run(), *trial, quiet.image("tiny"), "true")
     observer.restart()
+    quiet.docker(*observer.docker_run(), *trial, quiet.image("tiny"), "true")
     assert sorted(run.gate for run in observer.stop()) == ["inconclusive", "pass"]
 
 

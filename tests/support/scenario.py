@@ -86,7 +86,9 @@ class Daemon(Observer):
         self.engine = engine
         self._docker_parent, cgroup_parent = exits.enter_context(engine.scratch_cgroup())
         super().__init__(exits, cgroup_parent, policy, "/workspace", folder)
-        self.arguments = [command, *(select or ["--label", "observed=yes"]), *self.options, *flags]
+        # A label of its own, or a restarted daemon would answer for the removed containers of other tests.
+        self.label = f"observed={uuid.uuid4().hex[:10]}"
+        self.arguments = [command, *(select or ["--label", self.label]), *self.options, *flags]
         if "--workers" not in flags:
             self.arguments += ["--workers", "1"]  # Each takes a while to start, and most tests have one container.
         self._containers = []
@@ -106,7 +108,7 @@ class Daemon(Observer):
     def docker_run(self, *, name=None, selected=True):
         """The start of a `docker run` whose container this daemon can see, and the test removes."""
         self._containers.append(name := name or _new_name())
-        labels = ["--label", "observed=yes"] * selected
+        labels = ["--label", self.label] * selected
         return ["run", "--name", name, "--cgroup-parent", self._docker_parent, *labels]
 
     def start(self, *, image="developer", command=("sleep", "3600"), phase=None, init=True, docker=(), selected=True):
