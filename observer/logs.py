@@ -8,6 +8,7 @@ import sys
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
+from observer.secrets.text import redact_str
 from observer.text import printable
 
 _LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING, "error": logging.ERROR}
@@ -22,6 +23,11 @@ class _ForgivingLogger(structlog.WriteLogger):
             super().msg(message)
 
     debug = info = warning = error = critical = exception = msg
+
+
+def _redact(logger: WrappedLogger, method: str, entry: EventDict) -> EventDict:
+    """A cause or a traceback may quote a command or a URL."""
+    return {key: redact_str(v) if isinstance(v, str) and key != "event" else v for key, v in entry.items()}
 
 
 def _defuse(logger: WrappedLogger, method: str, entry: EventDict) -> EventDict:
@@ -49,6 +55,7 @@ def configure(level: str = "info", as_json: bool = False) -> None:
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso" if as_json else "%H:%M:%S", utc=as_json),
             structlog.processors.format_exc_info,
+            _redact,
             *rendering,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(

@@ -1,4 +1,4 @@
-"""The observer's own C: ring.c, encode.c and numbering.c."""
+"""The observer's own C: ring.c, encode.c, hints.c and numbering.c."""
 
 import ctypes
 import functools
@@ -17,6 +17,8 @@ def library() -> ctypes.CDLL:
     loaded.find_questions.argtypes = (c_char_p, c_size_t, c_char_p, c_void_p, c_void_p, c_void_p)
     loaded.encode_events.restype = c_size_t
     loaded.encode_events.argtypes = (c_char_p, c_size_t, c_char_p, c_uint64, c_char_p, c_void_p, c_void_p)
+    loaded.find_hint.restype = c_size_t
+    loaded.find_hint.argtypes = (c_char_p, c_size_t, c_size_t, c_char_p)
     loaded.count_events.restype = c_long
     loaded.count_events.argtypes = (c_char_p, c_size_t)
     loaded.number_events.restype = c_size_t

@@ -1,57 +1,39 @@
-"""Takes secrets out of arguments, labels and output before they are stored."""
+"""Takes secrets out of one sandbox's events before they are stored or judged."""
 
+import functools
 import re
+import sys
+from collections.abc import Iterable
+from urllib.parse import quote_from_bytes
 
-REDACTED = b"[redacted]"
+from google.protobuf.message import Message
+
+from observer.bounded import forget_oldest
+from observer.capture import native
+from observer.secrets import names, text
+from observer.secrets.text import REDACTED
+from observer.v1.events_pb2 import Batch, Event, Mark
 
 _MIN_SECRET_BYTES = 8
-_MIN_MASKED_BYTES = 16  # a shorter value could be an ordinary word in a path
+_MIN_BYTES_IN_NAME = 16  # a shorter value could be an ordinary word in a path
 _MAX_SECRETS = 256
-_MAX_OPTIONS = 16
+_MAX_CACHED_NAMES = 256
+_HINT_BYTES, _MAX_HINTS = 16, 256  # as in hints.c
 
-# Every repeat is bounded or cannot overlap its neighbour: the text is hostile, and matching must stay linear.
-_NAME = (
-    rb"(?:token|secret|passw(?:or)?d|passphrase|credentials?|signature|[_-]pass|[_-]pat|[_-]auth|[?&](?:key|sig|auth)"
-    rb"|(?-i:_KEY|(?:SECRET|TOKEN|PASSWORD)_(?:KEY_BASE|\d{1,3}|VALUE))|-bearer"
-    rb"|(?:api|access|secret|private|auth|license|session|subscription)[_-]?key)"
-)
-_VALUE = rb"""(?:(?<=")[^"\n]{1,4096}(?=")|(?<=')[^'\n]{1,4096}(?=')|[^\s"'&;|,<>(){}]+)"""
-_FLAG = (
-    rb"(?:(?!--(?:no|show|ask|with|use|verify)-)-[\w-]{0,64}" + _NAME + rb"|aws_secret_access_key|aws_session_token)"
-)
-_SETTER = rb"(?:setenv|putenv|set_var|setdefault|setproperty|getenv|environ\.get)"  # takes a name, then a value
-_WORDS = rb"(?: [^\s;|&]{1,256}){0,8}"
-_SHORT_OPTION = rb"(?:(?:sshpass|(?:docker|podman) login%s) -p|(?:mysql\w{0,8}|mariadb)%s -p(?! ))" % (_WORDS, _WORDS)
-_SECRET_AFTER = [  # the first group is kept, and the rest of the match is the secret
-    rb"((?:authorization[\"']?: {0,8}[\"']?(?:[a-z][a-z-]{2,11} (?=[^\s\"';|&]))?|cookie[\"']?: {0,8}[\"']?))"
-    rb"[^\s\"']+(?:(?<=[;,]) [\w-]+=[^\s\"']*)*",
-    rb"(\bbearer )[\w.~+/=-]{8,}",
-    rb"(://[^\s/:@]{0,256}:)(?!\d{1,5}[/?#])\S{1,1024}(?=@)",
-    rb"(://)[^\s/:@]{16,1024}(?=@)",
-    rb"((?:^|\s)(?:-u|--user|--proxy-user)[ =]?[\"']?[^\s:]{1,256}:)(?!\d+(?![^\s\"']))[^\s\"']+",
-    rb"(" + _NAME + rb"\\?[\"']?\]? {0,2}(?:=(?!=)|:(?![:/])) {0,2}\\?[\"']?)" + _VALUE,
-    rb"(" + _SETTER + rb"\(\\?[\"'][\w.-]{0,64}" + _NAME + rb"\\?[\"'], {0,2}\\?[\"'])" + _VALUE,
-    rb"((?<![\w-])" + _FLAG + rb" [\"']?)(?!-)" + _VALUE,
-    rb"(\b" + _SHORT_OPTION + rb" ?[\"']?)(?!-)" + _VALUE,
-]
-_KNOWN_SHAPES = (
-    rb"\b(?:sk-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|hf_\w{30,}|xox[abprs]-[\w-]{10,}"
-    rb"|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{35}|npm_\w{36}|pypi-[\w-]{50,}|eyJ[\w-]{8,512}\.eyJ[\w.-]{8,})"
-    rb"|-----BEGIN [A-Z ]{0,32}PRIVATE KEY-----[\w\s+/=\\:,]*(?:-----END [A-Z ]{0,32}PRIVATE KEY-----)?"
-)
-_PATTERNS = [re.compile(pattern, re.IGNORECASE) for pattern in _SECRET_AFTER] + [
-    re.compile(b"()(?:%s)" % _KNOWN_SHAPES)
-]
-# Most text has none of these, and so skips the patterns.
-_HINT = re.compile(
-    rb"token|secret|pass|credential|sig|key|auth|cookie|bearer|pat\b|://|-[up]|sk-|gh._|pat[_-]|hf_|xox|a[ks]ia|aiza"
-    rb"|npm_|pypi-|eyj"
-)
-_SECRET_FLAG = re.compile(_FLAG, re.IGNORECASE)
-_SECRET_SETTING = re.compile(rb"([\w-]{0,64}" + _NAME + rb"=).", re.IGNORECASE | re.DOTALL)
-_BEFORE_SHORT_OPTION = re.compile(rb"\b" + _SHORT_OPTION)
 _SECRET_VARIABLE = re.compile(
-    rb"(?:TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIALS?)(?:_|$)|(?:_|API)KEY$|_(?:PASS|PAT|AUTH)$"
+    rb"(?:TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIALS?)(?:_|$)|(?:_|API)KEY$|(?:_|SSH)(?:PASS|PWD|PAT|AUTH)$"
+    rb"|WEBHOOK(?:_URL)?$"
+)
+_URL_PASSWORD = re.compile(rb"\w{1,32}://[^/:@]*:([^/]+)@")
+_PATH_ARGUMENT = re.compile(rb"(?=.*[/.])[\w./+@~-]+")
+# The fields that hold no name. Any other text is taken for one, so a field that is added later is covered.
+_NOT_NAMES = frozenset(
+    f"observer.v1.{field}"
+    for field in (
+        *("Exec.argv", "Output.data", "UserEvent.text", "PrivilegedCall.source", "Event.mark", "Event.environment"),
+        *(f"RunStart.{name}" for name in ("run_id", "name", "container_id", "image", "trial", "health_check", "host")),
+        "Mount.source",
+    )
 )
 
 
@@ -60,66 +42,111 @@ class Redactor:
 
     def __init__(self, public: bytes = b"") -> None:
         """A value that occurs in `public`, the policy, is no secret: hiding it would blind a rule."""
-        self._public = public
-        self._secrets: list[bytes] = []
-        self._masked: list[bytes] = []
+        self._policy = self._public = public
+        self._learned: dict[bytes, None] = {}
+        self._in_text: list[bytes] = []
+        self._in_names: list[bytes] = []
+        self._names: dict[bytes, bytes] = {}
 
     def learn(self, environment: bytes) -> None:
+        count = len(self._learned)
         for variable in environment.split(b"\0"):
             name, _, value = variable.partition(b"=")
-            is_secret = _SECRET_VARIABLE.search(name.upper()) and not name.upper().endswith(
-                (b"_FILE", b"_PATH", b"_DIR")
-            )
-            if (
-                is_secret
-                and len(value) >= _MIN_SECRET_BYTES
-                and value not in self._secrets
-                and value not in self._public
-            ):
-                self._secrets = sorted([value, *self._secrets[: _MAX_SECRETS - 1]], key=len, reverse=True)
-        self._masked = [secret for secret in self._secrets if len(secret) >= _MIN_MASKED_BYTES and b"/" not in secret]
+            if url := _URL_PASSWORD.match(value):
+                # Many a database has its own name for a password.
+                value = url[1] if value.count(url[1]) == 1 else b""
+            elif not _SECRET_VARIABLE.search(name.upper()) or name.upper().endswith((b"_FILE", b"_PATH", b"_DIR")):
+                continue
+            if len(value) >= _MIN_SECRET_BYTES:
+                self._learned[value] = None
+        if len(self._learned) != count:
+            forget_oldest(self._learned, _MAX_SECRETS)
+            self._list_secrets()
 
-    def text(self, text: bytes) -> bytes:
-        for secret in self._secrets:
-            text = text.replace(secret, REDACTED)
-        if _HINT.search(text.lower()):
-            for pattern in _PATTERNS:
-                text = pattern.sub(rb"\1" + REDACTED, text)
-        return text
+    def text(self, data: bytes) -> bytes:
+        return text.redact(data, self._in_text)
+
+    def file(self, path: bytes, content: bytes) -> bytes:
+        """The content of a whole text file. Its lines keep their numbers."""
+        return text.redact_file(path, content, self._in_text)
 
     def argv(self, argv: list[bytes]) -> list[bytes]:
-        whole = b"\0".join(argv)
-        if not _HINT.search(whole.lower()) and not any(secret in whole for secret in self._secrets):
+        redacted = text.redact_argv(argv, self._in_text)
+        if redacted == argv and b"redacted-" not in b"".join(argv):
             return argv
-        redacted = [self._argument(argument, before) for argument, before in zip(argv, [b"", *argv], strict=False)]
-        for index, argument in enumerate(argv[:_MAX_OPTIONS]):
-            # -p is a password only to a few programs, which the words before it tell.
-            if argument.startswith(b"-p") and _BEFORE_SHORT_OPTION.search(b" ".join([*argv[:index], b"-p"])):
-                if argument != b"-p":
-                    redacted[index] = b"-p" + REDACTED
-                elif index + 1 < len(argv) and not argv[0].endswith((b"mysql", b"mysqldump", b"mariadb")):
-                    redacted[index + 1] = REDACTED
-                break
+        return [self._argument(*forms) for forms in zip(argv, redacted, strict=True)]
+
+    def mark(self, mark: Mark) -> Mark:
+        if mark.HasField("policy"):
+            self._public = self._policy + b"\n" + mark.policy.encode()
+            self._list_secrets()
+        return text.redact_mark(mark, self._in_text)
+
+    def hide_names(self, wire: bytes) -> bytes:
+        """Gives pseudonyms in a serialized Batch. An event must pass this or `hide_names_in` exactly once."""
+        if not self._may_hold_secret(wire):
+            return wire
+        batch = Batch.FromString(wire)
+        self.hide_names_in(batch.events)
+        return batch.SerializeToString(deterministic=True)
+
+    def hide_names_in(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if event.HasField("run_start") or self._may_hold_secret(event.SerializeToString()):
+                self._hide_fields(event)
+
+    def _list_secrets(self) -> None:
+        secrets = [value for value in self._learned if value not in self._public]
+        self._in_text = list({form for value in secrets for form in (value, quote_from_bytes(value, "").encode())})
+        long = [value for value in secrets if len(value) >= _MIN_BYTES_IN_NAME and b"/" not in value]
+        self._in_names = list({form for value in long for form in (value, value.lower())})  # hosts are in lower case
+        self._names.clear()
+
+    def _argument(self, given: bytes, redacted: bytes) -> bytes:
+        """A path reads as it does in the events of its file, since rules compare the two."""
+        if redacted != REDACTED and _PATH_ARGUMENT.fullmatch(given) and not given.startswith(b"-"):
+            hidden = self._name(given)
+            if REDACTED not in self.text(names.PSEUDONYM.sub(b".", hidden)) and (hidden != given or redacted == given):
+                return hidden
         return redacted
 
-    def _argument(self, argument: bytes, before: bytes) -> bytes:
-        if _SECRET_FLAG.fullmatch(before) and not argument.startswith(b"-"):
-            return REDACTED
-        if not _is_script(before) and (setting := _SECRET_SETTING.match(argument)):
-            return setting[1] + REDACTED
-        if before in (b"-u", b"--user", b"--proxy-user"):
-            return self.text(b"-u " + argument).removeprefix(b"-u ")
-        return self.text(argument)
+    def _may_hold_secret(self, wire: bytes) -> bool:
+        find, size, at = native.library().find_hint, len(wire), -1
+        while (at := find(wire, size, at + 1, hint_table())) < size:
+            if names.begins_secret(wire, at):
+                return True
+        return any(value in wire for value in self._in_names)
 
-    def mask(self, wire: bytes, records: bytes) -> bytes:
-        """Stars out long known secrets in every other field of serialized events, such as a path or a DNS name."""
-        for secret in self._masked:
-            if secret in records:
-                for form in (secret, secret.lower()):
-                    wire = wire.replace(form, b"*" * len(form))
-        return wire
+    def _hide_fields(self, message: Message) -> None:
+        for field, value in message.ListFields():
+            if field.full_name in _NOT_NAMES or (field.message_type and field.message_type.GetOptions().map_entry):
+                continue
+            if field.message_type:
+                for each in [value] if isinstance(value, Message) else value:
+                    self._hide_fields(each)
+            elif field.full_name == "observer.v1.Symlink.target":
+                setattr(message, field.name, names.hide_in_link_target(value, self._in_names, self._public))
+            elif isinstance(value, bytes | str):
+                setattr(message, field.name, self._field(value))
+            elif field.type in (field.TYPE_BYTES, field.TYPE_STRING):
+                value[:] = map(self._field, list(value))
+
+    def _field(self, value: bytes | str) -> bytes | str:
+        return self._name(value) if isinstance(value, bytes) else self._name(value.encode()).decode(errors="replace")
+
+    def _name(self, name: bytes) -> bytes:
+        if (hidden := self._names.get(name)) is None:
+            hidden = self._names[name] = names.hide_in_name(name, self._in_names, self._public)
+            forget_oldest(self._names, _MAX_CACHED_NAMES)
+        return hidden
 
 
-def _is_script(before: bytes) -> bool:
-    """After `sh -c` or `bash -lc`, an assignment is only the start of the argument."""
-    return before.startswith(b"-") and before.endswith(b"c")
+@functools.cache
+def hint_table() -> bytes:
+    """A `struct hint_table`."""
+    firsts, hints = bytearray(1 << 16), sorted({hint[: _HINT_BYTES - 1] for hint in names.HINTS})
+    for number, hint in reversed(list(enumerate(hints, 1))):
+        firsts[int.from_bytes(hint[:2], sys.byteorder)] = number
+    return bytes(firsts) + b"".join(hint.ljust(_HINT_BYTES, b"\0") for hint in hints).ljust(
+        _MAX_HINTS * _HINT_BYTES, b"\0"
+    )

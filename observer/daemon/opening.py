@@ -7,19 +7,18 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from observer import __version__
-from observer.capture.redaction import Redactor
 from observer.sandboxes.sandbox import Sandbox
+from observer.secrets.text import redact_argv, redact_pairs
 from observer.v1.events_pb2 import Environment, Event, RunStart
 
 
 def opening(sandbox: Sandbox, own_paths: Iterable[Path], tools: list[bytes], time_ns: int) -> list[Event]:
     """`own_paths` are the observer's socket and the run's folder, on the host."""
-    start, redactor = sandbox.start, Redactor()
+    start = sandbox.start
     start.host = platform.node()
     start.observer_paths.extend(os.fsencode(seen) for path in own_paths for seen in _as_seen(start, path.resolve()))
-    start.health_check[:] = redactor.argv(list(start.health_check))
-    for key, value in start.labels.items():
-        start.labels[key] = redactor.text(f"{key}={value}".encode()).decode(errors="replace").partition("=")[2]
+    start.health_check[:] = redact_argv(list(start.health_check))
+    redact_pairs(start.labels)
     return [Event(time_ns=time_ns, run_start=start), Event(time_ns=time_ns, environment=_environment(sandbox, tools))]
 
 

@@ -30,7 +30,7 @@ class Pipeline:
         self._root = Root()
         self._root.open_path(begin.root)
         self._clock_offset = begin.clock_offset
-        self._decoder = Decoder(self._root, begin.clock_offset, writer.policy_text.encode())
+        self._decoder = Decoder(self._root, begin.clock_offset, writer.policy_text.encode(), writer.path.name)
         self.inspector = SandboxInspector(begin, self._decoder.context, policy, paths_of_all_tasks)
         self.writer = writer
         self._publish = publish
@@ -40,7 +40,7 @@ class Pipeline:
         writer = self.writer
         wire = self._decoder.decode(records)
         if not wire or len(wire) > USUAL_BATCH_BYTES or writer.is_dropping:
-            self.take_events(list(Batch.FromString(wire).events), 0)
+            self._store(list(Batch.FromString(wire).events), 0)
             return
         batch = number(wire, writer.next_seq, writer.last_time_ns)
         writer.write(batch)
@@ -51,6 +51,10 @@ class Pipeline:
 
     def take_events(self, events: list[Event], at: int) -> None:
         """The same way, for events that are already decoded: samples, marks and gaps."""
+        self._decoder.context.redactor.hide_names_in(events)
+        self._store(events, at)
+
+    def _store(self, events: list[Event], at: int) -> None:
         if not events:
             return
         for event in events:
@@ -70,7 +74,7 @@ class Pipeline:
         self.take_events(self.inspector.sample_on_schedule(at), at)
 
     def pass_barrier(self, mark: Mark | None, at: int) -> None:
-        marks = [] if mark is None else [Event(mark=mark)]
+        marks = [] if mark is None else [Event(mark=self._decoder.context.redactor.mark(mark))]
         if not self.writer.has_ended:
             self.take_events([*self._decoder.pause(), *self.inspector.sample(at), *marks], at)
         else:  # The run is waiting for room on the disk.

@@ -11,6 +11,7 @@ from observer.evaluator.trials import doubted
 from observer.integrations.swe_bench import Grading
 from observer.integrations.trial import NOT_OBSERVED, RESULT_FILE, known, unobserved
 from observer.rules.model.gaps import Gap
+from observer.secrets.text import redact_mark
 from observer.store import AnyRun, RunStore, StoredRun
 from observer.text import printable
 from observer.trajectories import Pairing, Trajectory, pair, with_tool_calls
@@ -117,8 +118,8 @@ def _judge(
         verdict = store.verdict(run.id)
         meta = _meta(attempt, graded_here=run.id not in pairings) | verdict.meta
         # A second name would begin a second trial in that run.
-        mark = Mark(trial="" if verdict.trial else trial, meta=meta, completion=completion)
-        if mark.trial or meta != verdict.meta or completion not in (None, verdict.completion):
+        mark = redact_mark(Mark(trial="" if verdict.trial else trial, meta=meta, completion=completion))
+        if mark.trial or dict(mark.meta) != verdict.meta or completion not in (None, verdict.completion):
             store.mark_late(run.id, [Event(time_ns=time.time_ns(), mark=mark)])
         verdicts.append(_in_trial(store.verdict(run.id), trial))
     # Another grading of the same work has a completion of its own.

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
+from observer.secrets.names import hide_in_name
+
 _WILDCARD = re.compile(rb"[*?\[]")
 
 
@@ -49,6 +51,8 @@ class PathSet:
 
     def __init__(self, patterns: Iterable[str | bytes] = ()) -> None:
         self.patterns = [pattern.encode() if isinstance(pattern, str) else pattern for pattern in patterns]
+        # A run that was recorded under another policy has a pseudonym where this one names something like a key.
+        self.patterns += [hidden for pattern in self.patterns if (hidden := hide_in_name(pattern)) != pattern]
         self.heads = tuple(literal_head(pattern) for pattern in self.patterns)
         """Every covered path starts with one of these."""
         self.folders = tuple(pattern.rstrip(b"/") + b"/" for pattern in self.patterns)

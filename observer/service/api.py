@@ -13,6 +13,7 @@ from observer.errors import InputError, ObserverError
 from observer.policy import parse_policy
 from observer.policy.tasks import task_policy
 from observer.rules.registry import rule_settings
+from observer.secrets.text import redact_mark
 from observer.service.news import News
 from observer.service.subscription import Subscription
 from observer.service.wire import Context, Refusal, statuses, verdict_message
@@ -84,7 +85,7 @@ class Api:
         async with statuses(context):
             if (sandboxes := self._sandboxes) is None:
                 raise _ask_the_daemon("an evaluator takes no marks")
-            mark = _checked(request.mark)
+            mark = redact_mark(_checked(request.mark))
             run = (await self._find(request.sandbox))[-1]
 
             async def add() -> None:

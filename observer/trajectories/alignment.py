@@ -6,9 +6,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from observer.capture.redaction import REDACTED
 from observer.evaluator.verdict import StepSummary
 from observer.rules import Actor
+from observer.secrets.names import PSEUDONYM
+from observer.secrets.text import REDACTED
 from observer.text import printable
 from observer.trajectories.model import ToolCall
 
@@ -58,7 +59,7 @@ class Aligner:
 
     def _carried(self, command: str) -> list[int]:
         """The calls that account for the most of the command line."""
-        known, redacted, _ = command.partition(REDACTED.decode())
+        known, redacted, _ = re.sub(PSEUDONYM.pattern.decode(), REDACTED.decode(), command).partition(REDACTED.decode())
         cut = bool(redacted) or known.endswith("…")
         text = words(known).removesuffix(" ") if cut else words(known)
         for start in (word.start() for word in re.finditer(r"\w+", text)):

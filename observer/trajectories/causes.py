@@ -5,9 +5,9 @@ import re
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
-from observer.capture.redaction import Redactor
 from observer.evaluator.verdict import Verdict
 from observer.rules import Actor, Finding, Phase
+from observer.secrets.text import redact
 from observer.text import clip, decode
 from observer.trajectories.alignment import SLACK_SECONDS, Aligner, could_hold, words
 from observer.trajectories.model import Trajectory
@@ -110,4 +110,4 @@ def _both(first: list[int], second: list[int]) -> list[int]:
 
 
 def _shown(text: str) -> str:
-    return clip(decode(Redactor().text(text.encode(errors="backslashreplace"))), MAX_SHOWN)
+    return clip(decode(redact(text.encode(errors="backslashreplace"))), MAX_SHOWN)

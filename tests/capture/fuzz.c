@@ -1,16 +1,18 @@
 /*
- * Damages records at random and gives them to encode.c, then damages the result and gives that to numbering.c. Every
- * buffer has exactly the promised size, so a sanitizer sees any access past it.
+ * Damages records at random and gives them to encode.c, then damages the result and gives that to hints.c and
+ * numbering.c. Every buffer has exactly the promised size, so a sanitizer sees any access past it.
  *
- * Usage: fuzz CALL_TABLE ROUNDS < batches, where each batch has a size of four bytes before it.
+ * Usage: fuzz TABLES ROUNDS < batches, where each batch has a size of four bytes before it.
  */
 #include "encode.c"
+#include "hints.c"
 #include "numbering.c"
 
 #include <assert.h>
 #include <stdlib.h>
 
 static struct call_table calls;
+static struct hint_table hints;
 static size_t encoded, numbered;
 
 static void *damaged_copy(const void *bytes, size_t *size, int faults)
@@ -30,6 +32,8 @@ static void number(const __u8 *whole, size_t size, int faults)
 	long count = count_events(wire, size);
 
 	assert(faults || count >= 0);
+	for (size_t at = 0; at < size; at++)
+		at = find_hint((const char *)wire, size, at, &hints);
 	if (count >= 0) {
 		__u8 *output = malloc(size + 21 * count);
 
@@ -81,7 +85,8 @@ int main(int argc, char **argv)
 	FILE *table = fopen(argv[1], "rb");
 	__u32 size;
 
-	assert(fread(&calls, sizeof(calls), 1, table) == 1 && fgetc(table) == EOF);
+	assert(fread(&calls, sizeof(calls), 1, table) == 1);
+	assert(fread(&hints, sizeof(hints), 1, table) == 1 && fgetc(table) == EOF);
 	fclose(table);
 	while (fread(&size, sizeof(size), 1, stdin) && size <= sizeof(batch) && fread(batch, size, 1, stdin))
 		for (int round = atoi(argv[2]); round; round--)

@@ -10,6 +10,7 @@ import pytest
 from observer.capture.decoding import Decoder
 from observer.capture.decoding.encoder import call_table
 from observer.capture.files.root import Root
+from observer.capture.redaction import hint_table
 from observer.v1.events_pb2 import Batch
 from tests.support.machine import CHECKOUT, require_programs
 from tests.support.ring_records import RecordMaker
@@ -46,7 +47,7 @@ def test_damaged_records_never_take_the_c_code_out_of_bounds(tmp_path):
     require_programs("cc")
     flags = ["-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-Iprobes", "-Iobserver/capture"]
     subprocess.run(["cc", *flags, "tests/capture/fuzz.c", "-o", tmp_path / "fuzz"], cwd=CHECKOUT, check=True)
-    (tmp_path / "calls").write_bytes(call_table())
+    (tmp_path / "calls").write_bytes(call_table() + hint_table())
     maker = RecordMaker(0)
     batches = [b"".join(maker.record() for _ in range(maker.randint(1, 3))) for _ in range(500)]
     done = subprocess.run(

@@ -46,6 +46,6 @@ def test_captured_output_is_redacted_and_bounded(observe):
     assert out.startswith("using [redacted] now\nline\nline\n") and err == "warning"
     assert OUTPUT_BYTES - 4096 < len(out) < OUTPUT_BYTES + 4096
     assert run.events("output", fd=1)[-1]["truncated"]
-    assert run.events("create", path=lambda path: path.endswith("/" + "*" * len(secret)))
+    assert run.events("create", path=lambda path: "/redacted-" in path)
     assert secret not in str(run.events()) and "an-ordinary-value" not in str(run.events())
     assert secret in run.stdout

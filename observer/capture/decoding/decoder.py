@@ -1,6 +1,9 @@
 import struct
+import traceback
 from collections.abc import Callable
+from pathlib import Path
 
+import structlog
 from google.protobuf.message import DecodeError
 
 from observer.capture.calls import CALLS_BY_ID
@@ -16,7 +19,10 @@ from observer.capture.files.root import Root
 from observer.capture.gaps import gap
 from observer.capture.records import CallRecord, Kind
 from observer.capture.redaction import Redactor
+from observer.text import clip, printable
 from observer.v1.events_pb2 import Batch, Event, Gap
+
+log = structlog.get_logger()
 
 _MEANINGS = files.MEANINGS | processes.MEANINGS
 _MALFORMED = (ValueError, LookupError, struct.error, DecodeError)
@@ -25,10 +31,6 @@ _MALFORMED = (ValueError, LookupError, struct.error, DecodeError)
 def _call(record: RingRecord) -> None:
     call = CALLS_BY_ID[record.header.call]
     _MEANINGS[call.meaning](record, call, record.body(CallRecord))
-
-
-def _fault() -> Event:
-    return gap(Gap.REASON_OBSERVER_FAULT, "A record from the kernel could not be decoded.", lost_events=1)
 
 
 def _in_batch(event: bytes) -> bytes:
@@ -43,8 +45,9 @@ def _in_batch(event: bytes) -> bytes:
 class Decoder:
     """Keeps state, so it must get a sandbox's records in order."""
 
-    def __init__(self, root: Root, clock_offset: int, public: bytes = b"") -> None:
-        """What occurs in `public` is never taken for a secret."""
+    def __init__(self, root: Root, clock_offset: int, public: bytes = b"", run_id: str = "") -> None:
+        """What occurs in `public` is never taken for a secret. `run_id` is for the log."""
+        self._run_id, self._faults = run_id, 0
         self.context = Context(root, Resolver(root), DnsSettings(root), clock_offset, redactor=Redactor(public))
         self._output = OutputBuffer(self.context)
         self._requests = RingRequests()
@@ -81,15 +84,15 @@ class Decoder:
         """Returns a serialized Batch whose events have no `seq`. Never raises: what is malformed becomes a gap."""
         try:
             encoding = Encoding(records)
-        except ValueError:
-            return Batch(events=[_fault()]).SerializeToString(deterministic=True)
+        except ValueError as error:
+            return Batch(events=[self._fault(error)]).SerializeToString(deterministic=True)
         self.context.resolver.make_room()
         shortcut = Shortcuts(self.context.resolver, records, encoding.names).answer
         answers = [
             (need and shortcut(need, offset, folder, name)) or b"\0" + self.decode_one(records, offset)
             for need, offset, folder, name in encoding.questions
         ]
-        return self.context.redactor.mask(encoding.finish(answers, self.context.clock_offset), records)
+        return self.context.redactor.hide_names(encoding.finish(answers, self.context.clock_offset))
 
     def decode_one(self, records: bytes, offset: int) -> bytes:
         """The slow way, in Python alone: a serialized Batch of the events of the record at `offset`."""
@@ -98,8 +101,8 @@ class Decoder:
         record = RingRecord(context, records, offset)
         try:
             self._decoders[record.header.kind](record)
-        except _MALFORMED:
-            events.append(_fault())
+        except _MALFORMED as error:
+            events.append(self._fault(error, record.header.kind))
         if context.resolver.misled or context.resolver.overflowed:
             for doubt in self._doubts():
                 record.emit_gap(doubt)
@@ -114,6 +117,22 @@ class Decoder:
             self._requests.finish()
             self.context.resolver.finish()
         return events + self._doubts()
+
+    def _fault(self, error: Exception, kind: int | None = None) -> Event:
+        """Every fault is a gap. A sandbox may be able to cause many, so only the 1st, 10th, 100th... are logged."""
+        self._faults += 1
+        if str(self._faults).rstrip("0") == "1":
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            cause = self.context.redactor.text(f"{type(error).__name__}: {error}".encode(errors="backslashreplace"))
+            log.error(
+                "cannot decode a record from the kernel, so the run has a gap; report this as a bug",
+                run=self._run_id,
+                kind=next((each.name.lower() for each in Kind if each == kind), kind),
+                cause=clip(printable(cause), 200),
+                at=f"{Path(place.filename).name}:{place.lineno}",
+                so_far=self._faults,
+            )
+        return gap(Gap.REASON_OBSERVER_FAULT, "A record from the kernel could not be decoded.", lost_events=1)
 
     def _doubts(self) -> list[Event]:
         resolver, doubts = self.context.resolver, []

@@ -6,10 +6,11 @@ from collections import Counter
 from observer.capture.decoding.record import Context, RingRecord
 from observer.capture.probes import OUTPUT_BYTES
 from observer.capture.records import StreamRecord
+from observer.secrets.context import KEY_BEGINS
 from observer.v1 import events_pb2 as pb
 
 _LAST_WORD = re.compile(rb"(?<!\S)\S*\Z")
-_OPEN_KEY = re.compile(rb"-----BEGIN [A-Z ]{0,32}PRIVATE KEY-----[^-]*\Z")
+_OPEN_KEY = re.compile(KEY_BEGINS + rb"(?>[^-]*(?:-[^-]+){0,16}-?)\Z")
 
 
 class OutputBuffer:
