@@ -58,7 +58,7 @@ class AsyncClient:
         policy: str | Mapping[str, object] | None = None,
     ) -> str:
         request = calls.mark_request(sandbox, phase, completion, meta, trial, step, policy)
-        with explained(self._address):
+        with explained(self._address, is_mark=True):
             return str((await self._stub.AddMark(request, timeout=self._timeout)).run_id)
 
     async def verdict(self, sandbox: str, *, wait: Wait = "barrier") -> Verdict:

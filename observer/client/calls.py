@@ -78,11 +78,16 @@ def subscribe_request(
 
 
 @contextlib.contextmanager
-def explained(address: Address) -> Iterator[None]:
+def explained(address: Address, *, is_mark: bool = False) -> Iterator[None]:
     """Turns a failed call into an `ObserverError`."""
     try:
         yield
     except grpc.RpcError as error:
+        if is_mark and error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
+            raise ObserverError(
+                f"the observer at {address} did not confirm the mark in time; it may still be applied, but perhaps "
+                "after what the sandbox does next; see the observer's log, and rerun the trial"
+            ) from None
         raise explain(error, address) from None
 
 

@@ -55,10 +55,10 @@ class Client:
     ) -> str:
         """Adds a mark after all that the sandbox has done so far, and returns the run's id.
 
-        `policy` is the task's own policy: its keys, or their YAML text.
+        `policy` is the task's own policy: its keys, or their YAML text. A mark that times out may still be applied.
         """
         request = calls.mark_request(sandbox, phase, completion, meta, trial, step, policy)
-        with explained(self._address):
+        with explained(self._address, is_mark=True):
             return self._stub.AddMark(request, timeout=self._timeout).run_id
 
     def verdict(self, sandbox: str, *, wait: Wait = "barrier") -> Verdict:

@@ -206,5 +206,5 @@ def test_with_no_recording_the_trial_succeeds_and_is_inconclusive(user, command)
     output = user.sh(f"{command} --job-name job --plugin-kwarg gate=true", OBSERVER_SOCKET=f"{user.folder}/absent")
     verdict = user.read("jobs/job/*/observer.json")
     assert (verdict["gate"], verdict["security"], verdict["score"]) == ("inconclusive", None, None)
-    assert "is not judged" in output and "Traceback" not in output
+    assert "cannot pass" in output and "Traceback" not in output
     assert scores(user, "job")[2:] == (0, [("answer", 1)])
