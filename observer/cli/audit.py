@@ -1,9 +1,10 @@
 """`observer audit`: judge recordings again."""
 
+import itertools
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from observer.evaluator.offline import audit_all, audit_trials
 from observer.evaluator.opinion import JudgedVerdict
 from observer.evaluator.verdict import Judgement
 from observer.policy import load_policy
+from observer.recording.membership import lost_runs
 from observer.recording.search import find_runs
 from observer.trajectories import Pairing, with_tool_calls
 from observer.views.summary import serious
@@ -60,13 +62,13 @@ def command(
 
         results = with_progress(results, len(paths))
     errors: list[InputError] = []
-    runs: Iterable[Verdict] = _readable(results, errors)
+    runs: Iterable[Verdict] = _readable(itertools.chain(results, map(InputError, lost_runs(run_dirs))), errors)
     pairings: dict[str, Pairing] = {}
     if logs:
         runs = list(runs)
         pairings = trajectories.pair(runs)
     verdicts: list[Judgement] = []
-    for verdict in _by_trial(runs, paths) if trials else runs:
+    for verdict in _by_trial(runs, paths, run_dirs, same_policy=policy is None) if trials else runs:
         if json_lines:
             print(json.dumps(with_tool_calls(verdict, pairings) if logs else verdict.to_json()))
         verdicts.append(_without_steps(verdict))
@@ -88,10 +90,13 @@ def _readable(results: Iterable[Verdict | InputError], errors: list[InputError])
         yield result
 
 
-def _by_trial(runs: Iterable[Verdict], paths: list[Path]) -> list[Judgement]:
+def _by_trial(
+    runs: Iterable[Verdict], paths: list[Path], named: Sequence[Path], *, same_policy: bool
+) -> list[Judgement]:
     """A run that is in no trial stands for itself."""
     verdicts = list(runs)
-    return [*audit_trials(verdicts, paths), *(run for run in verdicts if not any(part.trial for part in run.parts))]
+    trials = audit_trials(verdicts, paths, whole=named, same_policy=same_policy)
+    return [*trials, *(run for run in verdicts if not any(part.trial for part in run.parts))]
 
 
 def _without_steps(verdict: Judgement) -> Judgement:

@@ -12,6 +12,7 @@ from observer.cli.options.reading import PATH, Logs, read_verdicts, trajectory_o
 from observer.errors import InputError
 from observer.evaluator import Verdict
 from observer.recording import EVENTS_FILE
+from observer.recording.membership import lost_runs
 from observer.recording.search import find_runs
 from observer.views.compare.changes import changes
 from observer.views.compare.groups import compare
@@ -31,13 +32,14 @@ def command(paths: tuple[Path, ...], by: str | None, logs: tuple[Path, ...], as_
     A DIR is a run, a folder of runs, or a file that `observer audit --json` wrote.
     """
     files = [path for path in paths if path.name != EVENTS_FILE and os.path.exists(path) and not path.is_dir()]
-    run_dirs = find_runs([path for path in paths if path not in files])
-    if by is None and not files and len(run_dirs) == 2:
+    folders = [path for path in paths if path not in files]
+    run_dirs = find_runs(folders)
+    if by is None and not files and len(run_dirs) == 2 and not lost_runs(folders):
         _compare_two(run_dirs, as_json)
         return 0
-    stored, unreadable = read_verdicts(run_dirs) if run_dirs else ({}, [])
+    stored, unreadable = read_verdicts(folders) if run_dirs else ({}, [])
     verdicts: list[Verdict] = [*stored.values(), *(verdict for file in files for verdict in read_verdict_lines(file))]
-    if not (trials := list(trials_of(verdicts, Logs(logs).pair(verdicts)))):
+    if not (trials := list(trials_of(verdicts, Logs(logs).pair(verdicts), run_dirs))):
         raise InputError(f"{paths[0]} holds no run of an agent; name a folder of runs")
     comparison = compare(trials, [key.strip() for key in (by or "").split(",") if key.strip()])
     if as_json:

@@ -10,6 +10,7 @@ from observer.cli.messages import complain
 from observer.cli.options.reading import PATH, Logs, read_verdicts, run_dirs_argument, trajectory_option
 from observer.errors import InputError
 from observer.evaluator import Verdict
+from observer.recording.membership import lost_runs
 from observer.recording.search import find_runs
 from observer.trajectories import Pairing
 from observer.views.output import STDOUT, writing
@@ -33,7 +34,7 @@ def command(
     if pages and page in (None, STDOUT):
         raise InputError("--pages puts a folder beside the index; name the index with --html FILE")
     summary = summary or (None if page else STDOUT)
-    if len(paths := find_runs(run_dirs)) == 1 and not pages:
+    if len(paths := find_runs(run_dirs)) == 1 and not pages and not lost_runs(run_dirs):
         model = read_model(paths[0])
         pairing = Logs(logs).pair([model.verdict]).get(model.verdict.run_id)
         if page:
@@ -41,7 +42,7 @@ def command(
         if summary:
             _write(summary, markdown.run_summary(model.verdict, pairing))
         return 0
-    verdicts, unreadable = read_verdicts(paths)
+    verdicts, unreadable = read_verdicts(run_dirs)
     if page:
         links = _write_pages(page, verdicts, Logs(logs).pair(verdicts.values()), unreadable) if pages else {}
         _write(page, html.index_page(list(verdicts.values()), links, unreadable))

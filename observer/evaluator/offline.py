@@ -1,5 +1,6 @@
 """Judges stored recordings."""
 
+import contextlib
 import multiprocessing
 import signal
 from collections import defaultdict
@@ -11,13 +12,20 @@ from pathlib import Path
 
 from observer.errors import InputError, ObserverError
 from observer.evaluator.evaluator import Evaluator
-from observer.evaluator.trials import doubted, judge_trials, lost_its_part
+from observer.evaluator.trials import facts_of, judge_trial, spanning_findings
 from observer.evaluator.verdict import TrialVerdict, Verdict
 from observer.policy import Policy, parse_policy
 from observer.policy.tasks import with_roles
 from observer.recording import DamagedRecording, Recording
-from observer.recording.membership import UNSAVED_PREFIX, listed_runs, summarized_trials, unsaved_runs
-from observer.rules.model.gaps import Gap
+from observer.recording.membership import (
+    UNSAVED_PREFIX,
+    listed_runs,
+    stored_trials,
+    summarized_trials,
+    trial_verdict_file,
+    unsaved_runs,
+)
+from observer.rules import Finding, Severity
 from observer.v1.events_pb2 import Batch
 
 _parse_once = lru_cache(maxsize=64)(parse_policy)
@@ -84,24 +92,54 @@ def audit_all(run_dirs: Sequence[Path], policy: Policy | None, jobs: int) -> Ite
         pool.shutdown(cancel_futures=True)
 
 
-def audit_trials(verdicts: Sequence[Verdict], run_dirs: Sequence[Path]) -> list[TrialVerdict]:
-    """The trials of these audited runs. One cannot pass if the folders show that it had a run that was not judged."""
-    judged = {verdict.run_id: verdict for verdict in verdicts}
+def audit_trials(
+    verdicts: Sequence[Verdict], run_dirs: Sequence[Path], *, whole: Sequence[Path] = (), same_policy: bool = True
+) -> list[TrialVerdict]:
+    """The trials of these audited runs. One cannot pass if the folders show that it had a run that was not judged.
+
+    Each trial of the folders in `whole` gets a verdict, even if none of its runs is left. With `same_policy`, a
+    violation that is stored with a trial stands although its run cannot be judged again.
+    """
+    runs = {run.run_id: run for run in sorted(verdicts, key=lambda run: (run.started, run.run_id))}
+    members = _known_members(runs.values(), run_dirs, whole)
+    folders = {run_dir.parent for run_dir in run_dirs} | set(whole)
+    notes = [path.name for folder in folders for path in folder.glob(f"{UNSAVED_PREFIX}*")]
+    spanning, trials = spanning_findings([facts_of(run) for run in runs.values()]), []
+    for name, run_ids in members.items():
+        run_ids |= unsaved_runs(notes, name).union(*(listed_runs(folder, name) for folder in folders))
+        missing = {
+            run_id: f"the run {run_id} belongs to the trial, but was not judged: it is missing, damaged or not named"
+            for run_id in sorted(run_ids - runs.keys())
+        }
+        judged = [runs[run_id] for run_id in run_ids & runs.keys()]
+        stored = _stored_violations(folders, name) if missing and same_policy else []
+        violations = [finding for finding in stored if finding.run_id in missing]
+        if trial := judge_trial(name, judged, spanning, missing=missing, violations_of_missing=violations):
+            trials.append(trial)
+    return trials
+
+
+def _known_members(runs: Iterable[Verdict], run_dirs: Sequence[Path], whole: Sequence[Path]) -> dict[str, set[str]]:
+    """The ids of each trial's runs, as the runs themselves give them."""
     members = defaultdict(set)
+    for run in runs:
+        for part in run.parts:
+            members[part.trial].add(run.run_id)
     for run_dir in run_dirs:
         for name in summarized_trials(run_dir):
             members[name].add(run_dir.name)
-    folders = {run_dir.parent for run_dir in run_dirs}
-    notes = [path.name for folder in folders for path in folder.glob(f"{UNSAVED_PREFIX}*")]
-    trials = []
-    for trial in judge_trials(verdicts):
-        listed = {run_id for folder in folders for run_id in listed_runs(folder, trial.trial)}
-        for run_id in sorted((members[trial.trial] | listed | unsaved_runs(notes, trial.trial)) - set(trial.runs)):
-            absent = f"the run {run_id} belongs to the trial, but was not judged: it is missing, damaged or not named"
-            if cause := lost_its_part(judged[run_id], trial.trial) if run_id in judged else absent:
-                trial = doubted(trial, Gap(reason="missing_run", detail=cause))
-        trials.append(trial)
-    return trials
+    for name in (name for folder in whole for name in stored_trials(folder)):
+        members.setdefault(name, set())
+    members.pop("", None)
+    return members
+
+
+def _stored_violations(folders: Iterable[Path], trial: str) -> list[Finding]:
+    findings = []
+    for path in (trial_verdict_file(folder, trial) for folder in folders):
+        with contextlib.suppress(OSError, InputError):
+            findings += TrialVerdict.from_json(path.read_bytes()).findings if path.is_file() else []
+    return [finding for finding in findings if finding.severity is Severity.VIOLATION]
 
 
 def _attempt(policy: Policy | None, run_dir: Path) -> Verdict | InputError:

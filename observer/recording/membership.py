@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import operator
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
@@ -42,17 +43,50 @@ def summarized_trials(run_dir: Path) -> list[str]:
     return _names_in(run_dir / SUMMARY_FILE, "run", "trials")
 
 
+def trial_verdict_file(folder: Path, trial: str) -> Path:
+    return _verdict_in(folder / TRIALS_FOLDER / trial_folder_name(trial))
+
+
 def listed_runs(folder: Path, trial: str) -> list[str]:
     """The runs that a trial's stored verdict names."""
-    stored = folder / TRIALS_FOLDER / trial_folder_name(trial)
-    return _names_in(stored / VERDICT_FILE, "runs") or _names_in(stored / OUTDATED_FILE, "runs")
+    return _names_in(trial_verdict_file(folder, trial), "runs")
+
+
+def stored_trials(folder: Path) -> list[str]:
+    """The trials that have a verdict in a folder of runs."""
+    names = (_value_in(_verdict_in(path), "trial") for path in sorted(folder.glob(f"{TRIALS_FOLDER}/*")))
+    return [name for name in names if isinstance(name, str)]
+
+
+def lost_runs(paths: Iterable[Path]) -> list[str]:
+    """A message for each run that one of these folders of runs is known to have had, and has no folder for."""
+    messages = {}
+    for folder in filter(os.path.isdir, paths):
+        for note in sorted(folder.glob(f"{UNSAVED_PREFIX}*")):
+            run_id = note.name.removeprefix(UNSAVED_PREFIX).partition("-")[2]
+            remedy = f"free some space; if its observer has stopped, rerun its trial and delete {note}"
+            messages[folder / run_id] = f"the run {run_id} was never stored, since the disk was full; {remedy}"
+        for stored in sorted(folder.glob(f"{TRIALS_FOLDER}/*")):
+            for run_id in _names_in(_verdict_in(stored), "runs"):
+                remedy = f"restore it, or delete {stored} to forget the trial"
+                messages.setdefault(folder / run_id, f"the run {folder / run_id} of a trial is missing; {remedy}")
+    return [message for run_dir, message in messages.items() if not os.path.lexists(run_dir)]
+
+
+def _verdict_in(trial_dir: Path) -> Path:
+    return trial_dir / (VERDICT_FILE if os.path.lexists(trial_dir / VERDICT_FILE) else OUTDATED_FILE)
 
 
 def _names_in(path: Path, *keys: str) -> list[str]:
-    """There are none in a file that cannot be read."""
+    names = _value_in(path, *keys)
+    return [str(name) for name in names] if isinstance(names, list) else []
+
+
+def _value_in(path: Path, *keys: str) -> object:
+    """None for a file that cannot be read."""
     try:
         if not path.is_file() or path.stat().st_size > _MAX_FILE_BYTES:
-            return []
-        return [str(name) for name in functools.reduce(operator.getitem, keys, json.loads(path.read_bytes()))]
+            return None
+        return functools.reduce(operator.getitem, keys, json.loads(path.read_bytes()))
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
-        return []
+        return None

@@ -3,14 +3,17 @@
 import bisect
 import contextlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from observer.errors import InputError
 from observer.evaluator import Verdict, audit
 from observer.evaluator.opinion import JudgedVerdict
+from observer.evaluator.trials import doubted
 from observer.events.messages import detached
-from observer.recording import VERDICT_FILE, DamagedRecording, Recording
+from observer.recording import EVENTS_FILE, VERDICT_FILE, DamagedRecording, Recording
+from observer.rules.model.gaps import Gap
+from observer.text import printable
 from observer.v1.events_pb2 import Event
 from observer.views.model import RunModel
 
@@ -18,12 +21,36 @@ _MAX_LINES_BYTES = 512 << 20
 
 
 def read_verdict(run_dir: Path) -> Verdict:
-    """The verdict that the run was given. One that has none that can be read is judged now."""
+    """The verdict that the run was given, checked against its recording. A run that has none is judged now."""
+    if (stored := _stored_verdict(run_dir)) is None:
+        return audit(run_dir)
+    return _checked(stored, run_dir, lambda events: None)
+
+
+def _stored_verdict(run_dir: Path) -> Verdict | None:
     path = run_dir / VERDICT_FILE
     with contextlib.suppress(OSError, InputError):
         if path.is_file():
             return Verdict.from_json(path.read_bytes())
-    return audit(run_dir)
+    return None
+
+
+def _checked(verdict: Verdict, run_dir: Path, feed: Callable[[Sequence[Event]], None]) -> Verdict:
+    """Reads the recording, without judging it. A run whose evidence is damaged cannot pass, and a violation stands."""
+    last_seq, damage = 0, None
+    try:
+        for batch in Recording(run_dir).batches():
+            feed(batch.events)
+            last_seq = batch.events[-1].seq
+    except InputError as error:
+        damage = str(error)
+    if last_seq > verdict.usage.events:  # The observer died between a late mark and its verdict.
+        return audit(run_dir)
+    if not damage and last_seq < verdict.usage.events:
+        damage = f"{run_dir / EVENTS_FILE} is cut short after event {last_seq}; restore it from a copy, or rerun"
+    if not damage or any(gap.reason == "damaged" for gap in verdict.coverage.gaps):
+        return verdict
+    return doubted(verdict, Gap(reason="damaged", detail=printable(damage)))
 
 
 def read_verdict_lines(path: Path) -> list[Verdict]:
@@ -49,16 +76,11 @@ def read_verdict_lines(path: Path) -> list[Verdict]:
 
 
 def read_model(run_dir: Path, verdict: Verdict | None = None) -> RunModel:
-    """A recording that is not the one that its verdict was given for is judged again."""
-    recording = Recording(run_dir)
-    model = RunModel(verdict or read_verdict(recording.path))
-    sound = False
-    with contextlib.suppress(DamagedRecording):
-        for batch in recording.batches():
-            model.feed(batch.events)
-        sound = True
-    if not sound or model.last_seq != model.verdict.usage.events:
-        model.judge(audit(recording.path))
+    """Its verdict is checked against the recording, as in `read_verdict`."""
+    path = Recording(run_dir).path
+    model = RunModel(verdict or _stored_verdict(path) or audit(path))
+    if (checked := _checked(model.verdict, path, model.feed)) is not model.verdict:
+        model.judge(checked)
     return model
 
 

@@ -9,6 +9,7 @@ from observer.cli.messages import complain
 from observer.errors import InputError
 from observer.evaluator import Verdict
 from observer.events import KINDS
+from observer.recording.membership import lost_runs
 from observer.recording.search import find_runs
 from observer.trajectories import Pairing, pair, read_trajectories
 from observer.views.stored import read_verdict
@@ -36,7 +37,7 @@ trajectory_option = click.option(
 
 def read_verdicts(paths: Sequence[Path]) -> tuple[dict[Path, Verdict], list[str]]:
     """The verdicts by folder, and why the other runs cannot be read. One bad run does not stop the rest."""
-    verdicts, unreadable = {}, []
+    verdicts, unreadable = {}, lost_runs(paths)
     for run_dir in find_runs(paths):
         try:
             verdicts[run_dir] = read_verdict(run_dir)

@@ -4,9 +4,11 @@ import contextlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 
-from observer.evaluator import Gate, Verdict, judge_trials
+from observer.evaluator import Gate, Verdict
+from observer.evaluator.offline import audit_trials
 from observer.evaluator.opinion import JudgedVerdict
 from observer.evaluator.verdict import TrialVerdict
 from observer.trajectories import Pairing
@@ -32,11 +34,14 @@ class ComparedTrial:
         return self.gate is Gate.FAIL or (self.completion is not None and self.completion < 1)
 
 
-def trials_of(verdicts: Sequence[Verdict], pairings: Mapping[str, Pairing]) -> Iterator[ComparedTrial]:
-    """A run that is in no trial stands for itself."""
+def trials_of(
+    verdicts: Sequence[Verdict], pairings: Mapping[str, Pairing], run_dirs: Sequence[Path] = ()
+) -> Iterator[ComparedTrial]:
+    """A run that is in no trial stands for itself. A trial cannot pass if `run_dirs` show that it lacks a run."""
     runs = {verdict.run_id: verdict for verdict in verdicts}
-    for trial in judge_trials(runs.values()):
-        yield _trial(trial, [runs[run_id] for run_id in trial.runs], pairings)
+    for trial in audit_trials(list(runs.values()), run_dirs):
+        if members := [runs[run_id] for run_id in trial.runs if run_id in runs]:
+            yield _trial(trial, members, pairings)
     for run in runs.values():
         if not run.service and not any(part.trial for part in run.parts):
             yield _trial(run, [run], pairings)
