@@ -6,11 +6,26 @@
 
 #define FIRST_FD_ALARM 64
 
+#define STORAGE_TRIES 16
+
+/*
+ * Newer kernels take this memory from kmalloc_nolock(), which fails rather than wait for a lock that another CPU
+ * holds. That happens to a few new tasks in 100,000 however much memory is free, and the lock is soon released.
+ */
+static __always_inline struct thread *new_thread(struct task_struct *task)
+{
+	struct thread *thread = NULL;
+
+	for (int tries = 0; tries < STORAGE_TRIES && !thread; tries++)
+		thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	return thread;
+}
+
 /* Makes `task` a thread of its process, which if new gets a number and the sandbox and step of `origin`. */
 static __always_inline struct thread *mark(struct task_struct *task, struct sandbox *sandbox,
 					   const struct identity *origin)
 {
-	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	struct thread *thread = new_thread(task);
 	struct process *process = process_of(task);
 	__u32 tgid = task->tgid;
 
