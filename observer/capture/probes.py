@@ -48,6 +48,10 @@ _PROGRAMS = {
 }
 # A connect's address and a call's result reach the recording without these.
 _DISPENSABLE = {"on_tcp_state", "on_syscall_entry"}
+# These record only what the task that is running does. The others may report on any task.
+TRACEPOINTS_OF_CURRENT_TASK = frozenset(
+    _PROGRAMS[name] for name in ("on_syscall", "on_fork", "on_exec", "on_exit", "on_ring_request", "on_ring_entry")
+)
 _SHARED_WITH_USERS = ("processes", "sandboxes", "ring")
 # For each table: the fewest entries, and how many for each core of a large host.
 _TABLE_SIZES = {
@@ -190,8 +194,10 @@ class Probes:
     def overflows(self) -> Overflows:
         return Overflows.from_buffer_copy(self._overflows.get(bytes(4)) or b"")
 
-    def misses(self) -> int:
-        return sum(libbpf.misses(program.fd) for name, program in self._programs.items() if name not in _DISPENSABLE)
+    def misses(self) -> dict[str, int]:
+        """By tracepoint, how often the kernel has skipped a program that the recording needs."""
+        needed = (name for name in self._programs if name not in _DISPENSABLE)
+        return {_PROGRAMS[name]: libbpf.misses(self._programs[name].fd) for name in needed}
 
     def close(self) -> None:
         self._undo.close()

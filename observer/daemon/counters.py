@@ -3,19 +3,30 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 from observer.capture.decoding.syscalls import unreported
 from observer.capture.gaps import gap
-from observer.capture.probes import Probes
+from observer.capture.probes import TRACEPOINTS_OF_CURRENT_TASK, Probes, boot_time
 from observer.capture.records import KernelSandbox
 from observer.daemon.table import SandboxEntry
 from observer.v1.events_pb2 import Event, Gap, Traffic
 
 
+class SkippedProbe(NamedTuple):
+    tracepoint: str
+    spares_idle_since: int | None
+    """If set, it cannot concern a sandbox in which nothing has run since this time on the boot clock."""
+
+    def gap(self) -> Event:
+        detail = f"The kernel skipped the probe on {self.tracepoint} because it was already running on that CPU."
+        return gap(Gap.REASON_MISSING_PROBE, detail)
+
+
 class KernelCounters:
     def __init__(self, probes: Probes) -> None:
         self._probes = probes
-        self._misses = probes.misses()
+        self._misses_read_at, self._misses = boot_time(), probes.misses()
         self._traffic_overflows = 0
 
     def poll(self, entries: Iterable[SandboxEntry]) -> dict[SandboxEntry, list[Event]]:
@@ -29,12 +40,22 @@ class KernelCounters:
                 news[entry] = events
         return news
 
+    def skipped_probes(self) -> list[SkippedProbe]:
+        """Since the last call. The kernel counts the skips of each program, but does not say whose event each was."""
+        since, before = self._misses_read_at, self._misses
+        self._misses_read_at, self._misses = boot_time(), self._probes.misses()
+        return [
+            SkippedProbe(tracepoint, since if tracepoint in TRACEPOINTS_OF_CURRENT_TASK else None)
+            for tracepoint, count in self._misses.items()
+            if count > before[tracepoint]
+        ]
+
     def losses(self, entry: SandboxEntry, state: KernelSandbox | None) -> list[Event]:
         """A gap for the records that the sandbox has lost since the last call."""
         if not state or state.lost <= entry.lost:
             return []
         lost, entry.lost = state.lost - entry.lost, state.lost
-        detail = "The sandbox made events faster than they could be recorded."
+        detail = "The sandbox made events faster than they could be recorded, or the kernel had no room for a new task."
         return [gap(Gap.REASON_LOST_EVENTS, detail, lost_events=lost)]
 
     def of_survivors(self) -> dict[int, list[Event]]:
@@ -60,10 +81,6 @@ class KernelCounters:
     def _shared_gaps(self) -> list[Event]:
         """The kernel cannot say whose these losses were, so they are everyone's."""
         gaps = []
-        if (misses := self._probes.misses()) > self._misses:
-            self._misses = misses
-            detail = "The kernel skipped a probe because it was already running on that CPU."
-            gaps.append(gap(Gap.REASON_MISSING_PROBE, detail))
         if (overflows := self._probes.overflows().traffic) > self._traffic_overflows:
             self._traffic_overflows = overflows
             detail = "Too many sockets were in use at once for all their bytes to be counted."

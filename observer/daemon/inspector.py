@@ -1,5 +1,6 @@
 """Events that come from looking at a live sandbox, and not from the probes: its opening, samples and aliases."""
 
+import time
 from collections.abc import Collection
 from pathlib import Path
 
@@ -25,6 +26,7 @@ _STALE_NS = 1_000_000_000  # A sample of now would misdescribe a moment further 
 # A sandbox in which nothing has run for longer than the rules wait by default is sampled less often.
 _IDLE_AFTER_NS = 8_000_000_000
 _IDLE_SAMPLE_NS = 5_000_000_000
+_CPU_ACCOUNTING_NS = 20_000_000  # A running task's time reaches its cgroup at the next tick, at most 10 ms away.
 
 
 class SandboxInspector:
@@ -63,6 +65,11 @@ class SandboxInspector:
 
     def is_sample_due(self, at: int) -> bool:
         return at - self._active_at < _IDLE_AFTER_NS or at - self._sampled_at > _IDLE_SAMPLE_NS
+
+    def was_idle(self, since: int, until: int) -> bool:
+        """Whether it is certain that nothing ran in the sandbox between these times."""
+        time.sleep(max(0, until + _CPU_ACCOUNTING_NS - boot_time()) / 1e9)
+        return self._sampler.is_idle_since(since)
 
     def sample_on_schedule(self, at: int) -> list[Event]:
         if boot_time() - at > _STALE_NS:

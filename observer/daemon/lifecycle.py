@@ -85,7 +85,7 @@ class Lifecycle:
                 self._active.add(entry)
                 self._send(entry, records)
 
-    def _send(self, entry: SandboxEntry, item: bytes | list[Event]) -> None:
+    def _send(self, entry: SandboxEntry, item: bytes | list[Event], unless_idle_since: int | None = None) -> None:
         if entry.state is SandboxState.IDENTIFYING:
             entry.held.append(item)
             entry.held_bytes += len(item)
@@ -93,7 +93,7 @@ class Lifecycle:
         elif isinstance(item, bytes):
             self._pool.send(TakeRecords(entry.run_id, item))
         else:
-            self._pool.send(TakeEvents(entry.run_id, item, boot_time()))
+            self._pool.send(TakeEvents(entry.run_id, item, boot_time(), unless_idle_since))
 
     def queues(self) -> list[dict[int, int]]:
         """For each worker, and for the sandboxes that are being identified: the bytes that wait, by cgroup id."""
@@ -200,6 +200,9 @@ class Lifecycle:
         """Sends out what is new in the shared counters, and the losses of `entries`, whose states it returns."""
         for entry, events in self._counters.poll(self._table.observed.values()).items():
             self._send(entry, events)
+        for skipped in self._counters.skipped_probes():
+            for entry in self._table.observed.values():
+                self._send(entry, [skipped.gap()], skipped.spares_idle_since)
         states = [self._probes.sandbox(entry.cgroup_id) for entry in entries]
         for entry, state in zip(entries, states, strict=True):
             if losses := self._counters.losses(entry, state):

@@ -47,6 +47,8 @@ class TakeEvents(NamedTuple):
     run_id: str
     events: list[Event]
     at: int
+    unless_idle_since: int | None = None
+    """If set, the events are left out for a sandbox in which nothing has run since then."""
 
 
 class TakeSample(NamedTuple):

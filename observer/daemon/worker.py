@@ -207,7 +207,9 @@ class Worker:
                 case TakeRecords():
                     pipeline.take_records(job.records)
                 case messages.TakeEvents():
-                    pipeline.take_events(job.events, job.at)
+                    since = job.unless_idle_since
+                    if since is None or not pipeline.inspector.was_idle(since, job.at):
+                        pipeline.take_events(job.events, job.at)
                 case messages.TakeSample():
                     pipeline.take_sample(job.at)
 

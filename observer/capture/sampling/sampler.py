@@ -1,5 +1,6 @@
 """Takes a sandbox's samples, and reports only what changed."""
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -56,6 +57,8 @@ class Sampler:
         self._seen: dict[int, _Seen] = {}
         self._round = 0
         self._summed_cpu_ns = 0
+        self._cgroup_cpu_ns: int | None = None
+        self._idle_since = 0  # when the cgroup's CPU time was first seen to have that value
         self._memory_limit = 0
         self._totals = pb.Sample()
 
@@ -74,6 +77,15 @@ class Sampler:
         if (limit := self._cgroup.memory_limit()) is not None:
             self._memory_limit = limit
         return self._memory_limit
+
+    def is_idle_since(self, moment: int) -> bool:
+        """Whether the cgroup is known to have used no CPU time at all since `moment`, which is on the boot clock."""
+        return self._read_cgroup_cpu_ns() is not None and self._idle_since <= moment
+
+    def _read_cgroup_cpu_ns(self) -> int | None:
+        if (cpu_ns := self._cgroup.cpu_ns()) != self._cgroup_cpu_ns:
+            self._cgroup_cpu_ns, self._idle_since = cpu_ns, time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        return cpu_ns
 
     def _changes(self, processes: list[LiveProcess]) -> Iterator[pb.Event]:
         budget = ROUND_BUDGET
@@ -118,7 +130,7 @@ class Sampler:
 
     def _update_totals(self, changed: bool, alive: list[LiveProcess]) -> None:
         totals = self._totals
-        cpu_ns = max(totals.cpu_ns, self._cgroup.cpu_ns() or self._summed_cpu_ns)
+        cpu_ns = max(totals.cpu_ns, self._read_cgroup_cpu_ns() or self._summed_cpu_ns)
         if not changed and cpu_ns < totals.cpu_ns + _NEGLIGIBLE_CPU_NS and len(alive) == totals.processes:
             return
         seen = [self._seen[process.number] for process in alive]
