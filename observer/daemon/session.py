@@ -21,7 +21,7 @@ from observer.policy.paths import literal_heads
 from observer.sandboxes import cgroups
 from observer.sandboxes.invoker import Invoker, rights_of
 from observer.sandboxes.sandbox import Discovery
-from observer.store import RunStore, RunUpdate, open_root
+from observer.store import RunStore, RunUpdate, open_root, recover
 from observer.v1.events_pb2 import RunEnd
 
 _M_ARENA_MAX = -8
@@ -80,7 +80,7 @@ def observing(
         # First, so that the workers start while the kernel checks the probes.
         pool = stack.enter_context(closing(WorkerPool(setup, plan.sizes.workers, plan.sizes.stall_seconds)))
         stack.enter_context(plan.serving.telemetry.of(store))
-        store.recover()  # Before the probes, since nothing would drain their ring meanwhile.
+        recover(store)  # Before the probes, since nothing would drain their ring meanwhile.
         stack.enter_context(store.listening(listener))
         attached = stack.enter_context(probes.Probes(options))
         pool.wait_until_ready()

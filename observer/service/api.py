@@ -104,7 +104,7 @@ class Api:
             last, store = runs[-1], self._store
             by_run_id = last.id == request.sandbox
             verdict = await self._blocking(
-                lambda: store.verdict(last.id) if by_run_id else store.container_verdict(last)
+                lambda: store.verdict(last.id) if by_run_id else store.listing.container_verdict(last)
             )
             return pb.GetVerdictResponse(run_id=last.id, verdict=verdict_message(verdict, final=final))
 
@@ -137,7 +137,7 @@ class Api:
                 return [run]
             if self._sandboxes:
                 self._sandboxes.wait_for_container(sandbox)
-            return self._store.of_container(sandbox)
+            return self._store.listing.of_container(sandbox)
 
         if not sandbox:
             raise InputError("no sandbox was named; give a container's name or id, or a run id")
@@ -171,7 +171,7 @@ class Api:
                 raise InputError("the page token is not one of this server's; list again from the first page")
             before = int(token[1]), token[2]
         limit = min(request.page_size or _MAX_PAGE_RUNS, _MAX_PAGE_RUNS)
-        runs = self._store.page(before, limit + 1, trial=request.trial, live_only=request.live_only)
+        runs = self._store.listing.page(before, limit + 1, trial=request.trial, live_only=request.live_only)
         page, size = pb.ListRunsResponse(), 0
         for run in (each.progress.info for each in runs):
             if len(page.runs) >= limit or size > _MAX_PAGE_BYTES:

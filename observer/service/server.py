@@ -25,7 +25,7 @@ from observer.service.news import News
 from observer.service.options import ServiceOptions
 from observer.service.receiver import Receiver
 from observer.service.relay import relaying
-from observer.store import Retention, RunStore, apply_retention
+from observer.store import Retention, RunStore, apply_retention, recover
 from observer.v1.delivery_pb2_grpc import add_DeliveryServiceServicer_to_server
 from observer.v1.service_pb2_grpc import add_ObserverServiceServicer_to_server
 
@@ -76,7 +76,7 @@ def serve_evaluator(store: RunStore, policy: Policy | None, options: ServiceOpti
     listening = sockets.listening(options.socket or usual, store.root.owner, options.group, usual)
     with listening as (listener, path), options.telemetry.of(store):
         store.lists_earlier_runs = True
-        store.recover(close=False)
+        recover(store, close=False)
         with _in_background(_serving(store, None, policy, options, listener)) as port:
             yield Server(path, port)
 

@@ -49,7 +49,7 @@ class Subscription:
         if self._only:
             runs = [store.get(self._only)]
         else:
-            runs = store.live_runs() if self._follows_only_live_runs else store.runs(request.trial)
+            runs = store.live_runs() if self._follows_only_live_runs else store.listing.runs(request.trial)
         for run in runs:
             if run and run.id not in request.resume:
                 run_ids.append(run.id)

@@ -4,6 +4,7 @@ from observer.store.folder import Owner
 from observer.store.layout import DiskError
 from observer.store.local import LocalRun
 from observer.store.progress import RunProgress, RunUpdate
+from observer.store.recovery import recover
 from observer.store.retention import Retention, apply_retention
 from observer.store.runs import AnyRun, LiveRun, StoredRun
 from observer.store.store import RunStore, open_root, open_store
@@ -22,4 +23,5 @@ __all__ = [
     "apply_retention",
     "open_root",
     "open_store",
+    "recover",
 ]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from observer.errors import ObserverError
 from observer.recording import EVENTS_FILE, SUMMARY_FILE, VERDICT_FILE
+from observer.recording.format import FILE_HEADER
 from observer.store.folder import Folder
 from observer.store.index import IndexEntry, RunIndex
 from observer.store.progress import RunProgress
@@ -16,6 +17,11 @@ def stamp_of(root: Folder, run_id: str) -> str:
     """Text that changes whenever one of the run's main files does."""
     files = (root.stat(f"{run_id}/{name}") for name in (SUMMARY_FILE, VERDICT_FILE, EVENTS_FILE))
     return " ".join(f"{status.st_mtime_ns}:{status.st_size}" if status else "-" for status in files)
+
+
+def has_events(root: Folder, run_id: str) -> bool:
+    status = root.stat(f"{run_id}/{EVENTS_FILE}")
+    return status is not None and status.st_size > FILE_HEADER.size
 
 
 def read_summary(root: Folder, path: Path) -> RunSummary | None:

@@ -129,3 +129,20 @@ def _has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def test_a_run_that_no_worker_has_written_outlasts_the_daemon(daemon, exits):
+    observer = daemon()
+    [worker] = psutil.Process(observer.process.pid).children()
+    stall(worker, exits)
+    box = observer.start(image="tiny", docker=["--label=observer.trial=t"])
+    observer.wait_until(lambda: list(observer.out.glob(f".begun-*/[!.]*{box.name}*")), "the run's announcement")
+    observer.engine.docker("rm", "--force", box.name)
+    for process in (observer.process, worker):
+        process.kill()
+    observer.process.wait()
+    for bookmark in observer.out.glob(".observed-*"):  # Then the engine is not asked, as if it had forgotten.
+        bookmark.unlink()
+    observer.restart()
+    assert [(run.name, run.gate, run.verdict["trial"]) for run in observer.stop()] == [(box.name, "inconclusive", "t")]
+    assert not list(observer.out.glob(".begun-*"))

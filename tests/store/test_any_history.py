@@ -18,7 +18,7 @@ from observer.errors import ObserverError
 from observer.evaluator import TrialVerdict, audit
 from observer.evaluator.offline import audit_trials
 from observer.recording.search import find_runs
-from observer.store import LocalRun, Retention, StoredRun, apply_retention, open_store
+from observer.store import LocalRun, Retention, StoredRun, apply_retention, open_store, recover
 from tests.support.builders import Story
 from tests.support.machine import require_root
 from tests.support.serving import begin, mark_late, story
@@ -132,7 +132,7 @@ class History(RuleBasedStateMachine):
         for truth in self.runs.values():
             truth.run = None
         self.store = open_store(self.store.path)
-        self.store.recover()
+        recover(self.store)
 
     @precondition(_stored)
     @rule(which=choices)

@@ -8,7 +8,7 @@ from observer.errors import ObserverError
 from observer.evaluator import audit
 from observer.recording import Recording
 from observer.service import ServiceOptions, serve_evaluator
-from observer.store import open_store
+from observer.store import open_store, recover
 from tests.support.machine import require_root, wait_until
 from tests.support.serving import Served, assert_same_run, begin, end, mark_late, record, restarted, story
 
@@ -79,7 +79,7 @@ def test_a_disk_that_stays_full_never_gives_a_pass(disk):
     run._writer.close()  # as when the observer exits
     disk.free()
     later = open_store(disk.store.path)
-    later.recover()
+    recover(later)
     assert later.verdict(run.id).gate == later.trials.verdict("t").gate == "inconclusive"
 
 
@@ -103,7 +103,7 @@ def test_an_evaluator_with_a_full_disk_loses_nothing(disk, exits, tmp_path_facto
     ):
         daemon = Served(exits, elsewhere / "runs", forward=str(server.socket))
         run = begin(daemon.store, told := story())
-        wait_until(disk.store.runs, "the run to arrive")
+        wait_until(disk.store.listing.runs, "the run to arrive")
         disk.fill()
         work(run, told)
         end(run, told)

@@ -4,7 +4,8 @@ import time
 import pytest
 
 from observer.store import Retention, apply_retention, open_store
-from tests.support.serving import begin, end, record, story
+from tests.support.machine import wait_until
+from tests.support.serving import Served, begin, end, record, story
 
 HOUR = 3600
 
@@ -25,7 +26,7 @@ def store(tmp_path):
 
 def kept(store):
     on_disk = sorted(path.parent.name for path in store.path.glob("*/events.rec"))
-    assert on_disk == sorted(run.id for run in store.runs())
+    assert on_disk == sorted(run.id for run in store.listing.runs())
     assert sorted(os.listdir(store.path / "trials")) == on_disk[:-1]
     return on_disk
 
@@ -66,7 +67,7 @@ def test_a_trials_runs_go_together(store):
     record(store, story("joins", trial="3h"))
     store.flush()
     apply_retention(store, Retention(max_seconds=1.5 * HOUR))
-    assert sorted(run.id for run in store.runs()) == ["0h", "1h", "3h", "joins", "live"]
+    assert sorted(run.id for run in store.listing.runs()) == ["0h", "1h", "3h", "joins", "live"]
 
 
 def test_a_trial_keeps_its_runs_while_one_is_live(tmp_path):
@@ -81,3 +82,18 @@ def test_a_trial_keeps_its_runs_while_one_is_live(tmp_path):
     store.flush()
     apply_retention(store, Retention(max_seconds=0))
     assert not cheat.path.exists()
+
+
+def test_retention_goes_on_after_any_failure(exits, tmp_path, monkeypatch):
+    failures = [OSError("no disk"), RuntimeError("a bug")]
+    rounds = []
+
+    def tidy(*_, **__):
+        rounds.append(len(failures))
+        if failures:
+            raise failures.pop()
+
+    monkeypatch.setattr("observer.service.server.apply_retention", tidy)
+    monkeypatch.setattr("observer.service.server._CHORE_SECONDS", 0.01)
+    Served(exits, tmp_path / "runs", retention=Retention(max_seconds=1))
+    wait_until(lambda: 0 in rounds, "a round after the failures")

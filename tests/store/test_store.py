@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from observer.errors import InputError, ObserverError
 from observer.evaluator import Evaluator, audit
 from observer.recording import DamagedRecording, Recording
-from observer.store import open_store
+from observer.store import open_store, recover
 from observer.store.index import INDEX_FILE
-from observer.v1.events_pb2 import Event, Mount, Open
+from observer.v1.events_pb2 import Event, Mount, Open, RunStart
 from tests.support.builders import Story
 from tests.support.machine import CHECKOUT, require_root
 from tests.support.serving import NOBODY, POLICY, begin, end, mark_late, python, record, restarted, story
@@ -128,7 +128,7 @@ def test_finished_runs_leave_memory_and_hold_no_descriptors(store):
     for number in range(30):
         record(store, story(f"run-{number:02}", at=number))
     assert census() == before
-    assert [run.id for run in store.runs()] == [f"run-{number:02}" for number in range(30)]
+    assert [run.id for run in store.listing.runs()] == [f"run-{number:02}" for number in range(30)]
     assert store.get("run-00").verdict().gate == "pass"
 
 
@@ -149,7 +149,7 @@ def test_the_saved_index_only_spares_reading_the_runs_again(store, monkeypatch, 
     )()
     later = open_store(store.path)
     assert later.index.ids() == ({"stays", "goes", "marked"} if fate == "kept" else set())
-    later.recover()
+    recover(later)
     assert later.index.ids() == {"stays", "marked", "added"}
     assert (later.trials.verdict("t").gate, sorted(later.trials.verdict("t").runs)) == (
         "fail",
@@ -234,7 +234,7 @@ def test_a_recovered_run_is_judged_with_the_rest_of_its_trial(store, close):
     store.flush()
     left_open.evict()
     later = open_store(store.path)
-    later.recover(close=close)
+    recover(later, close=close)
     later.flush()
     assert stored_verdict(store.path / "trials" / "t")["gate"] == "fail"
 
@@ -322,15 +322,15 @@ while True:
 def test_a_killed_daemons_run_is_closed_but_a_live_ones_is_not(store, exits, seed):
     daemon = python(exits, WRITER, store.path, stdout=subprocess.PIPE)
     first = daemon.stdout.readline()
-    store.recover()
-    assert store.runs() == [] and not (store.path / "run-1" / "verdict.json").exists()
+    recover(store)
+    assert store.listing.runs() == [] and not (store.path / "run-1" / "verdict.json").exists()
     time.sleep(random.Random(seed).random() / 20)
     daemon.send_signal(signal.SIGKILL)
     appended = int((first + daemon.stdout.read()).split()[-1])
     daemon.wait()
     with open(store.path / "run-1" / "events.rec", "ab") as file:
         file.write(b"\xff\0\0\0 half a batch"[: seed * 6])
-    store.recover()
+    recover(store)
     events = list(Recording(store.path / "run-1").events())
     assert [event.WhichOneof("kind") for event in events[-2:]] == ["gap", "run_end"] and len(events) >= appended + 2
     assert stored_verdict(store.path / "run-1") == audit(store.path / "run-1").to_json()
@@ -342,7 +342,7 @@ def test_recovery_keeps_a_violation_and_a_whole_run_and_leaves_corruption_alone(
         begin(store, told).evict()
     corrupt = store.path / "corrupt" / "events.rec"
     corrupt.write_bytes(damaged := corrupt.read_bytes()[:-1] + b"?")
-    assert {run.id: run.verdict().gate for run in restarted(store).runs()} == {"cheat": "fail", "whole": "pass"}
+    assert {run.id: run.verdict().gate for run in restarted(store).listing.runs()} == {"cheat": "fail", "whole": "pass"}
     assert corrupt.read_bytes() == damaged
 
 
@@ -408,3 +408,9 @@ def test_a_run_stored_in_version_1_can_be_served_and_marked(store):
     assert (run.progress.info.name, run.verdict().gate, len(run.findings())) == ("box", "fail", 1)
     mark_late(store, "v1", completion=0.5)
     assert audit(run.path).completion == 0.5
+
+
+def test_a_run_that_a_living_observer_has_announced_is_left_to_it(store):
+    store.begin(RunStart(run_id="run-1", trial="t"), 1, lambda: None)
+    assert restarted(store).get("run-1") is None
+    assert [path.name for path in store.path.glob(".begun-*/*")] == ["run-1"]

@@ -12,7 +12,7 @@ from observer.client import Client, Tls
 from observer.evaluator import audit
 from observer.recording import Recording
 from observer.service import ServiceOptions, serve
-from observer.store import open_store
+from observer.store import open_store, recover
 from observer.v1.events_pb2 import Event, Mark
 from tests.support.builders import Story
 from tests.support.machine import CHECKOUT, OBSERVER, require_programs, wait_until
@@ -59,7 +59,7 @@ def restarted(store):
     store.flush()
     store = open_store(store.path)
     store.lists_earlier_runs = True
-    store.recover()
+    recover(store)
     return store
 
 
@@ -154,7 +154,7 @@ class Served:
         self.stop = running.close
         options = ServiceOptions(**options)
         running.enter_context(options.telemetry.of(self.store))
-        self.store.recover()
+        recover(self.store)
         self.server = running.enter_context(serve(self.store, self.sandboxes, options, lasting=lasting))
         self.socket = self.server.socket
         self.client = exits.enter_context(Client(self.socket))
