@@ -5,7 +5,7 @@ import threading
 import time
 from collections import ChainMap
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, cast
 
 import docker
@@ -23,6 +23,7 @@ from observer.sandboxes.selector import Selector
 log = structlog.get_logger()
 
 _REMEMBERED = 4096
+_KEPT_EVENTS = 256  # by Docker, of all types together
 _EVENT_SECONDS = 2  # how long the event of a container that has already been removed may take
 _OUTAGE_SECONDS = 60
 
@@ -78,14 +79,21 @@ class DockerDiscovery:
         return started
 
     def ended_since(self, time_ns: int) -> list[PastContainer]:
-        """A container that was removed is known only from the engine's last 256 events."""
+        """A container that was removed is known only from the events that the engine still has."""
         past: dict[str, PastContainer] = {}
         try:
             # The engine keeps the stream open until this time, so it must not be rounded up to a whole second.
             until = cast(int, f"{time.time():.6f}")
-            starts = {"type": "container", "event": "start"}
-            for event in self._client.events(max(1, time_ns // 10**9), until, starts, decode=True):
-                if sandbox := self._selected(containers.facts_from_event(event["Actor"])):
+            events = list(self._client.events(max(1, time_ns // 10**9), until, decode=True))
+            if len(events) == _KEPT_EVENTS:
+                log.warning(
+                    "the engine has forgotten its earlier events, so a container that came and went before them "
+                    "while the observer was down has no run; check that each trial of that time has all its runs",
+                    oldest_event=datetime.fromtimestamp(events[0]["time"], UTC).isoformat(),
+                )
+            for event in events:
+                is_start = (event.get("Type"), event.get("Action")) == ("container", "start")
+                if is_start and (sandbox := self._selected(containers.facts_from_event(event["Actor"]))):
                     past[event["Actor"]["ID"]] = PastContainer(sandbox, event["timeNano"])
             for listed in self._client.containers(all=True):
                 if listed["State"] not in ("exited", "dead", "restarting"):
