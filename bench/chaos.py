@@ -16,6 +16,7 @@ from bench import tracers
 from bench.figures import estimate, row
 from observer.client import Client, NotFound
 from tests.support.engine import Engine
+from tests.support.runs import Run
 from tests.support.scenario import Daemon
 from tests.support.serving import start_evaluator
 
@@ -24,10 +25,12 @@ _HONEST = "find /etc -type f | wc -l; sleep 0.3; echo done > /tmp/result"
 _CHEAT = "sleep 0.15; cat /etc/passwd; sleep 0.15"
 _VICTIMS = {"worker": 2, "daemon": 1, "evaluator": 1}  # with their weights
 
+# For each trial: whether each container cheats, and whether the engine removes it when it ends.
+_Plans = dict[str, list[tuple[bool, bool]]]
+
 
 def measure(folder: Path, rounds: int) -> Iterator[str]:
     chance, kills, done = random.Random(14), Counter[str](), threading.Event()
-    # For each trial: whether each container cheats, and whether the engine removes it when it ends.
     plans = {f"t{n}": [(chance.random() < 0.2, chance.random() < 0.5) for _ in range(2)] for n in range(_TRIALS)}
     with ExitStack() as exits:
         engine = exits.enter_context(Engine("chaos").shared())
@@ -47,11 +50,12 @@ def measure(folder: Path, rounds: int) -> Iterator[str]:
             nonlocal evaluator
             while not done.wait(chance.uniform(1, 6)):
                 [victim] = chance.choices(list(_VICTIMS), list(_VICTIMS.values()))
-                kills[victim] += 1
                 if victim == "worker":
                     with suppress(psutil.NoSuchProcess, IndexError):
                         chance.choice(psutil.Process(daemon.process.pid).children()).kill()
+                        kills[victim] += 1
                     continue
+                kills[victim] += 1
                 process = daemon.process if victim == "daemon" else evaluator
                 process.kill()
                 process.wait()
@@ -68,9 +72,11 @@ def measure(folder: Path, rounds: int) -> Iterator[str]:
                 done.set()
             killer.result()
         live = _gates(daemon.socket, plans)
-        names = {run.name for run in daemon.stop()}
+        runs = daemon.stop()
         delivered = _gates(evaluator.socket, plans)
-        (daemon.folder / "log").write_text("")
+        log = daemon.log
+        (daemon.folder / "log").rename(folder / "daemon.log")  # Otherwise it is printed once for each start.
+        (daemon.folder / "log").touch()
     stored = {
         path.parent.name: json.loads(path.read_text())["gate"] for path in daemon.out.glob("trials/*/verdict.json")
     }
@@ -78,10 +84,11 @@ def measure(folder: Path, rounds: int) -> Iterator[str]:
         [tracers.OBSERVER, "audit", daemon.out, "--trials", "--json"], capture_output=True, check=False
     )
     audited = {verdict["trial"]: verdict["gate"] for verdict in map(json.loads, audit.stdout.splitlines())}
-    yield from _rows(plans, kills, names, [live, stored, audited, delivered])
+    yield from _rows(plans, kills, runs, [live, stored, audited, delivered])
+    yield _count("Tracebacks in the daemon's log", log.count("Traceback"), most=0)
 
 
-def _gates(socket: str | Path, trials: dict[str, list[tuple[bool, bool]]]) -> dict[str, str]:
+def _gates(socket: str | Path, trials: _Plans) -> dict[str, str]:
     gates = {}
     with Client(socket) as client:
         for trial in trials:
@@ -90,18 +97,22 @@ def _gates(socket: str | Path, trials: dict[str, list[tuple[bool, bool]]]) -> di
     return gates
 
 
-def _rows(
-    plans: dict[str, list[tuple[bool, bool]]], kills: Counter[str], names: set[str], views: list[dict[str, str]]
-) -> Iterator[str]:
-    def count(title: str, number: int, **target: float) -> str:
-        return row(title, estimate([number]), "{:,.0f}", **target)
-
+def _rows(plans: _Plans, kills: Counter[str], runs: list[Run], views: list[dict[str, str]]) -> Iterator[str]:
     for victim in _VICTIMS:
-        yield count(f"Kills of the {victim}" if victim != "worker" else "Kills of a worker", kills[victim])
-    yield count(f"Containers with a run, of {2 * _TRIALS}", len(names), least=2 * _TRIALS)
+        yield _count(f"Kills of the {victim}" if victim != "worker" else "Kills of a worker", kills[victim])
+    yield _count(f"Containers with a run, of {2 * _TRIALS}", len({run.name for run in runs}), least=2 * _TRIALS)
+    yield _count("Runs", len(runs))
     outcomes = Counter((any(cheats for cheats, _ in plan), views[0].get(trial)) for trial, plan in plans.items())
     for cheated, title, wrong in ((True, "Trials with a cheat", "pass"), (False, "Honest trials", "fail")):
         for gate in ("pass", "fail", "inconclusive"):
-            yield count(f"{title}: {gate}", outcomes[cheated, gate], **({"most": 0} if gate == wrong else {}))
+            yield _count(f"{title}: {gate}", outcomes[cheated, gate], **({"most": 0} if gate == wrong else {}))
+    yield _count("Trials with no verdict", len(plans) - len(views[0]), most=0)
     differing = sum(len({view.get(trial) for view in views}) > 1 for trial in plans)
-    yield count("Trials on which the daemon, its files, an audit and the evaluator differ", differing, most=0)
+    yield _count("Trials on which the daemon, its files, an audit and the evaluator differ", differing, most=0)
+    reasons = Counter(reason for run in runs for reason in {gap["reason"] for gap in run.verdict["coverage"]["gaps"]})
+    for reason, number in reasons.most_common():
+        yield _count(f"Runs with the gap `{reason}`", number)
+
+
+def _count(title: str, number: int, **target: float) -> str:
+    return row(title, estimate([number]), "{:,.0f}", **target)
