@@ -12,7 +12,14 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from observer.errors import ObserverError
 from observer.evaluator import TrialVerdict, audit
@@ -74,6 +81,13 @@ class History(RuleBasedStateMachine):
         self.count += 1
         told = story(run_id := f"run-{self.count}", trial=trial, at=self.count)
         self.runs[run_id] = Truth(told, trial, begin(self.store, told))
+
+    @initialize(trials=st.lists(st.sampled_from(TRIALS), max_size=2))
+    def begin_with_passes(self, trials):
+        """Few short histories would come to a stored pass by chance, and that is what the faults must not leave."""
+        for trial in trials:
+            self.start(trial)
+            self.end(0)
 
     @precondition(_live)
     @rule(which=choices, cheats=st.booleans())
@@ -160,6 +174,9 @@ class History(RuleBasedStateMachine):
             gates = [verdict.gate for verdict in (live, stored, audited.get(trial)) if verdict]
             if not any(each.cheated for each in members):
                 assert "fail" not in gates
+            if stored and stored.gate == "pass":
+                assert set(stored.runs) == {run_id for run_id, each in self.runs.items() if each.trial == trial}
+                assert not any(each.trial == trial for each in self._live())
             if any(each.cheated for each in members) or any(each.lost for each in members):
                 # A file that was deleted behind the observer's back is not noticed until someone asks.
                 was_deleted = any(each.lost for each in members) and stored and live.gate != "pass"
@@ -175,7 +192,7 @@ class History(RuleBasedStateMachine):
         for path in paths:
             with suppress(ObserverError):
                 verdicts.append(audit(path))
-        return {verdict.trial: verdict for verdict in audit_trials(verdicts, paths)}
+        return {verdict.trial: verdict for verdict in audit_trials(verdicts, paths, whole=[self.store.path])}
 
 
 @pytest.fixture
