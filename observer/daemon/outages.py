@@ -39,12 +39,14 @@ class Outages:
         status = store.root.stat(self._name)
         self._bookmark_ns = status.st_mtime_ns if status else time.time_ns()
         self._is_first_start = status is None
+        newest = store.index.page(own_only=False, limit=1)
+        self._last_seen_ns = max([self._bookmark_ns, *(entry.progress.info.start_time_ns for entry in newest)])
 
     def missed_runs(self) -> Iterator[requests.AddUnseen]:
         if self._is_first_start:
             self._write()
             return
-        for past in self._admission.discovery.ended_since(self._bookmark_ns):
+        for past in self._admission.discovery.ended_since(self._bookmark_ns, self._last_seen_ns):
             if self._was_ours(past) and not self._has_run(past):
                 log.warning("a container ran while the observer was down", sandbox=past.sandbox.start.name)
                 why = gap(Gap.REASON_OBSERVER_ABSENT, "The container started and ended while the observer was down.")

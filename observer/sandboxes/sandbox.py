@@ -47,8 +47,11 @@ class Discovery(Protocol):
     def take_started(self) -> list[str]:
         """The ids of containers that may be selected, and have started or were found running since the last call."""
 
-    def ended_since(self, time_ns: int) -> list[PastContainer]:
-        """Those that started after this time and have ended, as far as the engine remembers them."""
+    def ended_since(self, time_ns: int, last_seen_ns: int) -> list[PastContainer]:
+        """Those that started after this time and have ended, as far as the engine remembers them.
+
+        The observer was still alive at `last_seen_ns`. It is worth a warning if the engine forgot anything after that.
+        """
 
 
 def fits(known: Mapping[str, Sandbox | None], container_id: str, name_or_id: str, trial: str) -> bool | None:

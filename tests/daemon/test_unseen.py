@@ -5,6 +5,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import docker
 import psutil
 import pytest
 
@@ -49,6 +50,15 @@ def test_a_container_that_came_and_went_during_an_outage_is_known_from_the_engin
     observer.restart()
     quiet.docker(*observer.docker_run(), *trial, quiet.image("tiny"), "true")
     assert sorted(run.gate for run in observer.stop()) == ["inconclusive", "pass"]
+
+    assert "has forgotten" not in observer.log
+    with docker.APIClient(quiet.environment["DOCKER_HOST"], version="auto") as client:
+        image = quiet.image("tiny")
+        for _ in range(256):  # Each is an event.
+            client.tag(image, "crowding")
+        client.remove_image("crowding")
+    observer.restart()
+    assert "the engine has forgotten its earlier events" in observer.log
 
 
 def test_at_the_limit_on_open_files_each_container_gets_a_verdict_and_the_daemon_recovers(daemon):

@@ -79,7 +79,7 @@ class CriDiscovery:
             started, self._started = self._started, []
         return started
 
-    def ended_since(self, time_ns: int) -> list[PastContainer]:
+    def ended_since(self, time_ns: int, last_seen_ns: int) -> list[PastContainer]:
         """The runtime forgets a container when its pod is deleted."""
         past = []
         try:

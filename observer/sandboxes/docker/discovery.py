@@ -78,14 +78,14 @@ class DockerDiscovery:
             started, self._started = self._started, []
         return started
 
-    def ended_since(self, time_ns: int) -> list[PastContainer]:
+    def ended_since(self, time_ns: int, last_seen_ns: int) -> list[PastContainer]:
         """A container that was removed is known only from the events that the engine still has."""
         past: dict[str, PastContainer] = {}
         try:
             # The engine keeps the stream open until this time, so it must not be rounded up to a whole second.
             until = cast(int, f"{time.time():.6f}")
             events = list(self._client.events(max(1, time_ns // 10**9), until, decode=True))
-            if len(events) == _KEPT_EVENTS:
+            if len(events) == _KEPT_EVENTS and events[0]["timeNano"] > last_seen_ns:
                 log.warning(
                     "the engine has forgotten its earlier events, so a container that came and went before them "
                     "while the observer was down has no run; check that each trial of that time has all its runs",
