@@ -1,22 +1,19 @@
 """Sends finished trials to an OTLP collector, from a thread that nothing waits for."""
 
-import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 import structlog
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExportResult
 
 from observer.bounded import forget_oldest
 from observer.errors import ObserverError
 from observer.store import RunStore, RunUpdate
+from observer.telemetry.collector import Collector
 from observer.telemetry.spans import SpanMaker
 
 log = structlog.get_logger()
@@ -24,8 +21,6 @@ log = structlog.get_logger()
 # A span cannot be revised, and a harness often marks a run, or starts its verifier, just after its end.
 SETTLE_SECONDS = 10.0
 _ROUND_SECONDS = 0.5
-_CALL_SECONDS = 10
-_RETRY_SECONDS = 2
 _EXIT_SECONDS = 3
 _SPANS_PER_CALL = 256
 _MOST_UNSENT_SPANS = 20_000
@@ -34,8 +29,6 @@ _MOST_RUNS = 10_000
 
 @contextmanager
 def exporting_traces(store: RunStore, url: str) -> Iterator[None]:
-    # The library's own log would repeat itself for as long as the collector is away.
-    logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
     exporter = _Exporter(store, url)
     thread = threading.Thread(target=exporter.work, name="traces", daemon=True)
     thread.start()
@@ -61,14 +54,11 @@ class _Exporter:
         self.unsent: deque[Sequence[ReadableSpan]] = deque()
         self._store = store
         self._maker = SpanMaker()
-        parts = urlsplit(url)
-        path = parts.path.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
-        self._collector = OTLPSpanExporter(parts._replace(path=path).geturl(), timeout=_CALL_SECONDS)
+        self._collector = Collector(url)
         self._judged: deque[tuple[str, Sequence[str], float]] = deque(maxlen=_MOST_RUNS)
         # By (trial, ""), or by ("", run id) for a run with no trial.
         self._waiting: dict[tuple[str, str], _Waiting] = {}
         self._exported: dict[tuple[str, str], None] = {}  # (trial, run id)
-        self._failing = False
 
     def hear(self, update: RunUpdate) -> None:
         if update.result:
@@ -77,16 +67,16 @@ class _Exporter:
     def work(self) -> None:
         last = False
         while not last:
-            last = self.stopping.wait(_RETRY_SECONDS if self._failing else _ROUND_SECONDS)
+            last = self.stopping.wait(_ROUND_SECONDS)
             try:
                 self._gather()
                 for trial, run_id in self._settled(last):
                     self._queue(trial, run_id)
-                    if not self._failing:
-                        self._send()
-                self._send()
+                    self._send()
+                self._send(leaving=last)
             except Exception:
                 log.exception("cannot export traces")
+        self._collector.close()
 
     def _gather(self) -> None:
         while self._judged:
@@ -128,16 +118,14 @@ class _Exporter:
         # A late mark may have put it in a trial.
         return self._maker.of_run(self._store.verdict(run_id)) if run and not run.progress.info.trials else ()
 
-    def _send(self) -> None:
-        while self.unsent:
+    def _send(self, *, leaving: bool = False) -> None:
+        while self.unsent and self._collector.is_due(leaving=leaving):
+            done = True  # A batch that cannot be encoded must not hold up the others.
             try:
-                taken = self._collector.export(self.unsent[0]) is SpanExportResult.SUCCESS
-            except OSError:  # older versions let the errors of requests through
-                taken = False
-            if not (taken or self._failing):
-                log.warning("the OTLP collector does not take traces, and will be tried again; check --otlp")
-            self._failing = not taken
-            if not taken:
-                self.unsent.rotate(-1)  # It may be this batch that it refuses.
+                done = self._collector.send(self.unsent[0])
+            finally:
+                if done:
+                    self.unsent.popleft()
+            if not done:
+                self.unsent.rotate(-1)  # It may be this batch that the collector cannot cope with.
                 return
-            self.unsent.popleft()

@@ -10,6 +10,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from observer.errors import InputError, ObserverError
 from observer.telemetry import Telemetry, traces
+from observer.telemetry import collector as otlp
 from tests.support.machine import PATIENCE, wait_until
 from tests.support.serving import Served, begin, end, record, story
 
@@ -47,8 +48,9 @@ def served(exits, tmp_path, collector, monkeypatch):
 
 @pytest.fixture
 def promptly(monkeypatch):
-    for name in ("SETTLE_SECONDS", "_ROUND_SECONDS", "_RETRY_SECONDS"):
+    for name in ("SETTLE_SECONDS", "_ROUND_SECONDS"):
         monkeypatch.setattr(traces, name, 0.02)
+    monkeypatch.setattr(otlp, "FIRST_PAUSE_SECONDS", 0.02)
 
 
 def facts(span):
@@ -141,14 +143,24 @@ def test_an_unfinished_trial_claims_no_gate(served, collector):
     assert [facts(span) for span in below(collector.spans, None)] == [{"observer.trial": "one"}]
 
 
-def test_what_a_collector_refused_is_sent_once_it_is_back(promptly, served, collector):
-    collector.status = 401
+def test_what_a_collector_could_not_take_is_sent_once_it_is_back(promptly, served, collector):
+    collector.status = 503
     record(served.store, story())
     wait_until(lambda: collector.calls > 1)
     collector.status = 200
     served.stop()
     wait_until(lambda: collector.spans)
     assert [span.name for span in below(collector.spans, None)] == ["run"]
+
+
+def test_a_refused_batch_is_sent_once_and_holds_up_no_other(promptly, served, collector):
+    collector.status = 400
+    record(served.store, story("first"))
+    wait_until(lambda: collector.calls)
+    collector.status = 200
+    record(served.store, story("second"))
+    served.stop()
+    assert collector.calls == 2 and len(below(collector.spans, None)) == 1
 
 
 def test_a_command_that_is_not_text_is_still_sent(served, collector):
@@ -162,7 +174,7 @@ def test_a_command_that_is_not_text_is_still_sent(served, collector):
 
 
 def test_a_collector_that_never_answers_stalls_neither_verdicts_nor_the_exit(promptly, exits, tmp_path, monkeypatch):
-    monkeypatch.setattr(traces, "_CALL_SECONDS", 3600)
+    monkeypatch.setattr(otlp, "CALL_SECONDS", 3600)
     monkeypatch.setattr(traces, "_EXIT_SECONDS", 0.1)
     silent = exits.enter_context(socket.create_server(("127.0.0.1", 0)))
     served = Served(exits, tmp_path / "runs", telemetry=Telemetry(otlp=f"http://127.0.0.1:{silent.getsockname()[1]}"))
