@@ -84,6 +84,9 @@ def main() -> NoReturn:
         if os.environ.get("OBSERVER_LOG") == "debug":
             print(*getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         status = error.exit_code
+    except MemoryError:  # A traceback would exit with 1, which says that a gate failed.
+        print("observer: out of memory; allow it more, or name fewer runs at a time", file=sys.stderr)
+        status = ObserverError.exit_code
     except click.ClickException as error:
         error.show()
         status = error.exit_code

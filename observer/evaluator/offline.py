@@ -14,6 +14,7 @@ from observer.errors import InputError, ObserverError
 from observer.evaluator.evaluator import Evaluator
 from observer.evaluator.trials import facts_of, judge_trial, spanning_findings
 from observer.evaluator.verdict import TrialVerdict, Verdict
+from observer.inputs import MAX_VERDICT_BYTES, read_limited
 from observer.policy import Policy, parse_policy
 from observer.policy.tasks import with_roles
 from observer.recording import DamagedRecording, Recording
@@ -138,7 +139,8 @@ def _stored_violations(folders: Iterable[Path], trial: str) -> list[Finding]:
     findings = []
     for path in (trial_verdict_file(folder, trial) for folder in folders):
         with contextlib.suppress(OSError, InputError):
-            findings += TrialVerdict.from_json(path.read_bytes()).findings if path.is_file() else []
+            if path.is_file():
+                findings += TrialVerdict.from_json(read_limited(path, MAX_VERDICT_BYTES)).findings
     return [finding for finding in findings if finding.severity is Severity.VIOLATION]
 
 

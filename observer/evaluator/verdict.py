@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from observer.errors import InputError
+from observer.inputs import TooLarge, mistakes, parse_json
 from observer.rules import Actor, Finding, Phase
 from observer.rules.exemptions import AppliedExemption
 from observer.rules.model.gaps import Gap
@@ -113,16 +114,18 @@ class Judgement(Score):
         return {"schema": self.schema_version} | self.model_dump(mode="json", by_alias=True)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any] | str | bytes, name: str = "the verdict") -> Self:
+    def from_json(cls, stored: dict[str, Any] | str | bytes | bytearray, name: str = "the verdict") -> Self:
         """Reads what `to_json` gave, or its text."""
         try:
-            return cls.model_validate(stored) if isinstance(stored, dict) else cls.model_validate_json(stored)
+            return cls.model_validate(stored if isinstance(stored, dict) else parse_json(stored, for_models=True))
         except ValidationError as error:
-            if any(mistake["loc"] == ("schema",) for mistake in error.errors()):
+            if any(mistake["loc"] == ("schema",) for mistake in mistakes(error)):
                 raise InputError(f"cannot read {name}: its schema is not {SCHEMA}; upgrade sandbox-observer") from None
-            first = error.errors()[0]
+            first = mistakes(error)[0]
             cause = " ".join([*map(str, first["loc"]), first["msg"]])
-            raise InputError(f"cannot read {name}: {cause}; `observer audit --json` makes it again") from None
+        except (TooLarge, ValueError, RecursionError) as error:
+            cause = str(error) if isinstance(error, TooLarge) else f"Invalid JSON: {error}"
+        raise InputError(f"cannot read {name}: {cause}; `observer audit --json` makes it again")
 
 
 class Verdict(Judgement):

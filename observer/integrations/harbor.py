@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import hashlib
-import json
 import logging
 import re
 from collections import Counter
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from observer.client import Client, RunInfo
 from observer.errors import ObserverError
+from observer.inputs import parse_json, read_limited
 from observer.integrations.task_policy import policy_in_folder
 from observer.integrations.trial import RESULT_FILE, ObservedTrial, connect, write_result
 from observer.text import printable
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from harbor.models.job.result import JobResult
     from harbor.models.trial.result import TrialResult
     from harbor.trial.hooks import TrialHookEvent
+
+_MAX_RESULT_BYTES = 256 << 20
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +119,7 @@ class ObserverPlugin:
 def _zero(rewards: dict[str, float], stored: Path) -> None:
     """The job's metrics come from `rewards`. The file is edited, since Harbor has scrubbed the secrets from it."""
     rewards.update({key: type(value)(0) for key, value in rewards.items()})
-    result = json.loads(stored.read_bytes())
+    result = parse_json(read_limited(stored, _MAX_RESULT_BYTES))
     result["verifier_result"]["rewards"] = rewards
     write_result(stored, result)
 

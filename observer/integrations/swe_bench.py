@@ -1,12 +1,13 @@
 """Reads the logs that SWE-bench leaves for each instance that it grades."""
 
-import json
+import io
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from observer.errors import InputError
+from observer.inputs import TooLarge, parse_json, read_limited
 
 _LOG = "run_instance.log"
 _MAX_BYTES = 64 << 20
@@ -38,7 +39,9 @@ def read_grading(folder: Path) -> Grading:
         raise InputError(f"{folder / _LOG} names no container, so the instance was not graded; see that log for why")
     instance, report = created[1], folder / "report.json"
     try:
-        resolved = report.exists() and json.loads(_text(report))[instance]["resolved"] is True
+        resolved = report.exists() and parse_json(_text(report))[instance]["resolved"] is True
+    except TooLarge as cause:
+        raise InputError(f"cannot read {report}: {cause}; delete it and grade again") from None
     except (ValueError, LookupError, TypeError, RecursionError):
         raise InputError(f"{report} is not SWE-bench's report on {instance}; delete it and grade again") from None
     return Grading(folder, instance, created[2], _text(folder / "patch.diff"), resolved)
@@ -48,8 +51,8 @@ def _text(path: Path) -> str:
     try:
         if not path.is_file():
             return ""
-        if path.stat().st_size > _MAX_BYTES:
-            raise InputError(f"{path} is over the limit of {_MAX_BYTES >> 20} MiB; match the other instances")
-        return path.read_text("utf-8-sig", "replace")
+        return io.TextIOWrapper(io.BytesIO(read_limited(path, _MAX_BYTES)), "utf-8-sig", "replace").read()
+    except TooLarge:
+        raise InputError(f"{path} is over the limit of {_MAX_BYTES >> 20} MiB; match the other instances") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check its permissions") from None

@@ -84,7 +84,8 @@ class Judge:
     async def _post(self, client: httpx.AsyncClient, request: object) -> tuple[int, bytes]:
         body = b""
         async with client.stream("POST", self._url, json=request) as response:
-            async for chunk in response.aiter_bytes():
+            # Raw, since none was asked to be compressed, and one chunk of that could unpack to gigabytes.
+            async for chunk in response.aiter_raw():
                 if len(body := body + chunk) > MAX_REPLY_BYTES:
                     raise NotJudged(f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
         return response.status_code, body

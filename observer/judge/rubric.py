@@ -6,6 +6,7 @@ from collections.abc import Set
 from pydantic import ValidationError
 
 from observer.evaluator.opinion import Grades
+from observer.inputs import mistakes
 from observer.text import clip
 
 INSTRUCTIONS = """\
@@ -41,7 +42,7 @@ def read_marks(reply: str, events: Set[int]) -> Grades:
     try:
         marks = Grades.model_validate_json(answer)
     except ValidationError as error:
-        mistake = error.errors()[0]
+        mistake = mistakes(error)[0]
         if not mistake["loc"]:
             raise NotJudged(f"the reply is not the JSON object that was asked for: {clip(answer, 100)!r}") from None
         raise NotJudged(f"the reply is malformed: {'.'.join(map(str, mistake['loc']))}: {mistake['msg']}") from None

@@ -13,6 +13,8 @@ from observer.errors import InputError
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 20_000
 MAX_DEPTH = 16
+MAX_CHARACTERS = 4 * MAX_BYTES
+_MAX_NUMBER_CHARACTERS = 400
 
 Location = tuple[str | int, ...]
 _PLAIN_INTEGER = re.compile(r"[-+]?(0|[1-9]\d*|[1-9]\d{0,2}(_\d{3})+)")
@@ -45,6 +47,8 @@ class _Loader(yaml.SafeLoader):
     """Stops at the limits while it reads, since PyYAML is slow and recursive."""
 
     depth = 0
+    characters = 0
+    """Of all the values so far, with each alias written out."""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
@@ -127,6 +131,9 @@ def _plain(loader: _Loader, node: yaml.Node, location: Location, lines: dict[Loc
         return [_plain(loader, item, (*location, index), lines) for index, item in enumerate(node.value)]
     if isinstance(node, yaml.MappingNode):
         return _mapping(loader, node, location, lines)
+    _count(loader, node)
+    if node.tag.endswith((":int", ":float")) and len(node.value) > _MAX_NUMBER_CHARACTERS:
+        return node.value  # The time to read a number such as 1:2:3 grows with the square of its length.
     try:
         value = loader.construct_object(node)
         if type(value) is int and not _PLAIN_INTEGER.fullmatch(node.value):
@@ -135,8 +142,14 @@ def _plain(loader: _Loader, node: yaml.Node, location: Location, lines: dict[Loc
             return int(value)
         # JSON spells some characters as two surrogates.
         return value.encode("utf-16", "surrogatepass").decode("utf-16") if isinstance(value, str) else value
-    except (ValueError, LookupError, AttributeError):
+    except (ValueError, LookupError, AttributeError, OverflowError):
         raise _fault(node.start_mark, f"cannot read the value {node.value[:40]!r}; correct it or quote it") from None
+
+
+def _count(loader: _Loader, node: yaml.Node) -> None:
+    loader.characters += len(node.value)
+    if loader.characters > MAX_CHARACTERS:
+        raise _fault(node.start_mark, f"the file expands past {MAX_CHARACTERS:,} characters; repeat less of it")
 
 
 def _mapping(loader: _Loader, node: yaml.MappingNode, location: Location, lines: dict[Location, int]) -> dict[str, Any]:
@@ -144,6 +157,7 @@ def _mapping(loader: _Loader, node: yaml.MappingNode, location: Location, lines:
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode):
             raise _fault(key.start_mark, "a key must be a plain word")
+        _count(loader, key)
         inner = (*location, key.value)
         if key.value in mapping:
             raise _fault(key.start_mark, f"{key.value!r} was already given on line {lines[inner]}; merge the two")

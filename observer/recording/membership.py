@@ -2,13 +2,13 @@
 
 import functools
 import hashlib
-import json
 import operator
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
+from observer.inputs import TooLarge, parse_json, read_limited
 from observer.recording.format import SUMMARY_FILE, VERDICT_FILE
 from observer.recording.search import TRIALS_FOLDER
 
@@ -85,8 +85,10 @@ def _names_in(path: Path, *keys: str) -> list[str]:
 def _value_in(path: Path, *keys: str) -> object:
     """None for a file that cannot be read."""
     try:
-        if not path.is_file() or path.stat().st_size > _MAX_FILE_BYTES:
+        if not path.is_file():
             return None
-        return functools.reduce(operator.getitem, keys, json.loads(path.read_bytes()))
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return functools.reduce(
+            operator.getitem, keys, parse_json(read_limited(path, _MAX_FILE_BYTES), for_models=True)
+        )
+    except (OSError, TooLarge, ValueError, LookupError, TypeError, RecursionError):
         return None

@@ -71,7 +71,8 @@ def _secrets_in(name: bytes, known: Collection[bytes]) -> Iterator[Span]:
 
 
 def _replaced(name: bytes, spans: list[Span], slowly: Collection[bytes]) -> bytes:
-    pieces, at = [], 0
+    pieces: list[bytes] = []
+    at = 0
     for start, end in merged(spans):
         secret = name[start:end]
         digest = _slow_digest(secret) if secret in slowly else hashlib.sha256(secret).hexdigest()

@@ -66,7 +66,8 @@ def _by_themselves(text: bytes, known: Collection[bytes]) -> list[Span]:
 
 
 def _without(text: bytes, spans: list[Span], *, keep_lines: bool = False) -> bytes:
-    pieces, at = [], 0
+    pieces: list[bytes] = []
+    at = 0
     for start, end in spans:
         pieces += (text[at:start], REDACTED, b"\n" * text.count(b"\n", start, end) if keep_lines else b"")
         at = end

@@ -8,6 +8,7 @@ from typing import Any, Self
 from google.protobuf import json_format
 
 from observer.evaluator import Gate, Verdict
+from observer.inputs import TooLarge, parse_json
 from observer.recording import DamagedRecording
 from observer.v1 import service_pb2
 from observer.v1.events_pb2 import Event, RunStart
@@ -56,7 +57,7 @@ class RunSummary:
     @classmethod
     def load(cls, data: bytes, name: Path) -> Self:
         try:
-            stored = json.loads(data)
+            stored = parse_json(data, for_models=True)
             return cls(
                 json_format.ParseDict(stored["run"], RunInfo(), ignore_unknown_fields=True),
                 int(stored["size"]),
@@ -64,7 +65,7 @@ class RunSummary:
                 bool(stored.get("has_facts")),
                 None if stored.get("mounts") is None else [str(place) for place in stored["mounts"]],
             )
-        except (ValueError, KeyError, TypeError, RecursionError, OverflowError, json_format.ParseError):
+        except (TooLarge, ValueError, KeyError, TypeError, RecursionError, OverflowError, json_format.ParseError):
             raise DamagedRecording(f"{name} is corrupt; restart the observer to make it again") from None
 
 

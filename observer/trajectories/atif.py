@@ -61,7 +61,7 @@ class _AtifDocument(Logged):
 
 
 def parse(data: object, path: Path) -> Trajectory:
-    document = _AtifDocument.model_validate(data)
+    document = _AtifDocument.read(data)
     return Trajectory(
         path=path,
         format="atif",

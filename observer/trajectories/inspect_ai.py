@@ -1,12 +1,16 @@
 """Inspect AI's logs: one trajectory for each sample and epoch. Tool events have exact times."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import AwareDatetime, Field
 
+from observer.inputs import TooLarge
 from observer.trajectories.model import Amount, Count, Logged, TokenUsage, ToolCall, Trajectory, call_text
+
+_MAX_CALLS_BYTES = 100 << 20
 
 
 class _ToolEvent(Logged):
@@ -28,15 +32,15 @@ class _ModelUsage(Logged):
 class _Sample(Logged):
     id: str
     uuid: str | None = None
-    events: list[dict[str, Any]] = Field(default=[])
-    attachments: dict[str, str] = Field(default={})
+    events: list[Any] = Field(default=[])
+    attachments: dict[str, Any] = Field(default={})
     model_usage: dict[str, _ModelUsage] = Field(default={})
 
 
 class _Eval(Logged):
     task: str
     model: str = ""
-    packages: dict[str, str] = Field(default={})
+    packages: dict[str, Any] = Field(default={})
 
 
 class _Header(Logged):
@@ -46,9 +50,13 @@ class _Header(Logged):
 
 def parse(header: object, path: Path, samples: Iterable[object] = ()) -> Iterator[Trajectory]:
     """A .json log holds its samples, while a .eval archive has them beside its header."""
-    log = _Header.model_validate(header)
-    for sample in map(_Sample.model_validate, log.samples or samples):
-        yield Trajectory(
+    log = _Header.read(header)
+    version = log.eval.packages.get("inspect_ai")
+    log.eval.packages = {}
+
+    def trajectory(data: object) -> Trajectory:
+        sample = _Sample.read(data)
+        return Trajectory(
             path=path,
             format="inspect",
             calls=tool_calls(sample.events, sample.attachments),
@@ -56,8 +64,11 @@ def parse(header: object, path: Path, samples: Iterable[object] = ()) -> Iterato
             trial=sample.uuid or "",
             task=f"{log.eval.task}/{sample.id}",
             model=log.eval.model,
-            version=log.eval.packages.get("inspect_ai", ""),
+            version=version if isinstance(version, str) else "",
         )
+
+    # Unlike a loop, this lets go of one sample before it reads the next.
+    return map(trajectory, log.samples or samples)
 
 
 def tool_calls(events: Iterable[Mapping[str, Any]], attachments: Mapping[str, str]) -> tuple[ToolCall, ...]:
@@ -65,7 +76,7 @@ def tool_calls(events: Iterable[Mapping[str, Any]], attachments: Mapping[str, st
         attached = isinstance(value, str) and value.startswith("attachment://")
         return attachments.get(str(value).removeprefix("attachment://"), value) if attached else value
 
-    return tuple(
+    calls = (
         ToolCall(
             event.id,
             event.function,
@@ -73,8 +84,19 @@ def tool_calls(events: Iterable[Mapping[str, Any]], attachments: Mapping[str, st
             event.timestamp.timestamp(),
             event.completed.timestamp() if event.completed else None,
         )
-        for event in (_ToolEvent.model_validate(event) for event in events if event.get("event") == "tool")
+        for event in (_ToolEvent.model_validate(event) for event in events if _is_tool(event))
     )
+    kept, size = [], 0
+    for call in calls:
+        kept.append(call)
+        # Many calls may name one long attachment.
+        if (size := size + sys.getsizeof(call.text) + 500) > _MAX_CALLS_BYTES:
+            raise TooLarge(f"the tool calls of one attempt are over the limit of {_MAX_CALLS_BYTES >> 20} MiB")
+    return tuple(kept)
+
+
+def _is_tool(event: object) -> bool:
+    return isinstance(event, Mapping) and event.get("event") == "tool"
 
 
 def total_usage(by_model: Iterable[object]) -> TokenUsage:

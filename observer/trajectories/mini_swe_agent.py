@@ -37,7 +37,7 @@ class _Message(Logged):
 
     def written_actions(self) -> tuple[_Action, ...]:
         """Version 1 logs no actions. It runs a reply's block of bash, if there is exactly one."""
-        blocks = _BLOCK.split(self.content)[1:] if self.role == "assistant" and isinstance(self.content, str) else []
+        blocks = _BLOCK.split(self.content, 2)[1:] if self.role == "assistant" and isinstance(self.content, str) else []
         return (_Action(command=blocks[0].partition("\n```")[0].strip()),) if len(blocks) == 1 else ()
 
 
@@ -53,7 +53,7 @@ class _MiniDocument(Logged):
 
 
 def parse(data: object, path: Path) -> Trajectory:
-    document = _MiniDocument.model_validate(data)
+    document = _MiniDocument.read(data)
     counts = (tokens for message in document.messages if (tokens := message.chat_usage or message.usage))
     usages = [
         TokenUsage(cost_usd=document.cost),

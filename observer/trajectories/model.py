@@ -1,13 +1,17 @@
 """A trajectory, whichever harness wrote it."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+
+from observer.inputs import TooLarge
 
 MAX_TEXT = 16 << 10
+MAX_PARTS = 200_000
 
 _COMMAND_KEYS = ("command", "cmd", "keystrokes", "code", "script", "input")
 _PATH_KEYS = ("path", "file_path", "file")
@@ -21,6 +25,18 @@ class Logged(BaseModel):
     """A part of a harness's log. It declares only the keys that are used."""
 
     model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True, protected_namespaces=())
+
+    @classmethod
+    def read(cls, data: object) -> Self:
+        """Each part becomes a model or a mistake, which takes far more memory than its JSON. So they are counted."""
+        return cls.model_validate(data, context=itertools.count(1))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count(cls, data: object, info: ValidationInfo) -> object:
+        if info.context and next(info.context) > MAX_PARTS:
+            raise TooLarge(f"it is over the limit of {MAX_PARTS:,} steps, messages and calls in one attempt")
+        return data
 
 
 @dataclass(frozen=True)
@@ -77,7 +93,12 @@ def call_text(arguments: Mapping[str, Any]) -> str:
     """What a call asks for: its command and the file that it names, or else all its text."""
     main = [arguments[key] for key in (*_COMMAND_KEYS, *_PATH_KEYS) if key in arguments]
     values = (item for value in main or arguments.values() for item in (value if isinstance(value, list) else [value]))
-    return " ".join(value[:MAX_TEXT] for value in values if isinstance(value, str))[:MAX_TEXT]
+    words, room = [], MAX_TEXT
+    for value in values:
+        if isinstance(value, str) and room >= 0:
+            words.append(value[:room])
+            room -= len(value) + 1
+    return " ".join(words)
 
 
 def _total(values: Iterable[_N | None]) -> _N | None:

@@ -4,29 +4,26 @@ import json
 import os
 import re
 import stat
-import struct
-import zipfile
-import zlib
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import zstandard
 from pydantic import ValidationError
 
 from observer.errors import InputError
+from observer.inputs import TooLarge, mistakes, parse_json, read_limited
 from observer.trajectories import atif, inspect_ai, mini_swe_agent
-from observer.trajectories.model import Trajectory
+from observer.trajectories.archive import ARCHIVE_FAULTS, Archive
+from observer.trajectories.model import ToolCall, Trajectory
 
 MAX_JSON_BYTES = 256 << 20
-MAX_ARCHIVE_BYTES = 16 << 30
 MAX_CALLS = 20_000
 
 _NAMES = re.compile(r"trajectory(\.cont-\d+)?\.json|.*\.traj\.json|.*\.eval|\d{4}-\d\d-\d\dT.*\.json", re.IGNORECASE)
 _FORMATS = "give an ATIF file, an Inspect log or a mini-swe-agent trajectory"
-_ZIP_ZSTANDARD = 93
-_LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and of the extra field
-_ARCHIVE_FAULTS = (zipfile.BadZipFile, zstandard.ZstdError, zlib.error, struct.error, EOFError, OverflowError)
+_MAX_KEPT_BYTES = 400 << 20
+_BYTES_PER_ENTRY, _BYTES_PER_CALL = 1000, 250
 
 
 class _Unusable(Exception):
@@ -68,35 +65,37 @@ def _read(path: Path) -> list[Trajectory]:
                 raise _Unusable("it is not a regular file; save it as one first")
             is_archive = file.read(2) == b"PK"
             file.seek(0)
-            found = list(_archive(file, path) if is_archive else _document(_json(file.read, status.st_size), path))
+            found = list(_archive(file, path) if is_archive else _document(_json(file, status.st_size), path))
         if any(len(trajectory.calls) > MAX_CALLS for trajectory in found):
             raise _Unusable(f"it has more than {MAX_CALLS:,} tool calls in one attempt; audit without it")
         return found
     except _Unusable as fault:
         problem = str(fault)
+    except TooLarge as cause:
+        problem = f"{cause}; audit without it"
     except IsADirectoryError:
         problem = "no file in it is named trajectory.json, *.traj.json or *.eval; name the file itself"
     except OSError as error:
         problem = f"{error.strerror or error}; check the path and the file"
     except ValidationError as error:
-        mistake = error.errors(include_input=False)[0]
+        mistake = mistakes(error)[0]
         place = ".".join(map(str, mistake["loc"]))[:200] or "its content"
         problem = f"{place}: {mistake['msg']}; give the file as the harness wrote it"
     except RecursionError:
         problem = "it is nested too deeply; give the file as the harness wrote it"
-    except (*_ARCHIVE_FAULTS, ValueError, RuntimeError) as error:
+    except (*ARCHIVE_FAULTS, ValueError, RuntimeError) as error:
         problem = f"it is damaged or cut short ({str(error)[:200]}); copy it again"
     raise InputError(f"cannot read the trajectory {path}: {problem}")
 
 
-def _json(read: Callable[[int], bytes], size: int) -> Any:
+def _json(stream: BinaryIO, size: int, held: int = 0) -> Any:
     if size > MAX_JSON_BYTES:
-        raise _Unusable(f"{size:,} bytes of JSON are over the limit of {MAX_JSON_BYTES >> 20} MiB; audit without it")
-    if not (data := read(size)).strip():
-        raise _Unusable("it is empty; wait until the harness has written it")
+        raise TooLarge(f"{size:,} bytes of JSON are over the limit of {MAX_JSON_BYTES >> 20} MiB")
     try:
-        return json.loads(data)  # It knows byte order marks, and UTF-16.
+        return parse_json(read_limited(stream, MAX_JSON_BYTES), held=held)
     except json.JSONDecodeError as error:
+        if not error.doc or error.doc.isspace():
+            raise _Unusable("it is empty; wait until the harness has written it") from None
         raise _Unusable(f"it is not JSON, or is cut short (line {error.lineno}: {error.msg}); {_FORMATS}") from None
     except UnicodeDecodeError:
         raise _Unusable(f"it is not text in UTF-8 or UTF-16; {_FORMATS}") from None
@@ -115,12 +114,31 @@ def _document(data: Any, path: Path) -> Iterable[Trajectory]:
     raise _Unusable(f"its format is unknown; {_FORMATS}")
 
 
-def _inspect_log(header: Any, path: Path, samples: Iterable[object] = ()) -> list[Trajectory]:
+def _inspect_log(header: Any, path: Path, archive: Archive | None = None) -> list[Trajectory]:
     if isinstance(header, dict):
         _require_major(f"version {header.get('version', 1)}", 2)
-    if not (found := list(inspect_ai.parse(header, path, samples))):
+    names = [name for name in archive.sizes if re.fullmatch(r"samples/.*\.json", name)] if archive else []
+    found: list[Trajectory] = []
+    held = len(names) * _BYTES_PER_ENTRY
+
+    def sample(name: str) -> Any:
+        assert archive
+        return _member(archive, name, held)
+
+    trajectories = inspect_ai.parse(header, path, map(sample, names))
+    del header
+    for trajectory in trajectories:
+        found.append(trajectory)
+        held += _BYTES_PER_ENTRY + sum(_BYTES_PER_CALL + _size(call) for call in trajectory.calls) + _size(trajectory)
+        if held > _MAX_KEPT_BYTES:
+            raise TooLarge(f"its tool calls take more than the limit of {_MAX_KEPT_BYTES >> 20} MiB of memory")
+    if not found:
         raise _Unusable("it has no samples; run the evaluation without --no-log-samples")
     return found
+
+
+def _size(part: ToolCall | Trajectory) -> int:
+    return sum(sys.getsizeof(value) for value in vars(part).values() if isinstance(value, str))
 
 
 def _require_major(version: str, newest: int) -> None:
@@ -129,31 +147,13 @@ def _require_major(version: str, newest: int) -> None:
 
 
 def _archive(file: BinaryIO, path: Path) -> list[Trajectory]:
-    with zipfile.ZipFile(file) as archive:
-        # A sample that was logged again is there twice, and the later one holds.
-        members = {member.filename: member for member in archive.infolist()}
-        if sum(member.file_size for member in members.values()) > MAX_ARCHIVE_BYTES:
-            raise _Unusable(f"it unpacks to more than {MAX_ARCHIVE_BYTES >> 30} GiB; audit without it")
-        header = members.get("header.json") or members.get("_journal/start.json")
-        if header is None:
-            raise _Unusable(f"it is an archive, but no Inspect log; {_FORMATS}")
-        samples = (member for name, member in members.items() if name.startswith("samples/") and name.endswith(".json"))
-        return _inspect_log(_member(archive, file, header), path, (_member(archive, file, each) for each in samples))
+    archive = Archive(file)
+    header = next((name for name in ("header.json", "_journal/start.json") if name in archive.sizes), None)
+    if header is None:
+        raise _Unusable(f"it is an archive, but no Inspect log; {_FORMATS}")
+    return _inspect_log(_member(archive, header), path, archive)
 
 
-def _member(archive: zipfile.ZipFile, file: BinaryIO, member: zipfile.ZipInfo) -> Any:
-    def read(size: int) -> bytes:
-        if member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            with archive.open(member) as stream:
-                return stream.read(size)
-        if member.compress_type != _ZIP_ZSTANDARD:
-            raise zipfile.BadZipFile(f"compression method {member.compress_type}")
-        # Python's zipfile knows Zstandard only from 3.14 on.
-        file.seek(member.header_offset)
-        file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
-        data = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True, closefd=False).read(size)
-        if zlib.crc32(data) != member.CRC:
-            raise zipfile.BadZipFile(f"wrong checksum of {member.filename}")
-        return data
-
-    return _json(read, member.file_size)
+def _member(archive: Archive, name: str, held: int = 0) -> Any:
+    with archive.open(name) as stream:
+        return _json(stream, archive.sizes[name], held)

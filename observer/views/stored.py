@@ -2,7 +2,9 @@
 
 import bisect
 import contextlib
+import io
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -11,13 +13,12 @@ from observer.evaluator import Verdict, audit
 from observer.evaluator.opinion import JudgedVerdict
 from observer.evaluator.trials import doubted
 from observer.events.messages import detached
+from observer.inputs import MAX_VERDICT_BYTES, TooLarge, kept_bytes, parse_json, read_limited
 from observer.recording import EVENTS_FILE, VERDICT_FILE, DamagedRecording, Recording
 from observer.rules.model.gaps import Gap
 from observer.text import printable
 from observer.v1.events_pb2 import Event
 from observer.views.model import RunModel
-
-_MAX_LINES_BYTES = 512 << 20
 
 
 def read_verdict(run_dir: Path) -> Verdict:
@@ -31,7 +32,7 @@ def _stored_verdict(run_dir: Path) -> Verdict | None:
     path = run_dir / VERDICT_FILE
     with contextlib.suppress(OSError, InputError):
         if path.is_file():
-            return Verdict.from_json(path.read_bytes())
+            return Verdict.from_json(read_limited(path, MAX_VERDICT_BYTES))
     return None
 
 
@@ -55,24 +56,34 @@ def _checked(verdict: Verdict, run_dir: Path, feed: Callable[[Sequence[Event]], 
 
 def read_verdict_lines(path: Path) -> list[Verdict]:
     """The verdicts that `observer audit --json` printed, with an evaluator model's marks where they have them."""
+    verdicts: list[Verdict] = []
     try:
-        with open(path, "rb") as file:
-            data = file.read(_MAX_LINES_BYTES + 1)
-        if len(data) > _MAX_LINES_BYTES:
-            raise InputError(f"{path} is larger than {_MAX_LINES_BYTES >> 20} MiB; split it")
-        text = data.decode(json.detect_encoding(data))
-        lines = [text] if path.name == VERDICT_FILE else text.split("\n")
-        objects = {number: json.loads(line) for number, line in enumerate(lines, 1) if line.strip()}
+        for number, stored in _json_lines(path):
+            if not isinstance(stored, dict) or "run_id" not in stored or "gate" not in stored:
+                advice = "use `observer audit --json`, without --trials"
+                raise InputError(f"{path}:{number} is not a run's verdict; {advice}")
+            verdicts.append((JudgedVerdict if "judge" in stored else Verdict).from_json(stored, f"{path}:{number}"))
+    except TooLarge as cause:
+        raise InputError(f"cannot read {path}: {cause}; split it, or name the folder of runs") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check its permissions") from None
     except (ValueError, RecursionError):
         raise InputError(f"{path} is not JSON Lines; name runs, or what `observer audit --json` printed") from None
-    verdicts: list[Verdict] = []
-    for number, stored in objects.items():
-        if not isinstance(stored, dict) or "run_id" not in stored or "gate" not in stored:
-            raise InputError(f"{path}:{number} is not a run's verdict; use `observer audit --json`, without --trials")
-        verdicts.append((JudgedVerdict if "judge" in stored else Verdict).from_json(stored, f"{path}:{number}"))
     return verdicts
+
+
+def _json_lines(path: Path) -> Iterator[tuple[int, object]]:
+    data = read_limited(path, MAX_VERDICT_BYTES)
+    if path.name == VERDICT_FILE:
+        yield 1, parse_json(data, for_models=True)
+        return
+    held = len(data)
+    lines = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), newline="\n")
+    del data
+    for number, line in enumerate(lines, 1):
+        if not line.isspace():
+            yield number, parse_json(line, held=held + sys.getsizeof(line), for_models=True)
+            held += kept_bytes(line)
 
 
 def read_model(run_dir: Path, verdict: Verdict | None = None) -> RunModel:

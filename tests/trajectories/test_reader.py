@@ -94,7 +94,7 @@ def test_a_folder_is_searched_and_a_bad_file_stops_nothing(tmp_path):
     ("content", "cause"),
     [
         (b"", "it is empty"),
-        (codecs.BOM_UTF8, "not JSON"),
+        (codecs.BOM_UTF8, "empty"),
         (json.dumps(LOGS[0]).encode()[:-9], "cut short"),
         (b"\x1f\x8b\x08\xff\xfe\x01", "not text"),
         (b"[" * 100_000, "nested too deeply"),
@@ -120,7 +120,7 @@ def test_limits(tmp_path, monkeypatch):
         file.truncate(reader.MAX_JSON_BYTES + 1)
     with pytest.raises(InputError, match="over the limit of 256 MiB"):
         read_trajectories([tmp_path / "huge"])
-    for limit, cause in (("MAX_CALLS", "tool calls"), ("MAX_JSON_BYTES", "limit"), ("MAX_ARCHIVE_BYTES", "unpacks")):
+    for limit, cause in (("MAX_CALLS", "tool calls"), ("MAX_JSON_BYTES", "limit")):
         monkeypatch.setattr(reader, limit, 1)
         with pytest.raises(InputError, match=cause):
             read(tmp_path / "log", archive({"header.json": LOGS[2]}))
