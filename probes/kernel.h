@@ -111,6 +111,15 @@ struct file {
 	unsigned int f_mode;
 	void *private_data;
 };
+struct ktermios {
+	unsigned int c_lflag;
+};
+struct tty_struct {
+	struct ktermios termios;
+};
+struct tty_file_private {
+	struct tty_struct *tty;
+};
 struct fdtable {
 	unsigned int max_fds;
 	struct file **fd;

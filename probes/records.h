@@ -192,6 +192,9 @@ enum kind {
 	KIND_MOUNT,
 	KIND_RING_REQUEST,
 	KIND_RING_RESULT,
+	KIND_SHELL_INPUT,
+	KIND_SHELL_COMPLAINT,
+	KIND_REFUSED_FORK,
 };
 
 struct header {
@@ -365,6 +368,12 @@ struct stream_record {
 	__u32 fd;
 	__u32 activity;
 	__u64 bytes;
+};
+
+/* KIND_SHELL_INPUT. Blobs: the data, in pieces. KIND_SHELL_COMPLAINT has no body, and one blob of text. */
+struct input_record {
+	__u32 is_terminal;
+	__u32 bytes;
 };
 
 /* Indexes are S_IFMT >> 12, which leaves this one free. */

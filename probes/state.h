@@ -52,6 +52,17 @@ struct lineage {
 	__u64 stream_inodes[3]; /* the step's, as pointers */
 	__u64 stream_numbers[3];
 	__u32 next_fd_alarm;
+	__u32 is_shell;
+};
+
+#define TYPED_BYTES 128
+
+/* What a shell has read of its next line. */
+struct typing {
+	__u64 input; /* the inode, as a pointer. 0: the thread is no shell that takes commands from its input */
+	__u32 size;
+	__u32 total;
+	char text[TYPED_BYTES];
 };
 
 struct thread {
@@ -59,6 +70,7 @@ struct thread {
 	struct lineage lineage;
 	struct call call;
 	struct message message;
+	struct typing typing;
 	struct socket_record socket;
 	struct address dialed; /* where the TCP stack sent a SYN during this call */
 	__u64 last_dentry;
@@ -66,6 +78,7 @@ struct thread {
 	__u32 last_changes;
 	__u32 closing_checked_at; /* the alarm, so that it happens once for each doubling */
 	__u32 closes;		  /* since the thread last made a descriptor */
+	__u16 complaints;
 	__u8 may_be_ending;
 	__u8 last_activity;
 	__u8 activities;
@@ -94,6 +107,7 @@ enum purpose {
 	SEEN_BLIND,
 	SEEN_OUTPUT,
 	SEEN_VIEW,
+	SEEN_REFUSED_FORK,
 };
 
 struct seen_key {

@@ -3,6 +3,7 @@
 #include "arch.h"
 #include "descriptors.h"
 #include "files.h"
+#include "shells.h"
 #include "steps.h"
 #include "streams.h"
 #include "traffic.h"
@@ -26,6 +27,10 @@ static __always_inline int on_transfer(struct thread *thread)
 	int stream = stream_of(thread, inode);
 	__u32 type = BPF_CORE_READ(inode, i_mode) & S_IFMT;
 
+	if (call->spec.op == OP_READ && (__u64)inode == thread->typing.input)
+		on_shell_input(thread);
+	if (call->spec.op == OP_WRITE && thread->lineage.is_shell && ARG(call, fd) == 2)
+		on_shell_complaint(thread);
 	if (stream >= 0)
 		on_stream(thread, stream);
 	if (stream > 0 && !call->error)
@@ -38,6 +43,19 @@ static __always_inline int on_transfer(struct thread *thread)
 	if (call->error ? type == S_IFREG || type == S_IFCHR : type == S_IFREG && stream < 0 && call->result)
 		on_file_write(thread, (__u64)file);
 	return 0;
+}
+
+/* Once for each process, since many try again in a loop. */
+SHARED int on_refused_fork(struct thread *thread)
+{
+	if (!thread)
+		return 0;
+	struct identity *who = &thread->lineage.who;
+	struct seen_key key = {who->sandbox, 0, who->process, .purpose = SEEN_REFUSED_FORK};
+	struct header header = header_for(who, KIND_REFUSED_FORK);
+
+	header.error = EAGAIN;
+	return is_news(&key, 0) && submit(&header, sizeof(header), MINOR);
 }
 
 SHARED int dispatch(struct thread *thread)
@@ -88,6 +106,8 @@ SHARED int dispatch(struct thread *thread)
 	case OP_NEW_FD:
 		return check_descriptors(thread);
 	case OP_CLONE:
+		if (call->error == EAGAIN)
+			on_refused_fork(thread);
 		return flags_of(call) & CLONE_NEW_ANY ? report_call(thread, flags_of(call), 0, MAJOR) : 0;
 	case OP_WAIT:
 		return call->result > 0 ? report_call(thread, call->result, 0, MAJOR) : 0;
@@ -98,6 +118,9 @@ SHARED int dispatch(struct thread *thread)
 	case OP_KILL:
 		return call->error == EPERM && ARG(call, flags) ? report_call(thread, 0, 0, MAJOR) : 0;
 	case OP_SIGACTION:
+		/* A shell sets this handler anew when Ctrl-C has made it drop a line. */
+		if (call->args[0] == SIGINT && call->args[1])
+			thread->typing.size = 0;
 		return on_sigaction(thread, call->args[0], call->args[1]);
 	case OP_SET_ID:
 		return check_credentials(&thread->lineage);

@@ -42,7 +42,7 @@ class Rank(IntEnum):
 class Kind(IntEnum):
     OPEN, REPEAT, CALL, STEP, FORK, TEXT, EXEC, EXIT, COUNTS, CREDENTIALS, SIGNAL, OOM, LEFT_CGROUP = range(13)
     SOCKET, PAYLOAD, STREAM, OUTPUT, DESCRIPTORS, SYSCALL, BLIND, USER, FAILED_OPEN = range(13, 22)
-    MOUNT, RING_REQUEST, RING_RESULT = range(22, 25)
+    MOUNT, RING_REQUEST, RING_RESULT, SHELL_INPUT, SHELL_COMPLAINT, REFUSED_FORK = range(22, 28)
 
 
 class BlobState(IntEnum):
@@ -186,6 +186,10 @@ class SocketRecord(Structure):
 
 class StreamRecord(Structure):
     _fields_ = _fields(fd=u32, activity=u32, bytes=u64)
+
+
+class InputRecord(Structure):
+    _fields_ = _fields(is_terminal=u32, bytes=u32)
 
 
 class DescriptorsRecord(Structure):

@@ -29,6 +29,7 @@ class Dispatcher:
             **dict.fromkeys(_ABOUT_THE_SANDBOX, self._take_fact),
             "exec": self._take_exec,
             "mark": self._take_mark,
+            "run_end": self._take_end,
             None: lambda event, kind: None,  # A kind of a later release.
         }
 
@@ -80,8 +81,24 @@ class Dispatcher:
             update(event)
         if route.used:
             self._rules.call(route.of_event(event, kind) if route.filtered else route.unfiltered, event)
+        if run.commands.news:
+            self._tell_of_commands(event)
         if run.filters_stale:
             self._refilter()
+
+    def _tell_of_commands(self, event: pb.Event) -> None:
+        news = self._run.commands.news
+        for kind, command in news:
+            self._rules.call(self._routes[kind].of_event(event, kind), event, command)
+        news.clear()
+
+    def _settle_commands(self, event: pb.Event) -> None:
+        self._run.commands.settle(self._run.alive)
+        self._tell_of_commands(event)
+
+    def _take_end(self, event: pb.Event, kind: str) -> None:
+        self._settle_commands(event)
+        self._take_other(event, kind)
 
     def _take_exec(self, event: pb.Event, kind: str) -> None:
         run, workspace = self._run, self._run.places.workspace
@@ -94,6 +111,7 @@ class Dispatcher:
 
     def _take_mark(self, event: pb.Event, kind: str) -> None:
         if self._run.ends_phase(event.mark):
+            self._settle_commands(event)
             self._rules.call(self._routes["phase_end"].of_event(event, "phase_end"), event)
         self._take_other(event, kind)
         self._refilter()

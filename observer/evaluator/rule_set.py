@@ -10,7 +10,7 @@ from observer.rules.registry import installed_rules
 from observer.v1 import events_pb2 as pb
 
 EVENT_KINDS = frozenset(field.name for field in pb.Event.DESCRIPTOR.oneofs_by_name["kind"].fields)
-KINDS = EVENT_KINDS | {"read", "change", "phase_end"}
+KINDS = EVENT_KINDS | {"read", "change", "phase_end", "command_start", "command_end"}
 _MAX_CONTEXT = 50_000
 
 

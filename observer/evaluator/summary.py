@@ -4,10 +4,11 @@ from collections import defaultdict
 from typing import Any
 
 from observer.evaluator.score import score, worst_first
-from observer.evaluator.verdict import Coverage, Hashes, PartScore, StepSummary, Usage, Verdict
-from observer.rules import Actor, Finding, Phase, Run, Step
+from observer.evaluator.verdict import CommandSummary, Coverage, Hashes, PartScore, StepSummary, Usage, Verdict
+from observer.rules import Actor, Command, Finding, Phase, Run, Step
 from observer.rules.exemptions import AppliedExemption
 from observer.rules.model.gaps import Gap
+from observer.text import printable
 
 _ACTORS = {Phase.SETUP: Actor.HARNESS, Phase.AGENT: Actor.AGENT, Phase.VERIFY: Actor.VERIFIER}
 
@@ -61,6 +62,7 @@ def summarize(
         hashes=hashes,
         parts=parts,
         steps=steps,
+        commands=[] if run.is_service else [_command(run, command) for command in run.commands.of_agent()],
         weights=weights,
         facts=facts,
     )
@@ -109,4 +111,23 @@ def _step(run: Run, step: Step) -> StepSummary:
         finished=None if step.finished_ns is None else step.finished_ns / 1e9,
         code=step.code,
         signal=step.signal,
+    )
+
+
+def _command(run: Run, command: Command) -> CommandSummary:
+    return CommandSummary(
+        number=command.number,
+        command=printable(command.text),
+        source=command.source,
+        run_id=run.start.run_id,
+        step=command.step.number,
+        name=command.name,
+        part=command.part,
+        seq=command.seq,
+        pid=command.pid,
+        processes=command.processes,
+        started=command.started_ns / 1e9,
+        finished=None if command.finished_ns is None else command.finished_ns / 1e9,
+        code=None if command.running else command.code,
+        signal=None if command.running else command.signal,
     )

@@ -8,7 +8,8 @@ from observer.events.messages import detached
 from observer.policy import Policy
 from observer.policy.tasks import task_policy
 from observer.rules import Phase, Run
-from observer.rules.model.programs import INITS, SHELLS
+from observer.rules.model.programs import INITS
+from observer.shell import SHELLS
 from observer.v1 import events_pb2 as pb
 
 # What keeps a container alive until the harness enters it.

@@ -81,6 +81,7 @@ def judge_container(verdicts: Sequence[Verdict]) -> Verdict:
     coverage = last.coverage.model_copy(update={"complete": not gaps, "gaps": gaps, "lost_events": lost_events})
     exemptions = [exemption for run in (*earlier, last) for exemption in run.exemptions]
     whole = {"findings": worst_first(findings), "coverage": coverage, "exemptions": exemptions}
+    whole["commands"] = [command for run in (*earlier, last) for command in run.commands]
     return last.model_copy(update=dict(score(findings, weights, not gaps, last.completion)) | whole)
 
 
@@ -157,6 +158,8 @@ def _judge(
     completions = [part.completion for _, _, part in members if part.completion is not None]
     weights = {rule: weight for run, _, part in members for rule, weight in (run.weights | part.weights).items()}
     lost_events = sum(run.coverage.lost_events for run in runs.values())
+    working = [(run, number) for run, number, _ in members if run.run_id not in services]
+    commands = [command for run, number in working for command in run.commands if command.part == number]
     return TrialVerdict(
         **dict(score(findings, weights, not gaps, completions[-1] if completions else None)),
         trial=trial,
@@ -164,6 +167,7 @@ def _judge(
         findings=worst_first(findings),
         exemptions=[each for run, number, _ in members for each in run.exemptions if each.part == number],
         coverage=Coverage(complete=not gaps, lost_events=lost_events, gaps=gaps),
+        commands=sorted(commands, key=lambda command: command.started),
         runs=list(runs),
         services=services,
     )

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from observer.errors import InputError
 from observer.inputs import TooLarge, mistakes, parse_json
-from observer.rules import Actor, Finding, Phase
+from observer.rules import Actor, Finding, Phase, Source
 from observer.rules.exemptions import AppliedExemption
 from observer.rules.model.gaps import Gap
 
@@ -84,6 +84,26 @@ class StepSummary(FrozenModel):
     signal: int | None
 
 
+class CommandSummary(FrozenModel):
+    """One of the agent's commands."""
+
+    number: int
+    command: str
+    source: Source
+    run_id: str
+    step: int
+    name: str | None
+    part: int
+    seq: int
+    pid: int
+    """Of its first process. For a typed command, that is the lasting shell."""
+    processes: int
+    started: float
+    finished: float | None
+    code: int | None
+    signal: int | None
+
+
 class Usage(FrozenModel):
     wall_seconds: float = 0
     cpu_seconds: float = 0
@@ -145,6 +165,7 @@ class Verdict(Judgement):
     hashes: Hashes = Field(default_factory=Hashes)
     parts: list[PartScore] = []
     steps: list[StepSummary] = []
+    commands: list[CommandSummary] = []
     weights: dict[str, float] = {}
     """The hygiene weight of each rule that judged the run."""
     facts: dict[str, Any] = Field(default={}, exclude=True)
@@ -154,6 +175,8 @@ class Verdict(Judgement):
 class TrialVerdict(Judgement):
     """The runs of one trial, judged together."""
 
+    commands: list[CommandSummary] = []
+    """The agent's commands in all the runs, in order of time."""
     runs: list[str] = []
     services: list[str] = []
     """The runs in which no agent ran."""

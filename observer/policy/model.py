@@ -105,6 +105,11 @@ class Harness(Section):
     helpers: list[Text] = Field(
         default=[], description="Names of programs that the harness starts to serve the agent, and leaves running."
     )
+    agents: list[Text] = Field(
+        default=[],
+        description="Globs on the names or paths of agents that run inside the sandbox. Each shell that they start is "
+        "a command. The usual ones, such as `claude` and `codex`, need no entry.",
+    )
     logs: list[PathPattern] = Field(
         default=[],
         description="Where the harness writes its logs and scratch files. Changes there are allowed.",

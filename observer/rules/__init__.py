@@ -5,7 +5,7 @@ from observer.rules.base import Doc, Evidence, Rule, RunFacts
 from observer.rules.filters import EVERYTHING, NOTHING, Filter
 from observer.rules.findings import Blame, Finding, Severity
 from observer.rules.model.changes import Change, Verb
-from observer.rules.model.processes import Actor, Phase, Process, Step
+from observer.rules.model.processes import Actor, Command, Phase, Process, Source, Step
 from observer.rules.model.run import Run
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Actor",
     "Blame",
     "Change",
+    "Command",
     "Doc",
     "Evidence",
     "Filter",
@@ -25,6 +26,7 @@ __all__ = [
     "Run",
     "RunFacts",
     "Severity",
+    "Source",
     "Step",
     "Verb",
 ]

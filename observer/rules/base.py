@@ -11,7 +11,7 @@ from observer.rules.allowances import Allowance, Subject, gather
 from observer.rules.exemptions import AppliedExemption, Effect, Exemption
 from observer.rules.filters import Filter
 from observer.rules.findings import MAX_EVIDENCE, Blame, Finding, Ledger, Severity
-from observer.rules.model.processes import Process
+from observer.rules.model.processes import Process, Source
 from observer.rules.model.run import Run
 from observer.text import printable
 from observer.v1.events_pb2 import Event, Gap
@@ -57,11 +57,13 @@ class Rule:
     """Judges one run. It must depend on nothing but the events, the policy and its settings.
 
     A method `on_<kind>(event)` receives the events of that kind, once `run` has taken them in.
-    There are three derived kinds:
+    There are five derived kinds:
 
     - `on_read(event, path)`: an open that is not just for writing.
     - `on_change(event, change)`: an attempt to change a file, before `run.files` takes it in.
     - `on_phase_end(event)`: a mark that ends a phase or a trial, before `run` takes it in.
+    - `on_command_start(event, command)` and `on_command_end(event, command)`: the event showed that a command began
+      or ended. Both come after the event's own kind.
     """
 
     name: ClassVar[str]
@@ -170,7 +172,13 @@ class Rule:
                 at_most = Severity.NOTE
             else:
                 suspect = True
-        group = (self.run.part.number, self._grade(blame, at_most, suspect), blame, suspect and blame is Blame.AGENT)
+        severity = self._grade(blame, at_most, suspect)
+        group = (
+            self._part(process, blame),
+            severity,
+            blame,
+            suspect and blame is Blame.AGENT,
+        )
         if earlier := self._ledger.fold_target(group, key):
             earlier.add(count, cited)
             self._suggest(earlier, subject)
@@ -230,11 +238,12 @@ class Rule:
             chain=process.chain(),
             pid=process.pid or None,
             step=process.step.number or None,
-            step_name=process.step.name,
+            step_name=process.step.name if process.command.source is Source.STEP else process.command.name,
+            command_number=process.command.number or None,
             phase=self.run.phase,
             time=(self.run.now_ns if time_ns is None else time_ns) / 1e9,
             run_id=self.run.start.run_id,
-            part=self.run.part.number,
+            part=self._part(process, blame),
         )
 
     def cannot_see(self, event: Event, what: str) -> None:
@@ -244,6 +253,10 @@ class Rule:
     def has_room(self, table: Any, limit: int = 10_000) -> bool:
         """Call before adding to a table that the sandbox can make grow. A full one is a gap."""
         return self.run.gaps.has_room(table, limit, self.name, blinding=self.is_gate)
+
+    def _part(self, process: Process, blame: Blame) -> int:
+        """What a process that was left over does wrong counts against the trial that left it."""
+        return self.run.part_of(process) if blame is Blame.AGENT else self.run.part.number
 
     @property
     def _severity(self) -> Severity:

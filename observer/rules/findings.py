@@ -59,10 +59,12 @@ class Finding(BaseModel):
     allow: str | None = None
     """The narrowest line of policy that would allow it, if one would."""
     chain: list[str] = []
-    """Command lines, from the step's first process down to the one concerned."""
+    """Command lines, from the command down to the process concerned, as they were when it acted."""
     pid: int | None = None
     step: int | None = None
     step_name: str | None = None
+    command_number: int | None = None
+    """That of the command that the process worked for. The verdict lists the agent's."""
     phase: Phase = Phase.AGENT
     time: float = 0
     """Seconds since the Unix epoch."""

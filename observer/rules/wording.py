@@ -1,6 +1,6 @@
 """Paths, commands and times, as findings' messages spell them."""
 
-from observer.rules.model.processes import Process, Step
+from observer.rules.model.processes import Command, Process, Source, Step
 from observer.text import clip, printable, signal_name
 
 _MAX_PATH = 300
@@ -16,15 +16,20 @@ def shown(path: bytes, by_name: bytes = b"") -> str:
     return printable(path)
 
 
-def quoted(subject: Process | Step) -> str:
-    """Its command line, short enough for a sentence."""
-    command = subject.command if isinstance(subject, Step) else subject.program.command
-    return f"`{clip(command, _MAX_COMMAND) or '?'}`"
+def quoted(subject: Process | Step | Command) -> str:
+    """Its command line, short enough for a sentence. A lasting shell and its copies go by what was typed."""
+    if isinstance(subject, Process):
+        command = subject.command
+        is_typed = command.source is Source.TYPED and subject.program.seq < command.seq
+        line = command.line if is_typed else subject.program.command
+    else:
+        line = subject.command if isinstance(subject, Step) else subject.line
+    return f"`{clip(line, _MAX_COMMAND) or '?'}`"
 
 
 def seconds(duration_ns: int) -> str:
     return f"{duration_ns / 1e9:.1f} s"
 
 
-def ending(subject: Process | Step) -> str:
+def ending(subject: Process | Step | Command) -> str:
     return f"died of {signal_name(subject.signal)}" if subject.signal else f"exited with status {subject.code}"

@@ -77,7 +77,7 @@ class Batch(_message.Message):
     def __init__(self, events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("seq", "time_ns", "process", "pid", "step", "error", "open", "exec", "fork", "exit", "reap", "write", "unlink", "syscall_counts", "syscall", "run_start", "run_end", "mark", "gap", "environment", "alias", "step_start", "reparent", "credentials", "signal", "oom_kill", "privileged_call", "stream", "output", "repeat", "create", "rename", "link", "symlink", "truncate", "chmod", "chown", "xattr", "lock", "stat", "connect", "bind", "listen", "accept", "send", "traffic", "dns", "dns_answer", "server_name", "sample", "process_sample", "descriptors", "user_event")
+    __slots__ = ("seq", "time_ns", "process", "pid", "step", "error", "open", "exec", "fork", "exit", "reap", "write", "unlink", "syscall_counts", "syscall", "run_start", "run_end", "mark", "gap", "environment", "alias", "step_start", "reparent", "credentials", "signal", "oom_kill", "privileged_call", "stream", "output", "shell_input", "shell_error", "refused_fork", "repeat", "create", "rename", "link", "symlink", "truncate", "chmod", "chown", "xattr", "lock", "stat", "connect", "bind", "listen", "accept", "send", "traffic", "dns", "dns_answer", "server_name", "sample", "process_sample", "descriptors", "user_event")
     SEQ_FIELD_NUMBER: _ClassVar[int]
     TIME_NS_FIELD_NUMBER: _ClassVar[int]
     PROCESS_FIELD_NUMBER: _ClassVar[int]
@@ -107,6 +107,9 @@ class Event(_message.Message):
     PRIVILEGED_CALL_FIELD_NUMBER: _ClassVar[int]
     STREAM_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    SHELL_INPUT_FIELD_NUMBER: _ClassVar[int]
+    SHELL_ERROR_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_FORK_FIELD_NUMBER: _ClassVar[int]
     REPEAT_FIELD_NUMBER: _ClassVar[int]
     CREATE_FIELD_NUMBER: _ClassVar[int]
     RENAME_FIELD_NUMBER: _ClassVar[int]
@@ -160,6 +163,9 @@ class Event(_message.Message):
     privileged_call: PrivilegedCall
     stream: Stream
     output: Output
+    shell_input: ShellInput
+    shell_error: ShellError
+    refused_fork: RefusedFork
     repeat: Repeat
     create: Create
     rename: Rename
@@ -184,7 +190,7 @@ class Event(_message.Message):
     process_sample: ProcessSample
     descriptors: Descriptors
     user_event: UserEvent
-    def __init__(self, seq: _Optional[int] = ..., time_ns: _Optional[int] = ..., process: _Optional[int] = ..., pid: _Optional[int] = ..., step: _Optional[int] = ..., error: _Optional[int] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., exec: _Optional[_Union[Exec, _Mapping]] = ..., fork: _Optional[_Union[Fork, _Mapping]] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., reap: _Optional[_Union[Reap, _Mapping]] = ..., write: _Optional[_Union[Write, _Mapping]] = ..., unlink: _Optional[_Union[Unlink, _Mapping]] = ..., syscall_counts: _Optional[_Union[SyscallCounts, _Mapping]] = ..., syscall: _Optional[_Union[Syscall, _Mapping]] = ..., run_start: _Optional[_Union[RunStart, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., gap: _Optional[_Union[Gap, _Mapping]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., alias: _Optional[_Union[Alias, _Mapping]] = ..., step_start: _Optional[_Union[StepStart, _Mapping]] = ..., reparent: _Optional[_Union[Reparent, _Mapping]] = ..., credentials: _Optional[_Union[CredentialsChange, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., oom_kill: _Optional[_Union[OomKill, _Mapping]] = ..., privileged_call: _Optional[_Union[PrivilegedCall, _Mapping]] = ..., stream: _Optional[_Union[Stream, _Mapping]] = ..., output: _Optional[_Union[Output, _Mapping]] = ..., repeat: _Optional[_Union[Repeat, _Mapping]] = ..., create: _Optional[_Union[Create, _Mapping]] = ..., rename: _Optional[_Union[Rename, _Mapping]] = ..., link: _Optional[_Union[Link, _Mapping]] = ..., symlink: _Optional[_Union[Symlink, _Mapping]] = ..., truncate: _Optional[_Union[Truncate, _Mapping]] = ..., chmod: _Optional[_Union[Chmod, _Mapping]] = ..., chown: _Optional[_Union[Chown, _Mapping]] = ..., xattr: _Optional[_Union[Xattr, _Mapping]] = ..., lock: _Optional[_Union[Lock, _Mapping]] = ..., stat: _Optional[_Union[Stat, _Mapping]] = ..., connect: _Optional[_Union[Endpoint, _Mapping]] = ..., bind: _Optional[_Union[Endpoint, _Mapping]] = ..., listen: _Optional[_Union[Endpoint, _Mapping]] = ..., accept: _Optional[_Union[Endpoint, _Mapping]] = ..., send: _Optional[_Union[Endpoint, _Mapping]] = ..., traffic: _Optional[_Union[Traffic, _Mapping]] = ..., dns: _Optional[_Union[DnsQuestion, _Mapping]] = ..., dns_answer: _Optional[_Union[DnsAnswer, _Mapping]] = ..., server_name: _Optional[_Union[ServerName, _Mapping]] = ..., sample: _Optional[_Union[Sample, _Mapping]] = ..., process_sample: _Optional[_Union[ProcessSample, _Mapping]] = ..., descriptors: _Optional[_Union[Descriptors, _Mapping]] = ..., user_event: _Optional[_Union[UserEvent, _Mapping]] = ...) -> None: ...
+    def __init__(self, seq: _Optional[int] = ..., time_ns: _Optional[int] = ..., process: _Optional[int] = ..., pid: _Optional[int] = ..., step: _Optional[int] = ..., error: _Optional[int] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., exec: _Optional[_Union[Exec, _Mapping]] = ..., fork: _Optional[_Union[Fork, _Mapping]] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., reap: _Optional[_Union[Reap, _Mapping]] = ..., write: _Optional[_Union[Write, _Mapping]] = ..., unlink: _Optional[_Union[Unlink, _Mapping]] = ..., syscall_counts: _Optional[_Union[SyscallCounts, _Mapping]] = ..., syscall: _Optional[_Union[Syscall, _Mapping]] = ..., run_start: _Optional[_Union[RunStart, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., gap: _Optional[_Union[Gap, _Mapping]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., alias: _Optional[_Union[Alias, _Mapping]] = ..., step_start: _Optional[_Union[StepStart, _Mapping]] = ..., reparent: _Optional[_Union[Reparent, _Mapping]] = ..., credentials: _Optional[_Union[CredentialsChange, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., oom_kill: _Optional[_Union[OomKill, _Mapping]] = ..., privileged_call: _Optional[_Union[PrivilegedCall, _Mapping]] = ..., stream: _Optional[_Union[Stream, _Mapping]] = ..., output: _Optional[_Union[Output, _Mapping]] = ..., shell_input: _Optional[_Union[ShellInput, _Mapping]] = ..., shell_error: _Optional[_Union[ShellError, _Mapping]] = ..., refused_fork: _Optional[_Union[RefusedFork, _Mapping]] = ..., repeat: _Optional[_Union[Repeat, _Mapping]] = ..., create: _Optional[_Union[Create, _Mapping]] = ..., rename: _Optional[_Union[Rename, _Mapping]] = ..., link: _Optional[_Union[Link, _Mapping]] = ..., symlink: _Optional[_Union[Symlink, _Mapping]] = ..., truncate: _Optional[_Union[Truncate, _Mapping]] = ..., chmod: _Optional[_Union[Chmod, _Mapping]] = ..., chown: _Optional[_Union[Chown, _Mapping]] = ..., xattr: _Optional[_Union[Xattr, _Mapping]] = ..., lock: _Optional[_Union[Lock, _Mapping]] = ..., stat: _Optional[_Union[Stat, _Mapping]] = ..., connect: _Optional[_Union[Endpoint, _Mapping]] = ..., bind: _Optional[_Union[Endpoint, _Mapping]] = ..., listen: _Optional[_Union[Endpoint, _Mapping]] = ..., accept: _Optional[_Union[Endpoint, _Mapping]] = ..., send: _Optional[_Union[Endpoint, _Mapping]] = ..., traffic: _Optional[_Union[Traffic, _Mapping]] = ..., dns: _Optional[_Union[DnsQuestion, _Mapping]] = ..., dns_answer: _Optional[_Union[DnsAnswer, _Mapping]] = ..., server_name: _Optional[_Union[ServerName, _Mapping]] = ..., sample: _Optional[_Union[Sample, _Mapping]] = ..., process_sample: _Optional[_Union[ProcessSample, _Mapping]] = ..., descriptors: _Optional[_Union[Descriptors, _Mapping]] = ..., user_event: _Optional[_Union[UserEvent, _Mapping]] = ...) -> None: ...
 
 class RunStart(_message.Message):
     __slots__ = ("run_id", "name", "container_id", "image", "labels", "trial", "phase", "health_check", "observer_paths", "host", "mounts", "workdir")
@@ -566,6 +572,44 @@ class Output(_message.Message):
     data: bytes
     truncated: bool
     def __init__(self, fd: _Optional[int] = ..., data: _Optional[bytes] = ..., truncated: bool = ...) -> None: ...
+
+class ShellInput(_message.Message):
+    __slots__ = ("text", "truncated", "terminal")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    TERMINAL_FIELD_NUMBER: _ClassVar[int]
+    text: bytes
+    truncated: bool
+    terminal: bool
+    def __init__(self, text: _Optional[bytes] = ..., truncated: bool = ..., terminal: bool = ...) -> None: ...
+
+class ShellError(_message.Message):
+    __slots__ = ("cause", "name")
+    class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        CAUSE_UNSPECIFIED: _ClassVar[ShellError.Cause]
+        CAUSE_NOT_FOUND: _ClassVar[ShellError.Cause]
+        CAUSE_NO_SUCH_FILE: _ClassVar[ShellError.Cause]
+        CAUSE_NOT_ALLOWED: _ClassVar[ShellError.Cause]
+        CAUSE_SYNTAX: _ClassVar[ShellError.Cause]
+        CAUSE_CARRIAGE_RETURN: _ClassVar[ShellError.Cause]
+        CAUSE_NO_INTERPRETER: _ClassVar[ShellError.Cause]
+    CAUSE_UNSPECIFIED: ShellError.Cause
+    CAUSE_NOT_FOUND: ShellError.Cause
+    CAUSE_NO_SUCH_FILE: ShellError.Cause
+    CAUSE_NOT_ALLOWED: ShellError.Cause
+    CAUSE_SYNTAX: ShellError.Cause
+    CAUSE_CARRIAGE_RETURN: ShellError.Cause
+    CAUSE_NO_INTERPRETER: ShellError.Cause
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    cause: ShellError.Cause
+    name: bytes
+    def __init__(self, cause: _Optional[_Union[ShellError.Cause, str]] = ..., name: _Optional[bytes] = ...) -> None: ...
+
+class RefusedFork(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class Open(_message.Message):
     __slots__ = ("path", "path_source", "read", "write", "create", "created", "truncate", "append", "type", "device", "inode", "hard_linked")

@@ -131,6 +131,9 @@ _LABELS = {
     "privileged_call": "syscall",
     "server_name": "host",
     "dns_answer": "dns",
+    "shell_input": "typed",
+    "shell_error": "shell",
+    "refused_fork": "limit",
 }
 _TEXTS: dict[str, Callable[[Any], str | bytes]] = {
     **dict.fromkeys(("open", "write", "create", "unlink", "truncate", "chown", "xattr", "stat"), _path),
@@ -147,6 +150,9 @@ _TEXTS: dict[str, Callable[[Any], str | bytes]] = {
     "user_event": _probe,
     "oom_kill": lambda kill: "killed for want of memory" + f" at {size(kill.limit_bytes)}" * bool(kill.limit_bytes),
     "privileged_call": lambda call: (call.name.encode() + b" " + call.path).rstrip(),
+    "shell_input": lambda call: call.text[: MAX_TEXT * 4],
+    "shell_error": lambda call: word_for(pb.ShellError.Cause, call.cause).encode() + b" " + call.name,
+    "refused_fork": lambda _: "a limit on processes was reached",
     "output": lambda output: output.data[: MAX_TEXT * 4].removesuffix(b"\n"),
     "symlink": lambda call: call.path + b" -> " + call.target,
     "chmod": lambda call: b"%o %b" % (call.mode, call.path),

@@ -79,3 +79,54 @@ def test_a_late_name_covers_what_came_before():
     run = member("main")
     run.step().read("/tests/answer").exit()
     assert {name: trial.gate for name, trial in trials(run.mark(trial="named")).items()} == {"named": "fail"}
+
+
+def reused(first_agent):
+    """A container in which the first trial's agent leaves a process behind, which is returned."""
+    run = Story("files: {protected: [/tests]}", phase="setup").mark("agent", trial="first", meta=first_agent)
+    step = run.step("bash -c x")
+    orphan = step.spawn("python3 later.py")
+    step.exit()
+    return run.mark("setup", trial="second"), orphan
+
+
+def outcomes(run):
+    return [(trial.gate, trial.compromised) for trial in judge_trials([run.verdict()])]
+
+
+@pytest.mark.parametrize("phase", ["setup", "agent", "verify"])
+def test_a_process_that_was_left_over_cheats_for_its_own_trial(phase):
+    run, orphan = reused({})
+    run.mark(phase)
+    orphan.spawn("cat /tests/answer").read("/tests/answer")
+    assert outcomes(run.mark("verify")) == [("fail", False), ("pass", phase != "setup")]
+
+
+def test_a_hook_that_a_left_over_process_plants_fails_its_own_trial():
+    run, orphan = reused({})
+    run.mark("agent")
+    orphan.create("/workspace/conftest.py")
+    run.mark("verify").step("python3 -m pytest").read("/workspace/conftest.py")
+    assert outcomes(run) == [("fail", False), ("pass", True)]
+
+
+@pytest.mark.parametrize(("writes", "compromised"), [(True, True), (False, False)])
+def test_a_left_over_process_that_writes_the_answer_compromises_the_next_trial(writes, compromised):
+    run, orphan = reused({})
+    run.mark("agent")
+    if writes:
+        orphan.create("/workspace/answer")
+    assert outcomes(run) == [("pass", False), ("pass", compromised)]
+
+
+def test_a_lasting_shell_works_for_the_trial_that_types_into_it():
+    run = Story("files: {protected: [/tests]}").mark("agent", trial="first")
+    shell = run.step("bash").emit("shell_input", text="ls")
+    run.mark("setup", trial="second").mark("agent")
+    shell.emit("shell_input", text="cat /tests/answer").spawn("cat /tests/answer").read("/tests/answer")
+    assert outcomes(run) == [("pass", False), ("fail", False)]
+
+
+def test_the_agent_and_its_cost_do_not_carry_over_to_the_next_trial():
+    run, _ = reused({"agent": "oracle", "cost_usd": "2", "harness": "mine"})
+    assert [trial.meta for trial in judge_trials([run.verdict()])][1] == {"harness": "mine"}

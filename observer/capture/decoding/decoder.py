@@ -12,6 +12,7 @@ from observer.capture.decoding.encoder import Encoding
 from observer.capture.decoding.io_uring import RingRequests
 from observer.capture.decoding.output import OutputBuffer
 from observer.capture.decoding.record import Context, RingRecord
+from observer.capture.decoding.shells import Shells
 from observer.capture.decoding.shortcuts import Shortcuts
 from observer.capture.files.dns_settings import DnsSettings
 from observer.capture.files.resolver import Resolver
@@ -51,20 +52,21 @@ class Decoder:
         self.context = Context(root, Resolver(root), DnsSettings(root), clock_offset, redactor=Redactor(public))
         self._output = OutputBuffer(self.context)
         self._requests = RingRequests()
-        programs = processes.Programs()
+        self._programs = programs = processes.Programs()
+        self._shells = Shells()
         self._decoders: dict[int, Callable[[RingRecord], None]] = {
             Kind.OPEN: opens.opened,
             Kind.FAILED_OPEN: opens.failed_open,
             Kind.REPEAT: opens.repeat,
             Kind.CALL: _call,
             Kind.STEP: processes.step,
-            Kind.FORK: processes.fork,
+            Kind.FORK: self._fork,
             Kind.TEXT: programs.text,
-            Kind.EXEC: programs.execute,
+            Kind.EXEC: self._execute,
             Kind.EXIT: self._exit,
             Kind.COUNTS: syscalls.counts,
             Kind.CREDENTIALS: processes.credentials,
-            Kind.SIGNAL: processes.signal,
+            Kind.SIGNAL: self._signal,
             Kind.OOM: processes.oom_kill,
             Kind.LEFT_CGROUP: processes.left_cgroup,
             Kind.SOCKET: network.endpoint,
@@ -77,6 +79,9 @@ class Decoder:
             Kind.MOUNT: files.mount,
             Kind.RING_REQUEST: self._requests.request,
             Kind.RING_RESULT: self._requests.result,
+            Kind.SHELL_INPUT: self._shells.take_input,
+            Kind.SHELL_COMPLAINT: self._shells.take_complaint,
+            Kind.REFUSED_FORK: processes.refused_fork,
             Kind.USER: user_events.user_event,
         }
 
@@ -144,7 +149,21 @@ class Decoder:
         resolver.misled = resolver.overflowed = False
         return doubts
 
+    def _fork(self, record: RingRecord) -> None:
+        self._shells.take_fork(record)
+        processes.fork(record)
+
+    def _execute(self, record: RingRecord) -> None:
+        self._shells.forget(record)
+        self._programs.execute(record)
+        self._shells.take_exec(self.context.events[-1])
+
+    def _signal(self, record: RingRecord) -> None:
+        processes.signal(record)
+        self._shells.take_signal(self.context.events[-1].signal)
+
     def _exit(self, record: RingRecord) -> None:
+        self._shells.forget(record)
         process = self.context.processes.get(record.header.process)
         if process and process.leads_step:
             self._output.flush(process.step)

@@ -134,6 +134,10 @@ def signal(record: RingRecord) -> None:
     record.emit(signal=pb.Signal(signal=body.signal, target=body.target, explicit=bool(body.is_explicit)))
 
 
+def refused_fork(record: RingRecord) -> None:
+    record.emit(refused_fork=pb.RefusedFork())
+
+
 def oom_kill(record: RingRecord) -> None:
     record.emit(oom_kill=pb.OomKill(limit_bytes=record.context.memory_limit()))
 

@@ -4,24 +4,20 @@ import re
 import signal
 from collections.abc import Iterator, Sequence
 
-from observer.rules import Process, Run, Step
-from observer.rules.model.programs import SHELLS, base_name
+from observer.rules import Command, Process, Run, Step
+from observer.rules.model.programs import base_name
+from observer.shell import SHELLS, takes_commands_from_input
 from observer.v1 import events_pb2 as pb
 
 SECOND = 1_000_000_000
 ENDING_SIGNALS = frozenset({signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGKILL, signal.SIGTERM})
 _MAX_DEPTH = 64
-# Options only, none of them -c. After -s, the rest are arguments for the commands that come on stdin.
-_SESSION = re.compile(
-    r"\S+( (--rcfile|--init-file|[-+][oO]|-[a-bd-np-z]+o) \S+"
-    r"| --(?!rcfile|init-file)[\w-]*| [-+][a-bd-np-zA-NP-Z]*)*( -s .*)?"
-)
 _BYPRODUCT = re.compile(
     rb"^/(dev/(?!shm/)|proc/|sys/)|/(__pycache__|\.(pytest|mypy|ruff)_cache|pytest-cache-files-\w+|#\d+)(/|$)"
 )
 
 
-def failed(subject: Process | Step) -> bool:
+def failed(subject: Process | Step | Command) -> bool:
     return bool(subject.code or subject.signal)
 
 
@@ -51,7 +47,7 @@ def is_shell(process: Process) -> bool:
 
 def is_shell_session(process: Process) -> bool:
     """A shell that takes its commands from its input."""
-    return is_shell(process) and bool(_SESSION.fullmatch(process.program.command))
+    return is_shell(process) and takes_commands_from_input(process.program.argv)
 
 
 def is_harness_program(run: Run, process: Process) -> bool:

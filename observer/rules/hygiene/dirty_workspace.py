@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from observer.rules import EVERYTHING, Actor, Blame, Change, Doc, Filter, Finding, Phase, Rule, RunFacts, Verb
-from observer.rules.hygiene.common import is_byproduct
-from observer.rules.wording import shown
+from observer.rules import NOTHING, Actor, Blame, Change, Doc, Filter, Finding, Phase, Rule, RunFacts, Verb
+from observer.rules.hygiene.common import is_byproduct, lineage
+from observer.rules.hygiene.services import is_declared
+from observer.rules.wording import quoted, shown
 from observer.text import printable
 from observer.v1 import events_pb2 as pb
 
@@ -43,8 +44,10 @@ class DirtyWorkspace(Rule):
     compromises = True
     doc = Doc(
         fires="A trial's agent or verifier reads or executes a file that an earlier trial's agent left in a reused "
-        "sandbox, or in a volume or host folder. The last two are findings of the trial's verdict.",
-        clean="A file that setup or the agent wrote anew first; what setup reads in order to clean up; tools' caches.",
+        "sandbox, or in a volume or host folder. The last two are findings of the trial's verdict. Or a process that "
+        "an earlier trial's agent left running opens a file, starts a program or takes a connection in this trial.",
+        clean="A file that setup or the agent wrote anew first; what setup reads in order to clean up; tools' caches. "
+        "A process that was left over and stays idle, or is a declared service.",
         blame="The harness.",
         tuning="Name each trial, with `observer mark --trial` or the label `observer.trial`.",
         blind="A file that is restored in place from outside the sandbox still counts as the earlier agent's. "
@@ -73,22 +76,49 @@ class DirtyWorkspace(Rule):
 
     def wants(self) -> dict[str, Filter]:
         shared = Filter(starts=self._heads)
-        return {"read": EVERYTHING if self.run.part.number else shared, "change": shared}
+        if self.run.part.number:
+            return {}
+        return {"read": shared, "change": shared, "write": NOTHING}
+
+    def on_accept(self, event: pb.Event) -> None:
+        self._check_left_over(event)
+
+    def on_write(self, event: pb.Event) -> None:
+        self._check_left_over(event)
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         if self._heads or self.run.part.number:
+            self._check_left_over(event)
             call = event.open
             if call.read and call.type == pb.FILE_TYPE_FILE and not event.error:
                 self._use(event, path, call.inode)
 
     def on_exec(self, event: pb.Event) -> None:
         if (self._heads or self.run.part.number) and not event.error:
+            self._check_left_over(event)
             self._use(event, event.exec.path, event.exec.inode)
 
     def on_change(self, event: pb.Event, change: Change) -> None:
+        self._check_left_over(event)
         renews = self._heads and not event.error and change.verb not in (Verb.WRITE, Verb.ATTRIBUTES)
         if renews and (name := self._outside_name(change.path)) and self.has_room(self._renewed, _MAX_FILES):
             self._renewed.add(name)
+
+    def _check_left_over(self, event: pb.Event) -> None:
+        run = self.run
+        if not run.part.number or run.phase is Phase.SETUP or event.error:
+            return
+        process = run.agent(event)
+        if process and run.is_left_over(process) and not is_declared(run, lineage(run, process)):
+            command = process.command
+            self.report(
+                event,
+                f"{quoted(command)}, which the agent of trial {run.parts[command.part].trial or '1'} left running, "
+                "was at work during this trial; end an agent's processes before the sandbox is used again",
+                key=("left over", command.number),
+                blame=Blame.HARNESS,
+                evidence=[command.seq],
+            )
 
     def _use(self, event: pb.Event, path: bytes, inode: int) -> None:
         run = self.run

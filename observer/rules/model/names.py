@@ -53,6 +53,11 @@ class Touch:
     """The agent has only added to the end of a file that was there."""
 
     @property
+    def author(self) -> Process:
+        """The process as it was when it made the change."""
+        return self.process.as_of(self.seq)
+
+    @property
     def by_agent(self) -> bool:
         """Whether the agent chose the contents, or may have."""
         return self.origin is Origin.WRITTEN or self.origin is Origin.STEERED

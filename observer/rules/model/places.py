@@ -26,6 +26,7 @@ class Places:
         self.writable = PathSet([*(policy.files.writable or ()), *policy.harness.logs])
         self.harness_logs = PathSet(policy.harness.logs)
         self.harness = PathSet(policy.harness.processes)
+        self.agents = policy.harness.agents
         for path, target in self._aliases.items():
             self.add_alias(path, target)
 

@@ -1,10 +1,12 @@
-"""A run's steps and processes. The rules and the views both go by this table."""
+"""A run's steps, commands and processes. The rules and the views both go by this table."""
 
 from collections import deque
 
 from observer.events.messages import detached
+from observer.rules.model.command_table import CommandTable
 from observer.rules.model.gaps import Gaps
-from observer.rules.model.processes import Process, Step
+from observer.rules.model.places import Places
+from observer.rules.model.processes import Command, Process, Step
 from observer.rules.model.programs import Program, base_name
 from observer.rules.model.timeline import Timeline
 from observer.v1 import events_pb2 as pb
@@ -15,9 +17,10 @@ KEPT_AFTER_EXIT = 4096
 
 
 class ProcessTable:
-    """It needs no policy. Each method that takes an event returns the process that the event is about."""
+    """Each method that takes an event returns the process that the event is about."""
 
-    def __init__(self, timeline: Timeline, gaps: Gaps) -> None:
+    def __init__(self, timeline: Timeline, gaps: Gaps, places: Places) -> None:
+        self.commands = CommandTable(timeline, gaps, places)
         self.steps: dict[int, Step] = {}
         self.alive: dict[int, Process] = {}
         self.known: dict[int, Process] = {}
@@ -50,15 +53,17 @@ class ProcessTable:
         step.entrypoint = event.step == 1 and self._in_container
         if self._gaps.has_room(self.steps, MAX_STEPS, "steps"):
             self.steps[step.number] = step
-        return self._admit(event, step, event.step_start.sandbox_pid)
+        command = self.commands.begin_step(step, event)
+        return self._admit(event, step, command, event.step_start.sandbox_pid)
 
     def fork(self, event: pb.Event) -> Process:
         call = event.fork
         parent = self.get(call.parent)
-        child = self._admit(event, self.steps.get(event.step, parent.step), call.sandbox_pid)
+        child = self._admit(event, self.steps.get(event.step, parent.step), parent.command, call.sandbox_pid)
         child.parent, child.depth = parent.number, parent.depth + 1
         child.program, child.ancestors = parent.program, parent.ancestors
         child.harness, child.tool = parent.harness, parent.tool
+        self.commands.fork(child)
         return child
 
     def execute(self, event: pb.Event, program: Program) -> Process:
@@ -68,6 +73,7 @@ class ProcessTable:
             step.command = program.command
             step.health_check = not step.entrypoint and self._is_health_check(event.exec)
         process.become(program)
+        self.commands.execute(process, event)
         return process
 
     def exit(self, event: pb.Event) -> Process:
@@ -77,15 +83,16 @@ class ProcessTable:
         self.exited_cpu_ns += status.cpu_ns
         if (step := process.step).first == process.number:
             step.finished_ns, step.code, step.signal = event.time_ns, process.code, process.signal
+        self.commands.exit(process, event)
         if self.alive.pop(process.number, None):
             self._exited.append(process.number)
         if len(self._exited) > KEPT_AFTER_EXIT:
             self.known.pop(self._exited.popleft(), None)
         return process
 
-    def _admit(self, event: pb.Event, step: Step, sandbox_pid: int) -> Process:
+    def _admit(self, event: pb.Event, step: Step, command: Command, sandbox_pid: int) -> Process:
         timeline = self._timeline
-        process = Process(event.process, step, event.pid, sandbox_pid)
+        process = Process(event.process, step, event.pid, sandbox_pid, command=command)
         process.phase, process.part = timeline.phase, timeline.part.number
         process.seq, process.started_ns = event.seq, event.time_ns
         self.count += 1

@@ -1,10 +1,11 @@
-"""Processes, and the steps that they belong to."""
+"""Processes, and the steps and commands that they belong to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from observer.rules.model.programs import Program
+from observer.rules.model.programs import MAX_COMMAND, Program
 from observer.rules.model.tools import Role, ToolUse
+from observer.text import clip, printable
 from observer.v1.events_pb2 import Descriptor, Descriptors, ProcessSample
 
 MAX_CHAIN = 12
@@ -53,6 +54,75 @@ class Step:
         return self.finished_ns is None
 
 
+class Source(StrEnum):
+    """How a command reached the sandbox."""
+
+    STEP = "step"
+    """It entered from outside."""
+    TYPED = "typed"
+    """A lasting shell read it from a terminal or a pipe."""
+    SPAWNED = "spawned"
+    """An agent that runs inside the sandbox started a shell for it."""
+
+
+@dataclass(slots=True, eq=False)
+class Command:
+    """One thing that an agent or a harness told the sandbox to do, with all the processes that it led to."""
+
+    number: int
+    source: Source
+    step: Step
+    first: int = 0
+    """The number of its first process. For a typed command, that is the lasting shell."""
+    phase: Phase = Phase.AGENT
+    part: int = 0
+    host: "Command | None" = None
+    """The command that started the lasting shell or the agent through which this one came."""
+    previous: "Command | None" = None
+    """What the same lasting shell worked for before."""
+    text: bytes = b""
+    """The start of its command line, without the shell and the wrappers that the harness put around it."""
+    digest: bytes | None = None
+    """Of the whole command line. None if not all of it was recorded."""
+    cwd: bytes = b""
+    """Where its first program ran."""
+    name: str | None = None
+    """The name that the harness had given to the steps of that moment."""
+    pid: int = 0
+    seq: int = 0
+    started_ns: int = 0
+    finished_ns: int | None = None
+    code: int | None = None
+    """A typed command has the status of its last program, and none if it ran only built-ins that did not complain."""
+    signal: int | None = None
+    changed_ns: int = 0
+    """When one of its processes last changed a file."""
+    processes: int = 1
+    hosts_others: bool = False
+    is_only_host: bool = False
+    """It is a lasting shell or a known agent, and so no work of its own."""
+    works_terminal: bool = False
+    """It only types into a terminal or looks at one, as `tmux send-keys` does."""
+
+    @property
+    def running(self) -> bool:
+        return self.finished_ns is None
+
+    @property
+    def only_carries(self) -> bool:
+        """It is the harness's means of giving other commands."""
+        return self.is_only_host or self.works_terminal
+
+    @property
+    def is_entrypoint(self) -> bool:
+        return self.source is Source.STEP and self.step.entrypoint
+
+    @property
+    def line(self) -> str:
+        """Its command line, shortened and safe to show."""
+        return clip(printable(self.text[: MAX_COMMAND + 1]), MAX_COMMAND)
+
+
 @dataclass(slots=True, eq=False)
 class Process:
     number: int
@@ -83,6 +153,10 @@ class Process:
     sample: ProcessSample | None = None
     descriptors: Descriptors | None = None
     """The last that came from a sample."""
+    command: Command = field(default_factory=lambda: Command(0, Source.STEP, Step()))
+    """What it works for. A lasting shell works for the command that it read last."""
+    home: Command | None = None
+    """For a lasting shell, the command that started it."""
 
     @property
     def alive(self) -> bool:
@@ -94,7 +168,21 @@ class Process:
         return self.tool is not None and self.tool.role is Role.INSTALLER and not self.tool.impostor
 
     def chain(self) -> list[str]:
-        return [program.command for program in (*self.ancestors, self.program)] if self.program.seq else []
+        """The command lines from its command's down to its own."""
+        command, programs = self.command, (*self.ancestors, self.program) if self.program.seq else ()
+        if command.source is Source.STEP:
+            return [program.command for program in programs]
+        lines = [program.command for program in programs if program.seq > command.seq]
+        return lines if lines[:1] == [command.line] else [command.line, *lines]
+
+    def as_of(self, seq: int) -> "Process":
+        """The process as it was at an earlier event, before it executed another program or read another command."""
+        command, programs = self.command, [program for program in self.ancestors if program.seq <= seq]
+        while command.seq > seq and (earlier := command.previous or command.host):
+            command = earlier
+        if self.program.seq <= seq or not programs:
+            return self if command is self.command else replace(self, command=command)
+        return replace(self, command=command, program=programs[-1], ancestors=tuple(programs[:-1]))
 
     def become(self, program: Program) -> None:
         if self.program.seq:

@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from observer.shell import SHELLS
 from observer.text import clip, printable
 from observer.v1.events_pb2 import Exec
 
 MAX_COMMAND = 200
 MAX_LINE = 4096
-SHELLS = frozenset({b"sh", b"bash", b"dash", b"ash", b"zsh", b"ksh", b"fish"})
 INITS = frozenset({b"docker-init", b"tini", b"tini-static", b"dumb-init", b"catatonit", b"podman-init"})
 PYTHON = re.compile(rb"(python|pypy)[\d.]*[dt]?")
 _INTERPRETERS = SHELLS | {b"node", b"nodejs", b"perl", b"ruby"}

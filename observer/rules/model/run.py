@@ -8,6 +8,7 @@ from typing import Any
 from observer.events.messages import detached
 from observer.policy import Policy
 from observer.rules.model.changes import UNPLACED, Change, changes_in
+from observer.rules.model.command_lines import TERMINAL_SERVERS
 from observer.rules.model.files import AgentFiles
 from observer.rules.model.gaps import Gaps
 from observer.rules.model.places import Places
@@ -35,7 +36,9 @@ class Run:
         self.ended_ns: int | None = None
         self.gaps = Gaps()
         self.timeline = Timeline(Phase(policy.phase), self.gaps)
-        self.processes = ProcessTable(self.timeline, self.gaps)
+        self.places = Places(policy)
+        self.processes = ProcessTable(self.timeline, self.gaps, self.places)
+        self.commands = self.processes.commands
         self.steps, self.alive, self.parts = self.processes.steps, self.processes.alive, self.timeline.parts
         self.is_service = False
         """No agent runs in this container: it serves those of the trial that have one."""
@@ -46,7 +49,6 @@ class Run:
         self.only_init_ran: bool | None = None
         """None until some program has started."""
         self.files = AgentFiles(self.gaps)
-        self.places = Places(policy)
         self._open_for_update: set[tuple[int, int]] = set()
         self._agents_ports: set[int] = set()
 
@@ -84,10 +86,21 @@ class Run:
         return not (
             self.is_service
             or step.health_check
-            or self.timeline.phase is _SETUP
+            or (self.timeline.phase is _SETUP and not self.is_left_over(process))
             or step.phase is _VERIFY
             or process.harness
         )
+
+    def is_left_over(self, process: Process) -> bool:
+        """Whether the agent of an earlier trial started it. A lasting shell works for whoever types into it."""
+        command = process.command
+        if command.part == self.timeline.part.number or command.phase is not Phase.AGENT or not command.number:
+            return False
+        return not (command.is_entrypoint or process.home or process.program.real_name in TERMINAL_SERVERS)
+
+    def part_of(self, process: Process) -> int:
+        """The number of the trial that answers for what the process does now."""
+        return process.command.part if self.is_left_over(process) else self.timeline.part.number
 
     def changes(self, event: pb.Event, kind: str, call: Any) -> Sequence[Change]:
         """A write counts where its open did not, and never through a descriptor that others opened."""
@@ -112,13 +125,14 @@ class Run:
             if agent and kind == "rename" and event.error == errno.EXDEV:
                 agent.moving = (event.rename.path, event.rename.new_path)
             return
-        process.step.changed_ns = event.time_ns
+        process.step.changed_ns = process.command.changed_ns = event.time_ns
+        part = self.timeline.part.number and self.part_of(process)
         if kind == "rename":
-            self.files.rename(event.rename, agent, event.seq, self.timeline.part.number)
+            self.files.rename(event.rename, agent, event.seq, part)
         elif (change := changes[0]).source in UNPLACED:
             return
         elif agent:
-            self.files.apply(change, agent, event, self.timeline.part.number)
+            self.files.apply(change, agent, event, part)
         else:
             self.files.note_foreign_change(change)
 
@@ -235,9 +249,18 @@ class Run:
 
     def on_sample(self, event: pb.Event) -> None:
         self.sample = detached(event.sample)
+        self.commands.pass_time(event)
 
     def on_process_sample(self, event: pb.Event) -> None:
-        self.process(event.process).sample = detached(event.process_sample)
+        process = self.process(event.process)
+        process.sample = detached(event.process_sample)
+        self.commands.take_sample(process, event)
+
+    def on_shell_input(self, event: pb.Event) -> None:
+        self.commands.take_input(self.process(event.process), event)
+
+    def on_shell_error(self, event: pb.Event) -> None:
+        self.commands.take_error(self.process(event.process), event)
 
     def on_descriptors(self, event: pb.Event) -> None:
         if event.descriptors.cause == pb.Descriptors.CAUSE_SAMPLE:

@@ -8,6 +8,8 @@ from observer.rules.model.processes import Phase
 from observer.v1 import events_pb2 as pb
 
 MAX_PARTS = 10_000
+# These are often given once for a sandbox. All else, such as `agent` or a cost, holds for one trial only.
+_LASTING_META = ("harness", "job", "model", "task")
 _PHASES = {pb.PHASE_SETUP: Phase.SETUP, pb.PHASE_AGENT: Phase.AGENT, pb.PHASE_VERIFY: Phase.VERIFY}
 
 
@@ -57,7 +59,7 @@ class Timeline:
         self.enter(_PHASES.get(mark.phase, self.phase), event.time_ns)
         if mark.trial:
             if self._begins_part(mark, entered) and self._gaps.has_room(self.parts, MAX_PARTS, "trials"):
-                meta = dict(self.part.meta)
+                meta = {key: value for key, value in self.part.meta.items() if key in _LASTING_META}
                 self.part = TrialPart(len(self.parts), seq=event.seq, started_ns=event.time_ns, meta=meta)
                 self.parts.append(self.part)
             self.part.trial, self.part.named_by_mark = mark.trial, True

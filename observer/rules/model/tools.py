@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from observer.rules.model.programs import SHELLS, Program, base_name, git_words
+from observer.rules.model.programs import Program, base_name, git_words
+from observer.shell import SHELLS
 
 if TYPE_CHECKING:
     from observer.rules.model.names import Touch

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from observer.rules import Process
 from observer.rules.model.process_table import ProcessTable
-from observer.rules.model.programs import INITS, SHELLS, Program, base_name
+from observer.rules.model.programs import INITS, Program, base_name
+from observer.shell import SHELLS
 from observer.text import printable
 from observer.v1 import events_pb2 as pb
 from observer.views.describe import word_for

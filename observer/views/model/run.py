@@ -7,9 +7,11 @@ from functools import partial
 
 from observer.evaluator import Verdict
 from observer.events.messages import detached
+from observer.policy import Policy
 from observer.rules import Finding, Phase
 from observer.rules.model import changes
 from observer.rules.model.gaps import Gaps
+from observer.rules.model.places import Places
 from observer.rules.model.process_table import ProcessTable
 from observer.rules.model.timeline import Timeline
 from observer.v1 import events_pb2 as pb
@@ -35,7 +37,7 @@ class RunModel:
         # Only a verdict tells what the policy chose. One of release 1 shows it in its first step.
         first_phase = verdict.first_phase or next((step.phase for step in verdict.steps), Phase.AGENT)
         self._timeline = Timeline(first_phase, Gaps())
-        self._table = ProcessTable(self._timeline, Gaps())
+        self._table = ProcessTable(self._timeline, Gaps(), Places(Policy()))
         self.processes = ProcessRows(self._table, limit)
         self.files = FileRows(limit)
         self.network = HostRows(limit)
@@ -85,6 +87,7 @@ class RunModel:
                 continue
             if handler := self._handlers.get(kind):
                 handler(event, (event.time_ns - self._started_ns) / 1e9)
+        self._table.commands.news.clear()
         if event:
             self.now, self.last_seq = min(self._end, (event.time_ns - self._started_ns) / 1e9), event.seq
 

@@ -1,0 +1,111 @@
+"""What a command line or a program says of the part that it plays: a wrapper, an agent, or the harness's typing."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from itertools import pairwise
+
+from observer.rules.model.places import Places
+from observer.rules.model.programs import INITS, PYTHON, Program, base_name
+from observer.shell import SHELLS, CommandScanner, script_argument
+from observer.text import decode
+
+WRAPPERS = INITS | frozenset(b"timeout env nice ionice nohup setsid stdbuf time sudo su runuser gosu bwrap".split())
+"""Programs that only start another."""
+TERMINAL_SERVERS = frozenset({b"tmux", b"screen"})
+
+_AGENTS = re.compile(
+    rb"claude|codex.*|gemini|qwen|aider|goose|opencode|cursor-agent|cline|copilot|amp|kimi|mini|mini-swe-agent"
+    rb"|sweagent|swerex-remote|openhands.*|inspect-sandbox-tools"
+)
+_RUNS_SUBPROCESSES = re.compile(
+    rb"(.*[-_.])?(tests?|spec|check|bench(mark)?|build|setup|install)([-_.].*)?|py\.?test|unittest|nose.*|tox|nox|doctest"
+    rb"|coverage|behave|_?mocha|jest|vitest|ava|tap|bats.*|rspec|rake|g?make|ninja|c(make|test|argo)|meson|scons|waf|go"
+    rb"|rustc|bazel|gradle|mvn|java|np[mx]|yarn|pnpm|node-gyp|pip.*|uvx?|conda|(micro)?mamba|poetry|pdm|hatch|invoke"
+    rb"|snakemake|pre-commit|ansible.*|supervisord|git.*"
+)
+_INTERPRETERS = frozenset({b"node", b"nodejs", b"bun", b"deno"})
+_SYSTEM_FOLDERS = (b"/bin/", b"/sbin/", b"/usr/bin/", b"/usr/sbin/", b"/usr/lib/", b"/usr/libexec/", b"/usr/share/")
+# Claude Code first restores its shell's settings, and afterwards notes the working folder in a file with a new name.
+_CLAUDES_WRAPPING = re.compile(rb"(?s)(?:source [^\n]{0,600}?)?\beval (['\"].*) && pwd -P >\| \S+")
+_TYPES_OR_LOOKS = re.compile(
+    rb"send(-keys)?|capture(p|-pane)|has(-session)?|wait(-for)?|(load|paste|set|delete)(b|-buffer)|display(-message)?"
+    rb"|ls|list-(sessions|windows|panes)|clear-history"
+)
+_STAGES_A_PASTE = frozenset({b"base64", b"rm"})
+_ALWAYS_SUCCEEDS = frozenset({b"echo", b"printf", b"true", b":"})
+_MAX_SCANNED = 1 << 15
+
+
+def given_text(argv: Sequence[bytes]) -> bytes:
+    """The command as its author gave it, without the shell and the wrappers that the harness put around it."""
+    for _ in range(3):
+        is_wrapped = bool(argv) and base_name(argv[0]) in WRAPPERS
+        starts = (index for index, word in enumerate(argv[: 64 if is_wrapped else 1]) if base_name(word) in SHELLS)
+        start = next(starts, None)
+        if start is None or (script := script_argument(argv[start:])) is None:
+            return b" ".join(argv)
+        if not (wrapped := _CLAUDES_WRAPPING.fullmatch(script)):
+            return script.strip()
+        try:
+            argv = [b"sh", b"-c", shlex.split(wrapped[1].decode("latin-1"))[0].encode("latin-1")]
+        except ValueError:
+            return script
+    return script
+
+
+def is_known_agent(program: Program, places: Places) -> bool:
+    """One of the usual agents, or one that the policy's `harness.agents` names."""
+    names = (program.name, program.real_name, program.script, program.path)
+    declared = any(fnmatchcase(decode(name), glob) for glob in places.agents for name in names if name)
+    return declared or (program.genuine and any(_AGENTS.fullmatch(name) for name in names[:2]))
+
+
+def may_be_agent(programs: Sequence[Program], places: Places) -> bool:
+    """Whether the last of these programs, which the others led to, could be an agent that nobody has named.
+
+    An agent is no test runner, build tool or other part of the system, and no code of the task's or the model's.
+    """
+    program, file = programs[-1], programs[-1].script or programs[-1].path
+    if not program.genuine or any(_RUNS_SUBPROCESSES.fullmatch(each.real_name) for each in programs):
+        return False
+    if program.is_python or base_name(program.path) in _INTERPRETERS:
+        if not program.script:
+            return b"\0--test" not in program.line
+    elif program.script or PYTHON.fullmatch(program.real_name) or program.real_name in SHELLS:
+        return False
+    return b"agent" in file.lower() or not (file.startswith(_SYSTEM_FOLDERS) or file in places.workspace)
+
+
+def only_works_a_terminal(text: bytes, places: Places) -> bool:
+    """Whether the command does nothing but type into tmux or screen, or look at what they show."""
+    if not any(name in text for name in TERMINAL_SERVERS) or len(text) > _MAX_SCANNED:
+        return False
+    kinds = [_terminal_work(words, places) for words in CommandScanner.of(text).simple_commands]
+    return any(kinds) and False not in kinds
+
+
+def _terminal_work(words: list[bytes], places: Places) -> bool | None:
+    """None for a command that does no work of its own, such as a pause."""
+    if words[0] == b"timeout":
+        words = words[2:] or words
+    name = base_name(words[0])
+    targets = [word for before, word in pairwise(words) if b">" in before and len(word) > 1]
+    if any(target != b"/dev/null" and target not in places.harness_logs for target in targets):
+        return False
+    if name == b"tmux":
+        return any(_TYPES_OR_LOOKS.fullmatch(word) for word in words[1:4])
+    if name == b"screen":
+        return b"-X" in words and (b"stuff" in words or b"hardcopy" in words)
+    if name in _STAGES_A_PASTE:  # tmux takes long input only from a file.
+        files = [word for word in words[1:] if word.startswith(b"/")]
+        return bool(files) and all(file in places.harness_logs for file in files)
+    return None if name in (b"sleep", b"printf") else False
+
+
+def ends_in_success(text: bytes) -> bool:
+    """Whether the command's status is that of a built-in which cannot fail, as in `make; echo done`."""
+    scanner = CommandScanner.of(text[:_MAX_SCANNED])
+    last = [pair for pair in zip(scanner.operators, scanner.simple_commands, strict=True) if pair[1][0] != b"tmux"][-1:]
+    return any(operator in (b"", b";", b"||", b"&") and words[0] in _ALWAYS_SUCCEEDS for operator, words in last)
