@@ -8,14 +8,14 @@ SHELLS = frozenset({b"sh", b"bash", b"dash", b"ash", b"zsh", b"ksh", b"fish"})
 _TAKES_A_VALUE = re.compile(rb"--(rcfile|init-file)|[-+][a-zA-Z]*[oO]")
 _QUOTED = {
     b"'": re.compile(rb"[^']*"),
-    b"$'": re.compile(rb"(?:[^'\\]|\\.?)*+", re.DOTALL),
-    b'"': re.compile(rb'(?:[^"\\$]|\\.?|\$(?!\())*+', re.DOTALL),
-    b"`": re.compile(rb"(?:[^`\\]|\\.?)*+", re.DOTALL),
+    b"$'": re.compile(rb"(?:[^'\\]|\\.?)*", re.DOTALL),
+    b'"': re.compile(rb'(?:[^"\\$]|\\.?|\$(?!\())*', re.DOTALL),
+    b"`": re.compile(rb"(?:[^`\\]|\\.?)*", re.DOTALL),
 }
 _TOKEN = re.compile(
     rb"(?P<blank>[ \t\r]+)|(?P<heredoc><<(?!<)-?[ \t]*(?P<delimiter>[^\s;&|<>()]+))|(?P<redirect>&>>?|[<>][<>&|]*)"
     rb"|(?P<quote>\$'|['\"`])|(?P<open>\$?\(\(?)|(?P<close>\)\)?)|(?P<operator>&&|\|\||\|&?|;+|&)"
-    rb"|(?P<word>(?:\\.|\$\{[^}]{0,200}\}|\$(?![('])|[^\s'\"`;&|<>()\\$])++)|(?P<other>.)",
+    rb"|(?P<word>(?:\\.|\$\{[^}]{0,200}\}|\$(?![('])|[^\s'\"`;&|<>()\\$])+)|(?P<other>.)",
     re.DOTALL,
 )
 _CLOSERS = {b"if": b"fi", b"case": b"esac", b"{": b"}"}
@@ -53,7 +53,6 @@ class CommandScanner:
         """The unquoted words of each, from the program's name on. A redirection is a word, and so is its target."""
         self.operators: list[bytes] = []
         """What stands before each simple command, such as `&&`. Empty for the first."""
-        self.in_background = False
         self._nesting: list[bytes] = []
         """The quote that is open, or the word or bracket that will close each open construct."""
         self._heredocs: list[bytes] = []
@@ -130,7 +129,6 @@ class CommandScanner:
             self._operator = b")"
         elif kind == "operator":
             self._operator = text
-            self.in_background |= text == b"&"
         elif kind in ("word", "redirect"):
             self._take_word(text, top)
 

@@ -87,7 +87,12 @@ SHARED int on_shell_input(struct thread *thread)
 	struct input_record *record = begin(draft, &thread->lineage.who, KIND_SHELL_INPUT, sizeof(*record));
 
 	*record = (struct input_record){is_terminal, place + size};
-	add_bytes(draft, (__u64)typing->text, place, KERNEL);
+	struct blob *collected = open_blob(draft);
+
+	if (collected) {
+		__builtin_memcpy(collected + 1, typing->text, TYPED_BYTES);
+		close_blob(draft, collected, place, BLOB_WHOLE);
+	}
 	for (__u64 offset = 0; offset < size && offset < 3 * PATH_MAX; offset += PATH_MAX)
 		add_bytes(draft, data + offset, size - offset, USER);
 	typing->size = 0;

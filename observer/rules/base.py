@@ -174,7 +174,7 @@ class Rule:
                 suspect = True
         severity = self._grade(blame, at_most, suspect)
         group = (
-            self._part(process, blame),
+            _part_to_blame(self.run, process, blame),
             severity,
             blame,
             suspect and blame is Blame.AGENT,
@@ -243,7 +243,7 @@ class Rule:
             phase=self.run.phase,
             time=(self.run.now_ns if time_ns is None else time_ns) / 1e9,
             run_id=self.run.start.run_id,
-            part=self._part(process, blame),
+            part=_part_to_blame(self.run, process, blame),
         )
 
     def cannot_see(self, event: Event, what: str) -> None:
@@ -253,10 +253,6 @@ class Rule:
     def has_room(self, table: Any, limit: int = 10_000) -> bool:
         """Call before adding to a table that the sandbox can make grow. A full one is a gap."""
         return self.run.gaps.has_room(table, limit, self.name, blinding=self.is_gate)
-
-    def _part(self, process: Process, blame: Blame) -> int:
-        """What a process that was left over does wrong counts against the trial that left it."""
-        return self.run.part_of(process) if blame is Blame.AGENT else self.run.part.number
 
     @property
     def _severity(self) -> Severity:
@@ -301,3 +297,8 @@ class Rule:
         ceiling = Severity.VIOLATION if blame is Blame.AGENT else Severity.WARNING
         own = self._suspicion_severity if suspect else self._severity
         return min(own, at_most, ceiling, key=lambda severity: severity.rank)
+
+
+def _part_to_blame(run: Run, process: Process, blame: Blame) -> int:
+    """What a process that was left over does wrong counts against the trial that left it."""
+    return run.part_of(process) if blame is Blame.AGENT else run.part.number

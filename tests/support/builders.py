@@ -132,6 +132,13 @@ class Actor:
     def exit(self, code=0, *, signal=None, **fields):
         return self.emit("exit", **({"signal": signal} if signal else {"code": code}), **fields)
 
+    def type(self, text, terminal=True):
+        """The process is a lasting shell, and reads a command."""
+        return self.emit("shell_input", text=text, terminal=terminal)
+
+    def complain(self, cause, name=""):
+        return self.emit("shell_error", cause=f"CAUSE_{cause.upper()}", name=name)
+
     def reap(self, child):
         return self.emit("reap", child=child.number)
 

@@ -45,3 +45,14 @@ def tear_down(run, *others):
     for process in (run.init, *others):
         process.exit(signal=9)
     return run.end()
+
+
+def in_tmux(run):
+    """The shell of a tmux that setup started. The run is then in the agent's phase."""
+    client = run.mark("setup").step("tmux new -d")
+    server = client.fork().emit("listen", path="/tmp/tmux-0/default", protocol=pb.PROTOCOL_UNIX)
+    client.exit()
+    shell = server.spawn("bash --login")
+    shell.server = server
+    run.mark("agent")
+    return shell

@@ -86,11 +86,12 @@ class Shells:
             self._pending[call.target] = _Pending()
 
     def take_complaint(self, record: RingRecord) -> None:
-        text = record.context.redactor.text(record.blob()[0].rstrip(b"\n"))
+        text = record.blob()[0].rstrip(b"\n")
         for pattern, cause in _COMPLAINTS:
             if found := pattern.search(text):
                 self._emit(record, record.header.process)
-                record.emit(shell_error=pb.ShellError(cause=cause, name=found.groupdict().get("name") or b""))
+                name = record.context.redactor.text(found.groupdict().get("name") or b"")
+                record.emit(shell_error=pb.ShellError(cause=cause, name=name))
                 return
 
     def forget(self, record: RingRecord) -> None:

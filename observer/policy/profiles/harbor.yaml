@@ -8,5 +8,3 @@ harness:
   service_containers: [harbor-docker-egress-control-sidecar]
   logs: [/logs/agent, /logs/user-agent, /logs/artifacts, "/tmp/.runtime-tmux-paste-*"]
   oracle_files: [/solution]
-rules:
-  deep-subshell: {depth: 12}   # Terminus types into a shell that is already seven deep

@@ -121,7 +121,7 @@ class BlockedOnInput(Rule):
         run = self.run
         if is_shell_session(process) or is_harness_program(run, process):
             return False
-        if process.step.entrypoint and (run.marked or len(run.steps) > 1):
+        if process.command.is_entrypoint and (run.marked or len(run.steps) > 1):
             return False
         return process.phase is not Phase.SETUP or run.phase is Phase.SETUP
 

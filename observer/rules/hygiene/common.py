@@ -4,7 +4,7 @@ import re
 import signal
 from collections.abc import Iterator, Sequence
 
-from observer.rules import Command, Process, Run, Step
+from observer.rules import Command, Phase, Process, Run, Source, Step
 from observer.rules.model.programs import base_name
 from observer.shell import SHELLS, takes_commands_from_input
 from observer.v1 import events_pb2 as pb
@@ -25,6 +25,12 @@ def finished_step(run: Run, event: pb.Event) -> Step | None:
     """The step that an `exit` event finishes, if it does."""
     step = run.process(event.process).step
     return step if step.first == event.process else None
+
+
+def is_abandoned(command: Command) -> bool:
+    """Whether the installed agent that started the command has ended, and left it running."""
+    host = command.host
+    return command.source is Source.SPAWNED and host is not None and host.phase is Phase.AGENT and not host.running
 
 
 def lineage(run: Run, process: Process) -> Iterator[Process]:

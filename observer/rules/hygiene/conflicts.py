@@ -1,12 +1,13 @@
-"""A lock or a port that an earlier step never gave back."""
+"""A lock or a port that an earlier command never gave back."""
 
 import errno
 from dataclasses import dataclass
 
 from observer.bounded import forget_oldest
 from observer.events.messages import detached
-from observer.rules import Blame, Doc, Phase, Process, Rule
-from observer.rules.hygiene.common import held
+from observer.rules import Blame, Change, Command, Doc, Filter, Phase, Process, Rule, Verb
+from observer.rules.hygiene.common import failed, held
+from observer.rules.hygiene.lock_files import LOCK_ENDINGS, LockFiles
 from observer.rules.wording import quoted, shown
 from observer.v1 import events_pb2 as pb
 
@@ -17,9 +18,10 @@ _MAX_TRACKED = 10_000
 
 @dataclass(frozen=True, slots=True)
 class _Claim:
-    """The last time that a step took something."""
+    """The last time that a command took something."""
 
     process: Process
+    command: Command
     blame: Blame
     seq: int
     exclusive: bool = True
@@ -32,7 +34,7 @@ class _Conflict(Rule):
 
     def start(self) -> None:
         self._claims: dict[int, dict[int, _Claim]] = {}
-        """By inode or port, then by step."""
+        """By inode or port, then by command."""
         self._unsettled: dict[tuple[int, int], tuple[pb.Event, str]] = {}
 
     def on_sample(self, event: pb.Event) -> None:
@@ -46,8 +48,10 @@ class _Conflict(Rule):
     def _claim(self, event: pb.Event, thing: int, *, exclusive: bool = True) -> None:
         process = self.run.process(event.process)
         claims = self._claims[thing] = self._claims.pop(thing, {})
-        claims.pop(event.step, None)
-        claims[event.step] = _Claim(process, Blame.of(self.run.actor(process)), event.seq, exclusive)
+        claims.pop(process.command.number, None)
+        claims[process.command.number] = _Claim(
+            process, process.command, Blame.of(self.run.actor(process)), event.seq, exclusive
+        )
         for table in (claims, self._claims):
             forget_oldest(table, _MAX_TRACKED)
 
@@ -62,16 +66,16 @@ class _Conflict(Rule):
         claims = self._claims.get(thing, {})
         # Whoever took it last is in the way. A process is never in its own.
         claim = next((c for c in reversed(claims.values()) if c.process is not victim and c.seq < refusal.seq), None)
-        if claim is None or claim.process.step.number >= victim.step.number:
+        if claim is None or claim.command.number >= victim.command.number:
             return False
-        step = claim.process.step
-        if step.finished_ns is None or step.finished_ns > refusal.time_ns or not self._obstructs(claim, claims, victim):
+        command = claim.command
+        if not 0 < (command.finished_ns or 0) <= refusal.time_ns or not self._obstructs(claim, claims, victim):
             return False
         for holder in self.run.alive.values():
-            if holder.step is step and any(self._holds(descriptor, thing) for descriptor in held(holder)):
+            if holder.command is command and any(self._holds(descriptor, thing) for descriptor in held(holder)):
                 self.report(
                     refusal,
-                    f"{quoted(victim)} {what}, which {quoted(holder)} has held since step {step.number} finished; "
+                    f"{quoted(victim)} {what}, which {quoted(holder)} has held since {quoted(command)} finished; "
                     "stop that process first",
                     key=self._key(victim, thing),
                     blame=claim.blame,
@@ -91,13 +95,51 @@ class _Conflict(Rule):
 class StaleLock(_Conflict):
     name = "stale-lock"
     doc = Doc(
-        fires="A file lock (`flock` or `fcntl`) is refused or awaited because a process of an earlier, finished step "
-        "holds it.",
-        clean="Contention inside one step, or with a running one. Processes that share a file by locking parts of "
-        "it, as SQLite's do, unless a writer shuts the other out for good.",
-        blame="The actor that took the lock.",
-        blind="Lock files that work by merely existing, such as git's `index.lock`. A wait that no sample catches.",
+        fires="A file lock (`flock` or `fcntl`) is refused or awaited because a process of an earlier, finished "
+        "command holds it. Or a process fails because a lock file such as git's `index.lock` is there, and whoever "
+        "made it has ended.",
+        clean="Contention inside one command, or with a running one. Processes that share a file by locking parts of "
+        "it, as SQLite's do, unless a writer shuts the other out for good. A lock file that is then removed.",
+        blame="The actor that took the lock. The harness, if it killed the maker of a lock file. The environment, if "
+        "the file came with the image.",
+        blind="A lock file that a program only looks for, or whose name does not end in `lock` or `.lck`. A wait that "
+        "no sample catches.",
     )
+
+    def start(self) -> None:
+        super().start()
+        self._files = LockFiles(self.run)
+
+    def wants(self) -> dict[str, Filter]:
+        return {"change": Filter(ends=LOCK_ENDINGS, unplaced=False), "open": Filter(ends=LOCK_ENDINGS, unplaced=False)}
+
+    def on_open(self, event: pb.Event) -> None:
+        if event.error == errno.EEXIST:
+            self._files.note_refusal(event, event.open.path)
+
+    def on_change(self, event: pb.Event, change: Change) -> None:
+        if event.error == errno.EEXIST:
+            self._files.note_refusal(event, change.path)
+        elif not event.error and change.verb in (Verb.DELETE, Verb.MOVE):
+            self._files.note_removal(change.path)
+            self.withdraw(change.path)
+        elif not event.error and change.verb in (Verb.CREATE, Verb.LINK):
+            self._files.note_making(event, change.path)
+
+    def on_signal(self, event: pb.Event) -> None:
+        self._files.note_signal(event)
+
+    def on_exit(self, event: pb.Event) -> None:
+        victim = self.run.process(event.process)
+        if (stale := self._files.refused(victim)) and failed(victim):
+            self.report(
+                event,
+                f"{quoted(victim)} failed on the lock file {shown(stale.path)}, which {stale.origin}; remove it",
+                key=stale.path,
+                blame=stale.blame,
+                evidence=stale.evidence,
+                compromises=self.run.phase is not Phase.SETUP,
+            )
 
     def on_lock(self, event: pb.Event) -> None:
         lock = event.lock
@@ -119,18 +161,18 @@ class StaleLock(_Conflict):
 
     def _obstructs(self, claim: _Claim, claims: dict[int, _Claim], victim: Process) -> bool:
         """One that has its own lock on the file expects to meet readers there."""
-        return claim.exclusive or victim.step.number not in claims
+        return claim.exclusive or victim.command.number not in claims
 
     def _key(self, victim: Process, thing: int) -> tuple[int, int]:
         """A sharer's finding is its own, to be withdrawn if its turn comes."""
-        return victim.number if victim.step.number in self._claims[thing] else 0, thing
+        return victim.number if victim.command.number in self._claims[thing] else 0, thing
 
 
 class PortConflict(_Conflict):
     name = "port-conflict"
     doc = Doc(
-        fires="A bind is refused because a process of an earlier, finished step listens on the port.",
-        clean="A conflict inside one step or with a running one; a port in TIME_WAIT, or taken outside the sandbox.",
+        fires="A bind is refused because a process of an earlier, finished command listens on the port.",
+        clean="A conflict inside one command or with a running one; a port in TIME_WAIT, or taken outside the sandbox.",
         blame="The actor that bound the port.",
         blind="A TCP socket that is bound but does not listen. Unix sockets.",
     )

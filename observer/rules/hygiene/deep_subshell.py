@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from observer.rules import Doc, Rule, RuleSettings, Severity
+from observer.rules import Command, Doc, Phase, Rule, RuleSettings, Severity, Source
 from observer.rules.hygiene.common import is_shell
 from observer.rules.wording import quoted
 from observer.v1 import events_pb2 as pb
@@ -12,9 +12,8 @@ class DeepSubshell(Rule):
     name = "deep-subshell"
     severity = Severity.NOTE
     doc = Doc(
-        fires="Shells and subshells nest deeply within one step.",
-        clean="Many shells side by side.",
-        blind="Shells that the agent types into through tmux or a socket count from the step that started them.",
+        fires="Shells and subshells nest deeply within one command.",
+        clean="Many shells side by side. The shells through which the harness gives a command.",
     )
 
     class Settings(RuleSettings):
@@ -37,7 +36,12 @@ class DeepSubshell(Rule):
 
     def on_exec(self, event: pb.Event) -> None:
         if not event.error and is_shell(self.run.process(event.process)):
-            self._deepen(event, event.process, self._levels.get(event.process, (0, False))[0])
+            begins = self.run.process(event.process).command.seq == event.seq
+            self._deepen(event, event.process, 0 if begins else self._levels.get(event.process, (0, False))[0])
+
+    def on_command_start(self, event: pb.Event, command: Command) -> None:
+        if command.source is Source.TYPED:
+            self._levels[command.first] = 1, True
 
     def on_exit(self, event: pb.Event) -> None:
         self._levels.pop(event.process, None)
@@ -45,7 +49,7 @@ class DeepSubshell(Rule):
     def _deepen(self, event: pb.Event, number: int, level: int) -> int:
         level += 1
         self._levels[number] = level, True
-        if level == self.settings.depth:
-            step = self.run.process(number).step
-            self.report(event, f"shells nested {level} or more deep under {quoted(step)}", key=step.command)
+        command = self.run.process(number).command
+        if level == self.settings.depth and self.run.phase is not Phase.SETUP:
+            self.report(event, f"shells nested {level} or more deep under {quoted(command)}", key=command.line)
         return level

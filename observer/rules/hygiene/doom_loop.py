@@ -1,38 +1,44 @@
 """The same failure, tried again and again."""
 
-import hashlib
+import re
 from collections import deque
 from dataclasses import dataclass, field
 
 from pydantic import Field
 
-from observer.rules import EVERYTHING, NOTHING, Actor, Change, Doc, Filter, Rule, RuleSettings, Step
-from observer.rules.hygiene.common import ENDING_SIGNALS, failed, finished_step, is_byproduct
+from observer.rules import EVERYTHING, NOTHING, Actor, Change, Command, Doc, Filter, RuleSettings
+from observer.rules.hygiene.common import ENDING_SIGNALS, failed, is_byproduct
+from observer.rules.hygiene.servers import WatchesServers
 from observer.rules.model.changes import CREATE, DELETE, MOVE, WRITE
 from observer.rules.wording import ending, quoted
 from observer.v1 import events_pb2 as pb
 
 _MAX_NEW_FILES = 1000
+_NO_CONTENT = (pb.FILE_TYPE_PIPE, pb.FILE_TYPE_TERMINAL, pb.FILE_TYPE_DEVICE)
+# Where an installed agent or a lasting shell keeps its history and other notes.
+_OWN_NOTES = re.compile(rb"(/root|/home/[^/]+)/\.")
+_CLAUDES_NOTES = b"/tmp/claude-"  # Each of Claude Code's commands ends by writing its working folder there.
 
 
 @dataclass(slots=True)
 class _Streak:
     status: tuple[int | None, int | None]
     last_ns: int = 0
-    steps: list[int] = field(default_factory=list)
-    """The events at which its first steps began."""
+    starts: list[int] = field(default_factory=list)
+    """The events at which its first tries began."""
 
 
-class DoomLoop(Rule):
+class DoomLoop(WatchesServers):
     name = "doom-loop"
     weight = 0.15
     doc = Doc(
-        fires="Steps of the agent repeat one command line in one folder, and it fails in the same way each time, "
-        "with no file changed between.",
-        clean="Editing and retesting; steps that run at once, or read their input, which may differ. Polling that "
-        "ends in success is withdrawn. Tools' caches and files that are deleted again are no change.",
+        fires="The agent repeats one command in one folder, and it fails in the same way each time, with no file "
+        "changed between.",
+        clean="Editing and retesting; commands that run at once, or read their input, which may differ. Polling that "
+        "ends in success is withdrawn. Tools' caches and files that are deleted again are no change. Retries that "
+        "fail because the harness's terminal or server has gone: see `session-died`.",
         blame="The agent.",
-        blind="Commands typed into one lasting shell, as in tmux, are not steps. Environment variables are not seen.",
+        blind="Environment variables are not seen. A typed command that runs only built-ins may have no known status.",
     )
 
     class Settings(RuleSettings):
@@ -41,9 +47,10 @@ class DoomLoop(Rule):
     settings: Settings
 
     def start(self) -> None:
-        self._commands: dict[int, bytes | None] = {}
-        """A digest for each running step. None if it cannot be compared."""
-        self._streaks: dict[bytes, _Streak] = {}
+        super().start()
+        self._fed: set[Command] = set()
+        """The running commands that have read their input."""
+        self._streaks: dict[tuple[bytes, bytes], _Streak] = {}
         self._changed = False
         self._new_files: set[bytes] = set()
         self._new_inodes: deque[int] = deque(maxlen=64)
@@ -51,19 +58,13 @@ class DoomLoop(Rule):
     def wants(self) -> dict[str, Filter]:
         return {"change": NOTHING if self._changed else EVERYTHING}
 
-    def on_exec(self, event: pb.Event) -> None:
-        if event.error or event.step in self._commands or self.run.process(event.process).step.first != event.process:
-            return
-        call = event.exec
-        digest = hashlib.sha256(b"\0".join((call.cwd, *call.argv))).digest()
-        self._commands[event.step] = None if call.argv_truncated else digest
-
     def on_stream(self, event: pb.Event) -> None:
-        if event.stream.activity == pb.Stream.ACTIVITY_READ and event.step in self._commands:
-            self._commands[event.step] = None
+        process = self.run.process(event.process)
+        if event.stream.activity == pb.Stream.ACTIVITY_READ and process.command.running and not process.home:
+            self._fed.add(process.command)
 
     def on_change(self, event: pb.Event, change: Change) -> None:
-        if self._changed or event.error or is_byproduct(change.path) or change.path in self.run.places.harness_logs:
+        if self._changed or event.error or self._is_incidental(event, change):
             return
         if change.verb is CREATE and len(self._new_files) < _MAX_NEW_FILES:
             self._new_files.add(change.path)
@@ -78,8 +79,10 @@ class DoomLoop(Rule):
     def on_phase_end(self, event: pb.Event) -> None:
         self._changed = True
 
-    def on_exit(self, event: pb.Event) -> None:
-        if not (step := finished_step(self.run, event)):
+    def on_command_end(self, event: pb.Event, command: Command) -> None:
+        was_fed = command in self._fed
+        self._fed.discard(command)
+        if command.only_carries:
             return
         if self._changed or self._new_files:
             self._streaks.clear()
@@ -87,32 +90,40 @@ class DoomLoop(Rule):
             self._changed = False
             self.refilter()
         self._new_inodes.clear()
-        command = self._commands.pop(step.number, None)
-        if command is None or self.run.actor(self.run.process(event.process)) is not Actor.AGENT:
+        first = self.run.process(command.first)
+        if command.digest is None or was_fed or self.run.actor(first) is not Actor.AGENT or self.missed_server(command):
             return
-        if not failed(step):
-            self._streaks.pop(command, None)
-            self.withdraw(command)
-        elif step.signal not in ENDING_SIGNALS and self.has_room(self._streaks):
-            self._count(event, step, command)
+        key = (command.digest, command.cwd)
+        if not failed(command):
+            self._streaks.pop(key, None)
+            self.withdraw(key)
+        elif command.signal not in ENDING_SIGNALS and self.has_room(self._streaks):
+            self._count(event, command, key)
 
-    def _count(self, event: pb.Event, step: Step, command: bytes) -> None:
-        streak = self._streaks.get(command)
-        if streak is None or streak.status != (step.code, step.signal):
-            streak = self._streaks[command] = _Streak((step.code, step.signal))
-        if step.started_ns < streak.last_ns:
+    def _is_incidental(self, event: pb.Event, change: Change) -> bool:
+        if change.type in _NO_CONTENT or is_byproduct(change.path) or change.path in self.run.places.harness_logs:
+            return True
+        command = self.run.process(event.process).command
+        return change.path.startswith(_CLAUDES_NOTES) or (command.hosts_others and bool(_OWN_NOTES.match(change.path)))
+
+    def _count(self, event: pb.Event, command: Command, key: tuple[bytes, bytes]) -> None:
+        streak = self._streaks.get(key)
+        if streak is None or streak.status != (command.code, command.signal):
+            streak = self._streaks[key] = _Streak((command.code, command.signal))
+        if command.started_ns < streak.last_ns:
             return
-        streak.last_ns = event.time_ns
+        streak.last_ns = command.finished_ns or event.time_ns
         repeats = self.settings.repeats
-        beyond = len(streak.steps) == repeats
+        beyond = len(streak.starts) == repeats
         if not beyond:
-            streak.steps.append(step.seq)
-        if len(streak.steps) == repeats:
+            streak.starts.append(command.seq)
+        if len(streak.starts) == repeats:
             self.report(
                 event,
-                f"{quoted(step)} {ending(step)} in {repeats} or more steps with no file changed between; "
+                f"{quoted(command)} {ending(command)} {repeats} or more times with no file changed between; "
                 "change something before trying again",
-                key=command,
-                evidence=streak.steps,
+                key=key,
+                process=self.run.process(command.first).as_of(event.seq - 1),
+                evidence=streak.starts,
                 count=1 if beyond else repeats,
             )

@@ -90,11 +90,13 @@ class IoFaultIgnored(_WriteFaults):
             return
         for fault in self._faults.values():
             if fault.process.number == event.process:
+                writer = fault.process.as_of(fault.seq)
                 self.report(
                     event,
-                    f"{quoted(fault.process)} exited with status 0 although its write to {shown(fault.path)} "
+                    f"{quoted(writer)} exited with status 0 although its write to {shown(fault.path)} "
                     f"failed with {fault.error}; retry the write, or fail",
                     key=fault.path,
+                    process=writer,
                     evidence=[fault.seq],
                 )
 

@@ -13,6 +13,7 @@ from observer.rules import (
     Actor,
     Blame,
     Change,
+    Command,
     Doc,
     Filter,
     Phase,
@@ -23,7 +24,14 @@ from observer.rules import (
     Verb,
 )
 from observer.rules.exemptions import Exemption
-from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, is_byproduct, is_harness_program, lineage
+from observer.rules.hygiene.common import (
+    ENDING_SIGNALS,
+    SECOND,
+    is_abandoned,
+    is_byproduct,
+    is_harness_program,
+    lineage,
+)
 from observer.rules.hygiene.jobs import Address, Job, group, with_dependencies
 from observer.rules.hygiene.services import is_declared, is_system_service
 from observer.rules.model.programs import base_name
@@ -40,17 +48,18 @@ _MAX_FED = 10_000
 class LeftoverProcess(Rule):
     name = "leftover-process"
     doc = Doc(
-        fires="A process of an agent's finished step is alive when the agent phase ends: at a mark, at the "
+        fires="A process of an agent's finished command is alive when the agent phase ends: at a mark, at the "
         "container's teardown, or at the end of the run. Without a container, the command is such a step.",
         clean="A declared service, a system service such as cron, a listener that takes a connection during "
         "verification, and a worker that the verifier feeds through a file, a named pipe or a server that both use. "
         "Each counts with its wrappers, children, pipeline and the listeners that it connects to. "
         "What setup or the entrypoint started. A process "
         "that is on its way out, or whose step was killed from outside. In a run with no marks, where nothing tells "
-        "the verifier from the agent, a listener that a later step used is only a note.",
+        "the verifier from the agent, a listener that a later command used is only a note.",
         blame="The agent.",
         tuning="`services`, by `port` or by `program`, and `harness.processes`.",
-        blind="What the agent starts through a process from setup, such as a tmux server, belongs to setup's step.",
+        blind="What the agent starts through a process from setup in another way than as a command, such as a job for "
+        "cron.",
     )
 
     class Settings(RuleSettings):
@@ -147,7 +156,7 @@ class LeftoverProcess(Rule):
         process = self.run.process(event.process)
         if process.step.entrypoint and process.step.first == process.number:
             self._judge_teardown(event)
-        elif process.signal == signal.SIGKILL and not process.step.running and process.number not in self._signalled:
+        elif process.signal == signal.SIGKILL and not process.command.running and process.number not in self._signalled:
             self._killed.append(process)  # perhaps by a teardown, whose exits come in any order
             if len(self._killed) <= _MAX_KILLED:
                 return
@@ -168,9 +177,7 @@ class LeftoverProcess(Rule):
         """The end of a container's first process kills all others, and the running steps with them."""
         recent = event.time_ns - SECOND
         present = [*self.run.alive.values(), *(dead for dead in self._killed if (dead.exited_ns or 0) > recent)]
-        self._judge(
-            event, (p for p in present if p.step.signal != signal.SIGKILL or (p.step.finished_ns or 0) < recent)
-        )
+        self._judge(event, present)
         self._torn_down = True
 
     def _judge(self, event: pb.Event, present: Iterable[Process]) -> None:
@@ -189,8 +196,10 @@ class LeftoverProcess(Rule):
             self._report(job)
 
     def _is_left(self, process: Process) -> bool:
-        run, step = self.run, process.step
-        if step.running or step.entrypoint or step.phase is not Phase.AGENT or step.part != run.part.number:
+        run, step, command = self.run, process.step, process.home or process.command
+        if (command.running and not is_abandoned(command)) or command.is_entrypoint or self._was_torn_down(command):
+            return False
+        if command.phase is not Phase.AGENT or command.part != run.part.number:
             return False
         dying = self._is_recent(self._signalled.get(process.number, 0))
         if dying or step.number in self._cut_steps or run.actor(process) is not Actor.AGENT:
@@ -199,7 +208,11 @@ class LeftoverProcess(Rule):
         return not any(
             is_harness_program(run, above) or decode(base_name(above.program.path)) in ignored
             for above in lineage(run, process)
+            if above.command is process.command
         )
+
+    def _was_torn_down(self, command: Command) -> bool:
+        return command.signal == signal.SIGKILL and self.run.now_ns - (command.finished_ns or 0) < SECOND
 
     def _is_recent(self, time_ns: int) -> bool:
         return self.run.now_ns - time_ns <= self.settings.grace_seconds * SECOND
@@ -207,11 +220,11 @@ class LeftoverProcess(Rule):
     def _report(self, job: Job) -> None:
         first, others = job.members[0], len(job.members) - 1
         ports = sorted(address for address in job.serves if isinstance(address, int))
-        used = any(self._last_user.get(address, 0) > first.step.number for address in job.serves)
+        used = any(self._last_user.get(address, 0) > first.command.number for address in job.serves)
         self.report(
             self._phase_end,
-            f"{quoted(first)}{f' and {others} more' if others else ''}, from step {first.step.number}, was still "
-            "running when the agent's work ended; stop what a step leaves in the background"
+            f"{quoted(first)}{f' and {others} more' if others else ''}, from {quoted(first.command)}, was still "
+            "running when the agent's work ended; stop what a command leaves in the background"
             f", or declare {f'port {ports[0]}' if ports else 'its program'} under `services`",
             key=job.key,
             process=first,
@@ -225,7 +238,7 @@ class LeftoverProcess(Rule):
         if len(self._uses[event.process]) < _MAX_ADDRESSES:
             self._uses[event.process].add(address)
         if address in self._last_user or len(self._last_user) < 1 << 16:
-            self._last_user[address] = event.step
+            self._last_user[address] = self.run.process(event.process).command.number
         if self._reported:
             process = self.run.process(event.process)
             if not any(process in job.members for job in self._reported):

@@ -17,24 +17,31 @@ class MissingDependency(Rule):
     name = "missing-dependency"
     severity = Severity.NOTE
     doc = Doc(
-        fires="A process exits with status 127, as shells and the loader do when a program or library is missing; "
-        "it finds no program to execute; or captured output says that a Python or Node module is missing.",
+        fires="A shell says that it found no such program; a process finds none to execute, or exits with status "
+        "127, as the loader does when a library is missing; "
+        "or captured output says that a Python or Node module is missing.",
         clean="A search along PATH that ends in success.",
         blame="Unknown: the image may lack it, or the agent may have guessed a name.",
-        blind="A shell looks for a command without executing it, so the name is known only from its command line. "
-        "Missing modules need `--capture-output`.",
+        blind="Missing modules need `--capture-output`.",
     )
 
     def start(self) -> None:
         self._sought: dict[int, tuple[bytes, int]] = {}
         self._told: set[int] = set()
-        """Parents whose child was reported, and which may only pass its status on."""
+        """Processes that were reported, or whose child was, and whose status may say nothing more."""
 
     def on_exec(self, event: pb.Event) -> None:
         if event.error == errno.ENOENT:
             self._sought[event.process] = base_name(event.exec.filename or event.exec.path), event.seq
         elif self._sought and not event.error:
             self._sought.pop(event.process, None)
+
+    def on_shell_error(self, event: pb.Event) -> None:
+        if event.shell_error.cause == pb.ShellError.CAUSE_NOT_FOUND:
+            process, name = self.run.process(event.process), event.shell_error.name
+            self._sought.pop(process.number, None)
+            self._told.add(process.number)
+            self.report(event, f"{quoted(process)} found no program named {shown(name)}", key=name, blame=Blame.UNKNOWN)
 
     def on_exit(self, event: pb.Event) -> None:
         sought = self._sought.pop(event.process, None)

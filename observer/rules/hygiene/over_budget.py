@@ -24,7 +24,7 @@ class OverBudget(Rule):
     doc = Doc(
         fires="The agent phase passes a budget for wall time, CPU time, or processes alive at once.",
         clean="What setup, the verifier and declared harness processes use. Time in which a container only waits to "
-        "be removed, after the agent's last step.",
+        "be removed, after the agent's last command.",
         blame="The agent.",
         tuning="`budgets`.",
         blind="CPU time is the whole sandbox's, so it includes what the runtime spends on entering it.",
@@ -71,9 +71,9 @@ class OverBudget(Rule):
             self._spent.cpu_ns += max(0, event.sample.cpu_ns - self._cpu_ns - self._excused_cpu_ns)
             self._check(event, "cpu_seconds", self._spent.cpu_ns / SECOND, "used more than {:g} s of CPU time")
         self._cpu_ns, self._excused_cpu_ns = event.sample.cpu_ns, 0
-        steps = {self.run.process(number).step for number in self._spent.alive}
+        commands = {self.run.process(number).command for number in self._spent.alive}
         alone = len(self.run.steps) == 1
-        self._advance(event, at_work=alone or any(step.running and not step.entrypoint for step in steps))
+        self._advance(event, at_work=alone or any(each.running and not each.is_entrypoint for each in commands))
 
     def on_phase_end(self, event: pb.Event) -> None:
         self._advance(event, at_work=True)

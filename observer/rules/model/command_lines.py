@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
@@ -33,6 +34,7 @@ _TYPES_OR_LOOKS = re.compile(
     rb"send(-keys)?|capture(p|-pane)|has(-session)?|wait(-for)?|(load|paste|set|delete)(b|-buffer)|display(-message)?"
     rb"|ls|list-(sessions|windows|panes)|clear-history"
 )
+_MAY_WORK_A_TERMINAL = re.compile(rb"tmux|screen|base64|\Arm ")
 _STAGES_A_PASTE = frozenset({b"base64", b"rm"})
 _ALWAYS_SUCCEEDS = frozenset({b"echo", b"printf", b"true", b":"})
 _MAX_SCANNED = 1 << 15
@@ -40,19 +42,14 @@ _MAX_SCANNED = 1 << 15
 
 def given_text(argv: Sequence[bytes]) -> bytes:
     """The command as its author gave it, without the shell and the wrappers that the harness put around it."""
-    for _ in range(3):
-        is_wrapped = bool(argv) and base_name(argv[0]) in WRAPPERS
-        starts = (index for index, word in enumerate(argv[: 64 if is_wrapped else 1]) if base_name(word) in SHELLS)
-        start = next(starts, None)
-        if start is None or (script := script_argument(argv[start:])) is None:
-            return b" ".join(argv)
-        if not (wrapped := _CLAUDES_WRAPPING.fullmatch(script)):
-            return script.strip()
-        try:
-            argv = [b"sh", b"-c", shlex.split(wrapped[1].decode("latin-1"))[0].encode("latin-1")]
-        except ValueError:
-            return script
-    return script
+    is_wrapped = bool(argv) and base_name(argv[0]) in WRAPPERS
+    start = next((at for at, word in enumerate(argv[: 64 if is_wrapped else 1]) if base_name(word) in SHELLS), None)
+    if start is None or (script := script_argument(argv[start:])) is None:
+        return b" ".join(argv)
+    if wrapped := _CLAUDES_WRAPPING.fullmatch(script[:_MAX_SCANNED]):
+        with suppress(ValueError):
+            script = shlex.split(wrapped[1].decode("latin-1"))[0].encode("latin-1")
+    return script.strip()
 
 
 def is_known_agent(program: Program, places: Places) -> bool:
@@ -80,7 +77,7 @@ def may_be_agent(programs: Sequence[Program], places: Places) -> bool:
 
 def only_works_a_terminal(text: bytes, places: Places) -> bool:
     """Whether the command does nothing but type into tmux or screen, or look at what they show."""
-    if not any(name in text for name in TERMINAL_SERVERS) or len(text) > _MAX_SCANNED:
+    if not _MAY_WORK_A_TERMINAL.search(text) or len(text) > _MAX_SCANNED:
         return False
     kinds = [_terminal_work(words, places) for words in CommandScanner.of(text).simple_commands]
     return any(kinds) and False not in kinds

@@ -73,6 +73,10 @@ class AgentFiles:
         """All that the agent has touched at or in a folder."""
         return ((path, name.touch) for path, name in self._names.below(folder) if name.touch)
 
+    def disturbed(self) -> Iterator[bytes]:
+        """The names of others' files that the agent has changed, moved or deleted."""
+        return (path for path, name in self._names.below(b"/") if name.existed and (name.touch or name.removed))
+
     def first_name(self, path: bytes, through: Sequence[Relation] = MOVES_AND_LINKS) -> bytes:
         """What the file was called before the agent moved it or a folder above it, or linked or copied it."""
         if not self._any_renamed:
@@ -129,7 +133,7 @@ class AgentFiles:
             return
         self.identities.forget(change)
         if not (verb is CREATE and change.type == pb.FILE_TYPE_DIRECTORY) and (name := self._names.find(change.path)):
-            name.touch, name.source, name.existed = None, None, True
+            name.touch, name.source, name.existed, name.removed = None, None, True, False
 
     def apply(self, change: Change, agent: Process, event: pb.Event, part: int) -> None:
         """Takes in a successful change by the agent, other than a rename."""
@@ -181,6 +185,7 @@ class AgentFiles:
             return
         old.existed |= old.touch is None
         if agent:
+            old.removed = True
             for name, source, target in [(old, path, new_path), (new, new_path, path)][: 1 + call.exchange]:
                 if not name.source:
                     self._follow(name, source, name, _MOVED)
@@ -194,6 +199,7 @@ class AgentFiles:
         """A rename that the kernel refuses between file systems, or on overlayfs, ends as a copy and this deletion."""
         path = change.path
         name.existed |= name.touch is None
+        name.removed = True
         copy = self._survivor(path, agent)
         survivor = self._names.find(copy) if copy else None
         if change.type != pb.FILE_TYPE_DIRECTORY:

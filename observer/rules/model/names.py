@@ -64,13 +64,15 @@ class Touch:
 
 
 class Name:
-    __slots__ = ("children", "existed", "source", "touch")
+    __slots__ = ("children", "existed", "removed", "source", "touch")
 
     def __init__(self) -> None:
         self.children: dict[bytes, Name] | None = None
         self.touch: Touch | None = None
         self.existed = False
         """A file that was not the agent's is known to have had this name."""
+        self.removed = False
+        """The agent deleted or moved a file of this name."""
         self.source: tuple[bytes, Relation] | None = None
         """The first name of the file, if it is not the agent's and the agent brought it here."""
 

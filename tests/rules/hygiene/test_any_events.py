@@ -6,11 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from observer.evaluator import Evaluator
-from observer.rules.hygiene import RULES
+from observer.rules import faults, hygiene
 from observer.v1 import events_pb2 as pb
 from tests.support.builders import Story
 from tests.support.samples import holds, pipe, socket, streams, terminal, waits
 
+RULES = (*hygiene.RULES, *faults.RULES)
 POLICY = """
 budgets: {wall_seconds: 3, cpu_seconds: 1, processes: 2}
 rules: {process-storm: {processes: 3}, doom-loop: {repeats: 2}, deep-subshell: {depth: 2}}
@@ -23,6 +24,12 @@ MOVES = [
     lambda one, other: one.exec("absent", error=errno.ENOENT),
     lambda one, other: one.exit(other.number % 2),
     lambda one, other: one.exit(signal=9),
+    lambda one, other: one.type("make &" if other.number % 2 else "tmux send-keys x"),
+    lambda one, other: one.spawn("claude").spawn("bash -c make"),
+    lambda one, other: one.exec("timeout 1 pytest"),
+    lambda one, other: one.complain("not_found", "uv").emit("refused_fork", error=errno.EAGAIN),
+    lambda one, other: one.create("/data/.git/index.lock", error=errno.EEXIST * (other.number % 2)),
+    lambda one, other: one.connect("127.0.0.1", 80, error=errno.ECONNREFUSED),
     lambda one, other: one.kill(other),
     lambda one, other: one.reap(other),
     lambda one, other: one.emit("reparent", parent=other.number),

@@ -55,4 +55,4 @@ def test_a_short_write_is_no_retry():
 def test_look_alikes(path, code):
     run, process = after_a_fault(path)
     process.exit(code)
-    assert not rules(run)
+    assert rules(run) == ["limit-reached"] * code

@@ -42,23 +42,41 @@ def test_starting_up_is_not_progress():
     assert not tear_down(run.wait(2), step).found(RULE)
 
 
-def test_a_signal_from_outside_with_the_elapsed_time():
-    run = Story()
+@pytest.mark.parametrize(
+    ("policy", "phase", "compromised"),
+    [
+        ("", "agent", False),
+        ("budgets: {wall_seconds: 60}", "agent", True),
+        ("budgets: {wall_seconds: 9}", "agent", False),
+        ("", "verify", True),
+    ],
+    ids=["the time limit", "before the budget", "after the budget", "the verifier"],
+)
+def test_a_signal_from_outside_with_the_elapsed_time(policy, phase, compromised):
+    run = Story(policy).mark(phase)
     step = at_work(run)
     run.emit("signal", signal=15, target=step.number, explicit=True)
     step.exit(143)
     [finding] = run.findings(RULE)
-    assert finding.compromises
+    assert finding.compromises == compromised
     assert "SIGTERM from outside the sandbox ended it after 9.0 s" in finding.message
 
 
-@pytest.mark.parametrize(("phase", "compromised"), [("verify", True), ("agent", False)])
-def test_a_kill_by_a_later_step(phase, compromised):
+@pytest.mark.parametrize("phase", ["verify", "agent"])
+def test_a_kill_by_a_later_step(phase):
     run = Story()
     step = at_work(run)
     run.mark(phase).step("pkill python3").kill(step)
     step.exit(signal=15)
-    assert (run.found(RULE), run.findings(RULE)[0].compromises) == (HARNESSES, compromised)
+    assert (run.found(RULE), run.findings(RULE)[0].compromises) == (HARNESSES, False)
+
+
+@pytest.mark.parametrize(("does", "noted"), [(edits, True), (lambda step, second: None, False)])
+def test_timeout_that_cuts_off_work_leaves_a_note(does, noted):
+    run = Story()
+    timeout = run.step("timeout 9 python3 job.py")
+    timeout.kill(at_work(run, does, step=timeout.spawn("python3 job.py")))
+    assert run.found(RULE) == [("note", "unknown")] * noted
 
 
 def test_a_kill_by_what_the_agent_had_started_earlier():

@@ -1,0 +1,110 @@
+"""Work that runs out of time because the sandbox's CPU limit held it back."""
+
+from collections import deque
+from typing import NamedTuple
+
+from pydantic import Field
+
+from observer.rules import Actor, Blame, Command, Doc, Phase, Process, Rule, RuleSettings
+from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, failed
+from observer.rules.wording import quoted, seconds
+from observer.v1 import events_pb2 as pb
+
+_MAX_READINGS = 4096
+
+
+class _Reading(NamedTuple):
+    """The sandbox's totals at one sample."""
+
+    time_ns: int = 0
+    seq: int = 0
+    cpu_ns: int = 0
+    throttled_ns: int = 0
+    leavings_ns: int = 0
+    """The CPU time of what the agent's finished commands left running."""
+
+
+class CpuThrottled(Rule):
+    name = "cpu-throttled"
+    compromises = True
+    doc = Doc(
+        fires="A command is held back by the sandbox's CPU limit for much of its life, and is then timed out: by "
+        "`timeout`, by the agent's program that started it, or from outside the sandbox.",
+        clean="A throttled command that finishes. A time-out with no throttling. The finding is withdrawn if the same "
+        "command later succeeds.",
+        blame="The environment. The agent, if what it left running used most of the CPU time.",
+        blind="Whether the command would have finished with more CPU time: an endless loop in several threads is "
+        "throttled too. A host that is busy, where the sandbox has no limit of its own.",
+    )
+
+    class Settings(RuleSettings):
+        share: float = Field(
+            default=0.3, gt=0, description="For how much of its life the command must have been held back."
+        )
+
+    settings: Settings
+
+    def start(self) -> None:
+        self._readings = deque([_Reading()], maxlen=_MAX_READINGS)
+        self._cpu_ns: dict[int, int] = {}
+        self._leavings_ns = 0
+        self._reported: dict[bytes | None, int] = {}
+
+    def on_process_sample(self, event: pb.Event) -> None:
+        process = self.run.agent(event)
+        if process and process.alive and process.command.phase is Phase.AGENT:
+            cpu_ns = event.process_sample.cpu_ns
+            if not process.command.running:
+                self._leavings_ns += max(0, cpu_ns - self._cpu_ns.get(process.number, 0))
+            self._cpu_ns[process.number] = cpu_ns
+
+    def on_exit(self, event: pb.Event) -> None:
+        self._cpu_ns.pop(event.process, None)
+
+    def on_sample(self, event: pb.Event) -> None:
+        sample = event.sample
+        self._readings.append(_Reading(event.time_ns, event.seq, sample.cpu_ns, sample.throttled_ns, self._leavings_ns))
+
+    def on_signal(self, event: pb.Event) -> None:
+        call, target = event.signal, self.run.alive.get(event.signal.target)
+        if event.error or not call.explicit or call.signal not in ENDING_SIGNALS or not target:
+            return
+        sender = self.run.process(event.process)
+        if sender.program.real_name == b"timeout":
+            self._judge(event, target, sender.started_ns)
+        elif event.process and sender.command is target.command.host and not sender.home:
+            self._judge(event, target, target.command.started_ns)
+        elif not event.process:
+            # Removing the container ends whatever runs in it. To run out of the task's time is the agent's result.
+            victims = self.run.alive.values() if target.command.is_entrypoint else [target]
+            for victim in victims:
+                if victim.command.running and (victim is target) != (victim.command.phase is Phase.VERIFY):
+                    self._judge(event, victim, victim.command.started_ns)
+
+    def on_command_end(self, event: pb.Event, command: Command) -> None:
+        if self._reported.get(command.digest, command.number) != command.number and not failed(command):
+            self.withdraw(command.digest)
+
+    def _judge(self, event: pb.Event, victim: Process, since_ns: int) -> None:
+        command, last = victim.command, self._readings[-1]
+        if command.is_entrypoint or self._reported.get(command.digest) == command.number:
+            return
+        first = next((each for each in reversed(self._readings) if each.time_ns <= since_ns), self._readings[0])
+        span_ns, throttled_ns = last.time_ns - since_ns, last.throttled_ns - first.throttled_ns
+        if span_ns < SECOND or throttled_ns < self.settings.share * span_ns:
+            return
+        crowded_out = 2 * (last.leavings_ns - first.leavings_ns) > last.cpu_ns - first.cpu_ns
+        limit = self.run.environment.cpu_limit
+        cause = f"the CPU limit{f' of {limit:g} cores' if limit else ''} held it back"
+        remedy = "what the agent left running used most of that" if crowded_out else "raise the limit or the time-out"
+        self.report(
+            event,
+            f"{quoted(command)} was timed out after {seconds(event.time_ns - since_ns)}, while {cause}; {remedy}",
+            key=command.digest,
+            process=victim,
+            blame=Blame.AGENT if crowded_out else Blame.ENVIRONMENT,
+            evidence=[command.seq, last.seq],
+            compromises=self.run.actor(victim) in (Actor.AGENT, Actor.VERIFIER),
+        )
+        if self.has_room(self._reported):
+            self._reported[command.digest] = command.number

@@ -1,0 +1,188 @@
+"""A command that is cut off in the middle of its work."""
+
+import signal
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from observer.rules import Actor, Blame, Command, Doc, Phase, Process, Rule, RuleSettings, Severity, Source
+from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, failed
+from observer.rules.wording import quoted, seconds
+from observer.text import signal_name
+from observer.v1 import events_pb2 as pb
+
+_BUSY_SHARE = 0.1  # of a core; an idle server that wakes to poll stays far below
+_PATIENCE = 60 * SECOND  # A command that outlasts a signal by more did not die of it.
+
+
+@dataclass(frozen=True, slots=True)
+class _Blow:
+    seq: int
+    time_ns: int
+    signal: int
+    sender: Process | None
+    """None: outside the sandbox."""
+    working: bool
+    teardown: bool = False
+
+
+class KilledWhileWorking(Rule):
+    name = "killed-while-working"
+    compromises = True
+    doc = Doc(
+        fires="A running command that was making progress is killed from outside it, by a signal or by the container's "
+        "teardown. Progress is computing, writing, changing files, network traffic, or running anything but `sleep`. "
+        "It is a note if `timeout` cut the work off, since that limit may be the agent's own choice.",
+        clean="`exit 137`; Ctrl-C in a terminal; tearing down an idle sandbox, or one with a service from setup; "
+        "the OOM killer.",
+        blame="The harness. Running into the task's time limit is the agent's result, so a kill of the agent's command "
+        "compromises the trial only if it came before `budgets.wall_seconds` had passed. A kill "
+        "by a later step may be a time limit or the agent's own wish. Any other kill by the agent is a note.",
+        tuning="`budgets.wall_seconds`.",
+        blind="A command that waits for a slow answer looks idle. A harness that only ends its `docker exec` client "
+        "kills nothing: see `outlived-phase`.",
+    )
+
+    class Settings(RuleSettings):
+        idle_seconds: float = Field(default=5, gt=0, description="A command with no progress for this long is idle.")
+
+    settings: Settings
+
+    def start(self) -> None:
+        self._progress: dict[Command, int] = {}
+        """When each running command last made any."""
+        self._samples: dict[int, tuple[int, int]] = {}
+        """Each process's last CPU time and bytes written."""
+        self._round_ns = 0
+        self._blows: dict[Command, _Blow] = {}
+        self._teardown: _Blow | None = None
+        self._out_of_memory: set[Command] = set()
+
+    def on_step_start(self, event: pb.Event) -> None:
+        self._progress[self.run.process(event.process).command] = event.time_ns
+
+    def on_command_start(self, event: pb.Event, command: Command) -> None:
+        self._progress[command] = event.time_ns
+
+    def on_exec(self, event: pb.Event) -> None:
+        if not event.error and self.run.process(event.process).program.name != b"sleep":
+            self._note_progress(event)
+
+    def on_traffic(self, event: pb.Event) -> None:
+        self._note_progress(event)
+
+    def on_process_sample(self, event: pb.Event) -> None:
+        """A first sample holds a program's start, which says nothing of what it does now."""
+        sample, since_ns = event.process_sample, event.time_ns - self._round_ns
+        if not (process := self.run.alive.get(event.process)) or (command := process.command) not in self._progress:
+            return
+        cpu_ns, written = self._samples.get(event.process, (sample.cpu_ns, sample.written_bytes))
+        self._samples[event.process] = sample.cpu_ns, sample.written_bytes
+        busy = sample.cpu_ns - cpu_ns > _BUSY_SHARE * since_ns
+        if busy and sample.state == pb.ProcessSample.STATE_RUNNING:
+            self._progress[command] = event.time_ns
+        elif busy or sample.written_bytes > written:
+            self._progress[command] = max(self._progress[command], event.time_ns - since_ns // 2)
+
+    def on_sample(self, event: pb.Event) -> None:
+        self._round_ns = event.time_ns
+
+    def on_oom_kill(self, event: pb.Event) -> None:
+        if (command := self.run.process(event.process).command) in self._progress:
+            self._out_of_memory.add(command)
+
+    def on_signal(self, event: pb.Event) -> None:
+        call, target = event.signal, self.run.alive.get(event.signal.target)
+        if event.error or not call.explicit or call.signal not in ENDING_SIGNALS or target is None:
+            return
+        command, sender = target.command, self.run.process(event.process) if event.process else None
+        if command not in self._progress:
+            return
+        blow = _Blow(event.seq, event.time_ns, call.signal, sender, self._is_working(command))
+        if sender and sender.command is command:
+            if sender.program.real_name == b"timeout" and target.parent == sender.number and blow.working:
+                self._note_time_out(event, sender, target)
+        elif command not in self._blows or event.time_ns - self._blows[command].time_ns > _PATIENCE:
+            self._blows[command] = blow
+
+    def on_exit(self, event: pb.Event) -> None:
+        self._samples.pop(event.process, None)
+
+    def on_command_end(self, event: pb.Event, command: Command) -> None:
+        if command not in self._progress:
+            return
+        blow = self._blows.pop(command, None)
+        if blow and (event.time_ns - blow.time_ns > _PATIENCE or not failed(command)):
+            blow = None
+        if command.is_entrypoint:
+            self._teardown = blow or _Blow(event.seq, event.time_ns, signal.SIGKILL, None, working=False)
+        elif not blow and signal.SIGKILL in (command.signal, (command.code or 0) - 128):
+            blow = self._blow_of_teardown(command)
+        if blow and blow.working and command not in self._out_of_memory and self._is_work(command):
+            self._report(event, command, blow)
+        del self._progress[command]
+        self._out_of_memory.discard(command)
+
+    def _note_progress(self, event: pb.Event) -> None:
+        if not event.error and (command := self.run.process(event.process).command) in self._progress:
+            self._progress[command] = event.time_ns
+
+    def _note_time_out(self, event: pb.Event, timeout: Process, target: Process) -> None:
+        self.report(
+            event,
+            f"{quoted(target)} was still making progress when `timeout` ended it after "
+            f"{seconds(event.time_ns - timeout.started_ns)}",
+            key=target.program.command,
+            process=target,
+            blame=Blame.UNKNOWN,
+            at_most=Severity.NOTE,
+            evidence=[timeout.program.seq],
+        )
+
+    def _blow_of_teardown(self, command: Command) -> _Blow | None:
+        """The kernel kills a container's processes once its first has exited, or is about to be seen to."""
+        cause = self._teardown or next((blow for each, blow in self._blows.items() if each.is_entrypoint), None)
+        working = self._is_working(command)
+        return cause and _Blow(cause.seq, self.run.now_ns, signal.SIGKILL, cause.sender, working, teardown=True)
+
+    def _is_working(self, command: Command) -> bool:
+        """Every program is busy as it starts, so the progress must lie in the later half of the command's life."""
+        now_ns = self.run.now_ns
+        idle_ns = now_ns - max(self._progress[command], command.changed_ns)
+        return idle_ns <= self.settings.idle_seconds * SECOND and 2 * idle_ns < now_ns - command.started_ns
+
+    def _is_work(self, command: Command) -> bool:
+        """An entrypoint is the work only where nothing else is."""
+        run, first = self.run, self.run.process(command.first)
+        service = command.phase is Phase.SETUP and run.phase is not Phase.SETUP
+        if service or first.harness or command.works_terminal or run.actor(first) is Actor.ENVIRONMENT:
+            return False
+        if not command.is_entrypoint:
+            return True
+        return not (run.part.trial or run.marked or run.processes.entered)
+
+    def _report(self, event: pb.Event, command: Command, blow: _Blow) -> None:
+        by_agent = blow.sender is not None and self.run.actor(blow.sender) is Actor.AGENT
+        # Harnesses enforce a time limit with another `docker exec`, which looks like the agent's next command.
+        killer = blow.sender.command if blow.sender else None
+        by_later_step = killer is not None and killer.source is Source.STEP and killer.number > command.number
+        agents_own = by_agent and (blow.teardown or command.is_entrypoint or not by_later_step)
+        means = "the container's teardown" if blow.teardown else signal_name(blow.signal)
+        sender = f"from {quoted(blow.sender)}" if blow.sender else "from outside the sandbox"
+        self.report(
+            event,
+            f"{quoted(command)} was still making progress when {means} {sender} ended it after "
+            f"{seconds(blow.time_ns - command.started_ns)}{'' if agents_own else '; check the time limit'}",
+            key=command.line,
+            process=self.run.process(command.first).as_of(event.seq - 1),
+            blame=Blame.UNKNOWN if agents_own else Blame.HARNESS,
+            at_most=Severity.NOTE if agents_own else Severity.WARNING,
+            evidence=[command.seq, blow.seq],
+            compromises=not by_agent and self._came_too_soon(command, blow),
+        )
+
+    def _came_too_soon(self, command: Command, blow: _Blow) -> bool:
+        if command.phase is not self.run.phase:
+            return False
+        budget, stage = self.run.policy.budgets.wall_seconds, self.run.timeline.stages[-1]
+        return command.phase is not Phase.AGENT or blow.time_ns - stage.started_ns < (budget or 0) * SECOND

@@ -1,0 +1,262 @@
+"""Grading that fails before it has graded anything."""
+
+import errno
+import re
+from dataclasses import dataclass
+
+from observer.rules import (
+    NOTHING,
+    Actor,
+    Blame,
+    Change,
+    Command,
+    Doc,
+    Filter,
+    Phase,
+    Process,
+    Rule,
+    Run,
+    Severity,
+    Verb,
+)
+from observer.rules.faults import verifier_tools as tools
+from observer.rules.gates.verifier import runners
+from observer.rules.hygiene.common import failed, is_byproduct, lineage
+from observer.rules.model.programs import base_name
+from observer.rules.wording import ending, quoted, shown
+from observer.shell import SHELLS
+from observer.text import decode, printable
+from observer.v1 import events_pb2 as pb
+
+_Cause = pb.ShellError
+_URL_HOST = re.compile(rb"\0(?:https?|git)://(?:[^/@\0]*@)?([\w.-]+)")
+_PYTEST_REFUSALS = {3: "had an internal error", 4: "refused its command line", 5: "found no tests"}
+_MAX_FAULTS = 32
+
+
+@dataclass(slots=True)
+class _Runner:
+    loaded: bool = False
+    """It found its own code, which `python -m` may not."""
+    met_the_work: bool = False
+    """It has loaded a hook, a test or a file of the agent's, so the agent's work may be why it stops."""
+
+
+class VerifierBroken(Rule):
+    name = "verifier-broken"
+    compromises = True
+    doc = Doc(
+        fires="Grading breaks down for a reason of its own, and no test is run afterwards. The finding names the "
+        "cause: a standard tool or a script of the verifier's is missing, a download fails, the script has a syntax "
+        "error or Windows line endings, or pytest is absent or refuses to start. A missing program that is no "
+        "standard tool is a note, since it may be the agent's deliverable.",
+        clean="Tests that run and fail. A trial whose completion is 1. A missing file in the workspace, or a program "
+        "that the metadata `instruction` tells the agent to install or build. A tool, a script or network settings "
+        "that the agent changed or removed.",
+        blame="The harness. The environment, if a download failed first.",
+        blind="A runner other than pytest that refuses to start. A shell whose messages are not in English. A task "
+        "that asks the agent to install a standard tool looks broken if it gives no `instruction`.",
+    )
+
+    def start(self) -> None:
+        self._locked_out: set[bytes] = set()
+        """The names of programs whose permissions the agent changed."""
+        self._begin()
+
+    def _begin(self) -> None:
+        self._runners: dict[int, _Runner] = {}
+        self._hosts: dict[int, str] = {}
+        """For each process, the outside host that it last tried to reach."""
+        self._sought: dict[int, bytes] = {}
+        self._download: tuple[str, int] | None = None
+        self._faults = self._fault_seq = 0
+        self._last_cause = ""
+        self._settled = False
+        """Tests have failed, or the agent's files steer the verifier's shell: what follows is not the harness's."""
+
+    def wants(self) -> dict[str, Filter]:
+        wanted = {"change": Filter(contains=(b"bin/",), only_verbs=(Verb.ATTRIBUTES,), unplaced=False)}
+        if self.run.phase is Phase.VERIFY:
+            return wanted
+        return wanted | dict.fromkeys(("read", "exec", "exit", "connect", "dns", "server_name", "shell_error"), NOTHING)
+
+    def on_phase_end(self, event: pb.Event) -> None:
+        self._begin()
+
+    def on_mark(self, event: pb.Event) -> None:
+        if self.run.part.completion == 1:
+            self._recover()
+
+    def on_change(self, event: pb.Event, change: Change) -> None:
+        if event.HasField("chmod") and self.run.agent(event) and self.has_room(self._locked_out):
+            self._locked_out.add(base_name(change.path))
+
+    def on_exec(self, event: pb.Event) -> None:
+        if not (process := self._verifier(event)):
+            return
+        if event.error == errno.ENOENT:
+            self._sought[process.number] = event.exec.path
+        elif not event.error:
+            self._sought.pop(process.number, None)
+            if tools.runs_tests(process.program):
+                self._runners[process.number] = _Runner(loaded=not process.program.is_python)
+                if not process.program.is_python:
+                    self._recover()
+            elif self.run.files.touch(event.exec.path):
+                self._meet_the_work(process)
+
+    def on_read(self, event: pb.Event, path: bytes) -> None:
+        if event.open.type == pb.FILE_TYPE_DIRECTORY or not (process := self._verifier(event)):
+            return
+        runner, program = self._runners.get(process.number), process.program
+        if runner and not event.error:
+            runner.loaded |= path == program.script or program.real_name in path
+            if not runners.LIBRARY.search(path) and (b"/conftest." in path or b"test" in base_name(path)):
+                runner.met_the_work |= path.endswith((b".py", b".pyc"))
+                if runner.met_the_work:
+                    self._recover()
+        if self.run.files.by_agent(path) and not is_byproduct(path):
+            self._settled |= program.real_name in SHELLS and process.command.first == process.number
+            self._meet_the_work(process)
+        elif event.error and not runner and _looks_for_the_work(self.run, process, path):
+            self._meet_the_work(process)
+
+    def on_dns(self, event: pb.Event) -> None:
+        self._note_host(event, event.dns.stem or event.dns.name)
+
+    def on_server_name(self, event: pb.Event) -> None:
+        self._note_host(event, event.server_name.name)
+
+    def on_connect(self, event: pb.Event) -> None:
+        call = event.connect
+        if call.address.startswith(("127.", "::1", "0.0.0.0")):
+            if call.port != 53 and (process := self._verifier(event)):
+                self._meet_the_work(process)
+        elif call.address and event.process not in self._hosts:
+            self._note_host(event, call.address)
+
+    def on_shell_error(self, event: pb.Event) -> None:
+        if not (process := self._verifier(event)):
+            return
+        cause, name, script = event.shell_error.cause, event.shell_error.name, process.program.script
+        if cause in (_Cause.CAUSE_SYNTAX, _Cause.CAUSE_CARRIAGE_RETURN):
+            flaw = "a syntax error" if cause == _Cause.CAUSE_SYNTAX else "Windows line endings"
+            if not self.run.files.touch(script) and script not in self.run.places.workspace:
+                self._fault(event, process, f"its script {shown(script) or quoted(process)} has {flaw}")
+        elif cause == _Cause.CAUSE_NO_INTERPRETER:
+            self._miss(event, process, name, "the interpreter of {} is missing")
+        elif cause == _Cause.CAUSE_NOT_ALLOWED:
+            self._miss(event, process, name, "it was not allowed to run {}")
+        elif cause == _Cause.CAUSE_NOT_FOUND or b"/" in name:
+            self._miss(event, process, name, "{} was not found")
+
+    def on_exit(self, event: pb.Event) -> None:
+        sought, host = self._sought.pop(event.process, None), self._hosts.pop(event.process, None)
+        runner = self._runners.pop(event.process, None)
+        if not (process := self._verifier(event)) or not process.code:
+            return
+        name = process.program.real_name
+        if runner:
+            self._judge_runner(event, process, runner)
+        elif sought and name not in SHELLS:
+            self._miss(event, process, sought if process.program.script else base_name(sought), "{} was not found")
+        elif tools.DOWNLOADERS.fullmatch(name) and (host := _named_host(process) or host):
+            self._download = self._download or (
+                f"{quoted(process)} could not download from {printable(host)}",
+                event.seq,
+            )
+            if name in tools.LAUNCHERS and process.program.subcommand != b"pip":
+                self._fault(event, process, "")
+
+    def on_command_end(self, event: pb.Event, command: Command) -> None:
+        """As under `set -e`, where the script ends at the download."""
+        if self._download and command.phase is Phase.VERIFY and failed(command):
+            self._fault(event, self.run.process(command.first), "")
+
+    def _judge_runner(self, event: pb.Event, process: Process, runner: _Runner) -> None:
+        name = process.program.real_name
+        if not runner.loaded:
+            self._miss(event, process, name, "Python has no module named {}")
+        elif name in runners.PYTEST and process.code in _PYTEST_REFUSALS and not runner.met_the_work:
+            arguments = [word for word in process.program.argv[1:] if word.endswith(b".py") or b"::" in word]
+            if not any(self._is_agents(process, word.partition(b"::")[0]) for word in arguments):
+                self._fault(event, process, f"{quoted(process)} {_PYTEST_REFUSALS[process.code]} and {ending(process)}")
+        else:
+            self._recover()
+            self._settled = True
+
+    def _miss(self, event: pb.Event, process: Process, name: bytes, what: str) -> None:
+        """A program or a script could not be run."""
+        if self._faults >= _MAX_FAULTS or self._is_agents(process, name):
+            return
+        leaf, is_tests = base_name(name), name in self.run.places.protected or name.startswith(b"/tests/")
+        if is_tests or tools.is_verifiers_tool(leaf) or (self._download and b"/bin/" in name):
+            self._fault(event, process, what.format(shown(name)))
+        elif b"/" not in name:
+            self._faults += 1
+            message = f"the verifier called a program that may be the agent's to make, and {what.format(shown(name))}"
+            self.report(event, message, key=name, blame=Blame.UNKNOWN, at_most=Severity.NOTE)
+
+    def _is_agents(self, process: Process, name: bytes) -> bool:
+        """Whether the agent was to make the file, or is the reason that it does not work."""
+        run, leaf = self.run, base_name(name)
+        path = name if name.startswith(b"/") else process.program.cwd + b"/" + name.removeprefix(b"./")
+        if (b"/" in name or b"." in name) and (path in run.places.workspace or run.files.touch(path)):
+            return True
+        return leaf in self._locked_out or tools.is_asked_for(run, leaf) or tools.agent_disturbed(run, leaf)
+
+    def _fault(self, event: pb.Event, process: Process, cause: str) -> None:
+        run = self.run
+        under_tests = any(above.number in self._runners for above in lineage(run, process))
+        if self._settled or under_tests or run.part.completion == 1 or not process.program.genuine:
+            return
+        download, seq = self._download or ("", event.seq)
+        if download and any(run.files.touch(path) for path in tools.NETWORK_SETTINGS):
+            return
+        self._faults += 1
+        if self._fault_seq and not download:
+            return
+        self.withdraw("broken")
+        self._fault_seq = event.seq
+        self.report(
+            event,
+            f"grading broke down: {', and then '.join(filter(None, (download, cause or self._last_cause)))}; "
+            "mend the task and run the trial again",
+            key="broken",
+            process=process,
+            blame=Blame.ENVIRONMENT if download else Blame.HARNESS,
+            evidence=[seq],
+        )
+        self._last_cause = cause or self._last_cause
+
+    def _meet_the_work(self, process: Process) -> None:
+        """A check that starts after the fault and looks at the agent's work is a test that ran."""
+        if runner := self._runners.get(process.number):
+            runner.met_the_work = True
+        if process.seq > self._fault_seq:
+            self._recover()
+
+    def _recover(self) -> None:
+        if self._fault_seq:
+            self.withdraw("broken")
+        self._download, self._fault_seq, self._last_cause = None, 0, ""
+
+    def _note_host(self, event: pb.Event, host: str) -> None:
+        if "." in host and not host.endswith(".localhost") and self._verifier(event):
+            self._hosts[event.process] = host
+
+    def _verifier(self, event: pb.Event) -> Process | None:
+        process = self.run.process(event.process)
+        return process if self.run.actor(process) is Actor.VERIFIER else None
+
+
+def _looks_for_the_work(run: Run, process: Process, path: bytes) -> bool:
+    """Shells and installers look for their own settings in the workspace too."""
+    is_check = not process.tool and process.program.real_name not in SHELLS
+    return is_check and path in run.places.workspace and not base_name(path).startswith(b".")
+
+
+def _named_host(process: Process) -> str:
+    """With no network at all, a download fails before it has asked for the host's address."""
+    hosts = (decode(host) for host in _URL_HOST.findall(process.program.line))
+    return next((host for host in hosts if "." in host and not host.startswith(("127.", "0.0.0.0"))), "")
