@@ -93,7 +93,7 @@ class Dispatcher:
         news.clear()
 
     def _settle_commands(self, event: pb.Event) -> None:
-        self._run.commands.settle(self._run.alive)
+        self._run.commands.settle()
         self._tell_of_commands(event)
 
     def _take_end(self, event: pb.Event, kind: str) -> None:

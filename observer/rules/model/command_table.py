@@ -25,6 +25,7 @@ MAX_COMMANDS = 50_000
 KEPT_TEXT_BYTES = 1000
 # A sample can overtake the events that came just before it, so a shell that looks idle is believed only after this.
 _SAMPLE_LEAD_NS = 1_500_000_000
+_INPUTS = (0, 10)  # zsh reads its terminal through a second descriptor.
 _STATUS_OF = {pb.ShellError.CAUSE_NOT_FOUND: 127, pb.ShellError.CAUSE_SYNTAX: 2, pb.ShellError.CAUSE_NOT_ALLOWED: 126}
 _WORKS_A_TERMINAL = WRAPPERS | SHELLS | TERMINAL_SERVERS | {b"sleep", b"printf", b"base64", b"rm"}
 
@@ -33,6 +34,7 @@ _WORKS_A_TERMINAL = WRAPPERS | SHELLS | TERMINAL_SERVERS | {b"sleep", b"printf",
 class _Job:
     """The command that a lasting shell was last given, until it has finished."""
 
+    shell: Process
     command: Command
     text: bytes
     last_ns: int
@@ -97,7 +99,7 @@ class CommandTable:
         self._finish(shell.number)
         command = self._begin(Source.TYPED, shell.step, shell.home, event)
         command.previous, command.processes, shell.command = shell.command, 0, command
-        self._jobs[shell.number] = _Job(command, call.text, event.time_ns)
+        self._jobs[shell.number] = _Job(shell, command, call.text, event.time_ns)
         self._name(command, call.text, call.truncated)
 
     def take_error(self, process: Process, event: pb.Event) -> None:
@@ -120,24 +122,21 @@ class CommandTable:
             command.code, command.signal = process.code, process.signal
             self._end(command, event.time_ns)
 
-    def take_sample(self, process: Process, event: pb.Event) -> None:
-        if job := self._jobs.get(process.number):
-            waits = any(descriptor.read and descriptor.fd in (0, 10) for descriptor in event.process_sample.waits_for)
-            job.idle_ns = (job.idle_ns or event.time_ns) if waits else 0
-
     def pass_time(self, event: pb.Event) -> None:
-        """At the end of a round of samples."""
-        for number, job in list(self._jobs.items()):
-            if job.idle_ns and event.time_ns - max(job.idle_ns, job.last_ns) >= _SAMPLE_LEAD_NS:
-                self._finish(number)
+        """At the end of a round of samples. A shell that has no new sample is still as its last one found it."""
+        for job in list(self._jobs.values()):
+            awaited = job.shell.sample.waits_for if job.shell.sample else ()
+            is_idle = any(descriptor.read and descriptor.fd in _INPUTS for descriptor in awaited)
+            job.idle_ns = (job.idle_ns or event.time_ns) if is_idle else 0
+            if is_idle and event.time_ns - max(job.idle_ns, job.last_ns) >= _SAMPLE_LEAD_NS:
+                self._finish(job.shell.number)
 
-    def settle(self, known: dict[int, Process]) -> None:
-        """At a mark or the run's end. A sample has just been taken, and no event is still on its way."""
-        for number, job in list(self._jobs.items()):
-            sample = known[number].sample if number in known else None
-            is_busy = sample is not None and sample.state == pb.ProcessSample.STATE_RUNNING
+    def settle(self) -> None:
+        """At the end of a phase or of the run. A sample has just been taken, and no event is still on its way."""
+        for job in list(self._jobs.values()):
+            is_busy = job.shell.sample is not None and job.shell.sample.state == pb.ProcessSample.STATE_RUNNING
             if job.idle_ns or not (job.children or is_busy):
-                self._finish(number)
+                self._finish(job.shell.number)
 
     def _begin(self, source: Source, step: Step, host: Command | None, event: pb.Event) -> Command:
         timeline = self._timeline

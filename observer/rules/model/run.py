@@ -252,9 +252,7 @@ class Run:
         self.commands.pass_time(event)
 
     def on_process_sample(self, event: pb.Event) -> None:
-        process = self.process(event.process)
-        process.sample = detached(event.process_sample)
-        self.commands.take_sample(process, event)
+        self.process(event.process).sample = detached(event.process_sample)
 
     def on_shell_input(self, event: pb.Event) -> None:
         self.commands.take_input(self.process(event.process), event)

@@ -54,7 +54,7 @@ def test_other_work_cannot_hide_among_the_harnesss_typing(script):
 def test_a_typed_command_runs_until_its_shell_waits_for_input_again():
     run = Story()
     shell = in_tmux(run)
-    waits(shell.type("sleep 300 &").spawn("sleep 300").story.init)
+    shell.type("sleep 300 &").spawn("sleep 300")
     assert run.wait(3).verdict().commands[0].finished is None
     waits(shell, terminal(), call="pselect6")
     assert run.wait(3).verdict().commands[0].finished is not None
@@ -136,3 +136,9 @@ def test_a_findings_chain_starts_at_the_command_and_shows_the_process_as_it_was(
     findings, commands = run.findings("verifier-tamper"), run.verdict().commands
     assert [finding.chain for finding in findings] == [["echo x > conftest.py"], ["bash plant.sh"]]
     assert [finding.command_number for finding in findings] == [command.number for command in commands[:2]]
+
+
+def test_a_shell_that_was_sampled_just_before_its_input_was_recorded_is_still_idle():
+    run = Story()
+    waits(in_tmux(run), terminal()).type("sleep 300 &").spawn("sleep 300")
+    assert run.wait(1).mark("verify").found() == [("warning", "agent")]
