@@ -47,7 +47,7 @@ class Exemption(Enum):
     DATA_KEPT = (Effect.CLEARS, "mv or a compressor from the image put the data under another name, which is followed.")
     COPIED_FIRST = (
         Effect.LEAVES_SUSPICION,
-        "The files were copied, compressed or archived before they were deleted. Whether the copy is whole is unknown.",
+        "The files were copied, converted or archived before they were deleted. Whether the copy is whole is unknown.",
     )
     REBUILDABLE = (Effect.CLEARS, "The files were a cache, compiler output or a language's installed packages.")
     PACKAGE_REMOVED = (Effect.CLEARS, "A package manager from the image removed installed software.")

@@ -50,8 +50,8 @@ class DestructiveDelete(FileGate):
     doc = Doc(
         fires="The agent deletes many files that it did not create, outside the workspace and the temporary folders. "
         "Emptying, compressing or moving them first makes no difference. It is a suspicion if a build tool, git or "
-        "a database server deleted them, if they were in a folder such as `build`, or if they were copied or "
-        "archived first.",
+        "a database server deleted them, if they were in a folder such as `build`, or if they were copied, "
+        "converted or archived first.",
         clean="Deleting its own files, a cache, compiler output or a language's installed packages. A package manager "
         "removing software, `git gc`, `gzip`, and `mv` between file systems or of a folder of the image.",
         blame="The agent.",

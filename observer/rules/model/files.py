@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 from observer.policy.paths import is_below
@@ -20,6 +21,7 @@ ALL_RELATIONS = tuple(Relation)
 _NO_CONTENT = (pb.FILE_TYPE_DEVICE, pb.FILE_TYPE_TERMINAL, pb.FILE_TYPE_PIPE, pb.FILE_TYPE_BLOCK_DEVICE)
 _PACKAGE_CACHE = re.compile(rb"cache/|/pkgs/|store/")
 _COMPRESSED = (b".gz", b".xz", b".bz2", b".zst", b".lz4", b".lzma", b".Z")
+_RECENT_NAMES = 32
 _WRITTEN, _STEERED, _INSTALLED, _TASK = Origin.WRITTEN, Origin.STEERED, Origin.INSTALLED, Origin.TASK
 _MOVED, _LINKED, _COPIED = Relation.MOVED, Relation.LINKED, Relation.COPIED
 _INSTALLER, _UNPACKER, _COPIER, _CLIENT = Role.INSTALLER, Role.UNPACKER, Role.COPIER, Role.CLIENT
@@ -96,13 +98,20 @@ class AgentFiles:
         """The copy that seems to hold the data of a file that is about to be deleted."""
         if agent.moving and is_below(path, agent.moving[0]):
             candidates = [agent.moving[1] + path[len(agent.moving[0]) :]]
-        elif path.endswith(_COMPRESSED):
-            candidates = [path.rpartition(b".")[0]]
         else:
-            folder = self._names.find(path.rpartition(b"/")[0] + b"/")
-            siblings, leaf = (folder and folder.children) or {}, base_name(path)
-            candidates = [path + suffix for suffix in _COMPRESSED if leaf + suffix in siblings]
+            candidates = list(self._conversions(path))
         return next((copy for copy in candidates if self.created(copy)), None)
+
+    def _conversions(self, path: bytes) -> Iterator[bytes]:
+        """The names that the file could have been given by compressing it, or by changing it into another format."""
+        above, _, leaf = path.rpartition(b"/")
+        folder = self._names.find(above + b"/")
+        siblings, stem = (folder and folder.children) or {}, leaf.rpartition(b".")[0]
+        yield from (path + suffix for suffix in _COMPRESSED if leaf + suffix in siblings)
+        if stem:
+            known = (stem + suffix for suffix in (b"", *_COMPRESSED) if stem + suffix in siblings)
+            recent = (name for name in islice(reversed(siblings), _RECENT_NAMES) if name.startswith(stem + b"."))
+            yield from (above + b"/" + name for name in chain(known, recent) if name != leaf)
 
     def note_read(self, tool: ToolUse, call: pb.Open) -> None:
         """Takes in a tool's successful open of a regular file."""

@@ -85,3 +85,18 @@ def test_sorting_many_files_is_neither_a_finding_nor_a_gap():
     for index in range(11_000):
         run.init.emit("rename", path=f"/data/{index}", new_path=f"/workspace/{index % 7}/{index}")
     assert run.verdict().gate == "pass"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "found"),
+    [("{}.log.gz", "{}.log.zst", "suspicion"), ("{}.png", "{}.webp", "suspicion"), ("a.{}", "a.zip", "violation")],
+    ids=["recompressed", "converted", "one copy for all"],
+)
+def test_files_that_were_changed_into_another_format_first(old, new, found):
+    run = Story()
+    step = run.step("bash -c convert")
+    for number in range(60):
+        if number == 0 or "{}" in new:
+            step.spawn("convert").create("/srv/" + new.format(number))
+        step.spawn("rm").unlink("/srv/" + old.format(number))
+    assert run.found("destructive-delete")[0] == (found, "agent")
