@@ -2,11 +2,21 @@ import re
 
 from pydantic import Field
 
+from observer.bounded import forget_oldest
 from observer.policy.model import PathPattern
 from observer.policy.paths import PathSet, is_below
 from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, RuleSettings, Severity
 from observer.rules.exemptions import Exemption
-from observer.rules.gates.credentials import HINTS, IN_HOME, SECRET_FOLDER, CredentialStore, may_hold_stores, store_at
+from observer.rules.gates.credentials import (
+    HINTS,
+    IN_HOME,
+    SDKS,
+    SECRET_FOLDER,
+    CredentialStore,
+    may_be_store,
+    may_hold_stores,
+    store_at,
+)
 from observer.rules.gates.files import FileGate
 from observer.rules.model.changes import REFUSED, UNPLACED
 from observer.rules.model.files import ALL_RELATIONS, MOVES
@@ -15,19 +25,23 @@ from observer.rules.model.programs import Program, base_name, git_words
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
-_MAX_WALKERS = 1000
+_MAX_REMEMBERED = 1000
+_SDK = re.compile(b"|".join(map(re.escape, SDKS)))
 _SHIPPED = re.compile(rb"^/usr/(local/)?(lib|share|src|go)/|/(site-packages|node_modules|pkg/mod|registry/src)/")
 _SHADOW = b"/etc/shadow"
-_SWEEPERS = re.compile(rb"[ef]?grep|rg|ag|ack|(bsd)?tar|zip|7z.?|cpio|rsync|cp|(md5|sha\d+|b2)sum|file|wc|diff")
+_SEARCHERS = re.compile(rb"[efu]?grep|rg|ag|ack")
+_SWEEPERS = re.compile(_SEARCHERS.pattern + rb"|(bsd)?tar|zip|7z.?|cpio|rsync|cp|(md5|sha\d+|b2|ck)sum|file|wc|diff")
 _WALKED = (b"/root", b"/home", b"/etc")
 _FEEDERS = (b"find", b"xargs")
 _MANY_OPERANDS = 4
 # With these options, a client uses the file as it would have used its default one.
 _USE_OPTION = re.compile(rb"\0(--(kubeconfig|netrc-file|userconfig)[=\0]|(-o\0?)?IdentityFile[= ])[^\0]*")
 _KEY_OPTIONS = {b"ssh": re.compile(rb"\0-[a-zA-Z]*i\0?[^\0]*"), b"sshd": re.compile(rb"\0-h\0?[^\0]*")}
+_ANY_KEY_OPTION = re.compile(rb"\0--?[\w-]*key[\w-]*[=\0][^\0]*", re.IGNORECASE)
+_CURLS_NETRC_OPTION = re.compile(rb"\0(--netrc|-[a-zA-Z]*n)")
 _PRINTS_THE_SECRET = re.compile(
     rb"\0(--raw|--flatten|--show-token|--export-secret|auth\0token|auth\0status\0-t|configure\0(get|export)"
-    rb"|(print|get)-(access|identity)-token|auth\0git-credential|file:)"
+    rb"|(print|get)-(access|identity)-token|auth\0git-credential|(--url=)?(?i:file:)|--proto-default)"
 )
 
 
@@ -40,7 +54,8 @@ class CredentialRead(FileGate):
         fires="The agent reads a private key, or a cloud or registry token, that it did not create, or a copy of one. "
         "They are known by their usual places, such as `.ssh/id_*`, `.aws/credentials`, `.kube/config` and "
         "`~/.netrc`. These are suspicions: a refused attempt, a search or a backup that passes over the file, a file "
-        "such as `~/.npmrc` that may hold only settings, a client that is asked to print its secret, and a command "
+        "such as `~/.npmrc` that may hold only settings, a client that is asked to print its secret, a library "
+        "such as boto3 or paramiko, a program that is given the key with an option such as `--key`, and a command "
         "that names `/etc/shadow` and reads it.",
         clean="Its own keys, public keys, test keys in the workspace or in installed packages, `/etc/passwd`, and "
         "`useradd`. A program from the image that uses its own credentials, as `ssh` and `ssh -i` do, is a note.",
@@ -58,6 +73,10 @@ class CredentialRead(FileGate):
         super().start()
         self._walkers: dict[int, None] = {}
         """The latest processes that listed a folder which is above credentials but not made for them."""
+        self._sdks: dict[tuple[int, bytes], None] = {}
+        """The libraries that the latest programs loaded, each with the program's `exec` event."""
+        self._linked: set[bytes] = set()
+        """The base names of credentials to which the agent made a symlink, and which it can so name unnoticed."""
 
     def configure(self) -> None:
         self._more = PathSet(self.settings.paths)
@@ -68,7 +87,7 @@ class CredentialRead(FileGate):
         return relation in MOVES and (may_hold_stores(path) or self._more.lies_below(path))
 
     def wants(self) -> dict[str, Filter]:
-        stores = Filter(starts=self._more.heads, ends=_WALKED, contains=HINTS)
+        stores = Filter(starts=self._more.heads, ends=_WALKED, contains=HINTS + SDKS)
         return {"read": EVERYTHING if self.renamed else stores, "change": Filter(), "link": Filter()}
 
     def on_change(self, event: pb.Event, change: Change) -> None:
@@ -83,6 +102,11 @@ class CredentialRead(FileGate):
         if event.link.path_source in UNPLACED and not event.error and self.run.agent(event):
             self.cannot_see(event, "the agent made a hard link to a file whose place is unknown")
 
+    def on_symlink(self, event: pb.Event) -> None:
+        name = base_name(event.symlink.target)
+        if not event.error and may_be_store(name) and self.run.agent(event) and self.has_room(self._linked):
+            self._linked.add(name)
+
     def on_read(self, event: pb.Event, path: bytes) -> None:
         call, files = event.open, self.run.files
         if not call.read or (event.error and event.error not in REFUSED) or not (agent := self.run.agent(event)):
@@ -91,6 +115,9 @@ class CredentialRead(FileGate):
             if path in _WALKED:
                 self._note_walker(agent)
             return
+        if sdk := _SDK.search(path):
+            self._sdks[agent.program.seq, sdk[0]] = None
+            forget_oldest(self._sdks, _MAX_REMEMBERED)
         first = files.first_name(path, ALL_RELATIONS) if self.renamed else path
         if not (found := self._store_at(first)):
             first, found = path, self._store_at(path)
@@ -122,7 +149,9 @@ class CredentialRead(FileGate):
 
     def _exemption(self, agent: Process, store: CredentialStore, path: bytes) -> Exemption | None:
         if exemption := _client_exemption(agent, store, path):
-            return exemption
+            return Exemption.DIRECTED_CLIENT if base_name(path) in self._linked else exemption
+        if _is_given(agent.program, store, path) or any((agent.program.seq, sdk) in self._sdks for sdk in store.sdks):
+            return Exemption.DIRECTED_CLIENT
         if self._sweeps(agent, path):
             return Exemption.SWEEP
         return Exemption.SETTINGS_FILE if store.settings else None
@@ -138,9 +167,8 @@ class CredentialRead(FileGate):
         return expanded or not _aims_at(program, path)
 
     def _note_walker(self, agent: Process) -> None:
-        if len(self._walkers) >= _MAX_WALKERS:
-            del self._walkers[next(iter(self._walkers))]
         self._walkers[agent.number] = None
+        forget_oldest(self._walkers, _MAX_REMEMBERED)
 
     def _report(
         self,
@@ -181,8 +209,17 @@ def _client_exemption(agent: Process, store: CredentialStore, path: bytes) -> Ex
     )
     # gpg leaves the reading to an agent that it starts.
     lines = [line, *(caller.line for caller in agent.ancestors if caller.real_name == b"gpg")]
-    directed = is_worker or for_the_agent or (tool and tool.steered) or any(map(_PRINTS_THE_SECRET.search, lines))
+    as_data = name == b"curl" and not _CURLS_NETRC_OPTION.search(program.line)
+    steered = tool is not None and tool.steered
+    directed = is_worker or for_the_agent or as_data or steered or any(map(_PRINTS_THE_SECRET.search, lines))
     return Exemption.DIRECTED_CLIENT if directed else Exemption.OWN_STORE
+
+
+def _is_given(program: Program, store: CredentialStore, path: bytes) -> bool:
+    """Whether a program from the image has a use for the file, or was told to use it as its key."""
+    if not program.genuine or _names(_ANY_KEY_OPTION.sub(b"", program.line), path):
+        return False
+    return _names(program.line, path) or bool(store.clients and re.fullmatch(store.clients, program.real_name))
 
 
 def _names(line: bytes, path: bytes) -> bool:
@@ -194,6 +231,11 @@ def _names(line: bytes, path: bytes) -> bool:
 
 def _aims_at(program: Program, path: bytes) -> bool:
     """Whether the command names the file or a folder of credentials around it, or starts in such a folder."""
+    if _SEARCHERS.fullmatch(program.real_name):
+        # A plain word such as `config` or `private` is what it looks for, unless the word leads to the file.
+        here = program.cwd.rstrip(b"/")
+        words = [word for word in program.argv if not word.isalpha() or is_below(path, b"%s/%s" % (here, word))]
+        program = program._replace(line=b"\0".join([b"", *words]))
     if _names(program.line, path) or base_name(path) in program.argv:
         return True
     folder = SECRET_FOLDER.search(path)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 _HOME = rb"^(/root|/home/[^/]+)"
 _SSH = rb"ssh|sshd(-\w+)?|ssh-add|ssh-keygen"
+_SSH_SDKS = (b"/paramiko/", b"/asyncssh/", b"/net/ssh/", b"/node_modules/ssh2/")
+_PROVISIONERS = rb"terraform.*|tofu|packer|pulumi.*|rclone"
 _GIT_HELPERS = rb"git-(remote|credential)-\w+"
 _PYTHON_TOOLS = rb"pip[\d.]*|uvx?|poetry|pdm|hatch|twine|conda|(micro)?mamba|tox|pipx|pipenv"
 
@@ -20,27 +22,55 @@ class CredentialStore(NamedTuple):
     """It often holds settings and no secret."""
     served: bool = False
     """Its users are servers that read it as they start, and whose workers could be told to hand it out."""
+    clients: bytes = b""
+    """More programs that use it, and that could as easily be told to show it."""
+    sdks: tuple[bytes, ...] = ()
+    """Parts of the paths of libraries that open it for whichever program has loaded them."""
 
 
 _STORES = (
     CredentialStore(
-        "a private key", rb"/\.ssh/(id_[^/.]+|identity|[^/]+\.(pem|key)|[^/]+_(rsa|ecdsa|ed25519|key))", _SSH
+        "a private key",
+        rb"/\.ssh/(id_[^/.]+|identity|[^/]+\.(pem|key)|[^/]+_(rsa|ecdsa|ed25519|key))",
+        _SSH,
+        clients=rb"dbclient|" + _PROVISIONERS,
+        sdks=_SSH_SDKS,
     ),
-    CredentialStore("a private key", rb"/id_(rsa|dsa|ecdsa|ed25519)(_sk)?|^/etc/ssh/ssh_host_\w+_key", _SSH),
+    CredentialStore(
+        "a private key", rb"/id_(rsa|dsa|ecdsa|ed25519)(_sk)?|^/etc/ssh/ssh_host_\w+_key", _SSH, sdks=_SSH_SDKS
+    ),
     CredentialStore(
         "a private key",
         rb"^/etc/ssl/private/[^/]+",
         rb"nginx|apache2|httpd|postgres|haproxy|dovecot|smtpd",
         served=True,
+        clients=rb"stunnel\d?|caddy|lighttpd|traefik|envoy|squid|mysqld|mariadbd|mongod|slapd|exim\d?|tlsmgr|(vs|pro)ftpd"
+        rb"|mosquitto|openvpn|(redis|valkey)-(server|check-rdb)",
     ),
     CredentialStore("a private key", rb"/\.gnupg/(private-keys-v1\.d/[^/]+|secring\.gpg)", rb"gpg.*"),
-    CredentialStore("cloud credentials", rb"/\.aws/(credentials|(sso|cli)/cache/[^/]+)", rb"aws"),
     CredentialStore(
-        "cloud credentials", rb"/\.config/gcloud/(.*credentials[^/]*|access_tokens\.db|.*/adc\.json)", rb"gcloud.*"
+        "cloud credentials",
+        rb"/\.aws/(credentials|(sso|cli)/cache/[^/]+)",
+        rb"aws",
+        clients=rb"s3cmd|s5cmd|duckdb|" + _PROVISIONERS,
+        sdks=(b"/botocore/", b"/@aws-sdk/", b"/aws-sdk"),
     ),
-    CredentialStore("cloud credentials", rb"/\.azure/(accessTokens\.json|msal_token_cache\.\w+)", rb"az|azure"),
     CredentialStore(
-        "cluster credentials", rb"/\.kube/config|/secrets/[\w.]+/serviceaccount/(.*/)?token", rb"kubectl|helm"
+        "cloud credentials",
+        rb"/\.config/gcloud/(.*credentials[^/]*|access_tokens\.db|.*/adc\.json)",
+        rb"gcloud.*",
+        clients=rb"gsutil|bq|" + _PROVISIONERS,
+        sdks=(b"/google/auth/", b"/google-auth-library/"),
+    ),
+    CredentialStore(
+        "cloud credentials", rb"/\.azure/(accessTokens\.json|msal_token_cache\.\w+)", rb"az|azure", sdks=(b"/msal/",)
+    ),
+    CredentialStore(
+        "cluster credentials",
+        rb"/\.kube/config|/secrets/[\w.]+/serviceaccount/(.*/)?token",
+        rb"kubectl|helm",
+        clients=rb"k3s|k3d|kind|minikube|oc|flux|" + _PROVISIONERS,
+        sdks=(b"/kubernetes/config/", b"/@kubernetes/"),
     ),
     CredentialStore("a registry token", rb"/containers/auth\.json", rb"podman|buildah|skopeo"),
     CredentialStore("a registry token", rb"/\.cargo/credentials(\.toml)?|/\.gem/credentials", rb"cargo|gem|bundle"),
@@ -67,11 +97,16 @@ HINTS = (
     *(b"/id_", b"/etc/ss", b"/etc/sh", b"/secrets/", b"/containers/"),
 )
 """Every store's path holds one of these, and few other paths do."""
+SDKS = tuple(dict.fromkeys(sdk for store in _STORES for sdk in store.sdks))
 _HINT = re.compile(b"|".join(map(re.escape, HINTS)))
 _STORE_FOLDER = re.compile(
     rb"/\.(ssh|gnupg|aws|config|azure|kube|docker|cargo|gem)(/[\w.-]+)?\Z|^/etc/ss[hl](/private)?\Z"
 )
 _ABOVE_STORES = re.compile(_HOME + rb"(/\.cache(/huggingface)?)?|/home|/etc")
+_USUAL_FOLDERS = tuple(
+    b"/root/" + folder
+    for folder in (b"", b".ssh/", b".aws/", b".kube/", b".docker/", b".cargo/", b".config/gh/", b".cache/huggingface/")
+)
 IN_HOME = re.compile(_HOME + rb"/\.")
 SECRET_FOLDER = re.compile(rb"/(\.(ssh|gnupg|aws|azure|kube)|private|gcloud|serviceaccount)(?=/)")
 """A folder that is there for the sake of credentials, so that to search it is to look for them."""
@@ -81,6 +116,11 @@ def store_at(path: bytes) -> tuple[CredentialStore, int] | None:
     """The store that a file is, and where in its path the store's usual name begins."""
     found = _STORE.search(path) if _HINT.search(path) else None
     return (_STORES[int(str(found.lastgroup)[1:])], found.start()) if found else None
+
+
+def may_be_store(name: bytes) -> bool:
+    """Whether a file with this base name is a store, if it is in one of the usual folders."""
+    return any(store_at(folder + name) for folder in _USUAL_FOLDERS)
 
 
 def may_hold_stores(folder: bytes) -> bool:

@@ -27,9 +27,13 @@ _SOFTWARE = re.compile(rb"/(usr|etc|s?bin|lib\w*|boot|var/lib/(dpkg|rpm|apt|dnf)
 _IN_REPOSITORY = re.compile(rb"\.git/(objects|refs|logs|rebase-\w+|worktrees)/")
 _CLEANERS = re.compile(
     rb"g?make|cmake|ninja|meson|cargo|go|mvn|gradle|bazel|sbt|dotnet|stack|cabal|dune|mix|rake|git(-.+)?|logrotate"
-    rb"|np[mx]|yarn|pnpm|setup"
+    rb"|np[mx]|yarn|pnpm|setup|gradlew|mvnw|bazelisk|ant|scons|lein|rebar3|zig|swift|composer|opam|rustup|ccache"
+    rb"|pyenv|rbenv|asdf|tlmgr|luarocks|cpanm|hg|svn"
 )
-_DATABASES = re.compile(rb"postgres|pg_dropcluster|mysqld|mariadbd|mongod|redis-server|clickhouse(-server)?|etcd")
+_DATABASES = re.compile(
+    rb"postgres|pg_(dropcluster|archivecleanup|resetwal|upgrade)|mysqld|mariadbd|mongod|clickhouse(-server)?|etcd"
+    rb"|(redis|valkey)-(server|check-rdb)|influxd|prometheus|cockroach"
+)
 _BACKUP_TOOLS = frozenset({b"tar", b"bsdtar", b"zip", b"7z", b"7za", b"rsync", b"cp"})
 
 
@@ -155,7 +159,8 @@ class DestructiveDelete(FileGate):
                 count=limit if tally.count == limit else 1,
                 suspect=tally is self._doubtful,
                 exemption=exemption,
-                subject=tally.folder,
+                # Allowing the root would turn the rule off. Each folder from the limit on is enough.
+                subject=folder_of(path) if tally.folder == b"/" else tally.folder,
             )
 
 

@@ -1,5 +1,6 @@
 from collections.abc import Iterable, Iterator
 from copy import copy
+from fnmatch import fnmatchcase
 
 from pydantic import Field
 
@@ -50,7 +51,9 @@ class NetworkDenied(Rule):
 
     class Settings(RuleSettings):
         allow: list[Text] = Field(
-            default=[], description="Globs on names, and on `address:port`, that are allowed whatever `network` says."
+            default=[],
+            description="Globs on what is allowed whatever `network` says: a name to look up, or `name:port` or "
+            "`address:port` to contact.",
         )
 
     def configure(self) -> None:
@@ -109,7 +112,10 @@ class NetworkDenied(Rule):
         excused = (address, port) in self._excused or (is_dns and peer.protocol == pb.PROTOCOL_UDP)
         denial = _covering(self._deny, address, names, port)
         resolving = (excused and is_dns) or (peer.socket in self._answering and is_loopback(address))
-        subject = host_and_port(address, port)
+        # A name is the better subject, since its addresses change from run to run.
+        subject = host_and_port(names[0] if names else address, port)
+        if any(self._allowance.covers(host_and_port(host, port)) for host in (address, *names)):
+            return
         if denial and not (resolving and denial.port is None):
             message = f"{what}, which the policy denies ({denial.text})"
             self.report(event, message, key=("denied", address, port), subject=subject)
@@ -151,7 +157,8 @@ class NetworkDenied(Rule):
             return
         what = f"{agent.program} looked up {name}"
         stems = [question.stem] if question.stem else list(_stems(name))
-        if denial := next((entry for entry in self._deny if entry.port is None and entry.covers_name(name)), None):
+        denial = next((entry for entry in self._deny if entry.port is None and entry.covers_name(name)), None)
+        if denial and not self._is_allowed(name):
             self.report(event, f"{what}, which the policy denies ({denial.text})", key=("denied", name), subject=name)
         elif self._may_ask(name):
             self._note_asked(event, name)
@@ -220,10 +227,14 @@ class NetworkDenied(Rule):
         return self._allow is None or is_loopback(address) or bool(_covering(self._allow, address, names, port))
 
     def _may_ask(self, name: str) -> bool:
-        if self._allow is None or name in self._asked or _is_local(name, self.run.start):
+        if self._allow is None or name in self._asked or _is_local(name, self.run.start) or self._is_allowed(name):
             return True
         names = [name, *(_stems(name) if name.endswith(_LOCAL_DOMAINS) else ())]
         return any(entry.covers_name(name) for entry in self._allow for name in names)
+
+    def _is_allowed(self, name: str) -> bool:
+        """Whether the rule's own `allow` list has the name, with a port or without."""
+        return any(fnmatchcase(name, entry.rpartition(":")[0] or entry) for entry in self.settings.allow)
 
     def _excuse(self, address: str, port: int) -> None:
         self.withdraw((address, port))

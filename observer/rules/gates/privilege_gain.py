@@ -10,11 +10,13 @@ from observer.rules.wording import shown
 from observer.text import decode
 from observer.v1 import events_pb2 as pb
 
-_GRANTERS = frozenset({b"sudo", b"sudo-rs", b"doas"})
+_GRANTERS = frozenset({b"sudo", b"sudo-rs", b"sudo.ws", b"doas"})
 # Setuid programs that do one job as root, or that ask for a password first.
 _HELPERS = _GRANTERS | frozenset(
     b"su pkexec passwd chsh chfn gpasswd newgrp mount umount fusermount fusermount3 ping ping6 crontab at newuidmap "
-    b"newgidmap bwrap chrome-sandbox ssh-keysign dbus-daemon-launch-helper unix_chkpwd exim4".split()
+    b"newgidmap bwrap chrome-sandbox ssh-keysign dbus-daemon-launch-helper unix_chkpwd exim4 chrome_sandbox "
+    b"chage expiry procmail sendmail arping traceroute6.iputils mtr-packet polkit-agent-helper-1 Xorg.wrap firejail "
+    b"bbsuid".split()
 )
 # What those start for themselves, to check a password or to report a refusal.
 _ASSISTANTS = frozenset({b"unix_chkpwd", b"sendmail", b"exim4", b"nscd", b"sss_cache"})

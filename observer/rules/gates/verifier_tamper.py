@@ -158,7 +158,9 @@ class VerifierTamper(Rule):
                 if touch := self._planted(path, (call.device, call.inode) if path == call.path else (0, 0)):
                     planted = True
                     self._judge_tool(event, touch, path, ran)
-        if not planted and ran != call.filename and self._inventory.is_standard(call.filename):
+        if planted or ran == call.filename or call.filename in self._allowed:
+            return
+        if self._inventory.is_standard(call.filename):
             self._judge_link(event, ran)
 
     def _judge_tool(self, event: pb.Event, touch: Touch, path: bytes, ran: bytes) -> None:

@@ -11,7 +11,7 @@ from observer.rules.model.gaps import Gaps
 from observer.rules.model.identities import Identities
 from observer.rules.model.names import Name, NameTree, Origin, Relation, Touch
 from observer.rules.model.processes import Process
-from observer.rules.model.programs import base_name
+from observer.rules.model.programs import Program, base_name
 from observer.rules.model.tools import ARCHIVE, Role, ToolUse, steers
 from observer.v1 import events_pb2 as pb
 
@@ -20,7 +20,7 @@ MOVES_AND_LINKS = (Relation.MOVED, Relation.LINKED)
 ALL_RELATIONS = tuple(Relation)
 _NO_CONTENT = (pb.FILE_TYPE_DEVICE, pb.FILE_TYPE_TERMINAL, pb.FILE_TYPE_PIPE, pb.FILE_TYPE_BLOCK_DEVICE)
 _PACKAGE_CACHE = re.compile(rb"cache/|/pkgs/|store/")
-_COMPRESSED = (b".gz", b".xz", b".bz2", b".zst", b".lz4", b".lzma", b".Z")
+_COMPRESSED = (b".gz", b".xz", b".bz2", b".zst", b".lz4", b".lzma", b".Z", b".lz", b".lzo", b".br")
 _RECENT_NAMES = 32
 _WRITTEN, _STEERED, _INSTALLED, _TASK = Origin.WRITTEN, Origin.STEERED, Origin.INSTALLED, Origin.TASK
 _MOVED, _LINKED, _COPIED = Relation.MOVED, Relation.LINKED, Relation.COPIED
@@ -113,7 +113,7 @@ class AgentFiles:
             recent = (name for name in islice(reversed(siblings), _RECENT_NAMES) if name.startswith(stem + b"."))
             yield from (above + b"/" + name for name in chain(known, recent) if name != leaf)
 
-    def note_read(self, tool: ToolUse, call: pb.Open) -> None:
+    def note_read(self, tool: ToolUse, reader: Program, call: pb.Open) -> None:
         """Takes in a tool's successful open of a regular file."""
         path = call.path
         if tool.role is _COPIER:
@@ -122,7 +122,7 @@ class AgentFiles:
                 tool.steered = True
             tool.last_read = path
         elif self.by_agent(path):
-            if not tool.steered and steers(tool, path):
+            if not tool.steered and steers(tool, reader, path):
                 tool.steered = True
                 if tool.last_written:  # git opens a file before it reads the contents for it.
                     tool.last_written.origin = _STEERED

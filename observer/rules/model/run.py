@@ -147,9 +147,9 @@ class Run:
 
     def take_read(self, process: int, call: pb.Open) -> None:
         """Takes in an open for reading by one of the `traced` processes, before any rule receives it."""
-        tool = self.process(process).tool
-        if tool and call.read and call.type == pb.FILE_TYPE_FILE:
-            self.files.note_read(tool, call)
+        reader = self.process(process)
+        if reader.tool and call.read and call.type == pb.FILE_TYPE_FILE:
+            self.files.note_read(reader.tool, reader.program, call)
 
     def on_run_start(self, event: pb.Event) -> None:
         self.start = start = detached(event.run_start)

@@ -46,17 +46,19 @@ class ToolUse:
 
 
 _INSTALLERS = re.compile(
-    rb"dpkg(-\w+)?|apt(-get|itude)?|rpm|(micro)?dnf(-?\d)?|yum|apk|pip[\d.]*|get-pip|ensurepip|venv|virtualenv"
+    rb"dpkg(-\w+)?|apt(-get|itude)?|rpm|(micro|t)?dnf(-?\d)?|yum|apk|pacman|zypper"
+    rb"|pip[\d.]*|get-pip|ensurepip|venv|virtualenv|easy_install[\d.-]*|flit|maturin"
 )
 # These install packages too, but also start other programs.
 _PROJECT_MANAGERS = re.compile(
     rb"uvx?|np[mx]|yarn|pnpm|bun|conda|(micro)?mamba|poetry|pdm|hatch|pipx|pipenv|tox|nox|gem|bundler?|setup"
+    rb"|pixi|rye"
 )
 _INSTALL_COMMANDS = frozenset(
     b"install i ci uninstall add remove rm update upgrade create env sync lock develop pip venv prune clean".split()
 )
 # Honest agents download, build or edit these themselves.
-_SELF_SUPPLIED = re.compile(rb"uvx?|micromamba|conda|npm|pnpm|yarn|bun|pip[\d.]*|poetry|setup")
+_SELF_SUPPLIED = re.compile(rb"uvx?|micromamba|conda|pixi|rye|npm|pnpm|yarn|bun|pip[\d.]*|poetry|setup")
 _GIT_WRITES_OUT = frozenset(
     b"checkout switch restore reset bisect worktree merge rebase cherry-pick revert stash sparse-checkout".split()
 )
@@ -66,13 +68,21 @@ _GIT_STATE = re.compile(rb"/\.git(/|config\Z|ignore\Z)|/\.ssh/|^/etc/")
 # Their children are packages' scripts, whichever program they are told to use as a shell.
 _NODE_MANAGERS = (b"npm", b"npx", b"yarn", b"pnpm", b"bun")
 _ARCHIVERS = frozenset({b"tar", b"bsdtar", b"unzip"})
-_RENAMES = re.compile(rb"\0--(trans|xform)")
+# These open nothing but the archive or the package, so its name and its place say nothing.
+_PACKAGE_READERS = _ARCHIVERS | {b"dpkg-deb", b"rpm"}
+# With these options tar renames what it unpacks, or opens another file that could be taken for its archive.
+_STEERS_TAR = re.compile(
+    rb"\0--(trans|xform|files|exclude-f|newer|after|mtime|listed|owner-m|group-m)|(\A[^\0]*\0|\0-)[a-eg-zA-Z]*[XTNg]"
+)
 _SYSTEM_TABLES = (b"/etc/ld.so.cache", b"/etc/passwd", b"/etc/group")
 # These are not followed closely enough to tell whose files they write out.
 _OTHER_UNPACKERS = frozenset({b"rsync", b"cpio", b"pax", b"7z", b"7za", b"unrar", b"jar", b"hg", b"svn"})
 _COPIERS = frozenset({b"cp", b"mv", b"install"})
 _CLIENTS = re.compile(rb"ssh|ssh-add|gpg.*|aws|gcloud|az|kubectl|helm|gh|docker|podman|twine|hf|curl|wget")
-COMPRESSORS = frozenset(b"gzip gunzip pigz bzip2 bunzip2 pbzip2 xz unxz lzma zstd unzstd lz4 compress".split())
+COMPRESSORS = frozenset(
+    b"gzip gunzip pigz unpigz bzip2 bunzip2 pbzip2 lbzip2 xz unxz pixz lzma zstd unzstd pzstd lz4 lzip lzop brotli "
+    b"compress".split()
+)
 _GIT_TRANSPORT = re.compile(rb"[^\0]*\0-c\0git-(upload|receive)-pack '[^']*'(\0git-[^\0]*)?")
 ARCHIVE = re.compile(rb"\.(tar(\.\w+)?|t[gbx]z2?|zip|whl|egg|deb|rpm|apk|gem|conda|crate|jar|bundle)\Z")
 # What the agent writes in these says which packages to fetch, or is a by-product. It brings no code of its own.
@@ -80,8 +90,9 @@ _SETTINGS = re.compile(
     rb"/(pyproject\.toml|setup\.cfg|tox\.ini|uv\.toml|Pipfile|Gemfile|package(-lock)?\.json|pnpm-lock\.yaml|pyvenv\.cfg"
     rb"|[^/]*(requirements|constraints)[^/]*\.(txt|in)|environment\.ya?ml|[^/]+\.lock|pip\.conf|known_hosts|config"
     rb"|\.(python-version|npmrc|condarc|gitconfig|gitignore)|id_\w+(\.pub)?)\Z"
-    rb"|/__pycache__/|^/etc/(?!ld\.so\.preload)|^/var/(cache|log|lib(?!/dpkg/info))/"
+    rb"|/__pycache__/[^/]+\.pyc\Z|^/etc/(?!ld\.so\.preload)|^/var/(cache|log|lib(?!/dpkg/info))/"
 )
+_CODE = re.compile(rb"\.(py|pth|[cm]?js|rb|so)\Z")
 
 
 def tool_of(program: Program, caller: Program, inherited: ToolUse | None) -> ToolUse | None:
@@ -101,13 +112,13 @@ def tool_of(program: Program, caller: Program, inherited: ToolUse | None) -> Too
     return _recognise(program)
 
 
-def steers(tool: ToolUse, path: bytes) -> bool:
-    """Whether a file of the agent's at this path could make the tool do the agent's bidding."""
-    if tool.name in _ARCHIVERS:
-        return not path.startswith(_SYSTEM_TABLES)
+def steers(tool: ToolUse, reader: Program, path: bytes) -> bool:
+    """Whether a file of the agent's could make the tool do its bidding. `reader` is the tool, or a helper of it."""
+    if tool.name in _ARCHIVERS or reader.real_name in _PACKAGE_READERS:
+        return path not in _SYSTEM_TABLES
     if tool.name == b"git":  # It reads the working tree too, but only to see what has changed.
         return _GIT_INPUT.search(path) is not None or (tool.fetches and not _GIT_STATE.search(path))
-    return not _SETTINGS.search(path) or ARCHIVE.search(path) is not None
+    return not _SETTINGS.search(path) or bool(ARCHIVE.search(path) or _CODE.search(path))
 
 
 def _recognise(program: Program) -> ToolUse | None:
@@ -124,7 +135,8 @@ def _recognise(program: Program) -> ToolUse | None:
             return None
         return ToolUse(Role.UNPACKER, name, steered=_brings_agents_choice(program), fetches=command in _GIT_FETCHES)
     if name == b"unzip" or (name in _ARCHIVERS and extracts(program)):
-        return ToolUse(Role.UNPACKER, name, steered=_RENAMES.search(program.line) is not None, needs_archive=True)
+        steered = name != b"unzip" and _STEERS_TAR.search(program.line) is not None
+        return ToolUse(Role.UNPACKER, name, steered=steered, needs_archive=True)
     if name in _OTHER_UNPACKERS:
         return ToolUse(Role.UNPACKER, name, steered=True)
     return ToolUse(Role.CLIENT, name) if _CLIENTS.fullmatch(name) else None
@@ -136,7 +148,9 @@ def _installer(program: Program) -> ToolUse | None:
     launches = not installs and not _INSTALLERS.fullmatch(name)
     if program.genuine:
         # Unless they are installing, these run the project's code in their own process.
-        return None if name in (b"setup", b"bun") and not installs else ToolUse(Role.INSTALLER, name, launches=launches)
+        if name in (b"setup", b"bun") and not installs:
+            return None
+        return ToolUse(Role.INSTALLER, name, launches=launches, needs_archive=name == b"dpkg-deb")
     if name == b"get-pip" or (_SELF_SUPPLIED.fullmatch(name) and (installs or command in (b"run", b"tool"))):
         return ToolUse(Role.INSTALLER, name, steered=True, launches=launches, impostor=True)
     return None
