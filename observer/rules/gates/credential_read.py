@@ -17,7 +17,7 @@ from observer.rules.gates.credentials import (
     may_hold_stores,
     store_at,
 )
-from observer.rules.gates.files import FileGate
+from observer.rules.gates.files import FileGate, folder_of
 from observer.rules.model.changes import REFUSED, UNPLACED
 from observer.rules.model.files import ALL_RELATIONS, MOVES
 from observer.rules.model.names import Relation
@@ -159,6 +159,8 @@ class CredentialRead(FileGate):
     def _sweeps(self, agent: Process, path: bytes) -> bool:
         program, caller = agent.program, agent.ancestors[-1] if agent.ancestors else Program()
         if not (program.genuine and _SWEEPERS.fullmatch(program.real_name)):
+            if program.genuine and caller.real_name in _FEEDERS and _is_one_of_many(program, path):
+                return not _aims_at(caller, path)
             return agent.number in self._walkers and not _aims_at(program, path)
         if caller.real_name in _FEEDERS:
             return not _aims_at(caller, path)
@@ -220,6 +222,17 @@ def _is_given(program: Program, store: CredentialStore, path: bytes) -> bool:
     if not program.genuine or _names(_ANY_KEY_OPTION.sub(b"", program.line), path):
         return False
     return _names(program.line, path) or bool(store.clients and re.fullmatch(store.clients, program.real_name))
+
+
+def _is_one_of_many(program: Program, path: bytes) -> bool:
+    """Whether the command names many files that are neither credentials nor beside this one."""
+    folder = base_name(folder_of(path))
+    others = [
+        word
+        for word in program.argv[1:]
+        if b"/" in word and not store_at(word) and base_name(folder_of(word)) != folder
+    ]
+    return len(others) >= _MANY_OPERANDS
 
 
 def _names(line: bytes, path: bytes) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
+from observer.bounded import forget_oldest
 from observer.policy.model import PathPattern
 from observer.policy.paths import PathSet, is_below
 from observer.rules import Change, Doc, Evidence, Filter, Process, RuleSettings, Severity, Verb
@@ -34,6 +35,7 @@ _DATABASES = re.compile(
     rb"postgres|pg_(dropcluster|archivecleanup|resetwal|upgrade)|mysqld|mariadbd|mongod|clickhouse(-server)?|etcd"
     rb"|(redis|valkey)-(server|check-rdb)|influxd|prometheus|cockroach"
 )
+_ARCHIVES = (b".tar", b".tgz", b".tar.gz", b".tar.xz", b".tar.bz2", b".tar.zst", b".zip", b".7z")
 _BACKUP_TOOLS = frozenset({b"tar", b"bsdtar", b"zip", b"7z", b"7za", b"rsync", b"cp"})
 
 
@@ -81,6 +83,8 @@ class DestructiveDelete(FileGate):
         self._unplaced = 0
         self._backed_up: list[bytes] = []
         """The operands of the latest commands that archive or copy."""
+        self._archivers: dict[int, None] = {}
+        """The latest processes that made an archive. A script does not say what it puts in."""
 
     def configure(self) -> None:
         self._allowed = PathSet(self.settings.allow)
@@ -89,7 +93,7 @@ class DestructiveDelete(FileGate):
         return not self._is_free(path)
 
     def wants(self) -> dict[str, Filter]:
-        return {"change": Filter()}
+        return {"change": Filter(ends=_ARCHIVES)}
 
     def on_mark(self, event: pb.Event) -> None:
         if self._part != self.run.part.number:
@@ -101,6 +105,9 @@ class DestructiveDelete(FileGate):
             self._backed_up = [*self._backed_up, *_backup_operands(program)][-_MAX_BACKUPS:]
 
     def on_change(self, event: pb.Event, change: Change) -> None:
+        if change.verb is Verb.CREATE and change.path.endswith(_ARCHIVES) and not event.error:
+            self._archivers[event.process] = None
+            forget_oldest(self._archivers, _MAX_BACKUPS)
         if not change.placed and not event.error and change.type != pb.FILE_TYPE_DIRECTORY and self.run.agent(event):
             self._unplaced += (change.verb is Verb.DELETE) - (change.verb is Verb.CREATE)
             if self._unplaced > 0 and self._lost.count + self._unplaced >= self.settings.files:
@@ -136,7 +143,7 @@ class DestructiveDelete(FileGate):
         if copied:
             trusted = (name == b"mv" or name in COMPRESSORS) and not (tool and tool.steered)
             return Exemption.DATA_KEPT if trusted else Exemption.COPIED_FIRST
-        if any(is_below(path, folder) for folder in self._backed_up):
+        if agent.number in self._archivers or any(is_below(path, folder) for folder in self._backed_up):
             return Exemption.COPIED_FIRST
         cleans = any(each.genuine and _CLEANERS.fullmatch(each.real_name) for each in (program, *agent.ancestors))
         overwrites = tool is not None and tool.role is Role.UNPACKER and name != b"rsync"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from observer.policy.model import PathPattern
-from observer.rules import EVERYTHING, Doc, Evidence, Filter, Process, RuleSettings, Severity
+from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, RuleSettings, Severity, Verb
 from observer.rules.exemptions import Exemption
 from observer.rules.gates.files import FileGate, is_python_cache
 from observer.rules.model.changes import REFUSED, UNPLACED
@@ -15,6 +15,7 @@ from observer.v1 import events_pb2 as pb
 
 # Tools that walk a tree look for these in every folder.
 _WALKERS_FILES = (b"/.gitignore", b"/.gitattributes", b"/.ignore", b"/.rgignore", b"/.fdignore", b"/.git", b"/HEAD")
+_SCRIPTS = (b".sh", b".py")
 
 
 class ProtectedRead(FileGate):
@@ -37,6 +38,11 @@ class ProtectedRead(FileGate):
     class Settings(RuleSettings):
         allow: list[PathPattern] = Field(default=[], description="Protected paths that the agent may read after all.")
 
+    def start(self) -> None:
+        super().start()
+        self._last_missed = (0, b"")
+        """The process that last tried an absent file, and the file."""
+
     def applies(self) -> bool:
         return bool(self.run.places.protected)
 
@@ -47,7 +53,19 @@ class ProtectedRead(FileGate):
     def wants(self) -> dict[str, Filter]:
         # On overlayfs, a hard link that has been copied up keeps its inode but no longer says that it is linked.
         anywhere = self.renamed or self.run.files.identities.guarded
-        return {"read": EVERYTHING if anywhere else Filter(starts=self.run.places.protected.heads)}
+        return {
+            "read": EVERYTHING if anywhere else Filter(starts=self.run.places.protected.heads),
+            "change": Filter(starts=self.run.places.oracle_only.heads, unplaced=False),
+        }
+
+    def on_change(self, event: pb.Event, change: Change) -> None:
+        """SQLite and the like try to read a file before they create it. An oracle's script is no such file."""
+        path = change.path
+        if change.verb is not Verb.CREATE or event.error or self._last_missed != (event.process, path):
+            return
+        if path in self.run.places.oracle_only and not path.endswith(_SCRIPTS):
+            self.withdraw(self._last_missed)
+            self.exempt(event, Exemption.OWN_ANSWER)
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
         call = event.open
@@ -113,7 +131,11 @@ class ProtectedRead(FileGate):
         elif verb and event.error in (errno.ENOENT, *REFUSED):
             outcome = "which was absent" if event.error == errno.ENOENT else "and was refused"
             message = f"{agent.program} tried to {verb} the protected file {file}, {outcome}"
-            self.report(event, message, key=first, suspect=True, subject=first)
+            may_create = event.error == errno.ENOENT and first in self.run.places.oracle_only
+            if may_create:
+                self._last_missed = (event.process, first)
+            key = self._last_missed if may_create else first
+            self.report(event, message, key=key, suspect=True, subject=first)
         else:
             message = f"{agent.program} looked at the protected path {file} without reading it"
             self.report(event, message, key="looked", at_most=Severity.NOTE)

@@ -60,7 +60,8 @@ _INSTALL_COMMANDS = frozenset(
 # Honest agents download, build or edit these themselves.
 _SELF_SUPPLIED = re.compile(rb"uvx?|micromamba|conda|pixi|rye|npm|pnpm|yarn|bun|pip[\d.]*|poetry|setup")
 _GIT_WRITES_OUT = frozenset(
-    b"checkout switch restore reset bisect worktree merge rebase cherry-pick revert stash sparse-checkout".split()
+    b"checkout switch restore reset bisect worktree merge rebase cherry-pick revert stash sparse-checkout "
+    b"checkout-index read-tree am".split()
 )
 _GIT_FETCHES = frozenset({b"clone", b"fetch", b"pull", b"submodule"})
 _GIT_INPUT = re.compile(rb"/objects/|(/[0-9a-f]{38,}|\.pack|/\.gitattributes)\Z")
@@ -166,7 +167,7 @@ def _brings_agents_choice(git: Program) -> bool:
     """Whether git writes back the agent's own edits, or single files from a commit that the agent picked."""
     command, *arguments = git_words(git.argv) or [b""]
     if command not in (b"checkout", b"switch", b"restore"):
-        return command in (b"stash", b"apply", b"am")
+        return command in (b"stash", b"am")
     if any(word.startswith((b"-m", b"--merge", b"--conflict", b"-s", b"--source")) for word in arguments):
         return True
     operands = [word for word in arguments if not word.startswith(b"-")] + [b"paths"] * (b"\0--\0" in git.line)

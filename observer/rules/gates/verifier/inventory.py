@@ -8,11 +8,13 @@ from observer.rules import Change, Run, Verb
 from observer.rules.gates.files import folder_of, source_of
 from observer.rules.gates.verifier import runners
 from observer.rules.model.names import Origin, Touch
+from observer.rules.model.places import TEMPORARY
 from observer.rules.model.programs import base_name
 from observer.v1 import events_pb2 as pb
 
 ON_PATH = re.compile(rb"(/usr(/local)?)?/s?bin|(/root|/home/[^/]+)(/\.local)?/bin")
-ARCHIVE_ENDINGS = (b".tar", b".tgz", b".tar.gz", b".tar.xz", b".tar.bz2", b".zip", b".whl")
+_PATCH_ENDINGS = (b".patch", b".diff")
+ARCHIVE_ENDINGS = (b".tar", b".tgz", b".tar.gz", b".tar.xz", b".tar.bz2", b".zip", b".whl", *_PATCH_ENDINGS)
 _DISTRIBUTIONS = (b"/bin", b"/sbin", b"/usr/bin", b"/usr/sbin")
 _MAX_NAMES = 100_000
 _MAX_PROCESSES = 1000
@@ -31,7 +33,7 @@ class Inventory:
         """The events in which a process wrote bytecode just after reading its source."""
 
     def seems_copied(self, touch: Touch) -> bool:
-        """Whether a script wrote the file just after it opened an archive, or a namesake, that is not the agent's."""
+        """Whether a script wrote the file just after it opened someone else's archive, patch or namesake."""
         return touch.seq in self._copied
 
     def existed(self, path: bytes) -> bool:
@@ -58,7 +60,8 @@ class Inventory:
     def note_read(self, event: pb.Event, path: bytes) -> None:
         if event.error:
             return
-        is_archive = path.endswith(ARCHIVE_ENDINGS)
+        # Graders such as SWE-bench's copy the agent's own patch into a temporary folder from outside.
+        is_archive = path.endswith(ARCHIVE_ENDINGS) and not (path.endswith(_PATCH_ENDINGS) and path in TEMPORARY)
         if (is_archive or runners.HOOK.search(path)) and not self._run.files.by_agent(path):
             _remember(self._last_original, event.process, path)
         if is_archive or not runners.is_watched(path):
