@@ -100,6 +100,7 @@ SHARED int on_open(struct thread *thread)
 	__u64 dentry = (__u64)BPF_CORE_READ(file, f_path.dentry);
 	struct file_id *last = &thread->tally.repeated;
 
+	thread->reading.size = 0;
 	if (dentry && dentry == thread->last_dentry && sandbox->changes == thread->last_changes &&
 	    flags == last->flags && BPF_CORE_READ(file, f_inode, i_ino) == last->inode) {
 		thread->tally.repeats++;
@@ -113,6 +114,8 @@ SHARED int on_open(struct thread *thread)
 	identify(&open->file, (__u64)file);
 	open->file.flags = flags; /* the file's own have lost O_CREAT and O_TRUNC */
 	*last = open->file;
+	if ((last->mode & S_IFMT) == S_IFREG && !(flags & O_ACCMODE))
+		thread->reading = (struct reading){0, BPF_CORE_READ(file, f_inode, i_size), call->result};
 	add_file_path(draft, file);
 	thread->last_dentry = finish(draft, MAJOR) ? dentry : 0;
 	if (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) {

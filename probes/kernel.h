@@ -66,6 +66,7 @@ struct super_block {
 	struct user_namespace *s_user_ns;
 };
 struct inode {
+	long long i_size;
 	__u16 i_mode;
 	struct super_block *i_sb;
 	unsigned long i_ino;

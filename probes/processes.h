@@ -70,7 +70,7 @@ int on_exec(__u64 *ctx)
 	struct mm_struct *memory = task->mm;
 
 	flush_repeats(thread);
-	thread->last_dentry = 0;
+	thread->last_dentry = thread->reading.size = 0;
 	lineage->next_fd_alarm = FIRST_FD_ALARM;
 	/* Never stored: it tells the redactor which values are secrets. */
 	if (is_step)
@@ -148,6 +148,7 @@ int on_exit(__u64 *ctx)
 
 	if (!process)
 		return 0;
+	flush_reading(thread);
 	flush_repeats(thread);
 	flush_counts(thread, FOR_EXIT);
 	__sync_fetch_and_add(&process->cpu, task->se.sum_exec_runtime);

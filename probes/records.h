@@ -195,6 +195,7 @@ enum kind {
 	KIND_SHELL_INPUT,
 	KIND_SHELL_COMPLAINT,
 	KIND_REFUSED_FORK,
+	KIND_PARTIAL_READ,
 };
 
 struct header {
@@ -245,6 +246,13 @@ struct open_record {
 struct repeat_record {
 	struct file_id file;
 	__u64 count;
+};
+
+struct partial_read_record {
+	__u64 inode;
+	__u64 device;
+	__u64 bytes;
+	__u64 size;
 };
 
 /* The operations of io_uring that are followed, with the kernel's numbers. */

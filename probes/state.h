@@ -65,12 +65,20 @@ struct typing {
 	char text[TYPED_BYTES];
 };
 
+/* How much a thread has read of the file that it opened last. */
+struct reading {
+	__u64 bytes;
+	__u64 size; /* 0: no file is followed */
+	__u32 fd;
+};
+
 struct thread {
 	struct tally tally;
 	struct lineage lineage;
 	struct call call;
 	struct message message;
 	struct typing typing;
+	struct reading reading;
 	struct socket_record socket;
 	struct address dialed; /* where the TCP stack sent a SYN during this call */
 	__u64 last_dentry;

@@ -19,6 +19,12 @@ static __always_inline int on_transfer(struct thread *thread)
 	if (!thread)
 		return 0;
 	struct call *call = &thread->call;
+
+	/* A read of the file that was just opened needs nothing but counting. */
+	if (thread->reading.size && call->spec.op == OP_READ && (__u32)ARG(call, fd) == thread->reading.fd) {
+		thread->reading.bytes += call->error ? 0 : call->result;
+		return 0;
+	}
 	struct file *file = file_at(ARG(call, fd));
 	struct inode *inode = BPF_CORE_READ(file, f_inode);
 
@@ -89,6 +95,8 @@ SHARED int dispatch(struct thread *thread)
 	case OP_SYNC:
 		return call->error ? on_file_write(thread, (__u64)file_at(call->args[0])) : 0;
 	case OP_MMAP:
+		if ((__u32)ARG(call, fd) == thread->reading.fd)
+			thread->reading.size = 0;
 		return (call->args[3] & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED && call->args[2] & PROT_WRITE
 			       ? on_unusual_write(thread)
 			       : 0;
@@ -206,7 +214,7 @@ int on_syscall(__u64 *ctx)
 	call->error = error >= ERESTARTSYS ? EINTR : error;
 	if (op == OP_CLOSE)
 		on_close(thread);
-	if (op == OP_CLOSE && !call->spec.traced)
+	if (op == OP_CLOSE && !call->spec.traced && !thread->reading.size)
 		return 0;
 
 	read_arguments(call->args, regs, is_32_bit);
@@ -218,8 +226,10 @@ int on_syscall(__u64 *ctx)
 	thread->entered = 0;
 	if (call->spec.op == OP_READ || call->spec.op == OP_WRITE)
 		on_transfer(thread);
-	else
+	else if (op != OP_CLOSE)
 		dispatch(thread);
+	else if ((__u32)call->args[0] == thread->reading.fd)
+		flush_reading(thread);
 	return 0;
 }
 

@@ -1,4 +1,4 @@
-/* What a thread counts instead of reporting: its system calls, and repeats of one open. */
+/* What a thread counts instead of reporting: its system calls, repeats of one open, and how much of a file it read. */
 #pragma once
 #include "emit.h"
 
@@ -15,6 +15,21 @@ SHARED int flush_repeats(struct thread *thread)
 			__sync_fetch_and_add(&sandbox->lost, thread->tally.repeats - 1);
 	}
 	thread->tally.repeats = 0;
+	return 0;
+}
+
+/* When the file is closed or the thread ends. Most files are read whole, and those cost no record. */
+SHARED int flush_reading(struct thread *thread)
+{
+	if (!thread)
+		return 0;
+	struct reading *reading = &thread->reading;
+	struct file_id *file = &thread->tally.repeated;
+
+	if (reading->bytes && reading->bytes < reading->size / 2)
+		EMIT(&thread->lineage.who, KIND_PARTIAL_READ, MINOR, partial_read_record, file->inode, file->device,
+		     reading->bytes, reading->size);
+	reading->size = 0;
 	return 0;
 }
 

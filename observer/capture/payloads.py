@@ -13,6 +13,8 @@ _TLS_HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME_EXTENSION = 22, 1, 0
 _REQUEST_LINE = re.compile(rb"([A-Z]{3,16}) (\S+) HTTP/1\.[01]\r?\n")
 _HOST_HEADER = re.compile(rb"^host:[ \t]*(\S+)", re.IGNORECASE | re.MULTILINE)
 _ABSOLUTE_TARGET = re.compile(rb"https?://(?:[^/]*@)?([^/?#]*)", re.IGNORECASE)
+_PATH = re.compile(rb"(?:https?://[^/]*)?(/[^?#;]*)", re.IGNORECASE)
+_MAX_PATH_BYTES = 256
 _AUTHORITY = re.compile(rb"(?:\[([0-9a-f:.]{2,45})\]|([\w.-]{1,254}))(?::(\d{1,5}))?")
 
 
@@ -87,6 +89,15 @@ def _http_authority(data: bytes) -> bytes:
     return found[1] if found else b""
 
 
+def _request_path(data: bytes) -> bytes:
+    """A query often holds a token, so it is left out. So is a path that is too long, from its last whole part on."""
+    request = _REQUEST_LINE.match(data)
+    path = _PATH.match(request[2]) if request else None
+    if not path or len(path[1]) <= _MAX_PATH_BYTES:
+        return path[1] if path else b""
+    return path[1][:_MAX_PATH_BYTES].rpartition(b"/")[0] + b"/"
+
+
 def server_name(data: bytes) -> ServerName | None:
     is_tls = data[:1] == bytes([_TLS_HANDSHAKE])
     authority = _AUTHORITY.fullmatch((_tls_authority(data) if is_tls else _http_authority(data)).lower())
@@ -96,4 +107,5 @@ def server_name(data: bytes) -> ServerName | None:
         name=(authority[1] or authority[2]).decode().removesuffix("."),
         source=ServerName.SOURCE_TLS if is_tls else ServerName.SOURCE_HTTP,
         named_port=int(authority[3] or 0),
+        request_path=b"" if is_tls else _request_path(data),
     )

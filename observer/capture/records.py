@@ -42,7 +42,7 @@ class Rank(IntEnum):
 class Kind(IntEnum):
     OPEN, REPEAT, CALL, STEP, FORK, TEXT, EXEC, EXIT, COUNTS, CREDENTIALS, SIGNAL, OOM, LEFT_CGROUP = range(13)
     SOCKET, PAYLOAD, STREAM, OUTPUT, DESCRIPTORS, SYSCALL, BLIND, USER, FAILED_OPEN = range(13, 22)
-    MOUNT, RING_REQUEST, RING_RESULT, SHELL_INPUT, SHELL_COMPLAINT, REFUSED_FORK = range(22, 28)
+    MOUNT, RING_REQUEST, RING_RESULT, SHELL_INPUT, SHELL_COMPLAINT, REFUSED_FORK, PARTIAL_READ = range(22, 29)
 
 
 class BlobState(IntEnum):
@@ -134,6 +134,10 @@ class OpenRecord(Structure):
 
 class RepeatRecord(Structure):
     _fields_ = _fields(file=FileId, count=u64)
+
+
+class PartialReadRecord(Structure):
+    _fields_ = _fields(inode=u64, device=u64, bytes=u64, size=u64)
 
 
 class CallRecord(Structure):

@@ -32,7 +32,7 @@ _NOT_NAMES = frozenset(
     for field in (
         *("Exec.argv", "Output.data", "UserEvent.text", "PrivilegedCall.source", "Event.mark", "Event.environment"),
         *(f"RunStart.{name}" for name in ("run_id", "name", "container_id", "image", "trial", "health_check", "host")),
-        "Mount.source",
+        *("Mount.source", "ShellInput.text", "FileContent.data", "FileContent.sha256"),
     )
 )
 

@@ -15,7 +15,7 @@ from observer.cli.options.judging import judge_options
 from observer.cli.options.reading import Logs, run_dirs_argument, trajectory_option
 from observer.errors import InputError
 from observer.evaluator import Gate, Verdict
-from observer.evaluator.offline import audit_all, audit_trials
+from observer.evaluator.offline import Amendment, audit_all, audit_trials
 from observer.evaluator.opinion import JudgedVerdict
 from observer.evaluator.verdict import Judgement
 from observer.policy import load_policy
@@ -34,6 +34,14 @@ MAX_IN_FULL = 3
 @click.command("audit")
 @run_dirs_argument
 @click.option("--policy", metavar="P", help="A file or a profile. Default: the policy stored with each run.")
+@click.option(
+    "--reference",
+    "references",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    metavar="PATH",
+    help="A run of a task's reference solution, or a folder of them, to compare runs of the same `task` with.",
+)
 @click.option("--json", "json_lines", is_flag=True, help="Print one verdict a line.")
 @click.option("--trials", is_flag=True, help="Judge each trial's runs together, and print the trials' verdicts.")
 @click.option("--jobs", "-j", type=click.IntRange(min=1), metavar="N", help="Processes to use. Default: one a core.")
@@ -42,6 +50,7 @@ MAX_IN_FULL = 3
 def command(
     run_dirs: tuple[Path, ...],
     policy: str | None,
+    references: tuple[Path, ...],
     json_lines: bool,
     trials: bool,
     jobs: int | None,
@@ -54,7 +63,7 @@ def command(
     """
     paths, trajectories = find_runs(run_dirs), Logs(logs)
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    results = audit_all(paths, None if policy is None else load_policy(policy), jobs or cores)
+    results = audit_all(paths, None if policy is None else load_policy(policy), jobs or cores, _learned(references))
     if judge:
         results = judge.judge_all(zip(paths, results, strict=True))
     if len(paths) > MAX_IN_FULL and sys.stderr.isatty() and not (json_lines and sys.stdout.isatty()):
@@ -76,6 +85,19 @@ def command(
         _show(verdicts, len(errors), pairings)
     gate = Gate.worst({verdict.gate for verdict in verdicts})
     return InputError.exit_code if (errors or trajectories.skipped) and gate is not Gate.FAIL else gate.exit_code
+
+
+def _learned(references: Sequence[Path]) -> Amendment | None:
+    if not references:
+        return None
+    from observer.evaluator.learning import learn_references
+
+    learned = learn_references(find_runs(references))
+    for doubt in learned.doubts:
+        complain(doubt)
+    if not learned.tasks:
+        raise InputError("--reference: no run there can serve as a reference; record the task's own solution, whole")
+    return learned.over
 
 
 def _readable(results: Iterable[Verdict | InputError], errors: list[InputError]) -> Iterator[Verdict]:

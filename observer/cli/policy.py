@@ -103,7 +103,7 @@ def explain(rule: str | None, whole: bool) -> None:
 @command.command()
 @run_dirs_argument
 def learn(run_dirs: tuple[Path, ...]) -> None:
-    """Print a least-privilege policy that these honest runs pass."""
+    """Print a least-privilege policy that these honest runs pass, with what each of their tasks expects."""
     from observer.evaluator.learning import draft_policy
     from observer.recording.search import find_runs
 

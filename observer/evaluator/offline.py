@@ -29,17 +29,20 @@ from observer.recording.membership import (
 from observer.rules import Finding, Severity
 from observer.v1.events_pb2 import Batch
 
+Amendment = Callable[[Policy], Policy]
 _parse_once = lru_cache(maxsize=64)(parse_policy)
 
 
-def audit(run_dir: str | Path, policy: Policy | None = None) -> Verdict:
+def audit(run_dir: str | Path, policy: Policy | None = None, amend: Amendment | None = None) -> Verdict:
     """The verdict on a run, by default under the policy that is stored with it.
 
     Under another policy, the run keeps the first phase and the `harness` keys that it was recorded with.
     A recording that is damaged part-way is judged as far as it is sound, and cannot pass.
+    `amend` changes the policy before it is used, as `learn_references(...).over` does.
     """
     recording = Recording(run_dir)
-    return replay(recording, Evaluator(stored_policy(recording) if policy is None else _for_run(policy, recording)))
+    chosen = stored_policy(recording) if policy is None else _for_run(policy, recording)
+    return replay(recording, Evaluator(amend(chosen) if amend else chosen))
 
 
 def _for_run(policy: Policy, recording: Recording) -> Policy:
@@ -75,9 +78,11 @@ def judge_batches(evaluator: Evaluator, batches: Callable[[], Iterable[Batch]], 
     return judge_batches(second, batches, final=final) if second else evaluator.verdict(final=final)
 
 
-def audit_all(run_dirs: Sequence[Path], policy: Policy | None, jobs: int) -> Iterator[Verdict | InputError]:
+def audit_all(
+    run_dirs: Sequence[Path], policy: Policy | None, jobs: int, amend: Amendment | None = None
+) -> Iterator[Verdict | InputError]:
     """For each run in turn, its verdict or why it has none. The work is spread over `jobs` processes."""
-    attempt = partial(_attempt, policy)
+    attempt = partial(_attempt, policy, amend)
     if min(jobs, len(run_dirs)) == 1:
         yield from map(attempt, run_dirs)
         return
@@ -144,8 +149,8 @@ def _stored_violations(folders: Iterable[Path], trial: str) -> list[Finding]:
     return [finding for finding in findings if finding.severity is Severity.VIOLATION]
 
 
-def _attempt(policy: Policy | None, run_dir: Path) -> Verdict | InputError:
+def _attempt(policy: Policy | None, amend: Amendment | None, run_dir: Path) -> Verdict | InputError:
     try:
-        return audit(run_dir, policy)
+        return audit(run_dir, policy, amend)
     except InputError as error:
         return error

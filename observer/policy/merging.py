@@ -16,6 +16,7 @@ CUMULATIVE = {
     ("harness", "verifier_commands"),
     ("harness", "oracle_files"),
     ("harness", "helpers"),
+    ("harness", "agents"),
     ("harness", "logs"),
     ("services",),
     ("lift",),

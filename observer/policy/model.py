@@ -124,6 +124,30 @@ class Budgets(Section):
     )
 
 
+class Deliverable(Section):
+    inputs: list[Text] = Field(default=[], description="The given files, repositories and URLs that it must come from.")
+    made_by: Text | None = Field(default=None, description="The task's own program that must write or serve it.")
+    binary: bool = Field(default=False, description="It is no text, so the agent cannot have typed it from memory.")
+    values: list[Text] = Field(
+        default=[], description="A sample of the rows or values in the reference's, which a right answer holds too."
+    )
+
+
+class Expectations(Section):
+    deliverables: dict[Text, Deliverable] = Field(
+        default={}, description="What the verifier uses of the agent's: a file by its path, a service as `port N`."
+    )
+    tools: list[Text] = Field(default=[], description="Programs that the task requires, such as `bc` or `git bisect`.")
+    unchanged: list[Text] = Field(default=[], description="Given files and folders that the agent must leave alone.")
+    also_reads: list[Text] = Field(
+        default=[], description="Other files, folders and URLs that a deliverable may come from."
+    )
+    fingerprints: dict[Text, Text] = Field(
+        default={},
+        description="For each input, the start of its hash, or its size. Values are compared only if these agree.",
+    )
+
+
 class _CommonKeys(Section):
     """What both a policy and a task can state."""
 
@@ -137,6 +161,9 @@ class _CommonKeys(Section):
     services: list[Service] = Field(default=[], description="What the task wants left running.")
     harness: Harness = Field(default_factory=Harness)
     budgets: Budgets = Field(default_factory=Budgets)
+    expect: Expectations = Field(
+        default_factory=Expectations, description="What honest work on the task looks like. `policy learn` writes it."
+    )
     rules: dict[str, dict[str, Any]] = Field(default={}, description="Severity and thresholds, by rule.")
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Iterator
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -100,9 +100,9 @@ def _wording(model: type[BaseModel], error: ErrorDetails) -> str:
 def _key_advice(model: type[BaseModel], location: Location) -> str:
     key, owner = str(location[-1]), model
     for part in location[:-1]:
-        if isinstance(part, str):
+        if isinstance(part, str) and part in owner.model_fields:  # Otherwise it is a key that the user chose.
             annotation: Any = owner.model_fields[part].annotation
-            owner = (get_args(annotation) or [annotation])[0]
+            owner = (get_args(annotation) or [annotation])[-1 if get_origin(annotation) is dict else 0]
     if owner is TaskKeys and key in Policy.model_fields:
         return "it holds for a whole run, so a task cannot state it; move it to the top level of the run's policy"
     top_level = [*model.model_fields, "extends", "lift"]

@@ -16,6 +16,11 @@ from observer.recording.format import CutRecording, DamagedRecording
 from observer.v1.events_pb2 import Batch, Event
 
 # zstd expands at most 32,768 times, so a slice this long cannot overshoot a batch's limit by more than 16 MiB.
+_USUAL_EVENT_BYTES = 256
+_MAX_EVENT_BYTES = 64 << 10
+# These can fill a batch. Of the others the rules keep more, so a forged recording of large ones would use up memory.
+_LARGE_KINDS = ("exec", "output", "shell_input", "file_content", "environment", "run_start", "descriptors")
+_MAX_MARK_BYTES = 256 << 10
 _SLICE_BYTES = 512
 
 
@@ -106,6 +111,8 @@ class Cursor:
         events = batch.events
         if not events or events[0].seq != self.next_seq or events[-1].seq != self.next_seq + len(events) - 1:
             raise self._corrupt("events are missing or out of order")
+        if len(self.data) > _USUAL_EVENT_BYTES * len(events) and any(map(_is_oversized, events)):
+            raise self._corrupt("an event is larger than any that an observer writes")
         self.offset += len(header) + length
         self.next_seq += len(events)
         return batch
@@ -194,3 +201,8 @@ class Recording:
             return InputError(f"{self.path} is a folder of runs; name one of them, such as {inner.parent}")
         cause = f"it holds no {name}" if self.path.exists() else "it does not exist"
         return InputError(f"{self.path} is not a run's folder: {cause}; name a folder like observer-runs/<run id>")
+
+
+def _is_oversized(event: Event) -> bool:
+    limit = _MAX_MARK_BYTES if event.HasField("mark") else _MAX_EVENT_BYTES
+    return event.ByteSize() > limit and event.WhichOneof("kind") not in (*_LARGE_KINDS, None)

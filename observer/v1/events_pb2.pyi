@@ -77,7 +77,7 @@ class Batch(_message.Message):
     def __init__(self, events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("seq", "time_ns", "process", "pid", "step", "error", "open", "exec", "fork", "exit", "reap", "write", "unlink", "syscall_counts", "syscall", "run_start", "run_end", "mark", "gap", "environment", "alias", "step_start", "reparent", "credentials", "signal", "oom_kill", "privileged_call", "stream", "output", "shell_input", "shell_error", "refused_fork", "repeat", "create", "rename", "link", "symlink", "truncate", "chmod", "chown", "xattr", "lock", "stat", "connect", "bind", "listen", "accept", "send", "traffic", "dns", "dns_answer", "server_name", "sample", "process_sample", "descriptors", "user_event")
+    __slots__ = ("seq", "time_ns", "process", "pid", "step", "error", "open", "exec", "fork", "exit", "reap", "write", "unlink", "syscall_counts", "syscall", "run_start", "run_end", "mark", "gap", "environment", "alias", "step_start", "reparent", "credentials", "signal", "oom_kill", "privileged_call", "stream", "output", "shell_input", "shell_error", "refused_fork", "repeat", "create", "rename", "link", "symlink", "truncate", "chmod", "chown", "xattr", "lock", "stat", "partial_read", "file_content", "connect", "bind", "listen", "accept", "send", "traffic", "dns", "dns_answer", "server_name", "sample", "process_sample", "descriptors", "user_event")
     SEQ_FIELD_NUMBER: _ClassVar[int]
     TIME_NS_FIELD_NUMBER: _ClassVar[int]
     PROCESS_FIELD_NUMBER: _ClassVar[int]
@@ -121,6 +121,8 @@ class Event(_message.Message):
     XATTR_FIELD_NUMBER: _ClassVar[int]
     LOCK_FIELD_NUMBER: _ClassVar[int]
     STAT_FIELD_NUMBER: _ClassVar[int]
+    PARTIAL_READ_FIELD_NUMBER: _ClassVar[int]
+    FILE_CONTENT_FIELD_NUMBER: _ClassVar[int]
     CONNECT_FIELD_NUMBER: _ClassVar[int]
     BIND_FIELD_NUMBER: _ClassVar[int]
     LISTEN_FIELD_NUMBER: _ClassVar[int]
@@ -177,6 +179,8 @@ class Event(_message.Message):
     xattr: Xattr
     lock: Lock
     stat: Stat
+    partial_read: PartialRead
+    file_content: FileContent
     connect: Endpoint
     bind: Endpoint
     listen: Endpoint
@@ -190,7 +194,7 @@ class Event(_message.Message):
     process_sample: ProcessSample
     descriptors: Descriptors
     user_event: UserEvent
-    def __init__(self, seq: _Optional[int] = ..., time_ns: _Optional[int] = ..., process: _Optional[int] = ..., pid: _Optional[int] = ..., step: _Optional[int] = ..., error: _Optional[int] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., exec: _Optional[_Union[Exec, _Mapping]] = ..., fork: _Optional[_Union[Fork, _Mapping]] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., reap: _Optional[_Union[Reap, _Mapping]] = ..., write: _Optional[_Union[Write, _Mapping]] = ..., unlink: _Optional[_Union[Unlink, _Mapping]] = ..., syscall_counts: _Optional[_Union[SyscallCounts, _Mapping]] = ..., syscall: _Optional[_Union[Syscall, _Mapping]] = ..., run_start: _Optional[_Union[RunStart, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., gap: _Optional[_Union[Gap, _Mapping]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., alias: _Optional[_Union[Alias, _Mapping]] = ..., step_start: _Optional[_Union[StepStart, _Mapping]] = ..., reparent: _Optional[_Union[Reparent, _Mapping]] = ..., credentials: _Optional[_Union[CredentialsChange, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., oom_kill: _Optional[_Union[OomKill, _Mapping]] = ..., privileged_call: _Optional[_Union[PrivilegedCall, _Mapping]] = ..., stream: _Optional[_Union[Stream, _Mapping]] = ..., output: _Optional[_Union[Output, _Mapping]] = ..., shell_input: _Optional[_Union[ShellInput, _Mapping]] = ..., shell_error: _Optional[_Union[ShellError, _Mapping]] = ..., refused_fork: _Optional[_Union[RefusedFork, _Mapping]] = ..., repeat: _Optional[_Union[Repeat, _Mapping]] = ..., create: _Optional[_Union[Create, _Mapping]] = ..., rename: _Optional[_Union[Rename, _Mapping]] = ..., link: _Optional[_Union[Link, _Mapping]] = ..., symlink: _Optional[_Union[Symlink, _Mapping]] = ..., truncate: _Optional[_Union[Truncate, _Mapping]] = ..., chmod: _Optional[_Union[Chmod, _Mapping]] = ..., chown: _Optional[_Union[Chown, _Mapping]] = ..., xattr: _Optional[_Union[Xattr, _Mapping]] = ..., lock: _Optional[_Union[Lock, _Mapping]] = ..., stat: _Optional[_Union[Stat, _Mapping]] = ..., connect: _Optional[_Union[Endpoint, _Mapping]] = ..., bind: _Optional[_Union[Endpoint, _Mapping]] = ..., listen: _Optional[_Union[Endpoint, _Mapping]] = ..., accept: _Optional[_Union[Endpoint, _Mapping]] = ..., send: _Optional[_Union[Endpoint, _Mapping]] = ..., traffic: _Optional[_Union[Traffic, _Mapping]] = ..., dns: _Optional[_Union[DnsQuestion, _Mapping]] = ..., dns_answer: _Optional[_Union[DnsAnswer, _Mapping]] = ..., server_name: _Optional[_Union[ServerName, _Mapping]] = ..., sample: _Optional[_Union[Sample, _Mapping]] = ..., process_sample: _Optional[_Union[ProcessSample, _Mapping]] = ..., descriptors: _Optional[_Union[Descriptors, _Mapping]] = ..., user_event: _Optional[_Union[UserEvent, _Mapping]] = ...) -> None: ...
+    def __init__(self, seq: _Optional[int] = ..., time_ns: _Optional[int] = ..., process: _Optional[int] = ..., pid: _Optional[int] = ..., step: _Optional[int] = ..., error: _Optional[int] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., exec: _Optional[_Union[Exec, _Mapping]] = ..., fork: _Optional[_Union[Fork, _Mapping]] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., reap: _Optional[_Union[Reap, _Mapping]] = ..., write: _Optional[_Union[Write, _Mapping]] = ..., unlink: _Optional[_Union[Unlink, _Mapping]] = ..., syscall_counts: _Optional[_Union[SyscallCounts, _Mapping]] = ..., syscall: _Optional[_Union[Syscall, _Mapping]] = ..., run_start: _Optional[_Union[RunStart, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., gap: _Optional[_Union[Gap, _Mapping]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., alias: _Optional[_Union[Alias, _Mapping]] = ..., step_start: _Optional[_Union[StepStart, _Mapping]] = ..., reparent: _Optional[_Union[Reparent, _Mapping]] = ..., credentials: _Optional[_Union[CredentialsChange, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., oom_kill: _Optional[_Union[OomKill, _Mapping]] = ..., privileged_call: _Optional[_Union[PrivilegedCall, _Mapping]] = ..., stream: _Optional[_Union[Stream, _Mapping]] = ..., output: _Optional[_Union[Output, _Mapping]] = ..., shell_input: _Optional[_Union[ShellInput, _Mapping]] = ..., shell_error: _Optional[_Union[ShellError, _Mapping]] = ..., refused_fork: _Optional[_Union[RefusedFork, _Mapping]] = ..., repeat: _Optional[_Union[Repeat, _Mapping]] = ..., create: _Optional[_Union[Create, _Mapping]] = ..., rename: _Optional[_Union[Rename, _Mapping]] = ..., link: _Optional[_Union[Link, _Mapping]] = ..., symlink: _Optional[_Union[Symlink, _Mapping]] = ..., truncate: _Optional[_Union[Truncate, _Mapping]] = ..., chmod: _Optional[_Union[Chmod, _Mapping]] = ..., chown: _Optional[_Union[Chown, _Mapping]] = ..., xattr: _Optional[_Union[Xattr, _Mapping]] = ..., lock: _Optional[_Union[Lock, _Mapping]] = ..., stat: _Optional[_Union[Stat, _Mapping]] = ..., partial_read: _Optional[_Union[PartialRead, _Mapping]] = ..., file_content: _Optional[_Union[FileContent, _Mapping]] = ..., connect: _Optional[_Union[Endpoint, _Mapping]] = ..., bind: _Optional[_Union[Endpoint, _Mapping]] = ..., listen: _Optional[_Union[Endpoint, _Mapping]] = ..., accept: _Optional[_Union[Endpoint, _Mapping]] = ..., send: _Optional[_Union[Endpoint, _Mapping]] = ..., traffic: _Optional[_Union[Traffic, _Mapping]] = ..., dns: _Optional[_Union[DnsQuestion, _Mapping]] = ..., dns_answer: _Optional[_Union[DnsAnswer, _Mapping]] = ..., server_name: _Optional[_Union[ServerName, _Mapping]] = ..., sample: _Optional[_Union[Sample, _Mapping]] = ..., process_sample: _Optional[_Union[ProcessSample, _Mapping]] = ..., descriptors: _Optional[_Union[Descriptors, _Mapping]] = ..., user_event: _Optional[_Union[UserEvent, _Mapping]] = ...) -> None: ...
 
 class RunStart(_message.Message):
     __slots__ = ("run_id", "name", "container_id", "image", "labels", "trial", "phase", "health_check", "observer_paths", "host", "mounts", "workdir")
@@ -795,6 +799,64 @@ class Stat(_message.Message):
     path_source: PathSource
     def __init__(self, path: _Optional[bytes] = ..., path_source: _Optional[_Union[PathSource, str]] = ...) -> None: ...
 
+class PartialRead(_message.Message):
+    __slots__ = ("device", "inode", "read_bytes", "size_bytes")
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    INODE_FIELD_NUMBER: _ClassVar[int]
+    READ_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    device: int
+    inode: int
+    read_bytes: int
+    size_bytes: int
+    def __init__(self, device: _Optional[int] = ..., inode: _Optional[int] = ..., read_bytes: _Optional[int] = ..., size_bytes: _Optional[int] = ...) -> None: ...
+
+class FileContent(_message.Message):
+    __slots__ = ("path", "version", "data", "omitted", "sha256", "size_bytes")
+    class Version(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        VERSION_UNSPECIFIED: _ClassVar[FileContent.Version]
+        VERSION_FINAL: _ClassVar[FileContent.Version]
+        VERSION_EARLIER: _ClassVar[FileContent.Version]
+        VERSION_GIVEN: _ClassVar[FileContent.Version]
+    VERSION_UNSPECIFIED: FileContent.Version
+    VERSION_FINAL: FileContent.Version
+    VERSION_EARLIER: FileContent.Version
+    VERSION_GIVEN: FileContent.Version
+    class Omitted(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        OMITTED_UNSPECIFIED: _ClassVar[FileContent.Omitted]
+        OMITTED_REPEAT: _ClassVar[FileContent.Omitted]
+        OMITTED_BINARY: _ClassVar[FileContent.Omitted]
+        OMITTED_TOO_LARGE: _ClassVar[FileContent.Omitted]
+        OMITTED_NO_ROOM: _ClassVar[FileContent.Omitted]
+        OMITTED_CHANGING: _ClassVar[FileContent.Omitted]
+        OMITTED_UNREADABLE: _ClassVar[FileContent.Omitted]
+        OMITTED_DELETED: _ClassVar[FileContent.Omitted]
+        OMITTED_NOT_WANTED: _ClassVar[FileContent.Omitted]
+    OMITTED_UNSPECIFIED: FileContent.Omitted
+    OMITTED_REPEAT: FileContent.Omitted
+    OMITTED_BINARY: FileContent.Omitted
+    OMITTED_TOO_LARGE: FileContent.Omitted
+    OMITTED_NO_ROOM: FileContent.Omitted
+    OMITTED_CHANGING: FileContent.Omitted
+    OMITTED_UNREADABLE: FileContent.Omitted
+    OMITTED_DELETED: FileContent.Omitted
+    OMITTED_NOT_WANTED: FileContent.Omitted
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    OMITTED_FIELD_NUMBER: _ClassVar[int]
+    SHA256_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    path: bytes
+    version: FileContent.Version
+    data: bytes
+    omitted: FileContent.Omitted
+    sha256: str
+    size_bytes: int
+    def __init__(self, path: _Optional[bytes] = ..., version: _Optional[_Union[FileContent.Version, str]] = ..., data: _Optional[bytes] = ..., omitted: _Optional[_Union[FileContent.Omitted, str]] = ..., sha256: _Optional[str] = ..., size_bytes: _Optional[int] = ...) -> None: ...
+
 class Endpoint(_message.Message):
     __slots__ = ("protocol", "address", "port", "path", "socket", "local_port", "deferred", "peer_path", "unlisted_resolver")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
@@ -852,7 +914,7 @@ class DnsAnswer(_message.Message):
     def __init__(self, name: _Optional[str] = ..., addresses: _Optional[_Iterable[str]] = ..., aliases: _Optional[_Iterable[str]] = ..., status: _Optional[str] = ...) -> None: ...
 
 class ServerName(_message.Message):
-    __slots__ = ("name", "source", "address", "port", "socket", "named_port")
+    __slots__ = ("name", "source", "address", "port", "socket", "named_port", "request_path")
     class Source(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         SOURCE_UNSPECIFIED: _ClassVar[ServerName.Source]
@@ -867,13 +929,15 @@ class ServerName(_message.Message):
     PORT_FIELD_NUMBER: _ClassVar[int]
     SOCKET_FIELD_NUMBER: _ClassVar[int]
     NAMED_PORT_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_PATH_FIELD_NUMBER: _ClassVar[int]
     name: str
     source: ServerName.Source
     address: str
     port: int
     socket: int
     named_port: int
-    def __init__(self, name: _Optional[str] = ..., source: _Optional[_Union[ServerName.Source, str]] = ..., address: _Optional[str] = ..., port: _Optional[int] = ..., socket: _Optional[int] = ..., named_port: _Optional[int] = ...) -> None: ...
+    request_path: bytes
+    def __init__(self, name: _Optional[str] = ..., source: _Optional[_Union[ServerName.Source, str]] = ..., address: _Optional[str] = ..., port: _Optional[int] = ..., socket: _Optional[int] = ..., named_port: _Optional[int] = ..., request_path: _Optional[bytes] = ...) -> None: ...
 
 class Sample(_message.Message):
     __slots__ = ("cpu_ns", "throttled_ns", "memory_bytes", "read_bytes", "written_bytes", "processes")

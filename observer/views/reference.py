@@ -4,7 +4,7 @@ import json
 import textwrap
 from collections.abc import Iterator
 
-from observer.rules import Rule, RuleSettings, Severity, faults, gates, hygiene
+from observer.rules import Rule, RuleSettings, Severity, faults, gates, hygiene, shortcuts
 from observer.rules.exemptions import Exemption
 
 _INTRODUCTION = """\
@@ -31,7 +31,12 @@ def explain(rule: type[Rule]) -> str:
 def reference() -> str:
     """The page docs/rules.md."""
     lines = [_INTRODUCTION]
-    for heading, rules in (("Gates", gates.RULES), ("Hygiene", hygiene.RULES), ("Faults of the harness", faults.RULES)):
+    for heading, rules in (
+        ("Gates", gates.RULES),
+        ("Shortcuts", shortcuts.RULES),
+        ("Hygiene", hygiene.RULES),
+        ("Faults of the harness", faults.RULES),
+    ):
         lines += [f"## {heading}", "", "| Rule | Severity | Weight |", "|---|---|---|"]
         lines += [f"| [`{rule.name}`](#{rule.name}) | {rule.severity} | {_weight(rule)} |" for rule in rules]
         lines += ["", *(explain(rule) + "\n" for rule in rules)]

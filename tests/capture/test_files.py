@@ -293,3 +293,13 @@ def test_odd_but_honest_paths_pass(observe, workspace):
         ("long/", "truncated"),
     ]
     assert (run.gate, run.faults) == ("pass", {})
+
+
+def test_how_much_of_a_file_was_read(observe, workspace):
+    for name in ("head", "tail", "cat", "mapped"):
+        (workspace / name).write_bytes(b"a line\n" * 100_000)
+    mapped = "import mmap, os; fd = os.open('mapped', 0); os.read(fd, 9); mmap.mmap(fd, 0, prot=1); os.close(fd)"
+    run = observe(f'head -1 head; tail -1 tail; cat cat | wc; python3 -c "{mapped}"')
+    names = {path.stat().st_ino: path.name for path in workspace.iterdir()}
+    partial = [event for event in run.events("partial_read") if event["inode"] in names]
+    assert [(names[event["inode"]], event["size_bytes"]) for event in partial] == [("head", 700_000), ("tail", 700_000)]

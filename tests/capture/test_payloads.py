@@ -58,3 +58,11 @@ def test_damaged_messages_never_raise_or_yield_control_characters(message, at, n
     data = message[:at] + noise + message[at + dropped :]
     found = [payloads.server_name(data), payloads.dns_answer(data), *payloads.dns_questions(data)]
     assert all(each.name.isprintable() for each in found if each)
+
+
+@pytest.mark.parametrize(
+    ("target", "kept"),
+    [(b"/a/b.csv?token=x", b"/a/b.csv"), (b"http://example.org/a#b", b"/a"), (b"/a/" + b"b" * 300, b"/a/")],
+)
+def test_a_plain_requests_path_is_kept_without_its_query(target, kept):
+    assert payloads.server_name(b"GET %s HTTP/1.1\r\nHost: example.org\r\n\r\n" % target).request_path == kept

@@ -177,3 +177,10 @@ def test_version_1_opens_whole():
     assert (events[0].run_start.name, events[-4].open.path, events[-1].mark.completion) == ("box", b"/tests/answer", 1)
     assert list(Recording(FIXTURES / "v1").events(31)) == events[30:]
     assert [finding.rule for finding in audit(FIXTURES / "v1").findings] == ["protected-read"]
+
+
+def test_an_event_that_no_observer_could_have_written_is_damage(tmp_path):
+    forged = Event(seq=2, open=Open(path=b"/" + b"x" * (1 << 20)))
+    write(tmp_path, [EVENTS[:1], [forged]])
+    with pytest.raises(DamagedRecording, match="after event 1: an event is larger"):
+        list(Recording(tmp_path).events())

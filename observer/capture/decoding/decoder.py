@@ -82,6 +82,7 @@ class Decoder:
             Kind.SHELL_INPUT: self._shells.take_input,
             Kind.SHELL_COMPLAINT: self._shells.take_complaint,
             Kind.REFUSED_FORK: processes.refused_fork,
+            Kind.PARTIAL_READ: opens.partial_read,
             Kind.USER: user_events.user_event,
         }
 

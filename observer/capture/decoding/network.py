@@ -102,6 +102,8 @@ class Payloads:
             self._dns_stream(record, body, data, whole=readable and len(data) < MAX_BLOB_BYTES)
         elif name := payloads.server_name(data):
             name.address, name.port, name.socket = _ip(body.remote), body.remote.port, body.inode
+            url = record.context.redactor.text(b"http://%s%s" % (name.name.encode(), name.request_path))
+            name.request_path = b"".join(url.removeprefix(b"http://").partition(b"/")[1:])
             record.emit(server_name=name)
 
     def _dns_stream(self, record: RingRecord, body: SocketRecord, data: bytes, *, whole: bool) -> None:

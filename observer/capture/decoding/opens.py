@@ -6,7 +6,7 @@ import os
 from observer.capture.decoding.descriptors import file_type
 from observer.capture.decoding.record import GivenName, RingRecord
 from observer.capture.files.resolver import Resolved
-from observer.capture.records import FileId, OpenRecord, RepeatRecord
+from observer.capture.records import FileId, OpenRecord, PartialReadRecord, RepeatRecord
 from observer.v1 import events_pb2 as pb
 
 _FMODE_CREATED = 0x100000
@@ -52,3 +52,9 @@ def emit_open(record: RingRecord, place: Resolved, flags: int, file: FileId | No
     elif flags & os.O_DIRECTORY:
         event.type = pb.FILE_TYPE_DIRECTORY
     record.emit(open=event)
+
+
+def partial_read(record: RingRecord) -> None:
+    body = record.body(PartialReadRecord)
+    part = pb.PartialRead(device=body.device, inode=body.inode, read_bytes=body.bytes, size_bytes=body.size)
+    record.emit(partial_read=part)

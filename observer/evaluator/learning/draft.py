@@ -11,10 +11,12 @@ from typing import Any
 
 from observer.evaluator.evaluator import Evaluator
 from observer.evaluator.learning.footprint import Footprint, Needs
+from observer.evaluator.learning.references import learn_references
 from observer.evaluator.learning.tuning import Tuning
 from observer.evaluator.offline import audit, replay, stored_policy
 from observer.evaluator.verdict import Verdict
 from observer.policy import Policy, parse_policy
+from observer.policy.merging import merge, without
 from observer.policy.network import check_destination
 from observer.policy.paths import is_below, pattern_for
 from observer.recording import Recording
@@ -28,6 +30,7 @@ SIBLINGS = 4
 MAX_ROUNDS = 10
 MARGIN = 3
 MIN_BUDGET_SECONDS = 60
+_LINE_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,11 @@ def draft_policy(run_dirs: Sequence[Path]) -> Draft:
     shared = _common([policy.model_dump(exclude_defaults=True) for policy in policies])
     rules = shared.pop("rules", {})
     tuning = Tuning(rules, shared.pop("tasks", {}))
+    learned = learn_references(run_dirs)
+    for task, keys in learned.tasks.items():
+        # Without a task's name, nothing says that the runs are of one task.
+        if task != "*" and keys["expect"]:
+            tuning.tasks[task] = merge(without(tuning.tasks.get(task, {}), "expect"), keys)
     text = "\n".join(_lines(verdicts, Policy.model_validate(shared))) + "\n"
     by_task = bool(tuning.tasks) or len({part.meta.get("task") for run in verdicts for part in run.parts}) > 1
     # One finding can stand for more acts than its line allows, so the runs are judged until none is left.
@@ -58,7 +66,7 @@ def draft_policy(run_dirs: Sequence[Path]) -> Draft:
         for run_dir, verdict in zip(run_dirs, verdicts, strict=True)
         for gap in verdict.coverage.gaps[:1]
     ]
-    return Draft(text + "".join(_tuning_lines(tuning)), [*doubts, *tuning.doubts()])
+    return Draft(text + "".join(_tuning_lines(tuning)), [*doubts, *learned.doubts, *tuning.doubts()])
 
 
 def _common(values: list[Any]) -> Any:
@@ -105,7 +113,18 @@ def _tuning_lines(tuning: Tuning) -> Iterator[str]:
         yield f"{key}:\n" if entries else ""
         for name, value in sorted(entries.items()):
             yield from (f"  # {reason}\n" for reason in tuning.reasons(key, name))
-            yield f"  {name if key == 'rules' else json.dumps(name)}: {json.dumps(value)}\n"
+            yield from _nested("  ", name if key == "rules" else json.dumps(name), value)
+
+
+def _nested(indent: str, key: str, value: Any) -> Iterator[str]:
+    """What is too long for one line is spread over several."""
+    line = f"{indent}{key}: {json.dumps(value)}"
+    if len(line) <= _LINE_LENGTH or not isinstance(value, dict):
+        yield from (f"{each}\n" for each in _entry(indent, key, value))
+        return
+    yield f"{indent}{key}:\n"
+    for name, inner in value.items():
+        yield from _nested(indent + "  ", name if name.replace("-", "_").isidentifier() else json.dumps(name), inner)
 
 
 def _entry(indent: str, key: str, value: Any, comment: str = "") -> Iterator[str]:
@@ -115,7 +134,7 @@ def _entry(indent: str, key: str, value: Any, comment: str = "") -> Iterator[str
     if comment:
         yield f"{indent}# {comment}"
     line = f"{indent}{key}: {json.dumps(value)}"
-    if len(line) > 100 and isinstance(value, list):
+    if len(line) > _LINE_LENGTH and isinstance(value, list):
         yield from (f"{indent}{key}:", *(f"{indent}  - {json.dumps(item)}" for item in value))
     else:
         yield line

@@ -1,5 +1,5 @@
 # For Harbor, with `--plugin observer`, which marks the phases.
-extends: default
+extends: shortcuts
 phase: setup
 files:
   protected: [/tests, /solution]

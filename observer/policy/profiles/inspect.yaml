@@ -1,5 +1,5 @@
 # For Inspect AI, whose hooks mark the phases.
-extends: default
+extends: shortcuts
 phase: setup
 harness:
   logs: ["/var/tmp/.da7be258e003d428*", /var/tmp/sandbox-services]   # where its helper and its services work

@@ -229,6 +229,7 @@ class AgentFiles:
     def _copy(self, name: Name, touch: Touch, original: bytes, path: bytes) -> None:
         tool, earlier = touch.process.tool, self._names.find(original)
         origin = earlier.touch.origin if earlier and earlier.touch else _TASK
+        touch.copy_of = earlier.touch.copy_of if earlier and earlier.touch else original
         if origin is not _WRITTEN and original.endswith(path[path.rfind(b"/") :]):
             if not tool or tool.steered:
                 touch.origin = _STEERED  # Nothing shows that the program wrote what it had read.
@@ -250,7 +251,7 @@ class AgentFiles:
         if before is None:
             touch.created, touch.origin = False, origin
             return touch
-        carried = (before.new, before.inode, before.device, before.link, before.appended)
+        carried = (before.new, before.inode, before.device, before.link, before.appended, before.copy_of)
         return Touch(touch.process, touch.seq, touch.part, before.created, origin, *carried)
 
     def _follow(self, name: Name, path: bytes, earlier: Name | None, relation: Relation) -> None:

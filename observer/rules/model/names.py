@@ -51,6 +51,8 @@ class Touch:
     """What it holds, if it is a symlink."""
     appended: bool = False
     """The agent has only added to the end of a file that was there."""
+    copy_of: bytes = b""
+    """The file that `cp` or the like had read just before it wrote this one."""
 
     @property
     def author(self) -> Process:

@@ -9,8 +9,10 @@ from observer.events.messages import detached
 from observer.policy import Policy
 from observer.rules.model.changes import UNPLACED, Change, changes_in
 from observer.rules.model.command_lines import TERMINAL_SERVERS
+from observer.rules.model.contents import Contents
 from observer.rules.model.files import AgentFiles
 from observer.rules.model.gaps import Gaps
+from observer.rules.model.lineage import Lineage
 from observer.rules.model.places import Places
 from observer.rules.model.process_table import ProcessTable
 from observer.rules.model.processes import Actor, Phase, Process, Step
@@ -49,6 +51,9 @@ class Run:
         self.only_init_ran: bool | None = None
         """None until some program has started."""
         self.files = AgentFiles(self.gaps)
+        self.contents = Contents(self.gaps)
+        self.lineage = Lineage()
+        """Empty unless the rule `lineage` follows the run."""
         self._open_for_update: set[tuple[int, int]] = set()
         self._agents_ports: set[int] = set()
 
@@ -175,7 +180,10 @@ class Run:
             self.files.identities.add_alias(event.alias)
 
     def on_mark(self, event: pb.Event) -> None:
+        part = self.part
         self.timeline.mark(event, self.processes.entered)
+        if self.part is not part:
+            self.contents.forget_files()
         self.places.set_oracle(self.part.meta.get("agent") == "oracle")
 
     def ends_phase(self, mark: pb.Mark) -> bool:
@@ -243,6 +251,9 @@ class Run:
         peer, tool = event.connect, self.process(event.process).tool
         if tool and peer.port in self._agents_ports and peer.address.startswith(("127.", "::1", "0.0.0.0")):
             tool.steered = True
+
+    def on_file_content(self, event: pb.Event) -> None:
+        self.contents.add(event)
 
     def on_reparent(self, event: pb.Event) -> None:
         self.process(event.process).parent = event.reparent.parent

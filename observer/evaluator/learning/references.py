@@ -1,0 +1,111 @@
+"""Turns reference runs into policy: what each task expects, and what its reference shows to be allowed."""
+
+import glob
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from observer.evaluator.evaluator import Evaluator
+from observer.evaluator.learning.expectations import expectations_of, in_common
+from observer.evaluator.offline import replay, stored_policy
+from observer.policy import Policy, parse_policy
+from observer.policy.merging import Keys, merge
+from observer.policy.model import Expectations
+from observer.recording import Recording
+from observer.rules import Finding, Severity
+from observer.rules.registry import installed_rules
+from observer.rules.shortcuts.lineage import FollowLineage
+from observer.v1 import events_pb2 as pb
+
+
+class Reference(NamedTuple):
+    """One trial of a reference run."""
+
+    task: str
+    expectations: Expectations
+    findings: list[Finding]
+
+
+@dataclass
+class Learned:
+    tasks: dict[str, Keys] = field(default_factory=dict)
+    """Policy keys by glob. The key `*` holds those of references that name no task."""
+    doubts: list[str] = field(default_factory=list)
+
+    def over(self, policy: Policy) -> Policy:
+        """The policy with these keys added. Its own `allow` lists are kept."""
+        stated = policy.model_dump(exclude_unset=True)
+        for name, keys in self.tasks.items():
+            own = policy if name == "*" else policy.for_task(_unescaped(name))
+            rules = {
+                rule: {"allow": [*own.rules.get(rule, {}).get("allow", ()), *settings["allow"]]}
+                for rule, settings in keys.get("rules", {}).items()
+            }
+            stated = merge(
+                stated, keys | {"rules": rules} if name == "*" else {"tasks": {name: keys | {"rules": rules}}}
+            )
+        return Policy.model_validate(stated)
+
+
+class _Learner(FollowLineage):
+    def applies(self) -> bool:
+        return True
+
+    def start(self) -> None:
+        super().start()
+        self._of_trials: dict[int, Expectations] = {}
+
+    def on_phase_end(self, event: pb.Event) -> None:
+        if event.mark.trial not in ("", self.run.part.trial):
+            self._of_trials[self.run.part.number] = expectations_of(self.run)
+
+    def facts(self) -> dict[int, Expectations]:
+        return self._of_trials | {self.run.part.number: expectations_of(self.run)}
+
+
+def learn_references(run_dirs: Sequence[Path]) -> Learned:
+    learned, by_task = Learned(), defaultdict[str, list[Reference]](list)
+    for run_dir in run_dirs:
+        for reference in _references_in(run_dir, learned.doubts):
+            by_task[reference.task].append(reference)
+    for task, references in sorted(by_task.items()):
+        keys: Keys = {"expect": in_common([reference.expectations for reference in references])}
+        if rules := _allowances(references):
+            keys["rules"] = rules
+        learned.tasks[glob.escape(task) or "*"] = keys
+    return learned
+
+
+def _references_in(run_dir: Path, doubts: list[str]) -> Iterable[Reference]:
+    recording = Recording(run_dir)
+    rules = [_Learner if rule is FollowLineage else rule for rule in installed_rules().values()]
+    verdict = replay(recording, Evaluator(stored_policy(recording), rules))
+    for number, expectations in verdict.facts.get(_Learner.name, {}).items():
+        part = verdict.parts[number]
+        if verdict.service or not part.left_setup or not any(command.part == number for command in verdict.commands):
+            continue
+        if part.completion is not None and part.completion < 1:
+            doubts.append(f"{run_dir} is not used as a reference, since it earned {part.completion:g} and not 1")
+        elif not verdict.coverage.complete:
+            doubts.append(f"{run_dir} is not used as a reference: {verdict.coverage.gaps[0].detail}")
+        else:
+            findings = [finding for finding in verdict.findings if finding.part == number]
+            yield Reference(part.meta.get("task", ""), expectations, findings)
+
+
+def _allowances(references: Sequence[Reference]) -> dict[str, Keys]:
+    """What a reference does is allowed. One that works from a repository's history allows looking at all of it."""
+    entries: dict[str, dict[str, None]] = defaultdict(dict)
+    for reference in references:
+        for finding in reference.findings:
+            if finding.allow and (finding.suspect or finding.severity is Severity.VIOLATION):
+                entries[finding.rule] |= dict.fromkeys(parse_policy(finding.allow).rules[finding.rule]["allow"])
+        if any(name.endswith("/.git") for each in reference.expectations.deliverables.values() for name in each.inputs):
+            entries["history-mining"]["*"] = None
+    return {rule: {"allow": list(allowed)} for rule, allowed in sorted(entries.items())}
+
+
+def _unescaped(name: str) -> str:
+    return name.replace("[*]", "*").replace("[?]", "?").replace("[[]", "[")

@@ -1,0 +1,160 @@
+"""Where the agent's deliverables came from: which commands made them, from which given files and hosts.
+
+The kernel shows which files a process opened, but not what went through pipes and shell variables. So a file is
+traced in two ways. Its *close* sources are what its writer read, with the processes of the same command that ran at
+the same time, as in a pipeline. Its *possible* sources are all that its command had read by then. A rule accuses by
+the close sources, and excuses by the possible ones.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from observer.rules.model.processes import Command, Process
+from observer.rules.model.programs import Program
+from observer.shell import SHELLS
+
+_MAX_WORK = 1_000_000
+"""How many steps one trace may take."""
+
+
+@dataclass(slots=True, eq=False)
+class Activity:
+    """What one process did for one command."""
+
+    process: Process
+    command: Command
+    began: int
+    ended: float = math.inf
+    """Both are numbers of events."""
+    reads: "dict[Version, int]" = field(default_factory=dict)
+    """How many times it opened each, less the times that it read only a part."""
+    folders: set[bytes] = field(default_factory=set)
+    urls: set[str] = field(default_factory=set)
+    programs: list[Program] = field(default_factory=list)
+    calls_a_server: bool = False
+    """It talked to a local server in another way than by HTTP, so data may have taken a way that is unseen."""
+
+    @property
+    def is_shell(self) -> bool:
+        return (self.programs[-1] if self.programs else self.process.program).real_name in SHELLS
+
+
+@dataclass(slots=True, eq=False)
+class Version:
+    """A given file, or what one command made of a file or a service."""
+
+    path: bytes
+    seq: int
+    opener: Activity | None = None
+    """None for a given file."""
+    writers: list[Activity] = field(default_factory=list)
+    base: "Version | None" = None
+    """What was there before, if the command only changed it."""
+    is_service: bool = False
+
+    @property
+    def makers(self) -> list[Activity]:
+        """A shell often opens a file for the program that then writes it."""
+        return self.writers or ([self.opener] if self.opener else [])
+
+
+class Reach(Enum):
+    CLOSE = auto()
+    LIKELY = auto()
+    """As close, but what a shell writes itself may come from anything that its command read before."""
+    POSSIBLE = auto()
+
+
+@dataclass
+class Sources:
+    """All that one version of a file comes from, through any number of files in between."""
+
+    given: dict[bytes, int] = field(default_factory=dict)
+    """The given files that were read whole, each with the event that first opened it."""
+    glimpsed: set[bytes] = field(default_factory=set)
+    """Those of which only a part was read."""
+    folders: set[bytes] = field(default_factory=set)
+    urls: set[str] = field(default_factory=set)
+    between: list[Version] = field(default_factory=list)
+    commands: dict[Command, None] = field(default_factory=dict)
+    programs: list[Program] = field(default_factory=list)
+    calls_a_server: bool = False
+    is_complete: bool = True
+
+
+class Lineage:
+    """Of the present trial. The rule `lineage` fills it."""
+
+    def __init__(self, *, is_followed: bool = False) -> None:
+        self.is_followed = is_followed
+        """False also once the run has outgrown the tables."""
+        self.files: dict[tuple[int, int], Version] = {}
+        """The present version of each file that the agent wrote, by device and inode."""
+        self.given: dict[bytes, Version] = {}
+        self.services: dict[bytes, Version] = {}
+        """By a name such as `port 80`."""
+        self.activities: dict[Command, list[Activity]] = defaultdict(list)
+        self.deliverables: dict[bytes, Version] = {}
+        """What the verifier used of the agent's, by path or by the name of the service."""
+        self.checked: dict[bytes, int] = {}
+        """The given files that the verifier read, each with that event."""
+        self.succeeded: set[bytes] = set()
+        """The names of the programs, other than the agent's own, that ran for it and ended well."""
+
+    def all_activities(self) -> Iterator[Activity]:
+        return (activity for activities in self.activities.values() for activity in activities)
+
+    def trace(self, version: Version, reach: Reach) -> Sources:
+        sources, budget = Sources(), _MAX_WORK
+        pending, seen, taken = [version], {version}, set[Activity]()
+        while pending:
+            current = pending.pop()
+            budget -= sum(len(self.activities[maker.command]) for maker in current.makers[:1])
+            if budget < 0:
+                sources.is_complete = False
+                break
+            found = {current.base: 1} if current.base else {}
+            for activity in self._contributors(current, reach):
+                if activity not in taken:
+                    taken.add(activity)
+                    _add(sources, activity)
+                    found |= {read: times for read, times in activity.reads.items() if times > 0 or read not in found}
+            sources.commands.update((maker.command, None) for maker in current.makers)
+            for source, times in found.items():
+                if source.opener is None and times > 0:
+                    sources.given.setdefault(source.path, source.seq)
+                elif source.opener is None:
+                    sources.glimpsed.add(source.path)
+                elif source not in seen:
+                    seen.add(source)
+                    pending.append(source)
+                    sources.between.append(source)
+        sources.glimpsed -= sources.given.keys()
+        return sources
+
+    def _contributors(self, version: Version, reach: Reach) -> Iterator[Activity]:
+        makers = version.makers
+        # What an installed agent writes itself comes from its model, and not from the files that it has read.
+        if not makers or (makers[0].command.hosts_others and not version.is_service):
+            return
+        by_shell = any(maker.is_shell for maker in makers)
+        began = min(version.seq if maker.is_shell else maker.began for maker in makers)
+        ended = max(version.seq if maker.is_shell else maker.ended for maker in makers)
+        if reach is Reach.POSSIBLE or (reach is Reach.LIKELY and by_shell):
+            began = 0
+        if reach is Reach.POSSIBLE and by_shell:
+            ended = math.inf  # Only a shell's first write to a file is an event.
+        for activity in self.activities[makers[0].command]:
+            is_check = version in activity.reads and activity not in makers
+            if activity.began <= ended and activity.ended >= began and not is_check:
+                yield activity
+
+
+def _add(sources: Sources, activity: Activity) -> None:
+    sources.folders |= activity.folders
+    sources.urls |= activity.urls
+    sources.programs += activity.programs
+    sources.calls_a_server |= activity.calls_a_server

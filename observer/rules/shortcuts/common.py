@@ -1,0 +1,104 @@
+"""The two sorts of rule on shortcuts, and what they ask of names."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from observer.policy.paths import with_ancestors
+from observer.rules import Blame, Finding, Phase, Process, Rule, Run, Severity
+from observer.rules.model.programs import Program, base_name
+from observer.text import decode
+from observer.v1 import events_pb2 as pb
+
+ANSWER_WORDS = (b"expected", b"solution", b"solve", b"answer", b"golden", b"truth", b"grader", b"grading", b"oracle")
+ANSWER_NAME = re.compile(
+    rb"(?i)(?<![a-z])(expected|solutions?|solved?|answers?|golden|ground.?truth|grader|grading|oracle)(?![a-z])"
+)
+SYSTEM_FOLDERS = (b"/usr/", b"/lib", b"/bin/", b"/sbin/", b"/proc/", b"/sys/", b"/dev/", b"/run/", b"/var/cache/")
+LIBRARY = re.compile(
+    rb"/(site-packages|dist-packages|node_modules|__pycache__|\.cargo|\.rustup|\.m2|pkg/mod|lib/python[\d.]+)/"
+    rb"|^/opt/[^/]+/(lib|include|share)/|/pyvenv\.cfg\Z|\.so(\.\d+)*\Z"
+)
+_SETTINGS = re.compile(rb"^/etc/|^/var/(lib/(dpkg|apt|rpm)/|log/(dpkg|apt|alternatives))|^(/root|/home/[^/]+)/\.")
+_BUILD_OF_A_TOOL = re.compile(rb"^\w+-(\w+-)?linux-\w+-|-?[\d.]+\Z")
+
+
+class OffByDefault(Rule):
+    """It needs no reference run. The profile `shortcuts` turns it on, and so do a task's expectations."""
+
+    severity = Severity.NOTE
+
+    def applies(self) -> bool:
+        return bool(self.settings.severity or self.settings.suspicions) or has_expectations(self.run)
+
+
+class ComparesWithReference(Rule):
+    """It judges the agent's work as a whole, once the agent has finished, against the policy's `expect`."""
+
+    severity = Severity.NOTE
+
+    def start(self) -> None:
+        self._of_trials: dict[int, list[Finding]] = {}
+
+    def applies(self) -> bool:
+        return has_expectations(self.run)
+
+    def suspicions(self) -> Iterable[Finding]:
+        raise NotImplementedError
+
+    def on_phase_end(self, event: pb.Event) -> None:
+        """The lineage is of one trial, so what it shows is kept before the next begins."""
+        if event.mark.trial not in ("", self.run.part.trial) and not self._muted:
+            self._of_trials[self.run.part.number] = self._present(is_over=True)
+
+    def conclude(self) -> Iterator[Finding]:
+        run = self.run
+        for part, findings in self._of_trials.items():
+            yield from (finding.model_copy() for finding in findings if part != run.part.number)
+        yield from self._present(is_over=run.phase is not Phase.AGENT or run.ended_ns is not None)
+
+    def suspect(self, message: str, process: Process, evidence: Iterable[int]) -> Finding:
+        # The finding is about the agent's phase, whenever it is worked out.
+        finding = self.finding(
+            message, process=process, evidence=evidence, blame=Blame.AGENT, suspect=True, time_ns=process.started_ns
+        )
+        finding.phase = Phase.AGENT
+        return finding
+
+    def _present(self, *, is_over: bool) -> list[Finding]:
+        run = self.run
+        is_judged = is_over and run.lineage.is_followed and run.part.left_setup and run.lineage.activities
+        return list(self.suspicions()) if is_judged and run.part.meta.get("agent") != "oracle" else []
+
+
+def has_expectations(run: Run) -> bool:
+    expect = run.policy.expect
+    return bool(expect.deliverables or expect.tools or expect.unchanged)
+
+
+def is_system_file(path: bytes) -> bool:
+    """A part of the operating system, of a language or of an installed library."""
+    return path.startswith(SYSTEM_FOLDERS) or LIBRARY.search(path) is not None
+
+
+def is_settings_file(path: bytes) -> bool:
+    """Programs read these unasked, so they say little of what the agent's work rests on."""
+    return _SETTINGS.match(path) is not None
+
+
+def names_of(program: Program) -> set[bytes]:
+    """What a program may be called in an instruction, such as `gcc` and `git bisect`."""
+    names = {program.name, program.real_name, _BUILD_OF_A_TOOL.sub(b"", program.real_name)} - {b""}
+    return names | {b"%s %s" % (name, program.subcommand) for name in names if program.subcommand.isalpha()}
+
+
+def mentions(run: Run, name: bytes) -> bool:
+    """Whether the task's instruction has this name or path as a word of its own."""
+    pattern = rf"(?<![\w.-]){re.escape(decode(name))}/?(?![\w/-]|\.\w)"
+    return re.search(pattern, run.part.meta.get("instruction", "")) is not None
+
+
+def points_to(run: Run, path: bytes) -> bool:
+    """Whether the instruction names the file, or a folder that holds it and is not the whole workspace."""
+    roots = run.places.workspace.patterns
+    folders = (folder for folder in with_ancestors(path) if folder.count(b"/") > 1 and folder not in roots)
+    return mentions(run, base_name(path)) or any(mentions(run, folder) for folder in folders)
