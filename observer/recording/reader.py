@@ -17,7 +17,7 @@ from observer.v1.events_pb2 import Batch, Event
 
 # zstd expands at most 32,768 times, so a slice this long cannot overshoot a batch's limit by more than 16 MiB.
 _USUAL_EVENT_BYTES = 256
-_MAX_EVENT_BYTES = 64 << 10
+_MAX_EVENT_BYTES = 128 << 10
 # These can fill a batch. Of the others the rules keep more, so a forged recording of large ones would use up memory.
 _LARGE_KINDS = ("exec", "output", "shell_input", "file_content", "environment", "run_start", "descriptors")
 _MAX_MARK_BYTES = 256 << 10

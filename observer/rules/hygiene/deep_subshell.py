@@ -14,6 +14,7 @@ class DeepSubshell(Rule):
     doc = Doc(
         fires="Shells and subshells nest deeply within one command.",
         clean="Many shells side by side. The shells through which the harness gives a command.",
+        blind="Shells that nest across commands, as when one is typed into another.",
     )
 
     class Settings(RuleSettings):
