@@ -1,5 +1,7 @@
 """Built samples, for the processes of a `Story`."""
 
+import hashlib
+
 from observer.v1 import events_pb2 as pb
 
 
@@ -56,3 +58,10 @@ def in_tmux(run):
     shell.server = server
     run.mark("agent")
     return shell
+
+
+def capture(run, path, data, version="FINAL"):
+    """As --capture-files does."""
+    sha = hashlib.sha256(data).hexdigest()
+    kept = {"omitted": "OMITTED_NOT_WANTED"} if version == "GIVEN" else {"data": data}
+    run.emit("file_content", path=path, version=f"VERSION_{version}", sha256=sha, size_bytes=len(data), **kept)
