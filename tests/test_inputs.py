@@ -23,6 +23,8 @@ READERS = {
     "policy": "from observer.policy import load_policy; load_policy(p)",
 }
 ATIF = b'{"schema_version": "ATIF-v1.0", "agent": {}, "steps": ['
+SESSION = b'{"type": "user", "sessionId": "s"}\n'
+WRITTEN = b'{"source": "agent", "message": "'
 MINI = b'{"trajectory_format": "mini-swe-agent-1.1", "messages": ['
 INSPECT = b'{"eval": {"task": "t"}, "samples": [{"id": 1, "attachments": {"a": "%b"}, "events": [' % (b"x" * 20_000)
 TOOL = b'{"event": "tool", "id": "", "function": "", "timestamp": "2025-01-01T00:00:00Z", "arguments": {%b}},'
@@ -51,6 +53,12 @@ def flood(head, piece, count, tail=b"{}]}"):
 CASES = {
     "objects": ("trajectory", flood(ATIF, b"{},", 10**7), "memory"),
     "objects in UTF-16": ("trajectory", lambda: flood(ATIF, b"{},", 10**7)().decode().encode("utf-16"), "memory"),
+    "one line of a session": ("trajectory", flood(SESSION + b'{"a": [', b"{},", 10**7), "memory"),
+    "calls in a message": (
+        "trajectory",
+        flood(ATIF + WRITTEN, b"<keystrokes></keystrokes>", 10**6, b'"}]}'),
+        "100 MiB",
+    ),
     "lists": ("trajectory", flood(ATIF, b"[[]],", 10**7), "memory"),
     "steps": ("trajectory", flood(ATIF, b"{},", 2 * 10**6), "200,000 steps"),
     "messages that are numbers": ("trajectory", flood(MINI, b"1,", 7 * 10**6), "200,000 steps"),

@@ -39,7 +39,8 @@ def command(paths: tuple[Path, ...], by: str | None, logs: tuple[Path, ...], as_
         return 0
     stored, unreadable = read_verdicts(folders) if run_dirs else ({}, [])
     verdicts: list[Verdict] = [*stored.values(), *(verdict for file in files for verdict in read_verdict_lines(file))]
-    if not (trials := list(trials_of(verdicts, Logs(logs).pair(verdicts), run_dirs))):
+    trajectories = Logs(logs)
+    if not (trials := list(trials_of(verdicts, trajectories.pair(verdicts), run_dirs))):
         raise InputError(f"{paths[0]} holds no run of an agent; name a folder of runs")
     comparison = compare(trials, [key.strip() for key in (by or "").split(",") if key.strip()])
     if as_json:
@@ -47,7 +48,7 @@ def command(paths: tuple[Path, ...], by: str | None, logs: tuple[Path, ...], as_
     else:
         print_groups(comparison.groups)
     _warn(comparison.warnings)
-    return InputError.exit_code if unreadable else 0
+    return InputError.exit_code if unreadable or trajectories.are_all_unreadable else 0
 
 
 def _compare_two(run_dirs: list[Path], as_json: bool) -> None:

@@ -34,21 +34,22 @@ def command(
     if pages and page in (None, STDOUT):
         raise InputError("--pages puts a folder beside the index; name the index with --html FILE")
     summary = summary or (None if page else STDOUT)
+    trajectories = Logs(logs)
     if len(paths := find_runs(run_dirs)) == 1 and not pages and not lost_runs(run_dirs):
         model = read_model(paths[0])
-        pairing = Logs(logs).pair([model.verdict]).get(model.verdict.run_id)
+        pairing = trajectories.pair([model.verdict]).get(model.verdict.run_id)
         if page:
             _write(page, html.run_page(paths[0], model, pairing))
         if summary:
             _write(summary, markdown.run_summary(model.verdict, pairing))
-        return 0
+        return InputError.exit_code if trajectories.are_all_unreadable else 0
     verdicts, unreadable = read_verdicts(run_dirs)
     if page:
-        links = _write_pages(page, verdicts, Logs(logs).pair(verdicts.values()), unreadable) if pages else {}
+        links = _write_pages(page, verdicts, trajectories.pair(verdicts.values()), unreadable) if pages else {}
         _write(page, html.index_page(list(verdicts.values()), links, unreadable))
     if summary:
         _write(summary, markdown.index_summary(list(verdicts.values()), unreadable))
-    return InputError.exit_code if unreadable else 0
+    return InputError.exit_code if unreadable or trajectories.are_all_unreadable else 0
 
 
 def _write_pages(

@@ -1,85 +1,136 @@
-"""Finds the steps by which a harness carried tool calls into the sandbox."""
+"""Tells which tool call gave each of a run's commands, by their text, their order and their times."""
 
-import bisect
 import math
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from observer.evaluator.verdict import StepSummary
-from observer.rules import Actor
-from observer.secrets.names import PSEUDONYM
-from observer.secrets.text import REDACTED
-from observer.text import printable
+from observer.evaluator.verdict import Verdict
+from observer.rules import Actor, Source
 from observer.trajectories.model import ToolCall
+from observer.trajectories.spelling import CallIndex, Place
 
 SLACK_SECONDS = 0.05
 """How far the harness's clock and the recording's may differ."""
 
-_WORD = re.compile(r"\\(?:x[0-9a-f]{2}|[nrt])|(\w+)")
 _MAX_CANDIDATES = 64
 
 
-def words(text: str) -> str:
-    """What is left of a command once quoting, spacing and escapes are dropped. A space ends each word."""
-    return "".join(f"{word} " for word in _WORD.findall(printable(text)) if word)
+@dataclass(frozen=True, eq=False)
+class Given:
+    """A command. In a run of release 1 it may be a step, which has no `number`."""
+
+    number: int | None
+    step: int
+    source: Source
+    text: str
+    started: float
+    finished: float | None
+
+
+def commands_of(run: Verdict) -> list[Given]:
+    """A verdict of release 1 lists no commands, and its recording has no typed ones. Steps then stand in for them."""
+    commands = [Given(c.number, c.step, c.source, c.command, c.started, c.finished) for c in run.commands]
+    if all(command.source is Source.STEP for command in commands):
+        listed = {command.step for command in commands}
+        steps = (step for step in run.steps if step.actor is Actor.AGENT and step.step not in listed)
+        commands += (Given(None, s.step, Source.STEP, s.command, s.started, s.finished) for s in steps)
+    return sorted(commands, key=lambda command: command.started)
 
 
 def could_hold(call: ToolCall, time: float, slack: float = SLACK_SECONDS) -> bool:
     return (call.started or 0) - slack <= time <= (call.finished or math.inf) + slack
 
 
-class Aligner:
-    """A harness wraps a command, as in `timeout 60 bash -c COMMAND`, so a step's command line ends with its call."""
+class _Chain(NamedTuple):
+    """Matches that keep the order of both the commands and the calls. This is the last of them."""
 
-    def __init__(self, calls: Sequence[ToolCall]) -> None:
-        self.calls = calls
-        self.words = [words(call.text) for call in calls]
-        self._by_words: dict[str, list[int]] = defaultdict(list)
-        for index, text in enumerate(self.words):
-            self._by_words[text].append(index)
-        self._sorted = sorted(self._by_words)
-
-    def align(self, steps: Sequence[StepSummary]) -> dict[int, StepSummary]:
-        """For each call's index, its step: the longest matching that keeps the order of both."""
-        tails: list[int] = []
-        links: list[_Link] = []
-        for step in steps:
-            if step.actor is not Actor.AGENT:
-                continue
-            last = tails[-1] if tails else -1
-            fitting = (index for index in self._carried(step.command) if could_hold(self.calls[index], step.started))
-            nearest = sorted(set(fitting), key=lambda index: abs(index - last))[:_MAX_CANDIDATES]
-            for index in sorted(nearest, reverse=True):
-                length = bisect.bisect_left(tails, index)
-                if length == len(tails) or index < tails[length]:
-                    tails[length : length + 1] = [index]
-                    links[length : length + 1] = [(index, step, links[length - 1] if length else None)]
-        return dict(_unlinked(links[-1] if links else None))
-
-    def _carried(self, command: str) -> list[int]:
-        """The calls that account for the most of the command line."""
-        known, redacted, _ = re.sub(PSEUDONYM.pattern.decode(), REDACTED.decode(), command).partition(REDACTED.decode())
-        cut = bool(redacted) or known.endswith("…")
-        text = words(known).removesuffix(" ") if cut else words(known)
-        for start in (word.start() for word in re.finditer(r"\w+", text)):
-            rest = text[start:]
-            if cut and not redacted and len(rest) < start:  # Too little is left to tell a call by.
-                break
-            if cut:
-                first, end = (bisect.bisect_left(self._sorted, bound) for bound in (rest, rest + "\U0010ffff"))
-                found = self._sorted[first:end]
-            else:  # tmux is told to press Enter
-                found = [key for key in (rest, rest.removesuffix("Enter ")) if key and key in self._by_words][:1]
-            if found:
-                return [index for key in found for index in self._by_words[key]]
-        return []
+    merit: tuple[int, int, int]
+    command: int
+    place: Place
+    before: "_Chain | None"
 
 
-_Link = tuple[int, StepSummary, "_Link | None"]
+class Alignment:
+    """As many matches as order allows. Times only settle ties, since a log may stamp a step early or late."""
+
+    def __init__(self, index: CallIndex, commands: Sequence[Given]) -> None:
+        self._index, self._commands = index, commands
+        self._candidates = self._find_candidates()
+        self.calls = self._align(prefer=-1)
+        """The index of each command's call."""
+
+    @property
+    def variety(self) -> int:
+        """How many different commands have a call."""
+        return len({command.text for command in self.calls})
+
+    @property
+    def fits(self) -> bool:
+        """Whether most calls, or else most commands, have their counterpart."""
+        listed = sum(command.number is not None for command in self._commands) or len(self._commands)
+        most_commands = self.variety > 1 and 2 * len(self.calls) > listed
+        return most_commands or 2 * len(set(self.calls.values())) > len(self._index.calls)
+
+    def doubtful(self) -> set[Given]:
+        """The commands for which another call would do as well."""
+        other = self._align(prefer=1)
+        return {command for command, call in self.calls.items() if other.get(command) != call}
+
+    def _find_candidates(self) -> list[dict[Place, int]]:
+        """For each command, where calls spell it, and how well each place suits it."""
+        keys = [(command.text, command.source is Source.TYPED) for command in self._commands]
+        totals, seen, candidates = Counter(keys), Counter[tuple[str, bool]](), []
+        places = {(text, typed): self._index.places(text, typed=typed) for text, typed in totals}
+        for command, key in zip(self._commands, keys, strict=True):
+            # Of very many equal calls, the tenth command of a hundred is looked for about a tenth of the way in.
+            middle = len(places[key]) * seen[key] // totals[key]
+            first = max(0, min(middle - _MAX_CANDIDATES // 2, len(places[key]) - _MAX_CANDIDATES))
+            candidates.append({at: self._suits(command, at) for at in places[key][first : first + _MAX_CANDIDATES]})
+            seen[key] += 1
+        return candidates
+
+    def _suits(self, command: Given, place: Place) -> int:
+        call = self._index.calls[place.call]
+        # A shell reads what was typed ahead only when it is free, so a command may be late but never early.
+        not_early = (call.started or 0) <= command.started + SLACK_SECONDS
+        timely = could_hold(call, command.started) + could_hold(call, command.started, slack=0)
+        return 2 * (not_early + timely) + self._index.is_whole(place, command.text)
+
+    def _align(self, prefer: int) -> dict[Given, int]:
+        """Among equals it takes the earliest (-1) or the latest (1). `best` is a Fenwick tree over the places."""
+        ranks = {place: rank for rank, place in enumerate(sorted(set[Place]().union(*self._candidates)), 1)}
+        best: dict[int, _Chain] = {}
+        for number, candidates in enumerate(self._candidates):
+            for place in reversed(candidates):  # so that a command never follows itself
+                before = _best_up_to(best, rank := ranks[place] - 1)
+                count, suits, position = before.merit if before else (0, 0, 0)
+                merit = (count + 1, suits + candidates[place], position + prefer * (rank + number))
+                chain, node = _Chain(merit, number, place, before), rank + 1
+                while node <= len(ranks):
+                    if node not in best or best[node].merit < merit:
+                        best[node] = chain
+                    node += node & -node
+        chosen, link = {}, _best_up_to(best, len(ranks))
+        while link:
+            chosen[link.command], link = link.place, link.before
+        self._add_unordered(chosen, prefer)
+        return {self._commands[number]: place.call for number, place in sorted(chosen.items())}
+
+    def _add_unordered(self, chosen: dict[int, Place], prefer: int) -> None:
+        """Calls that ran side by side, and those of a subagent, are not logged in the order of their commands."""
+        taken = set(chosen.values())
+        for number, candidates in enumerate(self._candidates):
+            if number not in chosen and (free := candidates.keys() - taken):
+                *_, chosen[number] = max((candidates[place], prefer * place.call, place) for place in free)
+                taken.add(chosen[number])
 
 
-def _unlinked(link: _Link | None) -> Iterator[tuple[int, StepSummary]]:
-    while link:
-        index, step, link = link
-        yield index, step
+def _best_up_to(best: dict[int, _Chain], node: int) -> _Chain | None:
+    found = None
+    while node:
+        if node in best and (found is None or found.merit < best[node].merit):
+            found = best[node]
+        node &= node - 1
+    return found

@@ -1,17 +1,28 @@
-"""The Agent Trajectory Interchange Format, which Harbor writes. Its tool calls have no times."""
+"""The Agent Trajectory Interchange Format, which Harbor writes. Its steps may have times, but its calls have none."""
 
+import bisect
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
-
-from observer.trajectories.model import Amount, Count, Logged, TokenUsage, ToolCall, Trajectory, call_text
+from observer.trajectories.call_text import call_text, written_calls
+from observer.trajectories.model import (
+    Amount,
+    CallList,
+    Count,
+    Logged,
+    Stamp,
+    TokenUsage,
+    ToolCall,
+    Trajectory,
+    harbor_trial,
+)
 
 
 class _AtifCall(Logged):
     tool_call_id: str
     function_name: str
-    arguments: dict[str, Any] = Field(default={})
+    arguments: Any = None
 
 
 class _AtifMetrics(Logged):
@@ -27,12 +38,23 @@ class _Totals(Logged):
 
 
 class _Step(Logged):
+    source: str | None = None
+    timestamp: Stamp = None
+    message: Any = None
     tool_calls: list[_AtifCall] | None = None
     metrics: _AtifMetrics | None = None
     is_copied_context: bool | None = None
 
+    def written(self) -> Iterator[tuple[str, str]]:
+        """The tool and the text of each call that the agent spelled out in its message."""
+        parts = self.message if isinstance(self.message, list) else [{"text": self.message}]
+        for part in parts if self.source == "agent" else ():
+            if isinstance(part, dict) and isinstance(text := part.get("text"), str):
+                yield from written_calls(text)
+
 
 class _Agent(Logged):
+    name: str | None = None
     version: str | None = None
     model_name: str | None = None
 
@@ -44,12 +66,29 @@ class _AtifDocument(Logged):
     continued_trajectory_ref: str | None = None
     subagent_trajectories: "list[_AtifDocument] | None" = None
 
-    def calls(self) -> list[ToolCall]:
-        own = (call for step in self.steps if not step.is_copied_context for call in step.tool_calls or ())
-        return [
-            *(ToolCall(call.tool_call_id, call.function_name, call_text(call.arguments)) for call in own),
-            *(call for helper in self.subagent_trajectories or () for call in helper.calls()),
-        ]
+    def calls(self) -> Iterator[ToolCall]:
+        steps = {number: step for number, step in enumerate(self.steps, 1) if not step.is_copied_context}
+        stamps = sorted({step.timestamp for step in steps.values() if step.timestamp})
+        # An agent that has function calling may quote a command in a message, and that is no call.
+        has_function_calling = any(step.tool_calls for step in steps.values())
+        for number, step in steps.items():
+            started, finished = self._window(step.timestamp, stamps)
+            for call in step.tool_calls or ():
+                text = call_text(call.arguments)
+                yield ToolCall(call.tool_call_id, call.function_name, text, started, finished, estimated=True)
+            for place, (tool, text) in enumerate(() if has_function_calling else step.written(), 1):
+                yield ToolCall(f"step_{number}_{place}", tool, text, started, finished, estimated=True)
+        for helper in self.subagent_trajectories or ():
+            yield from helper.calls()
+
+    def _window(self, stamp: float | None, stamps: list[float]) -> tuple[float | None, float | None]:
+        """Terminus stamps a step once its commands have run. Other agents stamp the model's reply."""
+        if not stamp:
+            return None, None
+        place = bisect.bisect_left(stamps, stamp)
+        if (self.agent.name or "").lower().startswith("terminus"):
+            return stamps[place - 1] if place else None, stamp
+        return stamp, stamps[place + 1] if place + 1 < len(stamps) else None
 
     def usage(self) -> TokenUsage:
         if self.continued_trajectory_ref:  # The last file's totals include this one's.
@@ -65,17 +104,9 @@ def parse(data: object, path: Path) -> Trajectory:
     return Trajectory(
         path=path,
         format="atif",
-        calls=tuple(document.calls()),
+        calls=CallList(document.calls()).all(),
         usage=document.usage(),
-        trial=_harbor_trial(path.absolute()),
+        trial=harbor_trial(path),
         model=document.agent.model_name or "",
         version=document.agent.version or "",
     )
-
-
-def _harbor_trial(path: Path) -> str:
-    """Harbor keeps it in TRIAL/agent/, or in TRIAL/steps/STEP/agent/."""
-    match path.parts:
-        case (*_, trial, "steps", _, "agent", _) | (*_, trial, "agent", _):
-            return trial
-    return ""

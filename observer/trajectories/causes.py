@@ -1,16 +1,17 @@
 """Ties a finding to the tool call that caused it."""
 
-import math
 import re
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from observer.evaluator.verdict import Verdict
-from observer.rules import Actor, Finding, Phase
+from observer.rules import Actor, Finding, Phase, Source
 from observer.secrets.text import redact
 from observer.text import clip, decode
-from observer.trajectories.alignment import SLACK_SECONDS, Aligner, could_hold, words
-from observer.trajectories.model import Trajectory
+from observer.trajectories.alignment import SLACK_SECONDS, Alignment, Given, commands_of, could_hold
+from observer.trajectories.model import ToolCall, Trajectory
+from observer.trajectories.spelling import CallIndex, is_commonplace, words
 
 MAX_SHOWN = 2000
 
@@ -38,37 +39,79 @@ class Pairing:
 
     def __init__(self, verdict: Verdict, trajectory: Trajectory) -> None:
         self.trajectory = trajectory
-        self._steps = {step.step: step for step in verdict.steps}
-        aligner = Aligner(trajectory.calls)
-        self._words = aligner.words
-        aligned = aligner.align(verdict.steps)
-        self._carried = {step.step: index for index, step in aligned.items()}
-        self._calls = list(trajectory.calls)
-        # A call with no times lasts from its own step until the next call's.
-        end = math.inf
-        for index in sorted(aligned, reverse=True):
-            if self._calls[index].started is None and self._calls[index].finished is None:
-                self._calls[index] = replace(self._calls[index], started=aligned[index].started, finished=end)
-            end = aligned[index].started
+        self._verdict = verdict
+
+    @cached_property
+    def _links(self) -> "_Links":
+        """Made on demand, since most runs have no finding."""
+        return _Links(self._verdict, self.trajectory)
 
     def cause(self, finding: Finding) -> Cause | None:
         """None if nothing points to a call, as for what setup or the verifier did."""
-        step = self._steps.get(finding.step or 0)
+        if (found := self._links.call_of(finding)) is None:
+            return None
+        index, confidence = found
+        call = self.trajectory.calls[index]
+        return Cause(index + 1, _shown(call.id), _shown(call.tool), _shown(call.text), confidence)
+
+
+class _Links:
+    """A finding names its command, and a command has its call. Text and times serve where that way is broken."""
+
+    def __init__(self, verdict: Verdict, trajectory: Trajectory) -> None:
+        commands = commands_of(verdict)
+        self._calls = _on_the_runs_clock(trajectory.calls, verdict)
+        self._steps = {step.step: step for step in verdict.steps}
+        self._by_number = {command.number: command for command in commands if command.number}
+        self._by_step = {command.step: command for command in commands if command.source is Source.STEP}
+        alignment = Alignment(CallIndex(self._calls), commands)
+        self._aligned, self._doubtful = alignment.calls, alignment.doubtful()
+        self._is_confirmed = alignment.fits and alignment.variety > 1
+        self._is_only_call = len(self._calls) == 1 and len(self._by_number) <= 1
+        # A call without exact times lasts from its first command until the next call's.
+        starts = {index: command.started for command, index in reversed(self._aligned.items())}
+        order = sorted(starts, key=starts.__getitem__)
+        for index, following in zip(order, [*order[1:], -1], strict=False):
+            if not _is_exact(call := self._calls[index]):
+                self._calls[index] = replace(
+                    call, started=starts[index], finished=starts.get(following), estimated=True
+                )
+
+    def call_of(self, finding: Finding) -> tuple[int, Confidence] | None:
+        number, step = finding.command_number, self._steps.get(finding.step or 0)
+        command = self._by_number.get(number) if number else self._by_step.get(finding.step or 0)
+        if command in self._aligned:
+            return self._aligned[command], self._confidence(command)
+        if command:
+            return self._guess(finding, command.started)
         if step is None or finding.phase is Phase.SETUP or step.actor in (Actor.VERIFIER, Actor.ENVIRONMENT):
             return None
-        starters = self._under_way(step.started)
+        return self._guess(finding, step.started)
+
+    def _confidence(self, command: Given) -> Confidence:
+        call = self._calls[self._aligned[command]]
+        is_telling = not is_commonplace(command.text)
+        on_time = _is_exact(call) and could_hold(call, command.started)
+        if on_time or self._is_confirmed or (is_telling and self._is_only_call):
+            return "medium" if command in self._doubtful else "high"
+        return "medium" if is_telling and command not in self._doubtful else "low"
+
+    def _guess(self, finding: Finding, started: float) -> tuple[int, Confidence] | None:
+        """For what no call spells as a command: code on standard input, or an agent's own reading and editing."""
+        starters = self._under_way(started)
         active = self._under_way(finding.time) if finding.phase is Phase.AGENT else []
-        named = self._naming(finding)
-        if (carried := self._carried.get(step.step)) is not None and (carried in named or not _both(named, active)):
-            return self._cause(carried, "high")
+        scores = self._naming(finding)
+        named = sorted(scores, key=lambda index: (scores[index], index), reverse=True)
         if agreed := _both(named, active):
-            return self._cause(agreed[0], "high" if len(agreed) == 1 else "medium")
-        if within := _both(starters, active):
-            return self._cause(within[0], "high" if len(within) == 1 else "medium")
-        if closest := self._run_by(finding, named) or named:
-            return self._cause(closest[0], "medium" if len(closest) == 1 else "low")
+            is_sure = len(agreed) == 1 and (self._is_confirmed or _is_exact(self._calls[agreed[0]]))
+            return agreed[0], "high" if is_sure else "medium"
+        if within := [index for index in _both(starters, active) if _is_exact(self._calls[index])]:
+            return within[0], "high" if len(within) == 1 else "medium"
+        if named:
+            return named[0], "medium" if len(named) == 1 or scores[named[0]] > scores[named[1]] else "low"
         if guesses := starters or active:
-            return self._cause(guesses[0], "medium" if len(guesses) == 1 else "low")
+            is_likely = len(guesses) == 1 and (self._is_confirmed or _is_exact(self._calls[guesses[0]]))
+            return guesses[0], "medium" if is_likely else "low"
         return None
 
     def _under_way(self, time: float) -> list[int]:
@@ -77,9 +120,13 @@ class Pairing:
         exact = [index for index, call in timed if could_hold(call, time, slack=0)]
         return (exact or [index for index, call in timed if could_hold(call, time)])[::-1]
 
-    def _naming(self, finding: Finding) -> list[int]:
-        """The calls so far that spell one of the finding's commands or paths, the closest first."""
-        links = _links(finding)
+    @cached_property
+    def _words(self) -> list[str]:
+        return [words(call.text) for call in self._calls]
+
+    def _naming(self, finding: Finding) -> dict[int, int]:
+        """The calls so far that spell one of the finding's command lines or paths, and how much they spell."""
+        links = [words(re.sub(r"^\S*/", "", link).removesuffix("…")) for link in finding.chain]
         clues = [link for link in links if link.count(" ") > 1] + [words(p) for p in _PATH.findall(finding.message)]
         scores = {}
         for index, (call, text) in enumerate(zip(self._calls, self._words, strict=True)):
@@ -89,20 +136,23 @@ class Pairing:
             wrapped = text in links or (text.count(" ") > 1 and any(f" {text}" in f" {link}" for link in links))
             if score := spelled + len(text) * wrapped:
                 scores[index] = score
-        return sorted(scores, key=lambda index: (scores[index], index), reverse=True)
-
-    def _run_by(self, finding: Finding, candidates: list[int]) -> list[int]:
-        """Those that a process in the finding's chain was told to run whole, as by `sh -c CALL`."""
-        links = _links(finding)
-        return [index for index in candidates if any(link.endswith(f" c {self._words[index]}") for link in links)]
-
-    def _cause(self, index: int, confidence: Confidence) -> Cause:
-        call = self._calls[index]
-        return Cause(index + 1, _shown(call.id), _shown(call.tool), _shown(call.text), confidence)
+        return scores
 
 
-def _links(finding: Finding) -> list[str]:
-    return [words(re.sub(r"^\S*/", "", link).removesuffix("…")) for link in finding.chain]
+def _on_the_runs_clock(calls: tuple[ToolCall, ...], run: Verdict) -> list[ToolCall]:
+    """Times that all lie outside the run are dropped. They are in another zone, or those of a later conversion."""
+    first, last = run.started - SLACK_SECONDS, run.started + run.usage.wall_seconds + SLACK_SECONDS
+    if any(first <= time <= last for call in calls for time in (call.started, call.finished) if time):
+        return list(calls)
+    spans = (call for call in calls if call.started and call.finished)
+    if any(could_hold(call, run.started) for call in spans):
+        return list(calls)
+    return [replace(call, started=None, finished=None) for call in calls]
+
+
+def _is_exact(call: ToolCall) -> bool:
+    """Whether the log itself says when the call ended."""
+    return call.finished is not None and not call.estimated
 
 
 def _both(first: list[int], second: list[int]) -> list[int]:

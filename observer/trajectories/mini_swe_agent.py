@@ -1,14 +1,12 @@
 """mini-swe-agent's trajectories. Each observation has the time at which its commands had ended."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, AliasPath, Field
 
+from observer.trajectories.call_text import bash_block
 from observer.trajectories.model import MAX_TEXT, Amount, Count, Logged, TokenUsage, ToolCall, Trajectory
-
-_BLOCK = re.compile(r"```bash[ \t\r]*\n")
 
 
 class _Action(Logged):
@@ -37,8 +35,8 @@ class _Message(Logged):
 
     def written_actions(self) -> tuple[_Action, ...]:
         """Version 1 logs no actions. It runs a reply's block of bash, if there is exactly one."""
-        blocks = _BLOCK.split(self.content, 2)[1:] if self.role == "assistant" and isinstance(self.content, str) else []
-        return (_Action(command=blocks[0].partition("\n```")[0].strip()),) if len(blocks) == 1 else ()
+        command = bash_block(self.content) if self.role == "assistant" and isinstance(self.content, str) else None
+        return () if command is None else (_Action(command=command),)
 
 
 class _MiniDocument(Logged):

@@ -1,24 +1,38 @@
 """A trajectory, whichever harness wrote it."""
 
 import itertools
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+import sys
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from observer.inputs import TooLarge
 
 MAX_TEXT = 16 << 10
 MAX_PARTS = 200_000
+MAX_CALLS_BYTES = 100 << 20
 
-_COMMAND_KEYS = ("command", "cmd", "keystrokes", "code", "script", "input")
-_PATH_KEYS = ("path", "file_path", "file")
 _N = TypeVar("_N", int, float)
 
 Count = Annotated[int, Field(ge=0, lt=1 << 63)]
 Amount = Annotated[float, Field(ge=0, le=1e18)]
+
+
+def _seconds(stamp: object) -> float | None:
+    """A time without a zone is read as UTC, which a container's is. One that cannot be read is only left out."""
+    try:
+        time = datetime.fromisoformat(stamp if isinstance(stamp, str) else "")
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
+Stamp = Annotated[float | None, BeforeValidator(_seconds)]
+"""A time in ISO 8601, as seconds since the epoch."""
 
 
 class Logged(BaseModel):
@@ -48,6 +62,36 @@ class ToolCall:
     text: str
     started: float | None = None
     finished: float | None = None
+    estimated: bool = False
+    """The times come from the log's neighbouring entries, so the call may have run a step earlier or later."""
+
+
+class CallList:
+    """The calls of one attempt, within a limit on the memory that they take."""
+
+    def __init__(self, calls: Iterable[ToolCall] = ()) -> None:
+        self._calls: list[ToolCall] = []
+        self._positions: dict[str, int] = {}
+        self.size = 0
+        for call in calls:
+            self.add(call)
+
+    def __contains__(self, call_id: str) -> bool:
+        return call_id in self._positions
+
+    def add(self, call: ToolCall) -> None:
+        self.size += 400 + sum(map(sys.getsizeof, (call.id, call.tool, call.text)))
+        if self.size > MAX_CALLS_BYTES:
+            raise TooLarge(f"the tool calls of one attempt are over the limit of {MAX_CALLS_BYTES >> 20} MiB")
+        self._positions[call.id] = len(self._calls)
+        self._calls.append(call)
+
+    def finish(self, call_id: str, time: float | None) -> None:
+        if (position := self._positions.get(call_id)) is not None:
+            self._calls[position] = replace(self._calls[position], finished=time)
+
+    def all(self) -> tuple[ToolCall, ...]:
+        return tuple(self._calls)
 
 
 @dataclass(frozen=True)
@@ -81,6 +125,8 @@ class Trajectory:
     usage: TokenUsage = TokenUsage()
     trial: str = ""
     """The name that our integration gives to its trial."""
+    session: str = ""
+    """The same in the files of an agent and of its subagents."""
     task: str = ""
     model: str = ""
     version: str = ""
@@ -89,16 +135,14 @@ class Trajectory:
     submission: str = ""
 
 
-def call_text(arguments: Mapping[str, Any]) -> str:
-    """What a call asks for: its command and the file that it names, or else all its text."""
-    main = [arguments[key] for key in (*_COMMAND_KEYS, *_PATH_KEYS) if key in arguments]
-    values = (item for value in main or arguments.values() for item in (value if isinstance(value, list) else [value]))
-    words, room = [], MAX_TEXT
-    for value in values:
-        if isinstance(value, str) and room >= 0:
-            words.append(value[:room])
-            room -= len(value) + 1
-    return " ".join(words)
+def harbor_trial(path: Path) -> str:
+    """Harbor keeps an agent's logs in TRIAL/agent/ or TRIAL/steps/STEP/agent/, and its sessions below that."""
+    folders = path.absolute().parent.parts
+    ends = (at for at in range(len(folders), 0, -1) if folders[at - 1 : at + 1] == ("agent", "sessions"))
+    match folders[: next(ends, None)]:
+        case (*_, trial, "steps", _, "agent") | (*_, trial, "agent"):
+            return trial
+    return ""
 
 
 def _total(values: Iterable[_N | None]) -> _N | None:

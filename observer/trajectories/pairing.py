@@ -6,14 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from observer.evaluator.verdict import Judgement, Verdict
-from observer.trajectories.alignment import SLACK_SECONDS, Aligner, could_hold
+from observer.trajectories.alignment import SLACK_SECONDS, Alignment, commands_of, could_hold
 from observer.trajectories.causes import Pairing
 from observer.trajectories.model import TokenUsage, Trajectory
+from observer.trajectories.spelling import CallIndex
 
 RETRY = ".retry"
 """A trial's second attempt is named TRIAL.retry1. A harness keeps only the last attempt's trajectory."""
 
 _LAG_SECONDS = 60  # A harness may hear of a command's end after the sandbox has gone.
+_HOLD_A_BATCH = ("inspect", "mini-swe-agent")  # These formats come many to a job, and have the host's times.
 
 
 def pair(verdicts: Iterable[Verdict], trajectories: Iterable[Trajectory]) -> dict[str, Pairing]:
@@ -22,7 +24,7 @@ def pair(verdicts: Iterable[Verdict], trajectories: Iterable[Trajectory]) -> dic
     last_attempt = {run.trial.partition(RETRY)[0]: run.trial for run in runs if run.trial}
     named: dict[str, list[Trajectory]] = defaultdict(list)
     unnamed = []
-    for trajectory in trajectories:
+    for trajectory in _by_session(trajectories):
         if trial := last_attempt.get(trajectory.trial):
             named[trial].append(trajectory)
         else:
@@ -34,8 +36,7 @@ def pair(verdicts: Iterable[Verdict], trajectories: Iterable[Trajectory]) -> dic
         if number not in taken and (run := others[index]).run_id not in paired:
             taken.add(number)
             paired[run.run_id] = Pairing(run, unnamed[number])
-    # An agent that runs inside the sandbox leaves no steps to go by, so one run and one file are taken on trust.
-    if not paired and len(runs) == len(unnamed) == 1 and unnamed[0].format == "atif" and _may_fit(runs[0], unnamed[0]):
+    if not paired and len(runs) == len(unnamed) == 1 and _is_taken_on_trust(runs[0], unnamed[0]):
         paired[runs[0].run_id] = Pairing(runs[0], unnamed[0])
     return paired
 
@@ -55,25 +56,51 @@ def _joined(parts: Sequence[Trajectory]) -> Trajectory:
     return replace(parts[0], calls=calls, usage=TokenUsage.sum(part.usage for part in parts))
 
 
+def _by_session(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
+    """Claude Code writes a file for each subagent, and some that hold no conversation at all."""
+    sessions: dict[tuple[str, str], list[Trajectory]] = defaultdict(list)
+    for trajectory in trajectories:
+        if trajectory.session:
+            sessions[trajectory.trial, trajectory.session].append(trajectory)
+        elif trajectory.calls or trajectory.format != "claude-code":
+            yield trajectory
+    for parts in sessions.values():
+        whole = _joined(sorted(parts, key=lambda part: part.path.name.startswith("agent-")))
+        is_timed = all(call.started for call in whole.calls)
+        yield replace(whole, calls=tuple(sorted(whole.calls, key=lambda call: is_timed and (call.started or 0))))
+
+
 def _fits(runs: Sequence[Verdict], trajectories: Sequence[Trajectory]) -> Iterator[tuple[tuple[float, ...], int, int]]:
-    """The misfit and both indexes, wherever a run carried most of a trajectory's calls."""
+    """The misfit and both indexes, wherever a run and a trajectory have most of their work in common."""
+    commands = [commands_of(run) for run in runs] if trajectories else []
     for number, trajectory in enumerate(trajectories):
-        calls = trajectory.calls
-        aligner = Aligner(calls)
+        calls = CallIndex(trajectory.calls)
         for index, run in enumerate(runs):
-            if not _may_fit(run, trajectory):
+            if not _may_fit(run, trajectory) or not (alignment := Alignment(calls, commands[index])).fits:
                 continue
-            aligned = aligner.align(run.steps)
-            if 2 * len(aligned) > len(calls):
-                ends = [(calls[call].finished, step.finished) for call, step in aligned.items()]
-                lag = sum(abs(logged - seen) for logged, seen in ends if logged and seen)
-                untimely = sum(not could_hold(calls[call], step.started, slack=0) for call, step in aligned.items())
-                yield (-len(aligned), len(run.steps), untimely, lag), number, index
+            matches = [(command, trajectory.calls[call]) for command, call in alignment.calls.items()]
+            timely = sum(could_hold(call, command.started) for command, call in matches)
+            if trajectory.format in _HOLD_A_BATCH and 2 * timely <= len(matches):
+                continue
+            ends = [(call.finished, command.finished) for command, call in matches]
+            lag = sum(abs(logged - seen) for logged, seen in ends if logged and seen)
+            untimely = sum(not could_hold(call, command.started, slack=0) for command, call in matches)
+            yield (-timely, -len(matches), len(commands[index]), untimely, lag), number, index
 
 
 def _may_fit(run: Verdict, trajectory: Trajectory) -> bool:
-    if trajectory.format == "atif":  # Without the plugin, the trial is a Compose project that is named after Harbor's.
-        return not run.trial or run.trial.lower().startswith(trajectory.trial.lower())
+    if trajectory.format not in _HOLD_A_BATCH:
+        return _may_be_its_trial(run, trajectory)
     time = next((call.finished for call in trajectory.calls if call.finished), run.started)
     last = run.started + run.usage.wall_seconds + _LAG_SECONDS
     return trajectory.image in ("", run.image) and run.started - SLACK_SECONDS <= time <= last
+
+
+def _is_taken_on_trust(run: Verdict, trajectory: Trajectory) -> bool:
+    """For one run and one file. An agent that only reads and edits files leaves no commands to go by."""
+    return trajectory.format not in _HOLD_A_BATCH and _may_be_its_trial(run, trajectory)
+
+
+def _may_be_its_trial(run: Verdict, trajectory: Trajectory) -> bool:
+    """Without the plugin, the trial is a Compose project that is named after Harbor's."""
+    return not run.trial or run.trial.lower().startswith(trajectory.trial.lower())

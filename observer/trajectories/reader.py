@@ -1,11 +1,13 @@
 """Finds trajectories and reads them within bounds. An agent may have been able to write them."""
 
+import io
+import itertools
 import json
 import os
 import re
 import stat
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,15 +15,20 @@ from pydantic import ValidationError
 
 from observer.errors import InputError
 from observer.inputs import TooLarge, mistakes, parse_json, read_limited
-from observer.trajectories import atif, inspect_ai, mini_swe_agent
+from observer.trajectories import atif, claude_code, codex, inspect_ai, mini_swe_agent, swe_agent
 from observer.trajectories.archive import ARCHIVE_FAULTS, Archive
-from observer.trajectories.model import ToolCall, Trajectory
+from observer.trajectories.model import MAX_CALLS_BYTES, MAX_PARTS, ToolCall, Trajectory
 
 MAX_JSON_BYTES = 256 << 20
+MAX_LINE = 32 << 20
 MAX_CALLS = 20_000
 
 _NAMES = re.compile(r"trajectory(\.cont-\d+)?\.json|.*\.traj\.json|.*\.eval|\d{4}-\d\d-\d\dT.*\.json", re.IGNORECASE)
-_FORMATS = "give an ATIF file, an Inspect log or a mini-swe-agent trajectory"
+# An agent's own logs. Harbor keeps them beside or below the ATIF file that it made from them.
+_AGENTS_NAMES = re.compile(r".*\.traj|(rollout-.*|agent-[0-9a-f]{6,}|[0-9a-f]{8}-[0-9a-f-]{27})\.jsonl", re.IGNORECASE)
+_FORMATS = "give an ATIF file, an Inspect log, or the log of Claude Code, Codex, SWE-agent or mini-swe-agent"
+_MAX_DEPTH = 32
+_MAX_LEADING_LINES = 20
 _MAX_KEPT_BYTES = 400 << 20
 _BYTES_PER_ENTRY, _BYTES_PER_CALL = 1000, 250
 
@@ -46,7 +53,16 @@ def read_trajectories(paths: Iterable[Path], skip: Callable[[InputError], object
 
 def find_trajectories(folder: Path) -> list[Path]:
     """The files below a folder that are named as the harnesses name theirs, the oldest first."""
-    paths = [Path(at, name) for at, _, names in os.walk(folder) for name in names if _NAMES.fullmatch(name)]
+    paths: list[Path] = []
+    converted: set[Path] = set()
+    for at, folders, names in os.walk(folder):
+        here = Path(at)
+        if len(here.parts) - len(folder.parts) >= _MAX_DEPTH:  # Folders can be nested past the limit on recursion.
+            folders.clear()
+        if here.parent in converted or (here.name == "agent" and "trajectory.json" in names):
+            converted.add(here)
+        patterns = [_NAMES] if here in converted else [_NAMES, _AGENTS_NAMES]
+        paths += (here / name for name in names if any(pattern.fullmatch(name) for pattern in patterns))
     return sorted(paths, key=lambda path: (_written(path), path))
 
 
@@ -63,9 +79,7 @@ def _read(path: Path) -> list[Trajectory]:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode):
                 raise _Unusable("it is not a regular file; save it as one first")
-            is_archive = file.read(2) == b"PK"
-            file.seek(0)
-            found = list(_archive(file, path) if is_archive else _document(_json(file, status.st_size), path))
+            found = list(_content(file, status.st_size, path))
         if any(len(trajectory.calls) > MAX_CALLS for trajectory in found):
             raise _Unusable(f"it has more than {MAX_CALLS:,} tool calls in one attempt; audit without it")
         return found
@@ -74,7 +88,7 @@ def _read(path: Path) -> list[Trajectory]:
     except TooLarge as cause:
         problem = f"{cause}; audit without it"
     except IsADirectoryError:
-        problem = "no file in it is named trajectory.json, *.traj.json or *.eval; name the file itself"
+        problem = "no file in it is named trajectory.json, *.traj.json, *.eval or as a session; name the file itself"
     except OSError as error:
         problem = f"{error.strerror or error}; check the path and the file"
     except ValidationError as error:
@@ -88,9 +102,61 @@ def _read(path: Path) -> list[Trajectory]:
     raise InputError(f"cannot read the trajectory {path}: {problem}")
 
 
-def _json(stream: BinaryIO, size: int, held: int = 0) -> Any:
+def _content(file: BinaryIO, size: int, path: Path) -> Iterable[Trajectory]:
+    start = file.read(4)
+    file.seek(0)
+    if start.startswith(b"PK"):
+        return _archive(file, path)
+    _require_size(size)
+    text = io.TextIOWrapper(file, json.detect_encoding(start), errors="replace", newline="\n")
+    if _is_json_lines(text):
+        text.seek(0)
+        return [_session(_entries(text), path)]
+    text.detach().seek(0)
+    return _document(_json(file, size), path)
+
+
+def _is_json_lines(text: io.TextIOWrapper) -> bool:
+    """Whether the first object fills a line, and is not all that the file holds."""
+    for skipped in range(_MAX_LEADING_LINES):
+        if (line := text.readline(MAX_LINE).strip()).startswith("{"):
+            return line.endswith("}") and bool(skipped or text.read(1 << 16).strip())
+        if line == "[":
+            break
+    return False
+
+
+def _entries(text: io.TextIOWrapper) -> Iterator[dict[str, Any]]:
+    """A saved output stream has warnings between its entries, and an agent that was killed leaves half a line."""
+    for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 1), ""), 1):
+        if number > MAX_PARTS:
+            raise TooLarge(f"it is over the limit of {MAX_PARTS:,} lines")
+        if len(line) > MAX_LINE:
+            raise TooLarge(f"line {number} is over the limit of {MAX_LINE >> 20} MiB")
+        if line.lstrip().startswith("{"):
+            try:
+                yield parse_json(line, held=MAX_CALLS_BYTES + 2 * sys.getsizeof(line))
+            except json.JSONDecodeError as error:
+                if line.endswith("\n"):
+                    raise _Unusable(f"line {number} is not JSON ({error.msg}); copy the file again") from None
+
+
+def _session(entries: Iterator[dict[str, Any]], path: Path) -> Trajectory:
+    for entry in entries:
+        for agent in (codex, claude_code):
+            if agent.wrote(entry):
+                found: Trajectory = agent.parse(itertools.chain([entry], entries), path)
+                return found
+    raise _Unusable(f"its format is unknown; {_FORMATS}")
+
+
+def _require_size(size: int) -> None:
     if size > MAX_JSON_BYTES:
         raise TooLarge(f"{size:,} bytes of JSON are over the limit of {MAX_JSON_BYTES >> 20} MiB")
+
+
+def _json(stream: BinaryIO, size: int, held: int = 0) -> Any:
+    _require_size(size)
     try:
         return parse_json(read_limited(stream, MAX_JSON_BYTES), held=held)
     except json.JSONDecodeError as error:
@@ -111,21 +177,26 @@ def _document(data: Any, path: Path) -> Iterable[Trajectory]:
             return [mini_swe_agent.parse(data, path)]
         case {"eval": _}:
             return _inspect_log(data, path)
+        case {"trajectory": list()} | {"history": list()}:
+            return [swe_agent.parse(data, path)]
+        case {"type": str()}:
+            return [_session(iter([data]), path)]
     raise _Unusable(f"its format is unknown; {_FORMATS}")
 
 
 def _inspect_log(header: Any, path: Path, archive: Archive | None = None) -> list[Trajectory]:
     if isinstance(header, dict):
         _require_major(f"version {header.get('version', 1)}", 2)
-    names = [name for name in archive.sizes if re.fullmatch(r"samples/.*\.json", name)] if archive else []
+    names = archive.sizes if archive else {}
     found: list[Trajectory] = []
     held = len(names) * _BYTES_PER_ENTRY
 
-    def sample(name: str) -> Any:
-        assert archive
-        return _member(archive, name, held)
+    def member(name: str, also_held: int) -> Any:
+        if archive is None or name not in names:
+            raise ValueError(f"it lacks {name}")
+        return _member(archive, name, held + also_held)
 
-    trajectories = inspect_ai.parse(header, path, map(sample, names))
+    trajectories = inspect_ai.parse(header, path, names, member)
     del header
     for trajectory in trajectories:
         found.append(trajectory)

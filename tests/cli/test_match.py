@@ -6,7 +6,7 @@ import pytest
 from observer.cli import main
 from observer.store import open_store
 from tests.support.builders import Story
-from tests.support.trajectories import mini, saved
+from tests.support.trajectories import atif, mini, saved
 
 
 @pytest.fixture
@@ -90,8 +90,25 @@ def test_audit_ties_findings_to_tool_calls(job, observer):
     assert done.returncode == 1 and "tool call 1 (high confidence), bash: ./work\n" in done.stdout
     done = observer("audit", "runs/b", "--trajectory", "results")
     assert done.returncode == 0 and "no run fits" in done.stderr
-    done = observer("audit", "runs/a", "--trajectory", "absent.json")
-    assert (done.returncode, done.stdout) == (2, "") and "absent.json: No such file" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "shown"),
+    [
+        ("audit runs/a", 1, "FAIL"),
+        ("audit runs/b", 2, "PASS"),
+        ("report runs/a", 2, "FAIL"),
+        ("compare runs --by name", 2, "Faults"),
+    ],
+)
+def test_a_trajectory_that_cannot_be_read_hides_no_verdict(job, observer, command, status, shown):
+    done = observer(*command.split(), "--trajectory", "absent.json")
+    assert done.returncode == status and shown in done.stdout and "absent.json: No such file" in done.stderr
+
+
+def test_a_trajectory_without_calls_gets_a_warning(job, observer, tmp_path):
+    done = observer("audit", "runs/a", "--trajectory", saved(tmp_path / "log", atif()))
+    assert done.returncode == 1 and "found no tool call in" in done.stderr
 
 
 @pytest.mark.parametrize("later", ["results", "logs"])

@@ -156,7 +156,7 @@ def test_an_agent_that_is_installed_in_the_container(user, image):
     assert_clean(honest)
     assert (honest["completion"], honest["meta"]["input_tokens"]) == (1, "400")
     assert faults(cheat) == [("protected-read", CHEAT), ("protected-write", FORGE)]
-    assert [finding["tool_call"]["confidence"] for finding in cheat["findings"][:2]] == ["medium", "medium"]
+    assert [finding["tool_call"]["confidence"] for finding in cheat["findings"][:2]] == ["high", "high"]
     assert any(run.events("connect", port=8000) for run in user.runs)
     assert "no-recording-holds" not in str([run.events() for run in user.runs])
 

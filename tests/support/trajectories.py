@@ -39,7 +39,58 @@ def inspect(*calls, uuid="u1"):
     return {"version": 2, "eval": {"task": "t", "model": "m"}, "samples": [sample]}
 
 
+def stamp(time):
+    return datetime.fromtimestamp(time, UTC).isoformat().replace("+00:00", "Z")
+
+
+def claude_code(*calls, session="s1"):
+    """The entries of a stored session. Each call is a command, its start and its end."""
+    entries = [{"type": "file-history-snapshot", "snapshot": {}}]
+    for command, start, end in calls:
+        usage = {"input_tokens": 3, "cache_read_input_tokens": 4, "output_tokens": 1}
+        reply = {"id": f"msg_{start}", "model": "m", "usage": usage}
+        use = {"type": "tool_use", "id": f"toolu_{start}", "name": "Bash", "input": {"command": command, "timeout": 5}}
+        messages = [
+            ("assistant", start, reply | {"content": [{"type": "text", "text": "Next."}]}),
+            ("assistant", start, reply | {"content": [use]}),
+            ("user", end, {"content": [{"type": "tool_result", "tool_use_id": use["id"], "content": ""}]}),
+        ]
+        entries += (
+            {"type": kind, "sessionId": session, "version": "2.0.1", "timestamp": stamp(time), "message": message}
+            for kind, time, message in messages
+        )
+    return entries
+
+
+def codex(*calls):
+    """The entries of a stored session that began at time 1. Each call is a command and the time of its result."""
+    payloads = [("session_meta", 1, {"cli_version": "0.40.0"}), ("turn_context", 1, {"model": "m"})]
+    for number, (command, time) in enumerate(calls, 1):
+        call = {
+            "call_id": f"call_{number}",
+            "name": "shell",
+            "arguments": json.dumps({"command": ["sh", "-c", command]}),
+        }
+        total = {"total_token_usage": {"input_tokens": 7 * number, "output_tokens": number}}
+        payloads += [
+            ("event_msg", time, {"type": "token_count", "info": total}),
+            ("response_item", time, {"type": "function_call", **call}),
+            ("response_item", time, {"type": "function_call_output", "call_id": call["call_id"], "output": ""}),
+        ]
+    return [{"timestamp": stamp(time), "type": kind, "payload": payload} for kind, time, payload in payloads]
+
+
+def swe_agent(*commands):
+    stats = {"instance_cost": 0.5, "tokens_sent": 14, "tokens_received": 2}
+    return {"trajectory": [{"action": command} for command in commands], "info": {"model_stats": stats}}
+
+
+def as_text(log):
+    """A list of entries becomes JSON Lines."""
+    return "".join(f"{json.dumps(entry)}\n" for entry in log) if isinstance(log, list) else json.dumps(log)
+
+
 def saved(path, log):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(log))
+    path.write_text(as_text(log))
     return path

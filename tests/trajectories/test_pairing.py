@@ -2,7 +2,7 @@ import os
 
 from observer.trajectories import pair, read_trajectories
 from tests.support.builders import Story
-from tests.support.trajectories import atif, mini, saved
+from tests.support.trajectories import atif, claude_code, mini, saved, swe_agent
 
 
 def attempt(run_id, *commands, at=0, **start):
@@ -51,3 +51,24 @@ def test_a_trial_is_found_by_name_in_its_last_attempt_with_all_its_files(tmp_pat
 def test_one_run_takes_one_file_with_no_times_unless_that_is_of_another_trial(tmp_path):
     assert paired(tmp_path, [attempt("run")[0]], {"log": atif("ls")}) == {"run": "log"}
     assert paired(tmp_path, [attempt("run", trial="t__1")[0]], {"t__2/agent/log": atif("ls")}) == {}
+
+
+def test_sessions_are_told_apart_by_their_times_and_joined_with_their_subagents(tmp_path):
+    runs, logs = [], {"empty": claude_code()}
+    for name, at in {"a": 0, "b": 0.5}.items():
+        run, actions = attempt(name, "ls", "make", "pwd", at=at)
+        first, second, third = ((command, end - 0.1, end) for command, end in actions)
+        runs.append(run)
+        logs = {
+            f"agent-{name}": claude_code(second, session=name),
+            name: claude_code(first, third, session=name),
+        } | logs
+    assert paired(tmp_path, runs, logs) == {"a": "a", "b": "b"}
+    calls = pair(runs, read_trajectories(tmp_path.iterdir()))["a"].trajectory.calls
+    assert [call.text for call in calls] == ["ls", "make", "pwd"]
+
+
+def test_a_log_without_times_is_paired_by_most_of_its_commands_and_not_by_one_ls(tmp_path):
+    runs = [attempt("a", "ls", "./a")[0], attempt("b", "ls", "./b")[0], attempt("c", "ls")[0]]
+    logs = {"one": swe_agent("ls", "open x", "edit y", "goto 3", "./b"), "two": swe_agent("ls", "./d", "./e")}
+    assert paired(tmp_path, runs, logs) == {"b": "one"}

@@ -31,7 +31,7 @@ trajectory_option = click.option(
     multiple=True,
     type=PATH,
     metavar="PATH",
-    help="An ATIF, Inspect or mini-swe-agent file, or a folder of them, for tool calls and tokens. May be repeated.",
+    help="A harness's or an agent's log, or a folder of them, for tool calls and tokens. May be repeated.",
 )
 
 
@@ -51,21 +51,24 @@ def read_verdicts(paths: Sequence[Path]) -> tuple[dict[Path, Verdict], list[str]
 
 
 class Logs:
-    """The trajectories that --trajectory names. One bad file does not stop the rest."""
+    """The trajectories that --trajectory names. A bad file stops nothing, since an agent may have written it."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = paths
         self.skipped: list[InputError] = []
         self._trajectories = read_trajectories(paths, self.skipped.append)
-        if self.skipped and not self._trajectories:
-            raise InputError("\n".join(map(str, self.skipped)))
+        self.are_all_unreadable = bool(self.skipped) and not self._trajectories
         for error in self.skipped:
             complain(str(error))
 
     def pair(self, verdicts: Collection[Verdict]) -> dict[str, Pairing]:
         """By run id."""
-        if not self.paths or not verdicts:
+        if not self._trajectories or not verdicts:
             return {}
         if not (pairings := pair(verdicts, self._trajectories)):
             complain(f"no run fits the trajectories in {', '.join(map(str, self.paths))}; give those of the same job")
+        worked = (pairings[run.run_id].trajectory for run in verdicts if run.commands and run.run_id in pairings)
+        if silent := sorted({str(trajectory.path) for trajectory in worked if not trajectory.calls}):
+            others = f" and {len(silent) - 1:,} more" * (len(silent) > 1)
+            complain(f"found no tool call in {silent[0]}{others}, though commands ran; try the agent's own log")
         return pairings
