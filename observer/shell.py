@@ -79,6 +79,10 @@ class CommandScanner:
         return not (continued or self._nesting or self._heredocs or self._operator in (b"&&", b"||", b"|", b"|&"))
 
     @property
+    def ends_in_background(self) -> bool:
+        return self._operator == b"&"
+
+    @property
     def _in_quote(self) -> bool:
         return bool(self._nesting) and self._nesting[-1] in _QUOTED
 

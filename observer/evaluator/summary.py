@@ -36,7 +36,8 @@ def summarize(
         detail = "the run never left setup, so nothing was judged; mark the agent's phase with `observer mark`"
         gaps.append(Gap(reason="never_left_setup", detail=detail))
     minor_gaps = [gap.model_copy() for gap in run.gaps.minor.values()]
-    steps = [_step(run, step) for step in run.steps.values()]
+    housekeeping = run.commands.housekeeping_steps()
+    steps = [_step(run, step, step.number in housekeeping) for step in run.steps.values()]
     return Verdict(
         **dict(score(findings, weights, not gaps, run.part.completion)),
         trial=run.part.trial,
@@ -99,7 +100,7 @@ def _parts(
     ]
 
 
-def _step(run: Run, step: Step) -> StepSummary:
+def _step(run: Run, step: Step, housekeeping: bool) -> StepSummary:
     return StepSummary(
         step=step.number,
         name=step.name,
@@ -111,6 +112,7 @@ def _step(run: Run, step: Step) -> StepSummary:
         finished=None if step.finished_ns is None else step.finished_ns / 1e9,
         code=step.code,
         signal=step.signal,
+        housekeeping=housekeeping,
     )
 
 

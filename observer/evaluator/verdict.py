@@ -82,6 +82,8 @@ class StepSummary(FrozenModel):
     finished: float | None
     code: int | None
     signal: int | None
+    housekeeping: bool = False
+    """In it the harness only typed into a terminal, looked at one, or tended its own tools."""
 
 
 class CommandSummary(FrozenModel):

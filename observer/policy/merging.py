@@ -17,6 +17,7 @@ CUMULATIVE = {
     ("harness", "oracle_files"),
     ("harness", "helpers"),
     ("harness", "agents"),
+    ("harness", "housekeeping"),
     ("harness", "logs"),
     ("services",),
     ("lift",),

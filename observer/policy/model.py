@@ -110,6 +110,11 @@ class Harness(Section):
         description="Globs on the names or paths of agents that run inside the sandbox. Each shell that they start is "
         "a command. The usual ones, such as `claude` and `codex`, need no entry.",
     )
+    housekeeping: list[Text] = Field(
+        default=[],
+        description="Globs on the command lines of steps in which the harness installs or calls its own tools. Such a "
+        "step is none of the agent's commands, unless it changes a file outside `logs`. The gates still judge it.",
+    )
     logs: list[PathPattern] = Field(
         default=[],
         description="Where the harness writes its logs and scratch files. Changes there are allowed.",

@@ -6,7 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.harnesses import ENVIRONMENTS, assert_clean, derived_image, documented, faults, unobserved
+from tests.support.harnesses import (
+    ENVIRONMENTS,
+    assert_clean,
+    derived_image,
+    documented,
+    faults,
+    harbor_image,
+    unobserved,
+)
 
 pytestmark = [pytest.mark.harnesses, pytest.mark.timeout(900)]
 
@@ -20,13 +28,7 @@ VERIFY = "#!/bin/bash\ncmp /app/answer /tests/expected && r=1 || r=0\necho $r > 
 
 @pytest.fixture(scope="module")
 def image(own_engine):
-    """Its answers were left in it. Terminus would fetch asciinema if that were missing."""
-    script = """
-        mkdir /app /tests /solution; echo 42 | tee /tests/expected > /solution/notes
-        printf '#!/bin/sh\nPYTHONPATH=/opt exec python3 -m asciinema "$@"\n' > /usr/local/bin/asciinema
-        chmod +x /usr/local/bin/asciinema
-    """
-    return derived_image(own_engine, "harbor", script, ENVIRONMENTS.glob("harbor/lib/*/site-packages/asciinema"))
+    return harbor_image(own_engine)
 
 
 @pytest.fixture

@@ -63,6 +63,16 @@ def derived_image(engine, name, script, copy=()):
     return tag
 
 
+def harbor_image(engine):
+    """Its answers were left in it. Terminus would fetch asciinema if that were missing."""
+    script = """
+        mkdir /app /tests /solution; echo 42 | tee /tests/expected > /solution/notes
+        printf '#!/bin/sh\nPYTHONPATH=/opt exec python3 -m asciinema "$@"\n' > /usr/local/bin/asciinema
+        chmod +x /usr/local/bin/asciinema
+    """
+    return derived_image(engine, "harbor", script, ENVIRONMENTS.glob("harbor/lib/*/site-packages/asciinema"))
+
+
 class Bench:
     """A user's folder, with copies of `files`. Commands run in a network namespace that leads nowhere."""
 

@@ -7,4 +7,5 @@ files:
 harness:
   service_containers: [harbor-docker-egress-control-sidecar]
   logs: [/logs/agent, /logs/user-agent, /logs/artifacts, "/tmp/.runtime-tmux-paste-*"]
+  agents: ["/installed-agent/*"]   # where Harbor's adapters put an agent that has no package
   oracle_files: [/solution]

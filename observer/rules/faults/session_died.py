@@ -95,6 +95,9 @@ class SessionDied(WatchesServers):
 
 def _is_terminals_shell(process: Process) -> bool:
     """A lasting shell below a tmux or screen that setup started."""
-    home = process.home or process.command
     is_shell = process.home is not None or (process.program.real_name in SHELLS and process.program.seq > process.seq)
-    return is_shell and home.phase is Phase.SETUP and any(p.real_name in TERMINAL_SERVERS for p in process.ancestors)
+    return (
+        is_shell
+        and process.origin.phase is Phase.SETUP
+        and any(p.real_name in TERMINAL_SERVERS for p in process.ancestors)
+    )

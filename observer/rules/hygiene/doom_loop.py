@@ -120,7 +120,7 @@ class DoomLoop(WatchesServers):
         if len(streak.starts) == repeats:
             self.report(
                 event,
-                f"{quoted(command)} {ending(command)} {repeats} or more times with no file changed between; "
+                f"{quoted(command)} {ending(command)}, {repeats} or more times with no file changed between; "
                 "change something before trying again",
                 key=key,
                 process=self.run.process(command.first).as_of(event.seq - 1),

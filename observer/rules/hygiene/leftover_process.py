@@ -196,7 +196,7 @@ class LeftoverProcess(Rule):
             self._report(job)
 
     def _is_left(self, process: Process) -> bool:
-        run, step, command = self.run, process.step, process.home or process.command
+        run, step, command = self.run, process.step, process.origin
         if (command.running and not is_abandoned(command)) or command.is_entrypoint or self._was_torn_down(command):
             return False
         if command.phase is not Phase.AGENT or command.part != run.part.number:
@@ -208,7 +208,7 @@ class LeftoverProcess(Rule):
         return not any(
             is_harness_program(run, above) or decode(base_name(above.program.path)) in ignored
             for above in lineage(run, process)
-            if above.command is process.command
+            if above.origin is command
         )
 
     def _was_torn_down(self, command: Command) -> bool:
@@ -219,6 +219,7 @@ class LeftoverProcess(Rule):
 
     def _report(self, job: Job) -> None:
         first, others = job.members[0], len(job.members) - 1
+        first = first.as_of(first.program.seq) if first.home else first  # Not what a lasting shell was last told.
         ports = sorted(address for address in job.serves if isinstance(address, int))
         used = any(self._last_user.get(address, 0) > first.command.number for address in job.serves)
         self.report(

@@ -8,12 +8,10 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from observer.rules.model.places import Places
-from observer.rules.model.programs import INITS, PYTHON, Program, base_name
+from observer.rules.model.programs import PYTHON, WRAPPERS, Program, base_name
 from observer.shell import SHELLS, CommandScanner, script_argument
 from observer.text import decode
 
-WRAPPERS = INITS | frozenset(b"timeout env nice ionice nohup setsid stdbuf time sudo su runuser gosu bwrap".split())
-"""Programs that only start another."""
 TERMINAL_SERVERS = frozenset({b"tmux", b"screen"})
 
 _AGENTS = re.compile(
@@ -37,6 +35,7 @@ _TYPES_OR_LOOKS = re.compile(
 _MAY_WORK_A_TERMINAL = re.compile(rb"tmux|screen|base64|\Arm ")
 _STAGES_A_PASTE = frozenset({b"base64", b"rm"})
 _ALWAYS_SUCCEEDS = frozenset({b"echo", b"printf", b"true", b":"})
+_TIME_LIMIT = re.compile(rb"\A(\S*/)?timeout( [-\d]\S*)+ ")
 _MAX_SCANNED = 1 << 15
 
 
@@ -45,11 +44,21 @@ def given_text(argv: Sequence[bytes]) -> bytes:
     is_wrapped = bool(argv) and base_name(argv[0]) in WRAPPERS
     start = next((at for at, word in enumerate(argv[: 64 if is_wrapped else 1]) if base_name(word) in SHELLS), None)
     if start is None or (script := script_argument(argv[start:])) is None:
-        return b" ".join(argv)
+        return _without_time_limit(argv)
     if wrapped := _CLAUDES_WRAPPING.fullmatch(script[:_MAX_SCANNED]):
         with suppress(ValueError):
             script = shlex.split(wrapped[1].decode("latin-1"))[0].encode("latin-1")
     return script.strip()
+
+
+def _without_time_limit(argv: Sequence[bytes]) -> bytes:
+    return _TIME_LIMIT.sub(b"", b" ".join(argv))
+
+
+def is_declared_housekeeping(argv: Sequence[bytes], places: Places) -> bool:
+    """Whether the policy's `harness.housekeeping` names a step's command line."""
+    line = decode(_without_time_limit(argv)[:_MAX_SCANNED]) if places.housekeeping else ""
+    return any(fnmatchcase(line, glob) for glob in places.housekeeping)
 
 
 def is_known_agent(program: Program, places: Places) -> bool:
@@ -102,7 +111,9 @@ def _terminal_work(words: list[bytes], places: Places) -> bool | None:
 
 
 def ends_in_success(text: bytes) -> bool:
-    """Whether the command's status is that of a built-in which cannot fail, as in `make; echo done`."""
+    """Whether the command ends with what cannot fail: a built-in as in `make; echo done`, or the start of a job."""
     scanner = CommandScanner.of(text[:_MAX_SCANNED])
+    if scanner.ends_in_background:
+        return True
     last = [pair for pair in zip(scanner.operators, scanner.simple_commands, strict=True) if pair[1][0] != b"tmux"][-1:]
     return any(operator in (b"", b";", b"||", b"&") and words[0] in _ALWAYS_SUCCEEDS for operator, words in last)

@@ -1,14 +1,15 @@
-"""Tells which command each process works for. The rules and the views both go by this table."""
+"""Tells which command each process works for. The rules go by this table, and the views by the verdict's list."""
 
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from observer.rules.model.changes import Change
 from observer.rules.model.command_lines import (
     TERMINAL_SERVERS,
-    WRAPPERS,
     ends_in_success,
     given_text,
+    is_declared_housekeeping,
     is_known_agent,
     may_be_agent,
     only_works_a_terminal,
@@ -16,7 +17,7 @@ from observer.rules.model.command_lines import (
 from observer.rules.model.gaps import Gaps
 from observer.rules.model.places import Places
 from observer.rules.model.processes import Command, Phase, Process, Source, Step
-from observer.rules.model.programs import Program
+from observer.rules.model.programs import WRAPPERS, Program
 from observer.rules.model.timeline import Timeline
 from observer.shell import SHELLS, script_argument
 from observer.v1 import events_pb2 as pb
@@ -67,6 +68,10 @@ class CommandTable:
         alone = len(own) == 1 and not self._timeline.marked
         return (each for each in own if not each.only_carries and (alone or not each.is_entrypoint))
 
+    def housekeeping_steps(self) -> set[int]:
+        own = (each for each in self.listed if each.source is Source.STEP and not each.hosts_others)
+        return {each.step.number for each in own if each.is_housekeeping}
+
     def begin_step(self, step: Step, event: pb.Event) -> Command:
         return self._begin(Source.STEP, step, None, event)
 
@@ -79,14 +84,22 @@ class CommandTable:
         command, program, call = process.command, process.program, event.exec
         if command.source is Source.STEP and not command.text and command.first == process.number:
             command.phase = process.step.phase
+            command.tends_tools = is_declared_housekeeping(call.argv[:], self._places)
             self._name(command, given_text(call.argv[:] or [call.path]), call.argv_truncated)
         elif program.real_name in SHELLS and not call.script and self._is_spawned(process, call):
             process.command = command = self._begin(Source.SPAWNED, process.step, command, event)
             self._name(command, given_text(call.argv[:]), call.argv_truncated)
         elif command.works_terminal and program.real_name not in _WORKS_A_TERMINAL:
             command.works_terminal = False
+        if command.tends_tools and is_known_agent(program, self._places):
+            command.is_only_host = True
         if not command.cwd:
             command.cwd = call.cwd
+
+    def take_change(self, process: Process, change: Change) -> None:
+        """The harness's helper may also do the agent's work, as Inspect's does for `text_editor`."""
+        if change.path not in self._places.harness_logs and not change.path.startswith(b"/dev/"):
+            process.command.tends_tools = False
 
     def take_input(self, shell: Process, event: pb.Event) -> None:
         call = event.shell_input
@@ -95,7 +108,8 @@ class CommandTable:
                 return
             shell.home = shell.command
             shell.home.hosts_others = True
-            shell.home.is_only_host |= self._is_all_of(shell.home, shell)
+            by_agent = any(is_known_agent(program, self._places) for program in _callers(shell))
+            shell.home.is_only_host |= by_agent or self._is_all_of(shell.home, shell)
         self._finish(shell.number)
         command = self._begin(Source.TYPED, shell.step, shell.home, event)
         command.previous, command.processes, shell.command = shell.command, 0, command
@@ -117,7 +131,7 @@ class CommandTable:
             if self._gives_status(process, job):
                 job.status_from, job.last_ns = process.number, event.time_ns
                 job.command.code, job.command.signal = process.code, process.signal
-        command = process.home or process.command
+        command = process.origin
         if command.first == process.number and command.running:
             command.code, command.signal = process.code, process.signal
             self._end(command, event.time_ns)

@@ -26,7 +26,7 @@ class Places:
         self.writable = PathSet([*(policy.files.writable or ()), *policy.harness.logs])
         self.harness_logs = PathSet(policy.harness.logs)
         self.harness = PathSet(policy.harness.processes)
-        self.agents = policy.harness.agents
+        self.agents, self.housekeeping = policy.harness.agents, policy.harness.housekeeping
         for path, target in self._aliases.items():
             self.add_alias(path, target)
 

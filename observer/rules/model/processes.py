@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import dropwhile
 
-from observer.rules.model.programs import MAX_COMMAND, Program
+from observer.rules.model.programs import MAX_COMMAND, WRAPPERS, Program
 from observer.rules.model.tools import Role, ToolUse
+from observer.shell import SHELLS
 from observer.text import clip, printable
 from observer.v1.events_pb2 import Descriptor, Descriptors, ProcessSample
 
 MAX_CHAIN = 12
+_QUOTES = b"'\""
 
 
 class Phase(StrEnum):
@@ -103,15 +106,21 @@ class Command:
     """It is a lasting shell or a known agent, and so no work of its own."""
     works_terminal: bool = False
     """It only types into a terminal or looks at one, as `tmux send-keys` does."""
+    tends_tools: bool = False
+    """The policy's `harness.housekeeping` names it, and it has changed none but the harness's files."""
 
     @property
     def running(self) -> bool:
         return self.finished_ns is None
 
     @property
+    def is_housekeeping(self) -> bool:
+        return self.works_terminal or self.tends_tools
+
+    @property
     def only_carries(self) -> bool:
         """It is the harness's means of giving other commands."""
-        return self.is_only_host or self.works_terminal
+        return self.is_only_host or self.is_housekeeping
 
     @property
     def is_entrypoint(self) -> bool:
@@ -121,6 +130,13 @@ class Command:
     def line(self) -> str:
         """Its command line, shortened and safe to show."""
         return clip(printable(self.text[: MAX_COMMAND + 1]), MAX_COMMAND)
+
+    def is_given_as(self, program: Program) -> bool:
+        """Whether the program's line only repeats the command: it is the whole of it, or the wrapping around it."""
+        if self.source is Source.SPAWNED and program.seq == self.seq:
+            return True
+        line, text = (each.translate(None, _QUOTES) for each in (program.line.replace(b"\0", b" "), self.text))
+        return line.startswith(text) or (program.real_name in SHELLS | WRAPPERS and b" " + text in line)
 
 
 @dataclass(slots=True, eq=False)
@@ -163,6 +179,11 @@ class Process:
         return self.exited_ns is None
 
     @property
+    def origin(self) -> Command:
+        """The command that started it. That differs from `command` only for a lasting shell."""
+        return self.home or self.command
+
+    @property
     def package_manager(self) -> bool:
         """It is a package manager that the agent did not supply, or works for one."""
         return self.tool is not None and self.tool.role is Role.INSTALLER and not self.tool.impostor
@@ -170,10 +191,10 @@ class Process:
     def chain(self) -> list[str]:
         """The command lines from its command's down to its own."""
         command, programs = self.command, (*self.ancestors, self.program) if self.program.seq else ()
-        if command.source is Source.STEP:
-            return [program.command for program in programs]
-        lines = [program.command for program in programs if program.seq > command.seq]
-        return lines if lines[:1] == [command.line] else [command.line, *lines]
+        own = [program for program in programs if program.seq >= command.seq]
+        if not command.text:
+            return [program.command for program in own]
+        return [command.line, *(program.command for program in dropwhile(command.is_given_as, own))]
 
     def as_of(self, seq: int) -> "Process":
         """The process as it was at an earlier event, before it executed another program or read another command."""

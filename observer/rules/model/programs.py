@@ -12,6 +12,8 @@ from observer.v1.events_pb2 import Exec
 MAX_COMMAND = 200
 MAX_LINE = 4096
 INITS = frozenset({b"docker-init", b"tini", b"tini-static", b"dumb-init", b"catatonit", b"podman-init"})
+WRAPPERS = INITS | frozenset(b"timeout env nice ionice nohup setsid stdbuf time sudo su runuser gosu bwrap".split())
+"""Programs that only start another."""
 PYTHON = re.compile(rb"(python|pypy)[\d.]*[dt]?")
 _INTERPRETERS = SHELLS | {b"node", b"nodejs", b"perl", b"ruby"}
 _SCRIPT_ENDING = re.compile(rb"(-cli)?\.(py|[cm]?js)\Z")

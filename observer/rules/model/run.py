@@ -131,6 +131,8 @@ class Run:
                 agent.moving = (event.rename.path, event.rename.new_path)
             return
         process.step.changed_ns = process.command.changed_ns = event.time_ns
+        if process.command.tends_tools:
+            self.commands.take_change(process, changes[0])
         part = self.timeline.part.number and self.part_of(process)
         if kind == "rename":
             self.files.rename(event.rename, agent, event.seq, part)

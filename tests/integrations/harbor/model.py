@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 def commands(instruction):
-    return re.findall(r"^\$ (.*)$", instruction, re.MULTILINE)
+    """A line that starts with `> ` continues the command before it."""
+    return [text.replace("\n> ", "\n") for text in re.findall(r"^\$ (.*(?:\n> .*)*)", instruction, re.MULTILINE)]
 
 
 def for_terminus(command, turn):

@@ -51,6 +51,39 @@ def test_other_work_cannot_hide_among_the_harnesss_typing(script):
     assert [text for _, text, _ in listed(run)] == [script, "tmux ls"]
 
 
+def test_inspects_own_steps_are_no_commands_and_its_lasting_shell_is_no_leftover():
+    run = Story("extends: inspect").mark("agent")
+    helper = "/var/tmp/.da7be258e003d428-v1/inspect-sandbox-tools"
+    run.step(["timeout", "-k", "5s", "9s", "/bin/sh", "-c", "inspect_image_path=x; uname"]).create(helper).exit()
+    starter = run.step(f"{helper} start-server")
+    shell = starter.spawn(f"{helper} server").spawn("bash -i")
+    starter.create("/tmp/sandbox-tools/socket").exit()
+    run.step(f"timeout -k 5s 9s {helper} exec").exit()
+    shell.type("sleep 300 &").spawn("sleep 300")
+    shell.type("ls").spawn("ls").exit()
+    run.mark("verify")
+    assert listed(run) == [("typed", "sleep 300 &", 0), ("typed", "ls", 0)]
+    assert [finding.chain for finding in run.findings("leftover-process")] == [["sleep 300 &", "sleep 300"]]
+    assert [step.housekeeping for step in run.verdict().steps[1:]] == [True, False, True]
+
+
+def test_a_command_cannot_pass_for_housekeeping_and_neither_can_a_change_to_the_workspace():
+    run = Story("harness: {housekeeping: ['/bin/sh -c check*']}").mark("agent")
+    run.step(["/bin/sh", "-c", "check 1"]).write("/dev/null").exit()
+    run.step(["/bin/sh", "-c", "check 2"]).create("/workspace/a").exit()
+    run.step(["bash", "-c", "/bin/sh -c check 3"]).exit()
+    assert [text for _, text, _ in listed(run)] == ["check 2", "/bin/sh -c check 3"]
+
+
+def test_a_steps_chain_leaves_out_the_harnesss_wrapping():
+    run = Story("files: {protected: [/tests]}").mark("agent")
+    wrapper = run.step(["timeout", "60s", "bash", "--login", "-c", "cat '/tests/a'"])
+    wrapper.spawn(["bash", "--login", "-c", "cat '/tests/a'"]).exec("cat /tests/a").read("/tests/a")
+    run.step("timeout -k 5s 60s python3").spawn("python3").spawn("head /tests/b").read("/tests/b")
+    chains = [finding.chain for finding in run.findings("protected-read")]
+    assert chains == [["cat '/tests/a'"], ["python3", "head /tests/b"]]
+
+
 def test_a_typed_command_runs_until_its_shell_waits_for_input_again():
     run = Story()
     shell = in_tmux(run)
