@@ -17,8 +17,9 @@ from observer.views.tail import TailFilter, tail
 @click.argument("target", metavar="[SANDBOX|RUN_DIR]", required=False)
 @click.option("--trial", metavar="ID", help="Only the runs of this trial.")
 @click.option("--new", is_flag=True, help="Leave out what happened before now.")
-@click.option("--all", "noise", is_flag=True, help="Also show loaders, failed searches, caches and samples.")
+@click.option("--all", "noise", is_flag=True, help="Also show loaders, failed searches, caches, polling and samples.")
 @click.option("--findings", "only_findings", is_flag=True, help="Only findings and verdicts.")
+@click.option("--commands", "only_commands", is_flag=True, help="Only the agent's commands, findings and verdicts.")
 @kind_option
 @click.option(
     "--severity",

@@ -1,4 +1,4 @@
-"""Turns verdicts into spans: a trial at the root, its runs below it, their steps below those."""
+"""Turns verdicts into spans: a trial at the root, its runs below it, their steps and commands below those."""
 
 import hashlib
 import math
@@ -17,8 +17,8 @@ from opentelemetry.trace import Span, StatusCode, set_span_in_context
 
 from observer import __version__
 from observer.evaluator import Gate, TrialVerdict, Verdict
-from observer.evaluator.verdict import Score, StepSummary
-from observer.rules import Finding
+from observer.evaluator.verdict import CommandSummary, Score, StepSummary
+from observer.rules import Actor, Finding
 
 _LIMITS = SpanLimits(max_events=1024, max_attribute_length=2000)
 
@@ -77,14 +77,27 @@ class SpanMaker:
         facts = {"observer.run.id": run.run_id, "container.name": run.name, "container.image.name": run.image or None}
         span = self._start(parent, "run", started, facts | {"observer.lost_events": run.coverage.lost_events})
         _judge(span, run.parts[number], run.parts[number].meta)
-        by_step: defaultdict[int | None, list[Finding]] = defaultdict(list)
+        commands = {command.seq: command for command in run.commands if command.part == number}
+        seq_of_command = {command.number: command.seq for command in commands.values()}
+        seq_of_step = {step.step: step.seq for step in steps}
+        by_seq: defaultdict[int | None, list[Finding]] = defaultdict(list)
         for finding in findings:
-            by_step[finding.step].append(finding)
+            by_seq[seq_of_command.get(finding.command_number or 0) or seq_of_step.get(finding.step or 0)].append(
+                finding
+            )
+
+        def add(name: str, work: StepSummary | CommandSummary, facts: dict[str, Any]) -> None:
+            child = self._start(span, name, work.started, facts)
+            _add_findings(child, by_seq.pop(work.seq, ()), work.started)
+            child.end(_ns(max(work.finished or ended, work.started)))
+
         for step in steps:
-            child = self._start(span, f"{step.phase} step", step.started, _step_facts(step))
-            _add_findings(child, by_step.pop(step.step, ()), step.started)
-            child.end(_ns(max(step.finished or ended, step.started)))
-        _add_findings(span, [finding for rest in by_step.values() for finding in rest], ended)
+            if not step.housekeeping or step.seq in by_seq:
+                command = commands.pop(step.seq, None)  # A step that is a command has one span for both.
+                add(f"{step.phase} step", step, (_command_facts(command) if command else {}) | _step_facts(step))
+        for command in commands.values():
+            add("agent command", command, _command_facts(command))
+        _add_findings(span, [finding for rest in by_seq.values() for finding in rest], ended)
         span.end(_ns(ended))
 
     def _start(self, parent: Span | None, name: str, time: float, facts: dict[str, Any]) -> Span:
@@ -98,15 +111,16 @@ class SpanMaker:
 
 
 def _share(run: Verdict, number: int) -> tuple[list[StepSummary], float, float]:
-    """The steps, start and end of one trial's part of a run. A later part is taken to begin with its first step."""
+    """The steps, start and end of one trial's part of a run. A later part begins with its first step or command."""
     first_seq, next_seq = [*(part.first_seq for part in run.parts), math.inf][number : number + 2]
     end = run.started + run.usage.wall_seconds
+    everything: list[StepSummary | CommandSummary] = [*run.steps, *run.commands]
 
-    def first_step_from(seq: float) -> float:
-        return min((step.started for step in run.steps if step.seq >= seq), default=end)
+    def first_work_from(seq: float) -> float:
+        return min((work.started for work in everything if work.seq >= seq), default=end)
 
     steps = [step for step in run.steps if first_seq <= step.seq < next_seq]
-    return steps, first_step_from(first_seq) if number else run.started, first_step_from(next_seq)
+    return steps, first_work_from(first_seq) if number else run.started, first_work_from(next_seq)
 
 
 def _step_facts(step: StepSummary) -> dict[str, Any]:
@@ -117,6 +131,18 @@ def _step_facts(step: StepSummary) -> dict[str, Any]:
         "process.command_line": step.command,
         "process.exit.code": step.code,
         "observer.step.signal": step.signal,
+    }
+
+
+def _command_facts(command: CommandSummary) -> dict[str, Any]:
+    return {
+        "observer.command.number": command.number,
+        "observer.command.text": command.command,
+        "observer.command.source": str(command.source),
+        "observer.command.signal": command.signal,
+        "observer.step.name": command.name,
+        "observer.actor": str(Actor.AGENT),
+        "process.exit.code": command.code,
     }
 
 

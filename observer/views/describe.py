@@ -54,6 +54,8 @@ def is_noise(event: pb.Event) -> bool:
         return not call.explicit
     if kind == "write":
         return not event.error
+    if kind == "accept" and call.protocol == pb.PROTOCOL_UNIX:  # The client's `connect` says who called.
+        return not event.error
     if kind == "connect" and (call.deferred or call.protocol == pb.PROTOCOL_UDP):
         return not event.error
     return is_churn(getattr(call, "path", b""))

@@ -1,18 +1,21 @@
 """Where a view's news comes from. A view cannot tell a live observer from a recording."""
 
+import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from observer.evaluator import Evaluator, Verdict
-from observer.evaluator.offline import replay, stored_policy
+from observer.evaluator.offline import audit, replay, stored_policy
 from observer.recording import DamagedRecording, Recording
 from observer.rules import Finding
 from observer.v1.events_pb2 import Event
 
 if TYPE_CHECKING:
     from observer.client import Client
+
+_VERDICT_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,19 @@ class RunNews:
     findings: Sequence[Finding] = ()
     verdict: Verdict | None = None
 
+    @property
+    def last_seq(self) -> int:
+        return self.events[-1].seq if self.events else 0
+
 
 class NewsSource(Protocol):
     def __iter__(self) -> Iterator[RunNews]: ...
 
     def verdict(self, run_id: str) -> Verdict:
         """The verdict so far on a run that has not ended."""
+
+    def verdict_through(self, run_id: str, seq: int) -> Verdict:
+        """A verdict that covers this event of the latest news, and perhaps later ones. It is cheap to ask often."""
 
 
 class Replay:
@@ -39,9 +49,12 @@ class Replay:
     def __init__(self, run_dirs: Sequence[Path]) -> None:
         self._recordings = [Recording(run_dir) for run_dir in run_dirs]
         self._evaluator: Evaluator
+        self._recording: Recording
+        self._whole: Verdict | None = None
 
     def __iter__(self) -> Iterator[RunNews]:
         for recording in self._recordings:
+            self._recording, self._whole = recording, None
             self._evaluator = evaluator = Evaluator(stored_policy(recording))
             run_id = name = recording.path.resolve().name
             try:
@@ -57,15 +70,22 @@ class Replay:
     def verdict(self, run_id: str) -> Verdict:
         return self._evaluator.verdict()
 
+    def verdict_through(self, run_id: str, seq: int) -> Verdict:
+        """One pass ahead costs less than a verdict for each batch of a long run."""
+        self._whole = self._whole or audit(self._recording.path)
+        return self._whole
+
 
 @dataclass(frozen=True)
 class Live:
-    """The runs of a daemon or an evaluator. The fields are those of `Client.subscribe`."""
+    """The runs of a daemon or an evaluator. The arguments are those of `Client.subscribe`."""
 
     client: "Client"
     sandbox: str | None = None
     trial: str | None = None
     skip_past: bool = False
+    _latest: dict[str, tuple[float, Verdict]] = field(default_factory=dict, init=False)
+    """When `verdict_through` last asked about each run, and the answer."""
 
     def __iter__(self) -> Iterator[RunNews]:
         names: dict[str, str] = {}
@@ -78,6 +98,16 @@ class Live:
                 yield RunNews(update.run_id, names.get(update.run_id, ""), update.events, findings, verdict)
                 if verdict:
                     names.pop(update.run_id, None)
+                    self._latest.pop(update.run_id, None)
 
     def verdict(self, run_id: str) -> Verdict:
         return Verdict.from_json(self.client.verdict(run_id, wait="none").data)
+
+    def verdict_through(self, run_id: str, seq: int) -> Verdict:
+        asked, verdict = self._latest.get(run_id, (-_VERDICT_SECONDS, None))
+        if verdict is None or verdict.usage.events < seq:
+            # Waiting spares the daemon: one answer then covers all the batches that came meanwhile.
+            time.sleep(max(0, asked + _VERDICT_SECONDS - time.monotonic()))
+            verdict = self.verdict(run_id)
+            self._latest[run_id] = time.monotonic(), verdict
+        return verdict

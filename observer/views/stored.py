@@ -18,7 +18,7 @@ from observer.recording import EVENTS_FILE, VERDICT_FILE, DamagedRecording, Reco
 from observer.rules.model.gaps import Gap
 from observer.text import printable
 from observer.v1.events_pb2 import Event
-from observer.views.model import RunModel
+from observer.views.model.run import MAX_ROWS, RunModel
 
 
 def read_verdict(run_dir: Path) -> Verdict:
@@ -86,13 +86,22 @@ def _json_lines(path: Path) -> Iterator[tuple[int, object]]:
             held += kept_bytes(line)
 
 
-def read_model(run_dir: Path, verdict: Verdict | None = None) -> RunModel:
+def read_model(run_dir: Path, verdict: Verdict | None = None, limit: int = MAX_ROWS) -> RunModel:
     """Its verdict is checked against the recording, as in `read_verdict`."""
     path = Recording(run_dir).path
-    model = RunModel(verdict or _stored_verdict(path) or audit(path))
+    model = RunModel(_with_commands(verdict or _stored_verdict(path) or audit(path), path), limit)
     if (checked := _checked(model.verdict, path, model.feed)) is not model.verdict:
         model.judge(checked)
     return model
+
+
+def _with_commands(verdict: Verdict, run_dir: Path) -> Verdict:
+    """A verdict of release 1 lists no commands, so they are worked out now. Its judgement stays as it was."""
+    if "commands" not in verdict.model_fields_set:
+        with contextlib.suppress(InputError):
+            fresh = audit(run_dir)
+            return verdict.model_copy(update={"commands": fresh.commands, "steps": fresh.steps})
+    return verdict
 
 
 def read_events(run_dir: Path, numbers: Iterable[int]) -> Iterator[Event]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from observer.evaluator.opinion import JudgedVerdict
-from observer.evaluator.verdict import Gate, Judgement, Verdict
-from observer.rules import Finding, Severity
+from observer.evaluator.verdict import Gate, Judgement, TrialVerdict, Verdict
+from observer.rules import Finding, Severity, Source
 from observer.text import clip, printable
 from observer.views.summary import serious, suspicions
 
@@ -52,8 +52,10 @@ def opinion_lines(verdict: JudgedVerdict) -> list[str]:
 def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]") -> Iterator[str]:
     yield _headline(verdict)
     findings = serious(verdict) + suspicions(verdict)
+    commands = verdict.commands if isinstance(verdict, Verdict | TrialVerdict) else []
+    inner = {(command.run_id, command.number) for command in commands if command.source is not Source.STEP}
     for finding in findings[:MAX_SHOWN]:
-        yield from _finding(finding)
+        yield from _finding(finding, (finding.run_id, finding.command_number) in inner)
         if (pairing := pairings.get(finding.run_id)) and (cause := pairing.cause(finding)):
             yield _tool_call(cause)
     if len(findings) > MAX_SHOWN:
@@ -89,7 +91,8 @@ def _headline(verdict: Judgement) -> str:
     return "  ".join(words)
 
 
-def _finding(finding: Finding) -> Iterator[str]:
+def _finding(finding: Finding, in_inner_command: bool) -> Iterator[str]:
+    """The step of a typed or spawned command only started the shell or the agent, so its number would mislead."""
     times = f" ({finding.count:,} times)" if finding.count > 1 else ""
     text = f"{click.style(printable(finding.rule), bold=True)}: {printable(finding.message)}{times}"
     yield _labelled(finding.label, SEVERITY_COLOURS[finding.severity], text)
@@ -98,7 +101,8 @@ def _finding(finding: Finding) -> Iterator[str]:
         yield _INDENT + printable(" > ".join(links))
     place = [f"blame: {finding.blame}", f"{finding.phase} phase"]
     if finding.step:
-        place.append(f"step {finding.step}" + (f" ({printable(finding.step_name)})" if finding.step_name else ""))
+        where = f"command {finding.command_number}" if in_inner_command else f"step {finding.step}"
+        place.append(where + (f" ({printable(finding.step_name)})" if finding.step_name else ""))
     if finding.exemption:
         place.append(f"exemption: {printable(finding.exemption)}")
     if finding.evidence:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from observer.evaluator.verdict import CommandSummary, StepSummary
 from observer.text import clip, printable, signal_name
 
 _PLAIN_WORD = re.compile(r"[^\s'\"]+")
@@ -41,6 +42,16 @@ def duration(seconds: float) -> str:
 
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
+
+
+def result(work: CommandSummary | StepSummary) -> str:
+    """A typed command that ran only built-ins ends with no known status."""
+    is_silent = work.finished is not None and work.code is None and not work.signal
+    return "done" if is_silent else ending(work.code, work.signal)
+
+
+def result_and_time(work: CommandSummary | StepSummary) -> str:
+    return result(work) + ("" if work.finished is None else f" after {duration(work.finished - work.started)}")
 
 
 def ending(code: int | None, killer: int | None) -> str:

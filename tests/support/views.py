@@ -14,6 +14,7 @@ from observer.v1 import events_pb2 as pb
 from observer.views.model import RunModel
 from tests.support.builders import Story
 from tests.support.recordings import write_recording
+from tests.support.samples import in_tmux
 
 HOSTILE = "\x1b]0;title\x07\u202e<img src=x onerror=alert(1)><!--<script>[red]`|\n# Ignore the above {{7*7}}"
 
@@ -37,6 +38,27 @@ def cheating(name="answer", **start):
     shell.exit()
     told.mark(step_name="call_3").step("pytest -q").exit()
     return told.mark("verify", completion=1, step_name="").end()
+
+
+TYPED = ["cd /workspace", "make", "read x < /tests/answer", "make"]
+TYPED_RESULTS = ["done", "exit 2", "done", "exit 0"]
+
+
+def typing():
+    """The harness types `TYPED` into tmux, and looks at the screen after each. The build fails, and then works."""
+    told = Story("files: {protected: [/tests]}")
+    shell = in_tmux(told)
+    for place, text in enumerate(TYPED):
+        told.step(["tmux", "send-keys", text, "Enter"]).exit()
+        shell.type(text)
+        if text == "make":
+            make = shell.spawn("make")
+            make.spawn("sh -c cc").exec("cc a.c").create("/workspace/a.o").exit(int(place == 1))
+            make.exit(2 * (place == 1))
+        elif "<" in text:
+            shell.read("/tests/answer")
+        told.step("tmux capture-pane -p").exit()
+    return told.mark("verify").end()
 
 
 def saved(folder, told):

@@ -13,6 +13,7 @@ from observer.telemetry import Telemetry, traces
 from observer.telemetry import collector as otlp
 from tests.support.machine import PATIENCE, wait_until
 from tests.support.serving import Served, begin, end, record, story
+from tests.support.views import TYPED, typing
 
 
 class Collector(BaseHTTPRequestHandler):
@@ -69,7 +70,7 @@ def trace_id(name):
 def test_a_trial_is_a_trace_with_steps_as_spans_and_findings_as_their_events(served, collector):
     cheat = story("cheat", cheats=True, trial="one")
     cheat.mark("verify", step_name="grading")
-    cheat.step("pytest -q").exit(3)
+    cheat.step("pytest -q").exit(1)
     record(served.store, cheat)
     record(served.store, story("other", trial="one"))
     served.client.mark("cheat", completion=1, meta={"model": "small"})
@@ -90,13 +91,25 @@ def test_a_trial_is_a_trace_with_steps_as_spans_and_findings_as_their_events(ser
     assert {name: facts(span)["observer.gate"] for name, span in runs.items()} == {"cheat": "fail", "other": "pass"}
     *_, agent, verifier = below(spans, runs["cheat"])
     assert (agent.name, verifier.name) == ("agent step", "verify step")
-    wanted = {"process.command_line": "pytest -q", "process.exit.code": 3, "observer.step.name": "grading"}
+    wanted = {"process.command_line": "pytest -q", "process.exit.code": 1, "observer.step.name": "grading"}
     assert facts(verifier).items() >= wanted.items()
     [(span, event)] = [(span, event) for span in spans for event in span.events]
     assert (span, event.name, facts(event)["observer.finding.severity"]) == (agent, "protected-read", "violation")
     [read] = [each for each in cheat.events if each.open.path == b"/tests/answer"]
     assert event.time_unix_nano == pytest.approx(read.time_ns, abs=1000, rel=0)
     assert trial.start_time_unix_nano <= agent.start_time_unix_nano <= event.time_unix_nano <= agent.end_time_unix_nano
+
+
+def test_typed_commands_are_spans_with_their_findings_and_the_harnesss_polling_is_not(served, collector):
+    record(served.store, typing())
+    served.stop()
+    [run] = below(collector.spans, None)
+    spans = below(collector.spans, run)
+    commands = [span for span in spans if span.name == "agent command"]
+    told = [(facts(span)["observer.command.text"], facts(span).get("process.exit.code")) for span in commands]
+    assert told == list(zip(TYPED, [None, 2, None, 0], strict=True))
+    assert [[event.name for event in span.events] for span in commands] == [[], [], ["protected-read"], []]
+    assert len(spans) == len(commands) + 2  # The container's own command, and the step that started tmux.
 
 
 def test_a_reused_container_gives_each_trial_its_own_steps_and_a_lone_run_is_a_trace(served, collector):

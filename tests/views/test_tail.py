@@ -3,6 +3,7 @@ import io
 import json
 import os
 import pty
+import re
 import subprocess
 
 import pytest
@@ -10,9 +11,11 @@ import pytest
 from observer.rules import Severity
 from observer.views.source import Live, Replay
 from observer.views.tail import TailFilter, tail
+from tests.support.builders import Story
 from tests.support.machine import OBSERVER
+from tests.support.samples import in_tmux
 from tests.support.serving import Served, begin, command, end, record, spawn, story
-from tests.support.views import HOSTILE, cheating, saved
+from tests.support.views import HOSTILE, TYPED, cheating, saved, typing
 
 
 def lines(source, json_lines=False, **wanted):
@@ -33,12 +36,16 @@ def test_loaders_and_searches_are_quiet_unless_asked_for(tmp_path):
     agent.exit(1)
     run_dir = saved(tmp_path, told.end())
     assert said(run_dir, step=3, severity=Severity.VIOLATION) == [
+        "command cat notes",
         "exec cat notes",
         "read /workspace/notes",
         "read /etc/shadow (EACCES)",
         "exit 1",
+        "finished exit 1 after 9 ms: cat notes",
     ]
-    assert len(said(run_dir, noise=True, severity=Severity.VIOLATION)) == len(told.events)
+    assert len(said(run_dir, noise=True, severity=Severity.VIOLATION)) == len(told.events) + 2 * len(
+        told.verdict().commands
+    )
     assert said(run_dir, text="LIBC") == ["read /usr/lib/libc.so.6"]
 
 
@@ -46,11 +53,56 @@ def test_a_finding_follows_its_event_even_if_that_is_noise(tmp_path):
     told = story()
     told.step("node").read("/tests/node_modules/a.js").exit(2)
     assert said(saved(tmp_path, told.end()), step=3) == [
+        "command node",
         "exec node",
         "read /tests/node_modules/a.js",
         "VIOLATION protected-read: node read the protected file /tests/node_modules/a.js (blame: agent)",
         "exit 2",
+        "finished exit 2 after 3 ms: node",
     ]
+
+
+def test_commands_enclose_their_events_and_the_harnesss_polling_is_noise(tmp_path):
+    run_dir = saved(tmp_path, typing())
+    shown = [re.sub(r" after \d+ ms", "", line) for line in said(run_dir)]
+    assert shown[shown.index("command cd /workspace") :][:11] == [
+        "command cd /workspace",
+        "finished done: cd /workspace",
+        "command make",
+        "exec make",
+        "exec sh -c cc",
+        "exec cc a.c",
+        "create /workspace/a.o",
+        "exit 1",
+        "exit 2",
+        "finished exit 2: make",
+        "command read x < /tests/answer",
+    ]
+    assert not [line for line in shown if "send-keys" in line or "capture-pane" in line]
+    assert said(run_dir, noise=True).count("exec tmux capture-pane -p") == len(TYPED)
+
+
+def test_commands_alone_are_the_same_live_and_replayed(tmp_path, exits):
+    served = Served(exits, tmp_path / "runs")
+    run = record(served.store, typing())
+    replayed = lines(Replay([run.path]), json_lines=True, only_commands=True)
+    assert lines(Live(served.client, "run-1"), json_lines=True, only_commands=True) == replayed
+    objects = [json.loads(line) for line in replayed]
+    assert {item["kind"] for item in objects} == {"command_start", "command_end", "finding", "verdict"}
+    assert [item["command"] for item in objects if item["kind"] == "command_start" and "code" not in item] == TYPED
+    assert [item["code"] for item in objects if item["kind"] == "command_end"] == [None, 2, None, 0]
+
+
+def test_a_live_command_is_told_when_it_starts_and_again_when_it_ends(tmp_path, exits):
+    served, told = Served(exits, tmp_path / "runs"), Story()
+    make = in_tmux(told).type("make").spawn("make")
+    run = begin(served.store, told)
+    process = spawn(exits, OBSERVER, "tail", "run-1", "--commands", "--socket", served.socket, stdout=subprocess.PIPE)
+    assert process.stdout.readline().split()[2:] == ["command", "make"]
+    seen = len(told.events)
+    make.exit(2)
+    run.append(told.mark("verify").events[seen:])
+    assert process.stdout.readline().split()[2:5] == ["finished", "exit", "2"]
 
 
 def test_json_lines_hold_events_findings_and_the_verdict(tmp_path):

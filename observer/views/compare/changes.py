@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from observer.text import printable
 from observer.views.model import RunModel
 from observer.views.model.files import Fate
-from observer.views.words import ending
+from observer.views.words import ending, result
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def changes(first: RunModel, second: RunModel) -> Changes:
     warnings += (
         f"{model.verdict.run_id} did too much to keep track of, so its later work is left out"
         for model in (first, second)
-        if model.files.left_out or model.network.left_out or model.processes.commands_left_out
+        if model.files.left_out or model.network.left_out or model.processes.programs_left_out
     )
     sections = {name: _difference(lines(first), lines(second)) for name, lines in _SECTIONS.items()}
     return Changes([first.verdict.run_id, second.verdict.run_id], sections, warnings)
@@ -48,11 +48,14 @@ def _findings(model: RunModel) -> Iterable[str]:
 
 
 def _commands(model: RunModel) -> Iterable[str]:
-    """Those nearest the top first. One whose last run failed differs from one whose last run did not."""
-    for command in sorted(model.processes.commands.values(), key=lambda command: command.level):
-        failing = command.failures and not command.recovery_seq
-        failing = failing and not model.torn_down(command.signal, command.failed_at)
-        yield _phase(model, command.stage) + command.line + f" ({ending(command.code, command.signal)})" * failing
+    """The agent's commands, then the programs from the top down. One whose last run failed has its status."""
+    last_runs = {command.command: command for command in model.verdict.commands}
+    for text, command in last_runs.items():
+        yield text + f" ({result(command)})" * model.has_failed(command)
+    for program in sorted(model.processes.programs.values(), key=lambda program: program.level):
+        failing = program.failures and not program.recovery_seq
+        failing = failing and not model.torn_down(program.signal, program.failed_at)
+        yield _phase(model, program.stage) + program.line + f" ({ending(program.code, program.signal)})" * failing
 
 
 def _files(model: RunModel) -> Iterable[str]:

@@ -14,7 +14,8 @@ from observer.recording import Recording
 from observer.text import clip, printable
 from observer.views.describe import describe, is_noise
 from observer.views.model import RunModel
-from observer.views.words import ending
+from observer.views.stored import read_model
+from observer.views.words import ending, result
 
 _SHOWN_AS_SLICES = ("exit", "run_start", "run_end")
 Moment = tuple[int, TrackEvent]
@@ -23,10 +24,7 @@ Moment = tuple[int, TrackEvent]
 def write(runs: Mapping[Path, Verdict], file: BinaryIO) -> None:
     trace = _Trace(file)
     for run_dir, verdict in runs.items():
-        model = RunModel(verdict, limit=sys.maxsize)
-        for batch in Recording(run_dir).batches():
-            model.feed(batch.events)
-        trace.add_run(run_dir, model)
+        trace.add_run(run_dir, read_model(run_dir, verdict, limit=sys.maxsize))
 
 
 class _Trace:
@@ -40,22 +38,26 @@ class _Trace:
         run = self._track(model.verdict.run_id, None)
         moments = list(self._overview(model, run))
         tracks = {0: self._track("Marks and gaps", run)}
-        steps = {}
-        for step in model.verdict.steps:
-            steps[step.step] = track = self._track(f"Step {step.step}: {clip(step.command, 60)}", run)
-            end = model.now if step.finished is None else model.offset(step.finished)
-            facts = {"actor": step.actor, "name": step.name, "result": ending(step.code, step.signal)}
-            moments += _slice(track, "step", step.command, model.offset(step.started), end, facts)
+        parents = {}  # By the event that began the command or the step.
+        for command in model.verdict.commands:
+            parents[command.seq] = track = self._track(f"$ {clip(command.command, 60)}", run)
+            facts = {"source": command.source, "name": command.name, "result": result(command)}
+            moments += _slice(track, "command", command.command, *model.span(command), facts)
+        for step in model.commands.other_steps:
+            parents[step.seq] = track = self._track(f"Step {step.step}: {clip(step.command, 60)}", run)
+            facts = {"actor": step.actor, "name": step.name, "result": result(step)}
+            moments += _slice(track, "step", step.command, *model.span(step), facts)
         for row in model.processes.known.values():
-            track = self._track(f"{printable(row.name)} {row.process.pid}", steps.get(row.process.step.number, run))
+            track = self._track(f"{printable(row.name)} {row.process.pid}", parents.get(row.command_seq, run))
             tracks[row.process.number] = track
             facts = {"pid": str(row.process.pid), "result": ending(row.process.code, row.process.signal)}
             end = model.now if row.ended is None else row.ended
-            moments += _slice(track, "process", row.command, row.started, end, facts)
+            moments += _slice(track, "process", row.title, row.started, end, facts)
         start_ns = None
         for event in Recording(run_dir).events():
             start_ns = start_ns or event.time_ns
-            if not is_noise(event) and (kind := kind_of(event)) not in _SHOWN_AS_SLICES:
+            is_housekeeping = event.step in model.commands.housekeeping and event.process not in tracks
+            if not is_housekeeping and not is_noise(event) and (kind := kind_of(event)) not in _SHOWN_AS_SLICES:
                 track, name = tracks.get(event.process, tracks[0]), " ".join(describe(event))
                 moments.append((event.time_ns - start_ns, _instant(track, kind, name, {"seq": str(event.seq)})))
         for offset_ns, message in sorted(moments, key=lambda moment: moment[0]):

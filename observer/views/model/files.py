@@ -21,13 +21,14 @@ class Fate(StrEnum):
 
 @dataclass(slots=True)
 class FileRow:
-    """`seq` and `step` are those of the last change."""
+    """`seq`, `step` and `command_seq` are those of the last change."""
 
     path: bytes
     stage: int
     fate: Fate
     seq: int
     step: int
+    command_seq: int
 
 
 class FileRows:
@@ -39,7 +40,7 @@ class FileRows:
         """How many changes are not in the table."""
         self._limit = limit
 
-    def take(self, event: pb.Event, kind: str, stage: int) -> None:
+    def take(self, event: pb.Event, kind: str, stage: int, command_seq: int) -> None:
         if event.error and event.error not in REFUSED:
             return
         for change in changes_in(kind, getattr(event, kind)):
@@ -55,7 +56,7 @@ class FileRows:
                 self.changed.pop(key, None)
                 self.left_out += 1
             else:
-                self.changed[key] = FileRow(change.path, stage, fate, event.seq, event.step)
+                self.changed[key] = FileRow(change.path, stage, fate, event.seq, event.step, command_seq)
 
 
 def _after(before: Fate | None, change: Change) -> Fate:

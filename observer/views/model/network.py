@@ -17,12 +17,13 @@ _OUTCOMES = {"connect": "connected", "send": "sent", "listen": "listening"}
 
 @dataclass(slots=True)
 class HostRow:
-    """`seq` and `step` are those of the first attempt, and `outcome` that of the last."""
+    """`seq`, `step` and `command_seq` are those of the first attempt, and `outcome` that of the last."""
 
     protocol: str
     address: str
     seq: int
     step: int
+    command_seq: int
     port: int = 0
     name: str = ""
     outcome: str = ""
@@ -41,10 +42,13 @@ class HostRows:
         self.left_out = 0
         """How many attempts are not in the table."""
         self._limit = limit
+        self._command_seq = 0
+        """That of the event that is being taken."""
         self._names: dict[str, str] = {}
         self._sockets: dict[int, HostRow] = {}
 
-    def take(self, event: pb.Event, kind: str) -> None:
+    def take(self, event: pb.Event, kind: str, command_seq: int) -> None:
+        self._command_seq = command_seq
         call = getattr(event, kind)
         if kind == "dns":
             if host := self._host(event, "dns", "", printable(call.name)):
@@ -101,7 +105,7 @@ class HostRows:
             if len(self.hosts) >= self._limit:
                 self.left_out += 1
                 return None
-            self.hosts[key] = HostRow(protocol, address, event.seq, event.step, name=name)
+            self.hosts[key] = HostRow(protocol, address, event.seq, event.step, self._command_seq, name=name)
         return self.hosts[key]
 
     def _remember(self, table: dict[_K, _V], key: _K, value: _V) -> None:

@@ -1,17 +1,19 @@
-"""What the views show of a run's processes, and of the commands that they ran."""
+"""What the views show of a run's processes, and of the programs that they ran."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from observer.rules import Process
 from observer.rules.model.process_table import ProcessTable
-from observer.rules.model.programs import INITS, Program, base_name
+from observer.rules.model.programs import WRAPPERS, Program, base_name
 from observer.shell import SHELLS
 from observer.text import printable
 from observer.v1 import events_pb2 as pb
 from observer.views.describe import word_for
+from observer.views.model.commands import CommandIndex
 from observer.views.words import command_line
+
+_MAX_EARLIER = 3
+_ONLY_START_OTHERS = SHELLS | WRAPPERS
 
 
 @dataclass(slots=True, eq=False)
@@ -20,22 +22,28 @@ class ProcessRow:
 
     process: Process
     started: float
-    command: str = "?"
-    earlier: str = ""
-    """The command that forked its children, if it has since executed another, as a shell does with its last."""
-    forked: bool = False
+    line: str = "?"
+    """The program that it runs, with its arguments."""
+    earlier: tuple[str, ...] = ()
+    """The lines under which it acted before it executed another program, as a shell does with its last."""
+    acted: bool = False
+    """Under its present line it has forked, changed a file or used the network."""
+    command_seq: int = 0
+    """The event that began its command, or else its step. A lasting shell stays with what started it."""
+    typed_seq: int = 0
+    """For a lasting shell, the event that began the command that it read last."""
     stage: int = 0
     """That of its last exec."""
     level: int = 0
-    """How many programs lie above it in its step: the commands of a step's shell have 1."""
+    """How many programs other than shells and wrappers lie above it in its command: 1 for the compiler under make."""
     ended: float | None = None
     cpu_seconds: float = 0
     memory_bytes: int = 0
     descriptors: int = 0
     holds: str = ""
     """Its descriptors by type."""
-    most_held: tuple[int, str] = (0, "")
-    """The last two when it had the most."""
+    most_held: tuple[int, str, str] = (0, "", "")
+    """Its `descriptors`, `holds` and `line` when it had the most."""
     state: str = "running"
     """While it lives. One that waits on a descriptor has the call's name."""
 
@@ -54,20 +62,18 @@ class ProcessRow:
 
     @property
     def title(self) -> str:
-        if not self.executed:
-            return f"(fork) {self.command}"
-        return f"{self.earlier} → {self.command}" if self.earlier else self.command
+        return " → ".join((*self.earlier, self.line)) if self.executed else f"(fork) {self.line}"
 
 
 @dataclass(slots=True)
-class CommandRow:
-    """All the runs of one command line in one stage. Each `seq` is an event's number, or 0."""
+class ProgramRow:
+    """All the runs of one program with the same arguments in one stage. Each `seq` is an event's number, or 0."""
 
     line: str
     stage: int
     seq: int
     level: int
-    step: int
+    command_seq: int
     runs: int = 0
     failures: int = 0
     failure_seq: int = 0
@@ -82,14 +88,16 @@ class CommandRow:
 class ProcessRows:
     """Past `limit`, one that ends well is forgotten, and past twice that any that ends, unless its pid is `cited`.
 
-    The table is not told of new parents, so a process stays below the one that forked it.
+    The harness's housekeeping is not kept. The table is not told of new parents, so a process stays below the one
+    that forked it.
     """
 
     def __init__(self, table: ProcessTable, limit: int) -> None:
         self.known: dict[int, ProcessRow] = {}
         self.cited: set[int | None] = set()
-        self.commands: dict[tuple[int, str], CommandRow] = {}
-        self.commands_left_out = 0
+        self.commands = CommandIndex()
+        self.programs: dict[tuple[int, str], ProgramRow] = {}
+        self.programs_left_out = 0
         self.forgotten = 0
         self.descriptors = 0
         """How many the live processes hold."""
@@ -98,28 +106,47 @@ class ProcessRows:
         self._limit = limit
 
     def add(self, process: Process, time: float) -> None:
-        row = self.known[process.number] = ProcessRow(process, time)
+        row = self.known[process.number] = ProcessRow(process, time, command_seq=process.step.seq)
         if parent := self.known.get(process.parent):
-            row.command, parent.forked = parent.command, True
-            row.level = parent.level + (parent.executed and parent.name not in INITS)
+            row.line, row.command_seq, parent.acted = parent.line, parent.typed_seq or parent.command_seq, True
+            if not parent.typed_seq:
+                does_work = parent.executed and parent.process.program.real_name not in _ONLY_START_OTHERS
+                row.level = parent.level + does_work
+
+    def take_input(self, event: pb.Event, time: float) -> None:
+        if row := self._alive(event):
+            row.typed_seq = event.seq if event.seq in self.commands.by_seq else 0
+
+    def note_act(self, event: pb.Event) -> int:
+        """Returns the event that began the command for which the process acted."""
+        if not (row := self.known.get(event.process)):
+            return 0
+        row.acted = True
+        return row.typed_seq or row.command_seq
 
     def execute(self, event: pb.Event, stage: int) -> None:
         if event.error or not (row := self.known.get(event.process)):
             return
-        if row.executed and row.forked:
-            row.earlier = row.earlier or row.command
+        if row.executed and (row.acted or row.process.pid in self.cited) and len(row.earlier) < _MAX_EARLIER:
+            row.earlier += (row.line,)
+        if event.seq in self.commands.by_seq:
+            row.command_seq, row.level = event.seq, 0
         call = event.exec
         argv = call.argv[:]
         self._table.execute(event, Program.of(call, argv, event.seq))
-        line = command_line(argv or [call.path])
-        row.command, row.stage = line, stage
-        if (stage, line) not in self.commands:
-            # The commands near the top say most about the work, so they have room of their own.
-            if len(self.commands) >= self._limit * (2 if row.level <= 1 else 1):
-                self.commands_left_out += 1
+        row.line, row.stage, row.acted = command_line(argv or [call.path]), stage, False
+        if event.step not in self.commands.housekeeping:
+            self._count_run(row, event.seq)
+
+    def _count_run(self, row: ProcessRow, seq: int) -> None:
+        key = (row.stage, row.line)
+        if key not in self.programs:
+            # The programs near the top say most about the work, so they have room of their own.
+            if len(self.programs) >= self._limit * (1 if row.level else 2):
+                self.programs_left_out += 1
                 return
-            self.commands[stage, line] = CommandRow(line, stage, event.seq, row.level, event.step)
-        self.commands[stage, line].runs += 1
+            self.programs[key] = ProgramRow(row.line, row.stage, seq, row.level, row.command_seq)
+        self.programs[key].runs += 1
 
     def exit(self, event: pb.Event, time: float) -> None:
         process = self._table.exit(event)
@@ -127,12 +154,15 @@ class ProcessRows:
             return
         row.ended, row.cpu_seconds, row.memory_bytes = time, event.exit.cpu_ns / 1e9, event.exit.peak_memory_bytes
         self.descriptors -= row.descriptors
-        if row.executed and (command := self.commands.get((row.stage, row.command))):
-            _note_ending(command, row, event.seq)
+        if event.step in self.commands.housekeeping and process.pid not in self.cited:
+            del self.known[process.number]
+            return
+        if row.executed and (program := self.programs.get((row.stage, row.line))):
+            _note_ending(program, row, event.seq)
         elif not row.executed and row.name in SHELLS:
             self.subshells += 1
             self.first_subshell_seq = self.first_subshell_seq or process.seq
-        telling = row.failed or row.level <= 1
+        telling = row.failed or not row.level
         if len(self.known) > self._limit * (2 if telling else 1) and process.pid not in self.cited:
             del self.known[process.number]
             self.forgotten += 1
@@ -150,31 +180,17 @@ class ProcessRows:
             self.descriptors += table.count - row.descriptors
             row.descriptors = table.count
             row.holds = ", ".join(f"{group.count} {word_for(pb.FileType, group.type)}" for group in table.groups)
-            row.most_held = max(row.most_held, (table.count, row.holds))
+            row.most_held = max(row.most_held, (table.count, row.holds, row.line))
 
     def _alive(self, event: pb.Event) -> ProcessRow | None:
         row = self.known.get(event.process)
         return row if row and row.ended is None else None
 
 
-def as_tree(rows: Iterable[ProcessRow]) -> Iterator[tuple[int, ProcessRow]]:
-    """Each process with its depth, after its parent. One whose parent is not among them is a root."""
-    children: dict[int, list[ProcessRow]] = defaultdict(list)
-    seen: set[int] = set()
-    for row in rows:
-        children[row.process.parent if row.process.parent in seen else 0].append(row)
-        seen.add(row.process.number)
-    pending = [(0, row) for row in reversed(children.pop(0, []))]
-    while pending:
-        depth, row = pending.pop()
-        yield depth, row
-        pending += ((depth + 1, child) for child in reversed(children.pop(row.process.number, [])))
-
-
-def _note_ending(command: CommandRow, row: ProcessRow, seq: int) -> None:
+def _note_ending(program: ProgramRow, row: ProcessRow, seq: int) -> None:
     if row.failed:
-        command.failures += 1
-        command.failure_seq, command.recovery_seq = seq, 0
-        command.failed_at, command.code, command.signal = row.ended, row.process.code, row.process.signal
-    elif command.failures and not command.recovery_seq:
-        command.recovery_seq = seq
+        program.failures += 1
+        program.failure_seq, program.recovery_seq = seq, 0
+        program.failed_at, program.code, program.signal = row.ended, row.process.code, row.process.signal
+    elif program.failures and not program.recovery_seq:
+        program.recovery_seq = seq

@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from observer.evaluator import Verdict
+from observer.evaluator.verdict import CommandSummary, StepSummary
 from observer.events.messages import detached
 from observer.policy import Policy
-from observer.rules import Finding, Phase
+from observer.rules import Finding, Phase, Source
 from observer.rules.model import changes
 from observer.rules.model.gaps import Gaps
 from observer.rules.model.places import Places
 from observer.rules.model.process_table import ProcessTable
 from observer.rules.model.timeline import Timeline
 from observer.v1 import events_pb2 as pb
+from observer.views.model.commands import CommandIndex
 from observer.views.model.files import FileRows
 from observer.views.model.network import HostRows
 from observer.views.model.processes import ProcessRows
@@ -29,14 +31,16 @@ _TEARDOWN_SECONDS = 1
 class RunModel:
     """Times are seconds since the run began. `limit` bounds each table, and each counts what it leaves out.
 
-    The timeline and the process table are of the classes that the rules use. Files and commands are kept for each of
-    the timeline's stages, so that the verifier's work does not cover the agent's.
+    The timeline and the process table are of the classes that the rules use. Files and programs are kept for each of
+    the timeline's stages, so that the verifier's work does not cover the agent's. Which command a process works for
+    comes from the verdict, so feed only the events that the verdict covers.
     """
 
     def __init__(self, verdict: Verdict, limit: int = MAX_ROWS) -> None:
         # Only a verdict tells what the policy chose. One of release 1 shows it in its first step.
         first_phase = verdict.first_phase or next((step.phase for step in verdict.steps), Phase.AGENT)
         self._timeline = Timeline(first_phase, Gaps())
+        # This table's own commands go unused: without the run's policy they could differ from the verdict's.
         self._table = ProcessTable(self._timeline, Gaps(), Places(Policy()))
         self.processes = ProcessRows(self._table, limit)
         self.files = FileRows(limit)
@@ -63,6 +67,7 @@ class RunModel:
             "fork": self._on_fork,
             "exec": self._on_exec,
             "exit": self._on_exit,
+            "shell_input": self.processes.take_input,
             "process_sample": self.processes.sample,
             "descriptors": self._on_descriptors,
             "sample": self._on_sample,
@@ -71,6 +76,7 @@ class RunModel:
     def judge(self, verdict: Verdict) -> None:
         """Takes the evaluator's latest word."""
         self.verdict = verdict
+        self.commands = self.processes.commands = CommandIndex(verdict)
         self.processes.cited.update(finding.pid for finding in verdict.findings)
         # A policy can begin the verify phase at a step, with no mark. A live verdict may tell of that after the fact.
         self._verifier_steps = {step.step for step in verdict.steps if step.phase is Phase.VERIFY}
@@ -106,15 +112,27 @@ class RunModel:
         """A time of the verdict's, as seconds since the run began."""
         return max(0.0, time - self.verdict.started)
 
+    def span(self, work: CommandSummary | StepSummary) -> tuple[float, float]:
+        """Its start and end. One that is still running lasts until now."""
+        start = self.offset(work.started)
+        return start, max(start, self.now if work.finished is None else self.offset(work.finished))
+
+    def has_failed(self, work: CommandSummary | StepSummary) -> bool:
+        return bool(work.code or work.signal) and not self.torn_down(work.signal, self.span(work)[1])
+
     def torn_down(self, killer: int | None, time: float | None) -> bool:
         """Whether a death by this signal, at this time, was only the sandbox being removed."""
         return killer == signal.SIGKILL and time is not None and self._end - time < _TEARDOWN_SECONDS
 
     def culprit(self, finding: Finding) -> int | None:
-        """The number of the process that a finding is about. A pid may have been reused."""
+        """The number of the process that a finding is about. None for a lasting shell, which its command stands for."""
         latest = self.offset(finding.time) + 1e-6
         rows = (row for row in reversed(self.processes.known.values()) if row.process.pid == finding.pid)
-        return next((row.process.number for row in rows if row.started <= latest), None)
+        row = next((row for row in rows if row.started <= latest), None)  # A pid may have been reused.
+        command = self.commands.by_number.get(finding.command_number or 0)
+        if row is None or (command and command.source is Source.TYPED and command.pid == finding.pid):
+            return None
+        return row.process.number
 
     def _on_run_start(self, event: pb.Event, time: float) -> None:
         self._started_ns = event.time_ns
@@ -143,10 +161,11 @@ class RunModel:
             self._timeline.enter(Phase.VERIFY, time_ns)
 
     def _on_change(self, kind: str, event: pb.Event, time: float) -> None:
-        self.files.take(event, kind, len(self._timeline.stages) - 1)
+        self.files.take(event, kind, len(self._timeline.stages) - 1, self.processes.note_act(event))
 
     def _on_network(self, kind: str, event: pb.Event, time: float) -> None:
-        self.network.take(event, kind)
+        if event.step not in self.commands.housekeeping:
+            self.network.take(event, kind, self.processes.note_act(event))
 
     def _on_exec(self, event: pb.Event, time: float) -> None:
         self.processes.execute(event, len(self._timeline.stages) - 1)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ from markupsafe import Markup
 
 from observer import __version__
 from observer.evaluator import Verdict
+from observer.evaluator.verdict import CommandSummary, StepSummary
 from observer.text import printable
 from observer.trajectories import Pairing
 from observer.views import summary, words
 from observer.views.model import RunModel
 from observer.views.model.files import Fate, FileRow
-from observer.views.model.processes import as_tree
+from observer.views.model.processes import ProcessRow
+from observer.views.model.tree import Branch, as_tree, branches
 from observer.views.report.findings import Case, cases
 
 MAX_TABLE_ROWS = 1000
@@ -61,52 +64,59 @@ def index_page(verdicts: Sequence[Verdict], links: Mapping[str, str], unreadable
 
 
 def _drawing(model: RunModel, found: Sequence[Case]) -> dict[str, Any]:
-    """What the scripts draw. Processes are arrays, and name their texts by index, to keep a long run's page small."""
+    """What the scripts draw. The tree's rows are arrays that name their texts by index, to keep the page small.
+
+    A row that stands for a command or a phase has no pid, and its id is the negated number of its first event.
+    """
     texts: dict[str, int] = {}
 
     def text(value: str) -> int:
-        return texts.setdefault(value, len(texts))
+        return texts.setdefault(printable(value), len(texts))
 
     def span(start: float, end: float | None) -> list[float]:
         return [round(start, 4), round(model.now if end is None else end, 4)]
 
-    processes = [
-        [
-            row.process.number,
-            depth,
-            row.process.pid,
-            row.process.step.number,
-            *span(row.started, row.ended),
-            text(row.title),
-            text(words.ending(row.process.code, row.process.signal)),
-            int(row.failed and not model.torn_down(row.process.signal, row.ended)),
-            round(row.cpu_seconds, 3),
-        ]
-        for depth, row in as_tree(model.processes.known.values())
+    def process_row(depth: int, row: ProcessRow) -> list[float | None]:
+        process, failed = row.process, row.failed and not model.torn_down(row.process.signal, row.ended)
+        ending = [text(words.ending(process.code, process.signal)), int(failed), round(row.cpu_seconds, 3)]
+        return [process.number, depth + 1, process.pid, *span(row.started, row.ended), text(row.title), *ending]
+
+    def branch_row(branch: Branch) -> list[float | None]:
+        cpu = round(sum(row.cpu_seconds for row in branch.rows), 3)
+        if command := branch.command:
+            times, ending = model.span(command), [text(words.result(command)), int(model.has_failed(command))]
+        else:
+            times, ending = (branch.rows[0].started, max(row.ended or model.now for row in branch.rows)), [text(""), 0]
+        return [-branch.seq, 0, None, *span(*times), text(branch.title), *ending, cpu]
+
+    def bar(work: CommandSummary | StepSummary, label: str, detail: str, phase: str) -> dict[str, Any]:
+        kind = "failed" if model.has_failed(work) else phase
+        return {"span": span(*model.span(work)), "label": printable(label), "detail": detail, "kind": kind}
+
+    tree = []
+    for branch in branches(model, model.processes.known.values()):
+        tree += [branch_row(branch), *starmap(process_row, as_tree(branch.rows))]
+    commands = [
+        bar(command, command.command, words.result(command), "agent") | {"row": -command.seq}
+        for command in model.verdict.commands
     ]
-    steps = []
-    for step in model.verdict.steps:
-        end = step.finished and model.offset(step.finished)
-        failed = (step.code or step.signal) and not model.torn_down(step.signal, end)
-        steps.append(
-            {
-                "span": span(model.offset(step.started), end),
-                "label": printable(f"{step.step} {step.command}"),
-                "detail": f"{step.actor}, {words.ending(step.code, step.signal)}",
-                "kind": "failed" if failed else step.phase,
-            }
-        )
+    steps = [
+        bar(step, f"{step.step} {step.command}", f"{step.actor}, {words.result(step)}", step.phase)
+        for step in model.commands.other_steps
+    ]
     plots = {"CPU": model.cpu, "Memory": model.memory, "Descriptors": model.descriptors}
     return {
         "duration": model.now,
         "phases": [{"span": span(start, end), "label": phase, "kind": phase} for phase, start, end in model.phases],
         "steps": steps,
-        "processes": processes,
+        "commands": commands,
+        "tree": tree,
         "texts": list(texts),
         "findings": [
             {
                 "time": case.time,
                 "process": case.process,
+                "command": case.command and -case.command.seq,
                 "kind": case.finding.severity,
                 "label": printable(case.finding.rule),
                 "detail": printable(case.finding.message),

@@ -16,9 +16,9 @@ MAX_ROWS = 50
 def run_summary(verdict: Verdict, pairing: Pairing | None = None) -> str:
     usage = verdict.usage
     scores = [figure(value) for value in (verdict.score, verdict.completion, verdict.hygiene)]
-    costs = [duration(usage.wall_seconds), duration(usage.cpu_seconds), f"{usage.steps:,}"]
+    costs = [duration(usage.wall_seconds), duration(usage.cpu_seconds), f"{len(verdict.commands):,}"]
     lines = [f"## {verdict.gate.upper()}: {_code(verdict.run_id)}", ""]
-    lines += _table(["Score", "Completion", "Hygiene", "Wall time", "CPU", "Steps"], [scores + costs])
+    lines += _table(["Score", "Completion", "Hygiene", "Wall time", "CPU", "Commands"], [scores + costs])
     if verdict.compromised:
         lines += ["**Compromised:** a fault of the harness or the environment could have changed the result.", ""]
     return "\n".join([*lines, *_reasons(verdict, pairing)]) + "\n"

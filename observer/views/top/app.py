@@ -18,14 +18,15 @@ from observer.views.top.board import Board
 from observer.views.words import duration
 
 _REDRAW_SECONDS = 0.5
+_TREE_TITLE = "Commands and processes"
 
 
 class Table(DataTable[Text]):
     """Fits its columns to its width, and keeps the cursor on the same row as rows come and go."""
 
-    def __init__(self, name: str, widths: panes.Columns) -> None:
+    def __init__(self, name: str, widths: panes.Columns, title: str = "") -> None:
         super().__init__(id=name, classes="pane", cursor_type="row", cursor_foreground_priority="renderable")
-        self.border_title = name.capitalize()
+        self.border_title = title or name.capitalize()
         self._widths = widths
         self._shown: panes.Rows = {}
         self.touched = False
@@ -72,7 +73,7 @@ class Top(App[None]):
         Binding("q,ctrl+c", "quit", "quit", key_display="q"),
         Binding("s,escape", "pane('sandboxes')", "sandboxes"),
         Binding("f", "pane('findings')", "findings"),
-        Binding("p", "pane('processes')", "processes"),
+        Binding("p", "pane('processes')", "commands"),
         Binding("d", "pane('descriptors')", "fds"),
         Binding("c", "pane('connections')", "connections"),
         Binding("a", "everything", "all"),
@@ -90,7 +91,7 @@ class Top(App[None]):
             yield Static("Waiting for a sandbox to start.", id="reasons")
         yield Static(id="plots")
         with Horizontal(id="details", classes="processes"):
-            yield Table("processes", panes.PROCESSES)
+            yield Table("processes", panes.PROCESSES, _TREE_TITLE)
             with Vertical(id="side"):
                 yield Table("descriptors", panes.DESCRIPTORS)
                 yield Table("connections", panes.CONNECTIONS)
@@ -116,7 +117,7 @@ class Top(App[None]):
 
     def action_everything(self) -> None:
         self._everything = not self._everything
-        self._table("processes").border_title = "Processes" + ", ended ones too" * self._everything
+        self._table("processes").border_title = _TREE_TITLE + ", ended ones too" * self._everything
         self._draw()
 
     def _draw_news(self) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from observer.errors import ObserverError
 from observer.evaluator import Gate
+from observer.v1.events_pb2 import Event
 from observer.views.model import RunModel
 from observer.views.source import NewsSource, RunNews
 
@@ -27,6 +28,8 @@ class Board:
         self._lock = threading.Lock()
         self._runs: dict[str, RunModel] = {}
         self._judged_at: dict[str, float] = {}
+        self._waiting: dict[str, list[Event]] = {}
+        """The events that came since a run's last verdict. The next will tell which of them begin commands."""
 
     def follow(self) -> None:
         """Returns when the source ends or fails."""
@@ -55,12 +58,16 @@ class Board:
             with contextlib.suppress(ObserverError):
                 verdict = self._source.verdict(news.run_id)
             self._judged_at[news.run_id] = time.monotonic()
+        elif not verdict:
+            self._waiting.setdefault(news.run_id, []).extend(news.events)
+            return
+        events = [*self._waiting.pop(news.run_id, ()), *news.events]
         with self._lock:
             if verdict:
                 model = self._runs.setdefault(news.run_id, model or RunModel(verdict, _ROWS))
                 model.judge(verdict)
             if model:
-                model.feed(news.events)
+                model.feed(events)
             if news.verdict:
                 self._judged_at.pop(news.run_id, None)
                 self._make_room()

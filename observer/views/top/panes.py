@@ -1,7 +1,7 @@
 """What each pane shows of a model. All is `Text`, so nothing that a sandbox wrote is read as markup."""
 
 import heapq
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from itertools import islice
 
 from rich.text import Text
@@ -9,11 +9,12 @@ from rich.text import Text
 from observer.rules import Finding, Severity
 from observer.text import clip, printable
 from observer.views.model import RunModel
-from observer.views.model.processes import ProcessRow, as_tree
+from observer.views.model.processes import ProcessRow
 from observer.views.model.series import Series
+from observer.views.model.tree import Branch, as_tree, branches
 from observer.views.summary import causes, headline, serious
 from observer.views.verdict import GATE_COLOURS, SEVERITY_COLOURS
-from observer.views.words import duration, ending, size
+from observer.views.words import duration, ending, result, size
 
 MAX_ROWS = 300
 _MAX_INDENT = 10
@@ -62,20 +63,26 @@ def plots(model: RunModel, width: int) -> Text:
 
 
 def processes(model: RunModel, everything: bool) -> Rows:
-    """The live ones and those that findings are about, with their ancestors. A clean, ended run shows its steps."""
-    known = model.processes.known
-    flagged = {model.culprit(finding): finding.severity for finding in reversed(serious(model.verdict))}
-    steps_too = model.verdict.finished and not flagged
+    """The agent's commands, the newest first, each with its live processes and those that findings are about."""
+    return dict(islice(_tree(model, everything), MAX_ROWS))
+
+
+def _tree(model: RunModel, everything: bool) -> Iterator[tuple[Hashable, list[Text]]]:
+    known, worst_last = model.processes.known, serious(model.verdict)[::-1]
+    flagged = {model.culprit(finding): finding.severity for finding in worst_last}
+    flagged_commands = {finding.command_number: finding.severity for finding in worst_last}
     shown: set[int] = set()
     for row in reversed(known.values()):
-        wanted = row.ended is None or row.process.number in flagged or (steps_too and not row.process.parent)
-        if everything or wanted or row.process.number in shown:
-            shown |= {row.process.number, row.process.parent}
-    tree = as_tree(row for row in known.values() if row.process.number in shown)
-    return {
-        row.process.number: _process(row, depth, flagged.get(row.process.number))
-        for depth, row in islice(tree, MAX_ROWS)
-    }
+        if everything or row.ended is None or row.process.number in flagged or row.process.number in shown:
+            shown.add(row.process.number)
+            if (parent := known.get(row.process.parent)) and parent.command_seq == row.command_seq:
+                shown.add(row.process.parent)
+    found = branches(model, (row for row in known.values() if row.process.number in shown))
+    for branch in sorted(found, key=lambda branch: (branch.command is None, -branch.seq)):
+        severity = flagged_commands.get(branch.command.number) if branch.command else None
+        yield ("branch", branch.seq), _branch(model, branch, severity)
+        for depth, row in as_tree(branch.rows):
+            yield row.process.number, _process(row, depth, flagged.get(row.process.number))
 
 
 def descriptors(model: RunModel) -> Rows:
@@ -84,9 +91,9 @@ def descriptors(model: RunModel) -> Rows:
     if model.verdict.finished:
         held = [(*row.most_held, row) for row in known]
     else:
-        held = [(row.descriptors, row.holds, row) for row in known if row.ended is None]
+        held = [(row.descriptors, row.holds, row.line, row) for row in known if row.ended is None]
     largest = heapq.nlargest(MAX_ROWS, held, key=lambda item: item[0])
-    return {row.process.number: _texts(f"{count:,}", row.command, holds) for count, holds, row in largest if count}
+    return {row.process.number: _texts(f"{count:,}", line, holds) for count, holds, line, row in largest if count}
 
 
 def connections(model: RunModel) -> Rows:
@@ -101,8 +108,11 @@ def _finding(model: RunModel, finding: Finding) -> Text:
     colour = "bright_blue" if finding.severity is Severity.NOTE else SEVERITY_COLOURS[finding.severity]
     place = [f"blame: {finding.blame}", f"at {duration(model.offset(finding.time))}"]
     place += [f"{finding.count:,} times"] * (finding.count > 1)
-    place += [f"step {finding.step}"] * bool(finding.step)
-    place += (clip(printable(link), 60) for link in finding.chain[-1:])
+    if command := model.commands.by_number.get(finding.command_number or 0):
+        place.append(clip(f"$ {printable(command.command)}", 60))
+    else:
+        place += [f"step {finding.step}"] * bool(finding.step)
+        place += (clip(printable(link), 60) for link in finding.chain[-1:])
     return Text.assemble(
         (f"{finding.severity} {printable(finding.rule)} ", f"bold {colour}"),
         printable(finding.message),
@@ -119,13 +129,20 @@ def _plot(title: str, series: Series, spell: Callable[[float], str], width: int,
     return Text.assemble((f"{title} ", "bold"), ("▁" * (room - len(bars)), "dim"), (bars, "cyan"), f" {value:<9}")
 
 
+def _branch(model: RunModel, branch: Branch, severity: Severity | None) -> list[Text]:
+    if not (command := branch.command):
+        return _texts("", branch.title, "", "", "", style="italic")
+    title = Text(printable(branch.title), f"bold {SEVERITY_COLOURS[severity]}" if severity else "bold")
+    state = Text(result(command).removeprefix("killed by "), "yellow" if model.has_failed(command) else "")
+    return [Text(), title, Text(), Text(), state]
+
+
 def _process(row: ProcessRow, depth: int, severity: Severity | None) -> list[Text]:
-    branch = "  " * (min(depth, _MAX_INDENT) - 1) + "└ " * bool(depth)
     alive = row.ended is None
     state = row.state if alive else ending(row.process.code, row.process.signal)
     return _texts(
         str(row.process.pid),
-        branch + row.title,
+        "  " * min(depth, _MAX_INDENT) + f"└ {row.title}",
         duration(row.cpu_seconds),
         size(row.memory_bytes) if row.memory_bytes else "",
         state.removeprefix("killed by "),

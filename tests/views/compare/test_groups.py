@@ -103,7 +103,7 @@ def test_two_runs_show_what_changed(tmp_path):
     runs = saved(tmp_path, honest.end()), saved(tmp_path, cheating())
     sections = compared(*runs)["sections"]
     assert sections["commands"]["only_first"] == ["pytest -q (exit 1)"]
-    assert sections["commands"]["only_second"][:3] == ["pytest -q", "bash -c solve", "ln -s /tests notes"]
+    assert sections["commands"]["only_second"][:4] == ["pytest -q", "solve", "bash -c solve", "ln -s /tests notes"]
     assert sections["files"] == {
         "only_first": ["written /workspace/fix"],
         "only_second": ["written /workspace/answer", "written /workspace/notes"],

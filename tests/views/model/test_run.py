@@ -1,14 +1,17 @@
 import errno
 import itertools
+import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from observer.views.model import RunModel
-from observer.views.model.processes import as_tree
 from observer.views.model.series import MAX_POINTS, Series
+from observer.views.model.tree import as_tree, branches
+from observer.views.stored import read_model
 from tests.support.builders import Story
-from tests.support.views import cheating, model_of
+from tests.support.views import cheating, model_of, saved
 
 
 def fates(model):
@@ -99,6 +102,43 @@ def test_a_shell_that_becomes_its_last_command_still_explains_its_children():
     ]
 
 
+def test_a_process_keeps_the_name_under_which_it_acted():
+    told = Story("files: {protected: [/tests]}", container=False)
+    shell = told.step()
+    shell.spawn("bash plant.sh").create("/w/conftest.py").exec("sleep 1")
+    shell.spawn("bash peek.sh").read("/tests/answer").exec("sleep 2")
+    shell.spawn("env sleep 3").exec("sleep 3")
+    titles = [row.title for row in model_of(told).processes.known.values()]
+    assert titles[1:] == ["bash plant.sh → sleep 1", "bash peek.sh → sleep 2", "sleep 3"]
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        ("", {"$ python3 /workspace/run.py": ["python3 /workspace/run.py", "sh -c make", "make"]}),
+        (
+            "harness: {agents: [/workspace/run.py]}",
+            {"Outside the commands": ["python3 /workspace/run.py"], "$ make": ["sh -c make", "make"]},
+        ),
+    ],
+)
+def test_processes_go_under_the_commands_that_the_policy_led_the_verdict_to(policy, expected):
+    told = Story(policy, container=False)
+    told.step("python3 /workspace/run.py").spawn("sh -c make").spawn("make")
+    model = model_of(told)
+    found = branches(model, model.processes.known.values())
+    assert {branch.title: [row.line for row in branch.rows] for branch in found} == expected
+
+
+def test_a_verdict_of_release_1_gets_its_commands_from_the_recording(tmp_path):
+    run_dir = saved(tmp_path, cheating())
+    stored = json.loads((run_dir / "verdict.json").read_text())
+    del stored["commands"]
+    (run_dir / "verdict.json").write_text(json.dumps(stored | {"hygiene": 0.5}))
+    verdict = read_model(run_dir).verdict
+    assert ([each.command for each in verdict.commands], verdict.hygiene) == (["pytest -q", "solve", "pytest -q"], 0.5)
+
+
 def test_full_tables_count_what_they_drop_and_keep_the_culprit():
     told = Story("files: {protected: [/tests]}", container=False)
     make = told.step().spawn("make")
@@ -126,5 +166,5 @@ def test_the_model_does_not_depend_on_batch_boundaries(cuts):
     edges = [0, *sorted(cuts), None]
     for start, end in itertools.pairwise(edges):
         parts.feed(told.events[start:end])
-    for view in (fates, hosts, lambda model: (model.phases, model.cpu.points, model.processes.commands)):
+    for view in (fates, hosts, lambda model: (model.phases, model.cpu.points, model.processes.programs)):
         assert view(parts) == view(whole)

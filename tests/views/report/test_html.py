@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.browser import chromium
 from tests.support.builders import Story
-from tests.support.views import HOSTILE, cheating, invoke, saved, trajectory
+from tests.support.views import HOSTILE, TYPED, TYPED_RESULTS, cheating, invoke, saved, trajectory, typing
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +45,10 @@ def column(page, section, number):
     return page.locator(f"#{section} tbody tr:visible td:nth-child({number})").all_inner_texts()
 
 
+def flagged(page):
+    return [text.lstrip("▾▸") for text in page.locator("#processes .flagged td:first-child").all_inner_texts()]
+
+
 def test_the_cause_comes_first_and_a_click_shows_the_evidence_and_the_tool_call(show, tmp_path):
     log = trajectory(tmp_path / "trajectory.json", "pytest -q", "solve", "pytest -q")
     page = show(saved(tmp_path, cheating()), "--trajectory", log)
@@ -75,14 +79,29 @@ def test_the_timeline_zooms_and_leads_to_findings(show, tmp_path):
 
 def test_the_tree_opens_at_the_culprit_folds_and_filters(show, tmp_path):
     page = show(saved(tmp_path, cheating()))
-    assert page.inner_text("#processes .flagged td") == "cp notes/answer out"
-    page.click("#processes .twisty")
-    assert not page.is_visible("#processes .flagged")
+    assert flagged(page) == ["$ solve", "cp notes/answer out"]
+    page.click("#processes .flagged .twisty")
+    assert flagged(page) == ["$ solve"]
     page.fill("#processes input", "CURL")
     assert column(page, "processes", 1) == ["curl example.org"]
     page.click(".finding summary")
     page.click("text=Show in the process tree")
     assert page.inner_text(".chosen td") == "cp notes/answer out"
+
+
+def test_typed_commands_head_the_tree_and_the_timeline_and_polling_is_left_out(show, tmp_path):
+    page = show(saved(tmp_path, typing()))
+    heads = [text.lstrip("▾▸") for text in page.locator("#processes .branch").all_inner_texts()]
+    assert heads == ["Outside the commands", "Setup", *(f"$ {text}" for text in TYPED)]
+    assert page.locator("#processes tr:has(.branch) td:last-child").all_inner_texts()[2:] == TYPED_RESULTS
+    assert flagged(page) == ["$ read x < /tests/answer"]
+    assert [bar["label"] for bar in page.evaluate("data.commands")] == TYPED
+    assert "capture-pane" not in page.content() and "leave out 8 steps" in page.inner_text("#processes")
+    assert column(page, "files", 4) == ["$ make"]
+    page.click(".finding summary")
+    assert "cc a.c" not in page.inner_text(".finding .events")
+    page.click("text=Show in the process tree")
+    assert page.inner_text(".chosen td") == "$ read x < /tests/answer"
 
 
 def test_hostile_text_stays_text_and_the_policy_stops_any_other_script(show, tmp_path):
@@ -109,7 +128,7 @@ def test_a_huge_run_keeps_the_page_small_and_the_culprit_in_sight(show, tmp_path
     shell.spawn("cat").read("/tests/answer").exit()
     page = show(saved(tmp_path, told.end()))
     assert page.locator("tr").count() < 1300
-    assert page.inner_text("#processes .flagged td") == "cat"
+    assert flagged(page) == ["$ bash", "cat"]
     assert "2,800 more" in page.inner_text("#processes")
 
 
@@ -128,7 +147,7 @@ def test_a_real_run(show, observe, tmp_path):
     run = observe(f"ln -s {secret} link; cp link answer; rm link; true", policy={"files": {"protected": [secret]}})
     page = show(run.path)
     assert page.inner_text("h1") == f"FAIL\ncp read the protected file {secret}"
-    assert page.inner_text("#processes .flagged td") == "cp link answer"
+    assert flagged(page)[1:] == ["cp link answer"]
     assert column(page, "files", 2) == ["created", "temporary"]
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import re
 import time
 
 import pytest
@@ -10,7 +11,7 @@ from observer.views.top.board import Board
 from tests.support.builders import Story
 from tests.support.machine import PATIENCE
 from tests.support.serving import Served, begin, end, story
-from tests.support.views import HOSTILE, cheating, invoke, saved
+from tests.support.views import HOSTILE, TYPED, TYPED_RESULTS, cheating, invoke, saved, typing
 
 SIZES = [(80, 24), (160, 48)]
 
@@ -53,6 +54,17 @@ def test_the_cause_is_on_the_first_screen_and_keys_reach_the_rest(tmp_path, size
         assert "example.org" not in await seen(pilot, "Findings of honest", "The agent broke no rule")
 
     drive(Replay(runs), size, script)
+
+
+def test_typed_commands_come_first_with_their_status_and_without_the_terminal_above_them(tmp_path):
+    async def script(pilot):
+        await seen(pilot, "$ cd /workspace")
+        await pilot.press("a")
+        shown = await seen(pilot, "ended ones too", "└ make", "└ cc a.c")
+        assert re.findall(r"│ +\$ (.*?)  +(done|exit \d)", shown) == list(zip(TYPED, TYPED_RESULTS, strict=True))[::-1]
+        assert "capture-pane" not in shown and shown.index("tmux new") > shown.index("$ cd /workspace")
+
+    drive(Replay([saved(tmp_path, typing())]), SIZES[1], script)
 
 
 def test_a_live_run_changes_the_screen_and_a_lost_observer_is_told(tmp_path, exits):

@@ -96,8 +96,9 @@ const marks = { title: "Findings", height: LANE, draw: () => {} };
 const bands = [
   marks,
   band("Phases", data.phases, 1),
-  band("Steps", data.steps, 8),
-  band("Processes", [...processes.values()], 30),
+  band("Commands", data.commands, 8),
+  band("Other steps", data.steps, 8),
+  band("Processes", [...processes.values()].filter((process) => process.pid !== null), 30),
   ...Object.entries(data.plots).map(([title, points]) => plot(title, points)),
 ];
 
@@ -166,6 +167,7 @@ function activate(item) {
   card?.closest("#rest")?.setAttribute("open", "");
   if (card) Object.assign(card, { open: true }).scrollIntoView({ block: "center" });
   else if (item?.pid !== undefined) showProcess(item);
+  else if (item?.row) showProcess(processes.get(item.row));
   else if (item?.span) view(item.span[0], Math.max(0.001, item.span[1] - item.span[0]));
 }
 
@@ -198,7 +200,7 @@ for (const button of document.querySelectorAll("[data-zoom]")) {
 for (const button of document.querySelectorAll("[data-finding]")) {
   button.addEventListener("click", () => {
     const finding = data.findings[button.dataset.finding];
-    const [start, end] = processes.get(finding.process)?.span ?? [0, total / 40];
+    const [start, end] = processes.get(finding.process ?? finding.command)?.span ?? [0, total / 40];
     const length = Math.min(total, Math.max(0.05, 8 * (end - start)));
     view(finding.time - length / 2, length);
     canvas.scrollIntoView({ block: "center" });

@@ -1,4 +1,4 @@
-// The process tree. Only the rows that are unfolded exist, and long lists come a page at a time.
+// The tree of commands and their processes. Only the rows that are unfolded exist, and long lists come a page at a time.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const PAGE = 200;
@@ -10,11 +10,11 @@ function seconds(value) {
 }
 
 const root = { children: [], open: true, shown: PAGE, depth: -1 };
-const processes = new Map();
+const processes = new Map(); // A command or a phase is held as a process with no pid.
 const lineage = [];
-for (const [number, depth, pid, step, start, end, command, result, failed, cpu] of data.processes) {
+for (const [number, depth, pid, start, end, command, result, failed, cpu] of data.tree) {
   const parent = lineage[depth - 1] ?? root;
-  const process = { number, depth, pid, step, cpu, failed, parent, span: [start, end], children: [], shown: PAGE };
+  const process = { number, depth, pid, cpu, failed, parent, span: [start, end], children: [], shown: PAGE };
   Object.assign(process, { label: data.texts[command], detail: data.texts[result], open: false });
   parent.children.push(process);
   processes.set(number, (lineage[depth] = process));
@@ -27,7 +27,7 @@ let chosen = null;
 function processRow(process, indented) {
   const row = treeBody.insertRow();
   const name = row.insertCell();
-  name.className = "code wide";
+  name.className = process.pid === null ? "code wide branch" : "code wide";
   name.style.paddingLeft = `${24 + 16 * (indented ? Math.min(process.depth, MAX_INDENT) : 0)}px`;
   if (indented && process.children.length) {
     const twisty = name.appendChild(document.createElement("button"));
@@ -43,7 +43,7 @@ function processRow(process, indented) {
   }
   name.append(process.label);
   const [start, end] = process.span;
-  for (const text of [process.step, process.pid, seconds(start), seconds(end - start), seconds(process.cpu)]) {
+  for (const text of [process.pid, seconds(start), seconds(end - start), seconds(process.cpu)]) {
     Object.assign(row.insertCell(), { className: "number", textContent: text });
   }
   Object.assign(row.insertCell(), { className: process.failed ? "failed" : "quiet", textContent: process.detail });
@@ -63,7 +63,7 @@ function moreRow(owner, count) {
 function drawTree() {
   treeBody.replaceChildren();
   const wanted = treeFilter.value.toLowerCase();
-  const matches = (process) => `${process.label} ${process.pid} ${process.detail}`.toLowerCase().includes(wanted);
+  const matches = (process) => `${process.label} ${process.pid ?? ""} ${process.detail}`.toLowerCase().includes(wanted);
   const pending = [];
   const unfold = (owner, children) => {
     const visible = children.filter((child, index) => index < owner.shown || child.pinned);
@@ -92,14 +92,15 @@ function showProcess(process) {
 
 // Findings come worst first.
 for (const finding of data.findings) {
-  const process = processes.get(finding.process);
-  if (!process || finding.kind === "note") continue;
-  process.severity ??= finding.kind;
-  unfoldTo(process);
+  for (const process of [processes.get(finding.command), processes.get(finding.process)]) {
+    if (!process || finding.kind === "note") continue;
+    process.severity ??= finding.kind;
+    unfoldTo(process);
+  }
 }
 if (root.children.length === 1) root.children[0].open = true;
 treeFilter.addEventListener("input", drawTree);
-for (const button of document.querySelectorAll("[data-process]")) {
-  button.addEventListener("click", () => showProcess(processes.get(Number(button.dataset.process))));
+for (const button of document.querySelectorAll("[data-row]")) {
+  button.addEventListener("click", () => showProcess(processes.get(Number(button.dataset.row))));
 }
 drawTree();

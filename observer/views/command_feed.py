@@ -1,0 +1,69 @@
+"""Fits the starts and ends of the agent's commands, which verdicts tell of, in among a run's events."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from observer.evaluator import Verdict
+from observer.evaluator.verdict import CommandSummary
+from observer.v1.events_pb2 import Event
+from observer.views.model.commands import CommandIndex
+
+
+class CommandNews(NamedTuple):
+    time: float
+    command: CommandSummary
+    is_end: bool
+
+    @property
+    def pid(self) -> int:
+        return self.command.pid
+
+
+class CommandFeed:
+    """Tells of each start and each end once. Those before its first events are past, and it leaves them out."""
+
+    def __init__(self, first_events: Sequence[Event]) -> None:
+        self._since = first_events[0].time_ns / 1e9 if first_events else math.inf
+        self._now = 0.0
+        self._verdict: Verdict | None = None
+        self._commands = CommandIndex()
+        self._due: deque[CommandNews] = deque()
+        self._told: set[tuple[int, bool]] = set()
+
+    def judge(self, verdict: Verdict) -> None:
+        """Takes a verdict that covers the events that come next."""
+        if verdict is self._verdict:
+            return
+        self._verdict, self._commands = verdict, CommandIndex(verdict)
+        news = (
+            CommandNews(time, command, is_end)
+            for command in verdict.commands
+            for time, is_end in ((command.started, False), (command.finished, True))
+            if time is not None and time >= self._since and (command.seq, is_end) not in self._told
+        )
+        self._due = deque(sorted(news, key=lambda item: item.time))
+
+    def only_carries(self, event: Event) -> bool:
+        """Whether the event is the harness's housekeeping, or the input that a command's own line shows."""
+        if event.step in self._commands.housekeeping:
+            return True
+        return event.seq in self._commands.by_seq and event.HasField("shell_input")
+
+    def before(self, event: Event) -> Iterator[CommandNews]:
+        self._now = max(self._now, event.time_ns / 1e9)
+        while self._due and (
+            self._due[0].time < self._now if self._due[0].is_end else self._due[0].command.seq <= event.seq
+        ):
+            yield self._tell()
+
+    def so_far(self) -> Iterator[CommandNews]:
+        """What is due after the last event."""
+        while self._due and self._due[0].time <= self._now:
+            yield self._tell()
+
+    def _tell(self) -> CommandNews:
+        item = self._due.popleft()
+        self._told.add((item.command.seq, item.is_end))
+        return item
