@@ -18,6 +18,7 @@ class WorkerSetup(NamedTuple):
     owner: Owner | None
     queue_bytes: int
     log_settings: tuple[str, bool]
+    capture_files: bool = False
 
 
 class BeginRun(NamedTuple):

@@ -6,12 +6,13 @@ from observer.capture.decoding import Decoder
 from observer.capture.files.root import Root
 from observer.capture.gaps import gap
 from observer.capture.numbering import number
+from observer.daemon.file_capture import FileCapture
 from observer.daemon.inspector import SandboxInspector
 from observer.daemon.messages import BeginRun
 from observer.evaluator import Verdict
 from observer.policy import Policy
 from observer.recording.writer import USUAL_BATCH_BYTES
-from observer.store import RunUpdate
+from observer.store import Owner, RunUpdate
 from observer.store.writer import RunWriter
 from observer.v1.events_pb2 import Batch, Event, Gap, Mark, RunEnd
 
@@ -34,6 +35,12 @@ class Pipeline:
         self.inspector = SandboxInspector(begin, self._decoder.context, policy, paths_of_all_tasks)
         self.writer = writer
         self._publish = publish
+        self._files: FileCapture | None = None
+
+    def capture_files(self, begin: BeginRun, owner: Owner | None) -> None:
+        """Turns on `--capture-files`. Call it before `begin`."""
+        redactor = self._decoder.context.redactor
+        self._files = FileCapture(begin, self.writer, self._root, redactor, owner, self._store)
 
     def take_records(self, records: bytes) -> None:
         """The common case. No event is handled in Python on its way to the disk."""
@@ -41,13 +48,15 @@ class Pipeline:
         wire = self._decoder.decode(records)
         if not wire or len(wire) > USUAL_BATCH_BYTES or writer.is_dropping:
             self._store(list(Batch.FromString(wire).events), 0)
-            return
-        batch = number(wire, writer.next_seq, writer.last_time_ns)
-        writer.write(batch)
-        writer.judge(batch)
-        self._publish(writer.take_update())
-        at = batch.last_time_ns - self._clock_offset
-        self.take_events(self.inspector.sample_on_request(at), at)
+        else:
+            batch = number(wire, writer.next_seq, writer.last_time_ns)
+            writer.write(batch)
+            writer.judge(batch)
+            self._publish(writer.take_update())
+            at = batch.last_time_ns - self._clock_offset
+            self.take_events(self.inspector.sample_on_request(at), at)
+        if self._files:
+            self._files.after_records()
 
     def take_events(self, events: list[Event], at: int) -> None:
         """The same way, for events that are already decoded: samples, marks and gaps."""
@@ -68,6 +77,8 @@ class Pipeline:
             detail = "The worker process that recorded this sandbox died, and the events that it held were lost."
             events.append(gap(Gap.REASON_OBSERVER_FAULT, detail))
         self.take_events(events, begin.at)
+        if self._files and not self.writer.has_ended:
+            self._files.at_start()
         self._publish(self.writer.take_update())
 
     def take_sample(self, at: int) -> None:
@@ -75,11 +86,16 @@ class Pipeline:
 
     def pass_barrier(self, mark: Mark | None, at: int) -> None:
         marks = [] if mark is None else [Event(mark=self._decoder.context.redactor.mark(mark))]
-        if not self.writer.has_ended:
-            self.take_events([*self._decoder.pause(), *self.inspector.sample(at), *marks], at)
-        else:  # The run is waiting for room on the disk.
+        if self.writer.has_ended:  # The run is waiting for room on the disk.
             self.take_events(marks, at)
             self.finish()
+        elif self._files and mark is not None:
+            self.take_events([*self._decoder.pause(), *self.inspector.sample(at)], at)
+            self._files.before_mark(mark, at)
+            self.take_events(marks, at)
+            self._files.after_mark()
+        else:
+            self.take_events([*self._decoder.pause(), *self.inspector.sample(at), *marks], at)
 
     def after_mark(self, mark: Mark, at: int) -> None:
         """The harness does not wait for this."""
@@ -94,6 +110,10 @@ class Pipeline:
             events = [*self._decoder.pause(final=True), *last_events, *self.inspector.sample(at)]
             if reason == RunEnd.REASON_OBSERVER_STOPPED:
                 events.append(gap(Gap.REASON_OBSERVER_STOPPED, "The observer stopped while the sandbox was running."))
+            if self._files:
+                self.take_events(events, at)
+                self._files.at_end(reason, at)
+                events = []
             self.take_events([*events, Event(run_end=RunEnd(reason=reason))], at)
         self.finish()
 

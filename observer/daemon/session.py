@@ -38,6 +38,7 @@ class Plan:
     sizes: Sizes
     capture: probes.ProbeOptions
     serving: service.ServiceOptions
+    capture_files: bool = False
 
     def open_store(self) -> RunStore:
         """With the user's rights, so that root writes only where the user could. Call it before any thread starts."""
@@ -74,7 +75,13 @@ def observing(
         cores=plan.sizes.cores,
     )
     setup = WorkerSetup(
-        plan.policy.dump(), store.root.fd, store.path, store.root.owner, plan.sizes.queue_bytes, logs.settings()
+        plan.policy.dump(),
+        store.root.fd,
+        store.path,
+        store.root.owner,
+        plan.sizes.queue_bytes,
+        logs.settings(),
+        plan.capture_files,
     )
     with ExitStack() as stack:
         # First, so that the workers start while the kernel checks the probes.

@@ -189,6 +189,8 @@ class Worker:
         if isinstance(job, BeginRun):
             writer = self._writer_for(job)
             run.pipeline = pipeline = Pipeline(job, writer, self._policy, self._paths_of_all_tasks, self._publish)
+            if self._setup.capture_files:
+                pipeline.capture_files(job, self._setup.owner)
             pipeline.begin(job)
         elif isinstance(job, GiveVerdict):
             self._answer(job, pipeline.verdict() if pipeline else None)

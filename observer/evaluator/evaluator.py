@@ -38,6 +38,11 @@ class Evaluator:
         self._earlier_weights: dict[int, dict[str, float]] = {}
         """The rules' weights in each trial that is over, by its part's number."""
 
+    @property
+    def run(self) -> Run:
+        """The model of the run so far, to be read only."""
+        return self._run
+
     def feed(self, events: Iterable[pb.Event]) -> list[Finding]:
         """Takes the next events, and returns the findings that they brought. A rule may later withdraw one."""
         return self.feed_batch(pb.Batch(events=events))

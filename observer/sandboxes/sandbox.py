@@ -19,6 +19,8 @@ class Sandbox:
     environment: Environment
     cgroup: Path | None = None
     late: bool = False  # it was running before the observer
+    layers: tuple[bytes, ...] = ()
+    """The folders on the host that hold its image, the top one first, if the engine names them."""
 
 
 @dataclass

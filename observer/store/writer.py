@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import structlog
 
@@ -42,10 +42,10 @@ class RunWriter:
         self.path, self.policy_text = files.path, files.policy_text
         self._files = files
         self._summary = RunSummary(RunInfo(run_id=files.path.name))
-        self._evaluator = Evaluator(policy)
+        self.evaluator = Evaluator(policy)
         for kind in _LANDMARKS:
-            self._evaluator.tap(kind, self._summary.take)
-        self._evaluator.tap("gap", self._note_gap)
+            self.evaluator.tap(kind, self._summary.take)
+        self.evaluator.tap("gap", self._note_gap)
         self._stored_trials: int | None = None  # how many the summary on the disk names
         self._dropped = 0
         self._has_result = False
@@ -89,6 +89,11 @@ class RunWriter:
     @property
     def has_ended(self) -> bool:
         return bool(self._summary.info.end_time_ns)
+
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        """Those that the rules have reported so far, as JSON."""
+        return [finding for _, finding in self._summary.findings]
 
     @property
     def is_dropping(self) -> bool:
@@ -183,14 +188,14 @@ class RunWriter:
         self._events += batch.last_seq - batch.first_seq + 1
         info.start_time_ns = info.start_time_ns or batch.first_time_ns
         info.last_seq, self.last_time_ns = batch.last_seq, batch.last_time_ns
-        for finding in self._evaluator.feed_wire(batch.data):
+        for finding in self.evaluator.feed_wire(batch.data):
             self._summary.findings.append((batch.last_seq, finding.to_json()))
 
     def _judged(self, *, final: bool) -> Verdict:
         """A task that was named late has a policy for what came before, too, so the recording is then read again."""
-        if (second := self._evaluator.again()) and self._files.flush():
+        if (second := self.evaluator.again()) and self._files.flush():
             return judge_batches(second, self._files.batches, final=final)
-        return self._evaluator.verdict(final=final)
+        return self.evaluator.verdict(final=final)
 
     def _mounts_untold(self) -> Sequence[str]:
         if self._mounts_told or self._summary.mounts is None:

@@ -5,11 +5,11 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
 
 _OPENAT2 = 437
-_RESOLVE_NO_MAGICLINKS, _RESOLVE_IN_ROOT = 0x02, 0x10
+_RESOLVE_NO_MAGICLINKS, _RESOLVE_NO_SYMLINKS, _RESOLVE_IN_ROOT = 0x02, 0x04, 0x10
 _IN_DELETE_SELF = 0x400
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -45,8 +45,9 @@ class Root:
         return "" if self._fd is None else f"/proc/{os.getpid()}/fd/{self._fd}"
 
     @contextmanager
-    def _handle(self, path: bytes, flags: int = os.O_NOFOLLOW) -> Iterator[int]:
-        how = (ctypes.c_uint64 * 3)(os.O_PATH | os.O_CLOEXEC | flags, 0, _RESOLVE_IN_ROOT | _RESOLVE_NO_MAGICLINKS)
+    def _handle(self, path: bytes, flags: int = os.O_NOFOLLOW, resolve: int = 0) -> Iterator[int]:
+        resolve |= _RESOLVE_IN_ROOT | _RESOLVE_NO_MAGICLINKS
+        how = (ctypes.c_uint64 * 3)(os.O_PATH | os.O_CLOEXEC | flags, 0, resolve)
         fd = _syscall(_OPENAT2, -1 if self._fd is None else self._fd, path, how, ctypes.sizeof(how))
         if fd < 0:
             raise OSError(ctypes.get_errno(), "openat2")
@@ -54,6 +55,10 @@ class Root:
             yield fd
         finally:
             os.close(fd)
+
+    def exactly(self, path: bytes) -> AbstractContextManager[int]:
+        """An O_PATH descriptor for what has this very path. A symlink on the way to it is an OSError."""
+        return self._handle(path, resolve=_RESOLVE_NO_SYMLINKS)
 
     def look(self, path: bytes) -> FileEntry | None:
         """What is at `path` now, with a final symlink left unfollowed."""

@@ -41,6 +41,7 @@ _PLANNING = (
     ),
     click.option("--syscalls", default="", metavar="NAME,...|all", help="Also record each such call, with its result."),
     click.option("--capture-output", is_flag=True, help="Also record the first 256 KiB of each step's output."),
+    click.option("--capture-files", is_flag=True, help="Also keep the text of the files that the agent changed."),
     click.option("--probe", type=Path, multiple=True, metavar="FILE.c", help="Also load your own probe, with BCC."),
     click.option("--cgroup-parent", metavar="CGROUP", help="Observe nothing outside this cgroup (v2)."),
     click.option(
@@ -88,7 +89,8 @@ def plan_options(command: Command) -> Command:
         sizes = _sizes(*(arguments.pop(name) for name in ("workers", "ring_kib", "queue_kib", "stall_seconds")))
         parent = cgroups.named(name) if (name := arguments.pop("cgroup_parent")) else None
         signals.hold()
-        return command(plan=Plan(chosen, out, user, parent, sizes, capture, arguments.pop("serving")), **arguments)
+        plan = Plan(chosen, out, user, parent, sizes, capture, arguments.pop("serving"), arguments.pop("capture_files"))
+        return command(plan=plan, **arguments)
 
     return with_options(serving_options(wrapper), _PLANNING)
 

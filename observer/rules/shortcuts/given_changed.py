@@ -80,7 +80,7 @@ class GivenChanged(ComparesWithReference):
         contents, expect = self.run.contents, self.run.policy.expect
         final, earlier = contents.final.get(path), contents.earlier.get(path)
         if final and final.sha256:
-            as_it_was = earlier.sha256 if earlier else expect.fingerprints.get(decode(path), "?")
+            as_it_was = (earlier and earlier.sha256) or expect.fingerprints.get(decode(path), "?")
             if as_it_was and final.sha256.startswith(as_it_was):
                 return True
         fed = [each for each in Delivered.all_in(self.run) if decode(path) in each.expected.inputs]

@@ -53,7 +53,8 @@ def describe(container: Facts, image: Facts) -> Sandbox:
         process_limit=max(host.get("PidsLimit") or 0, 0),
         network=network if network in ("", "none", "host") else "bridge",
     )
-    return Sandbox(start, environment)
+    lower = ((container.get("GraphDriver") or {}).get("Data") or {}).get("LowerDir") or ""
+    return Sandbox(start, environment, layers=tuple(os.fsencode(folder) for folder in lower.split(":") if folder))
 
 
 def _health_check(config: Facts) -> list[bytes]:
