@@ -25,6 +25,7 @@ COMMANDS = (
     "events",
     "audit",
     "report",
+    "diff",
     "compare",
     "export",
     "digest",

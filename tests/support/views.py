@@ -1,6 +1,7 @@
 """Stored runs for the views to show."""
 
 import errno
+import hashlib
 import io
 import json
 import sys
@@ -59,6 +60,37 @@ def typing():
             shell.read("/tests/answer")
         told.step("tmux capture-pane -p").exit()
     return told.mark("verify").end()
+
+
+def captured(told, path, text=b"", *, version=pb.FileContent.VERSION_FINAL, omitted=0, size=0):
+    """Adds the event that `--capture-files` would make of a file."""
+    sha256 = hashlib.sha256(text).hexdigest() if text or not omitted else ""
+    fields = {"data": b"" if omitted else text, "sha256": sha256, "size_bytes": size or len(text)}
+    told.emit("file_content", path=path, version=version, omitted=omitted, **fields)
+    return told
+
+
+def editing(name="total"):
+    """The agent makes a deliverable in three commands, and its files are captured."""
+    told, file = Story(), pb.FileContent
+    told.step("sort data.csv").read("/workspace/data.csv").create("/tmp/sorted").exit()
+    request = {"name": "example.org", "address": "192.0.2.1", "port": 80, "request_path": "/rates"}
+    told.step("curl example.org/rates").emit("server_name", source=pb.ServerName.SOURCE_HTTP, **request).create(
+        "/tmp/rates"
+    ).exit()
+    maker = told.step(["python3", "src/sum.py", name]).read("/workspace/src/sum.py")
+    maker.read("/tmp/sorted").read("/tmp/rates").create(f"/workspace/{name}").exit()
+    captured(told, f"/workspace/{name}", b"3\n")
+    captured(told, "/workspace/src/sum.py", b"def total():\n\treturn 3\n")
+    captured(told, "/workspace/src/sum.py", b"def total():\n\treturn 0\n", version=file.VERSION_EARLIER)
+    captured(told, "/workspace/old", omitted=file.OMITTED_DELETED)
+    captured(told, "/workspace/old", b"gone", version=file.VERSION_EARLIER)
+    captured(told, "/workspace/a.out", omitted=file.OMITTED_BINARY, size=16 << 10)
+    captured(told, "/etc/app.conf", b"3\n", omitted=file.OMITTED_REPEAT)
+    captured(told, "/etc/app.conf", version=file.VERSION_EARLIER, omitted=file.OMITTED_UNREADABLE)
+    captured(told, "/workspace/data.csv", b"1\n2\n", version=file.VERSION_GIVEN, omitted=file.OMITTED_NOT_WANTED)
+    told.mark("verify").step("check").read(f"/workspace/{name}").exit()
+    return told.end()
 
 
 def saved(folder, told):
