@@ -31,6 +31,7 @@ COMMANDS = (
     "digest",
     "match",
     "policy",
+    "check-task",
     "evaluator",
     "doctor",
     "demo",
@@ -49,7 +50,7 @@ class _LazyGroup(click.Group):
             return None
         # What imports make lives for good, so searching it for garbage would only slow start, work and exit.
         gc.disable()
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
         gc.freeze()
         gc.enable()
         command.short_help = command.get_short_help_str(limit=200)  # or click cuts it to one line

@@ -163,8 +163,10 @@ class _Readers:
         self._by_source: dict[str | Version, set[Command]] = {}
         for command in commands:
             for activity in run.lineage.activities[command]:
-                for source in (*activity.reads, *activity.urls):
-                    self._add(source, command)
+                for version in activity.reads:
+                    self._add(version, command)
+                for url in activity.urls:
+                    self._add(url, command)
         for version in versions:
             if version.base and version.makers[0].command in commands:
                 self._add(version.base, version.makers[0].command)

@@ -41,11 +41,14 @@ def audit(run_dir: str | Path, policy: Policy | None = None, amend: Amendment | 
     `amend` changes the policy before it is used, as `learn_references(...).over` does.
     """
     recording = Recording(run_dir)
-    chosen = stored_policy(recording) if policy is None else _for_run(policy, recording)
+    chosen = policy_for_run(policy, recording)
     return replay(recording, Evaluator(amend(chosen) if amend else chosen))
 
 
-def _for_run(policy: Policy, recording: Recording) -> Policy:
+def policy_for_run(policy: Policy | None, recording: Recording) -> Policy:
+    """The stored policy, or `policy` with the roles that the run was recorded with."""
+    if policy is None:
+        return stored_policy(recording)
     try:
         return with_roles(policy, stored_policy(recording))
     except InputError:
