@@ -1,16 +1,21 @@
 import os
 import subprocess
+import zlib
 
 import pytest
 
 from tests.support.engine import Engine
 from tests.support.harnesses import Bench
+from tests.support.machine import CHECKOUT
 
 
 @pytest.fixture(scope="session")
 def own_engine(engine):
-    """Harnesses choose their containers' cgroups, so only an engine apart keeps the other tests' out of sight."""
-    with Engine("harnesses").shared() as apart:
+    """Harnesses choose their containers' cgroups, so only an engine apart keeps the other tests' out of sight.
+
+    Each checkout has its own, since a test's observer would also record the containers of another checkout's tests.
+    """
+    with Engine(f"harnesses-{zlib.crc32(bytes(CHECKOUT)):08x}").shared() as apart:
         tag = engine.image()
         if not apart.docker("images", "--quiet", tag):
             save = ["docker", "save", tag]
