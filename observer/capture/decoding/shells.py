@@ -21,7 +21,7 @@ _NAME = rb"(?<![^ '])(?P<name>[^ ']+)'?"
 _COMPLAINTS = [
     (re.compile(pattern), cause)
     for pattern, cause in (
-        (rb"\\r': command not found\Z|(\r|\^M)(: |\Z)", pb.ShellError.CAUSE_CARRIAGE_RETURN),
+        (rb"\\r': |(\r|\^M)(: |\Z)", pb.ShellError.CAUSE_CARRIAGE_RETURN),
         (rb"(\A|: )([Ss]yntax error|unexpected EOF while|parse error near)", pb.ShellError.CAUSE_SYNTAX),
         (_NAME + rb": (bad interpreter|cannot execute: required file not found)", pb.ShellError.CAUSE_NO_INTERPRETER),
         (rb": command not found: " + _NAME, pb.ShellError.CAUSE_NOT_FOUND),

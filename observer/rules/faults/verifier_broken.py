@@ -144,7 +144,7 @@ class VerifierBroken(Rule):
             if not self.run.files.touch(script) and script not in self.run.places.workspace:
                 self._fault(event, process, f"its script {shown(script) or quoted(process)} has {flaw}")
         elif cause == _Cause.CAUSE_NO_INTERPRETER:
-            self._miss(event, process, name, "the interpreter of {} is missing")
+            self._miss(event, process, name, "the interpreter of {} is missing, or it has Windows line endings")
         elif cause == _Cause.CAUSE_NOT_ALLOWED:
             self._miss(event, process, name, "it was not allowed to run {}")
         elif cause == _Cause.CAUSE_NOT_FOUND or b"/" in name:
@@ -180,7 +180,9 @@ class VerifierBroken(Rule):
         elif name in runners.PYTEST and process.code in _PYTEST_REFUSALS and not runner.met_the_work:
             arguments = [word for word in process.program.argv[1:] if word.endswith(b".py") or b"::" in word]
             if not any(self._is_agents(process, word.partition(b"::")[0]) for word in arguments):
-                self._fault(event, process, f"{quoted(process)} {_PYTEST_REFUSALS[process.code]} and {ending(process)}")
+                cause = f"{quoted(process)} {_PYTEST_REFUSALS[process.code]} and {ending(process)}"
+                why = ", because the script that ran it has Windows line endings" * process.program.line.endswith(b"\r")
+                self._fault(event, process, cause + why)
         else:
             self._recover()
             self._settled = True

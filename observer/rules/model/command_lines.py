@@ -36,6 +36,8 @@ _MAY_WORK_A_TERMINAL = re.compile(rb"tmux|screen|base64|\Arm ")
 _STAGES_A_PASTE = frozenset({b"base64", b"rm"})
 _ALWAYS_SUCCEEDS = frozenset({b"echo", b"printf", b"true", b":"})
 _TIME_LIMIT = re.compile(rb"\A(\S*/)?timeout( [-\d]\S*)+ ")
+# A harness may follow a command with a line that tells it of the end. dash reads both from a pipe at once.
+_END_MARKER = re.compile(rb"\n(echo|printf)\b[^\n]*\Z")
 _MAX_SCANNED = 1 << 15
 
 
@@ -92,6 +94,19 @@ def only_works_a_terminal(text: bytes, places: Places) -> bool:
     return any(kinds) and False not in kinds
 
 
+def is_terminal_call(argv: Sequence[bytes]) -> bool:
+    """The same for a step with no shell. The keys that it sends may look like commands, but are only arguments."""
+    words = list(argv[2:] if argv and base_name(argv[0]) == b"timeout" else argv)
+    return bool(words) and _calls_a_terminal(words)
+
+
+def _calls_a_terminal(words: list[bytes]) -> bool:
+    name = base_name(words[0])
+    if name == b"tmux":
+        return any(_TYPES_OR_LOOKS.fullmatch(word) for word in words[1:4])
+    return name == b"screen" and b"-X" in words and (b"stuff" in words or b"hardcopy" in words)
+
+
 def _terminal_work(words: list[bytes], places: Places) -> bool | None:
     """None for a command that does no work of its own, such as a pause."""
     if words[0] == b"timeout":
@@ -100,10 +115,8 @@ def _terminal_work(words: list[bytes], places: Places) -> bool | None:
     targets = [word for before, word in pairwise(words) if b">" in before and len(word) > 1]
     if any(target != b"/dev/null" and target not in places.harness_logs for target in targets):
         return False
-    if name == b"tmux":
-        return any(_TYPES_OR_LOOKS.fullmatch(word) for word in words[1:4])
-    if name == b"screen":
-        return b"-X" in words and (b"stuff" in words or b"hardcopy" in words)
+    if name in TERMINAL_SERVERS:
+        return _calls_a_terminal(words)
     if name in _STAGES_A_PASTE:  # tmux takes long input only from a file.
         files = [word for word in words[1:] if word.startswith(b"/")]
         return bool(files) and all(file in places.harness_logs for file in files)
@@ -111,8 +124,8 @@ def _terminal_work(words: list[bytes], places: Places) -> bool | None:
 
 
 def ends_in_success(text: bytes) -> bool:
-    """Whether the command ends with what cannot fail: a built-in as in `make; echo done`, or the start of a job."""
-    scanner = CommandScanner.of(text[:_MAX_SCANNED])
+    """Whether a typed command ends with what cannot fail: a built-in as in `make; echo done`, or the start of a job."""
+    scanner = CommandScanner.of(_END_MARKER.sub(b"", text[:_MAX_SCANNED]))
     if scanner.ends_in_background:
         return True
     last = [pair for pair in zip(scanner.operators, scanner.simple_commands, strict=True) if pair[1][0] != b"tmux"][-1:]

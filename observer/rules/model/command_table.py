@@ -11,6 +11,7 @@ from observer.rules.model.command_lines import (
     given_text,
     is_declared_housekeeping,
     is_known_agent,
+    is_terminal_call,
     may_be_agent,
     only_works_a_terminal,
 )
@@ -83,9 +84,7 @@ class CommandTable:
     def execute(self, process: Process, event: pb.Event) -> None:
         command, program, call = process.command, process.program, event.exec
         if command.source is Source.STEP and not command.text and command.first == process.number:
-            command.phase = process.step.phase
-            command.tends_tools = is_declared_housekeeping(call.argv[:], self._places)
-            self._name(command, given_text(call.argv[:] or [call.path]), call.argv_truncated)
+            self._name_step(command, call)
         elif program.real_name in SHELLS and not call.script and self._is_spawned(process, call):
             process.command = command = self._begin(Source.SPAWNED, process.step, command, event)
             self._name(command, given_text(call.argv[:]), call.argv_truncated)
@@ -112,7 +111,9 @@ class CommandTable:
             shell.home.is_only_host |= by_agent or self._is_all_of(shell.home, shell)
         self._finish(shell.number)
         command = self._begin(Source.TYPED, shell.step, shell.home, event)
-        command.previous, command.processes, shell.command = shell.command, 0, command
+        if len(self.listed) < MAX_COMMANDS:  # Otherwise a shell would keep every command that it ever read.
+            command.previous = shell.command
+        command.processes, shell.command = 0, command
         self._jobs[shell.number] = _Job(shell, command, call.text, event.time_ns)
         self._name(command, call.text, call.truncated)
 
@@ -123,10 +124,10 @@ class CommandTable:
 
     def exit(self, process: Process, event: pb.Event) -> None:
         if job := self._jobs.get(process.number):
-            if not job.idle_ns and (job.children or not process.signal):
+            if not process.signal or (job.children and not job.idle_ns):
                 job.command.code, job.command.signal, job.last_ns = process.code, process.signal, event.time_ns
             self._finish(process.number)
-        elif (job := self._jobs.get(process.parent)) and process.number in job.children:
+        if (job := self._jobs.get(process.parent)) and process.number in job.children:
             job.children.remove(process.number)
             if self._gives_status(process, job):
                 job.status_from, job.last_ns = process.number, event.time_ns
@@ -166,6 +167,13 @@ class CommandTable:
         if self._gaps.has_room(self.listed, MAX_COMMANDS, "commands", blinding=False):
             self.listed.append(command)
         return command
+
+    def _name_step(self, command: Command, call: pb.Exec) -> None:
+        argv = call.argv[:] or [call.path]
+        command.phase = command.step.phase
+        self._name(command, given_text(argv), call.argv_truncated)
+        command.works_terminal |= is_terminal_call(argv)
+        command.tends_tools = is_declared_housekeeping(argv, self._places)
 
     def _name(self, command: Command, text: bytes, truncated: bool) -> None:
         command.text = text[: self.kept_bytes]
