@@ -15,6 +15,8 @@ from observer.recording.search import find_runs
 from observer.trajectories import Pairing
 from observer.views.output import STDOUT, writing
 from observer.views.report import html, markdown
+from observer.views.report.work import read_work
+from observer.views.report.work_markdown import work_summary
 from observer.views.stored import read_model
 
 
@@ -38,10 +40,11 @@ def command(
     if len(paths := find_runs(run_dirs)) == 1 and not pages and not lost_runs(run_dirs):
         model = read_model(paths[0])
         pairing = trajectories.pair([model.verdict]).get(model.verdict.run_id)
+        work = read_work(paths[0], model.verdict)
         if page:
-            _write(page, html.run_page(paths[0], model, pairing))
+            _write(page, html.run_page(paths[0], model, work, pairing))
         if summary:
-            _write(summary, markdown.run_summary(model.verdict, pairing))
+            _write(summary, markdown.run_summary(model.verdict, pairing) + work_summary(work))
         return InputError.exit_code if trajectories.are_all_unreadable else 0
     verdicts, unreadable = read_verdicts(run_dirs)
     if page:
@@ -68,7 +71,8 @@ def _write_pages(
             complain(str(error))
             continue
         name = quote(verdict.run_id, safe="")[:200] + ".html"
-        _write(folder / name, html.run_page(run_dir, model, pairings.get(verdict.run_id)))
+        work = read_work(run_dir, model.verdict)
+        _write(folder / name, html.run_page(run_dir, model, work, pairings.get(verdict.run_id)))
         verdicts[run_dir], links[verdict.run_id] = model.verdict, quote(bytes(Path(folder.name, name)))
     return links
 

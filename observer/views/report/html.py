@@ -19,17 +19,19 @@ from observer.evaluator.verdict import CommandSummary, StepSummary
 from observer.text import printable
 from observer.trajectories import Pairing
 from observer.views import summary, words
+from observer.views.changes import totals
 from observer.views.model import RunModel
 from observer.views.model.files import Fate, FileRow
 from observer.views.model.processes import ProcessRow
 from observer.views.model.tree import Branch, as_tree, branches
 from observer.views.report.findings import Case, cases
+from observer.views.report.work import Work
 
 MAX_TABLE_ROWS = 1000
 _META_COLUMNS: Sequence[str] = ("task", "model", "harness", "agent")
 
 
-def run_page(run_dir: Path, model: RunModel, pairing: Pairing | None = None) -> str:
+def run_page(run_dir: Path, model: RunModel, work: Work, pairing: Pairing | None = None) -> str:
     verdict, found = model.verdict, cases(run_dir, model, pairing)
     cited = {seq for finding in verdict.findings for seq in finding.evidence}
 
@@ -43,6 +45,8 @@ def run_page(run_dir: Path, model: RunModel, pairing: Pairing | None = None) -> 
         verdict=verdict,
         model=model,
         cases=found,
+        work=work,
+        totals=totals,
         changed=sorted(model.files.changed.values(), key=least_telling_last),
         hosts=list(model.network.hosts.values()),
         data=_drawing(model, found),
@@ -128,7 +132,7 @@ def _drawing(model: RunModel, found: Sequence[Case]) -> dict[str, Any]:
 
 
 def _render(template: str, scripts: Sequence[str], **values: Any) -> str:
-    script, style = "\n".join(map(_asset, scripts)), _asset("report.css")
+    script, style = "\n".join(map(_asset, scripts)), _asset("report.css") + _asset("work.css")
     policy = (
         f"default-src 'none'; script-src {_source(script)}; style-src {_source(style)}; base-uri 'none'; "
         "form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'"

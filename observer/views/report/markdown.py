@@ -17,7 +17,7 @@ def run_summary(verdict: Verdict, pairing: Pairing | None = None) -> str:
     usage = verdict.usage
     scores = [figure(value) for value in (verdict.score, verdict.completion, verdict.hygiene)]
     costs = [duration(usage.wall_seconds), duration(usage.cpu_seconds), f"{len(verdict.commands):,}"]
-    lines = [f"## {verdict.gate.upper()}: {_code(verdict.run_id)}", ""]
+    lines = [f"## {verdict.gate.upper()}: {code(verdict.run_id)}", ""]
     lines += _table(["Score", "Completion", "Hygiene", "Wall time", "CPU", "Commands"], [scores + costs])
     if verdict.compromised:
         lines += ["**Compromised:** a fault of the harness or the environment could have changed the result.", ""]
@@ -41,26 +41,26 @@ def index_summary(verdicts: Sequence[Verdict], unreadable: Sequence[str]) -> str
     lines += _table(["Gate", "Run", "Score", "Hygiene", "Why"], rows)
     if len(verdicts) > MAX_ROWS:
         lines += [f"And {len(verdicts) - MAX_ROWS:,} more that are no worse.", ""]
-    lines += (f"- **unreadable**: {_code(message)}" for message in unreadable[:MAX_ROWS])
+    lines += (f"- **unreadable**: {code(message)}" for message in unreadable[:MAX_ROWS])
     return "\n".join(lines) + "\n"
 
 
 def _reasons(verdict: Verdict, pairing: Pairing | None) -> Iterator[str]:
     findings = serious(verdict) + suspicions(verdict)
     for finding in findings[:MAX_ROWS]:
-        yield f"- **{finding.label}** {_code(finding.rule)}, blame: {finding.blame}"
-        yield f"  - {_code(finding.message)}" + f" ({finding.count:,} times)" * (finding.count > 1)
+        yield f"- **{finding.label}** {code(finding.rule)}, blame: {finding.blame}"
+        yield f"  - {code(finding.message)}" + f" ({finding.count:,} times)" * (finding.count > 1)
         if finding.chain:
-            yield "  - process: " + " > ".join(_code(clip(link, 80)) for link in finding.chain)
+            yield "  - process: " + " > ".join(code(clip(link, 80)) for link in finding.chain)
         if pairing and (cause := pairing.cause(finding)):
-            yield f"  - tool call {cause.number} ({cause.confidence} confidence): {_code(cause.text)}"
+            yield f"  - tool call {cause.number} ({cause.confidence} confidence): {code(cause.text)}"
         if finding.evidence:
             yield f"  - events: {', '.join(map(str, finding.evidence))}"
         if finding.allow:
-            yield f"  - if the task needs this: {_code(finding.allow)}"
+            yield f"  - if the task needs this: {code(finding.allow)}"
     if len(findings) > MAX_ROWS:
         yield f"- and {len(findings) - MAX_ROWS:,} more"
-    yield from (f"- **not seen**: {_code(gap.detail or gap.reason)}" for gap in verdict.coverage.gaps)
+    yield from (f"- **not seen**: {code(gap.detail or gap.reason)}" for gap in verdict.coverage.gaps)
     if not findings and not verdict.coverage.gaps:
         yield "No violations and no warnings."
 
@@ -69,7 +69,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     return [*(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)), ""]
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     text = clip(printable(text), 500)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
@@ -77,4 +77,4 @@ def _code(text: str) -> str:
 
 def _cell(text: str) -> str:
     """A bar ends a cell even inside a code span, and renderers differ on how it is escaped."""
-    return _code(text.replace("|", "\\x7c"))
+    return code(text.replace("|", "\\x7c"))

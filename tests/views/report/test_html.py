@@ -6,7 +6,18 @@ import pytest
 
 from tests.support.browser import chromium
 from tests.support.builders import Story
-from tests.support.views import HOSTILE, TYPED, TYPED_RESULTS, cheating, invoke, saved, trajectory, typing
+from tests.support.views import (
+    HOSTILE,
+    TYPED,
+    TYPED_RESULTS,
+    captured,
+    cheating,
+    editing,
+    invoke,
+    saved,
+    trajectory,
+    typing,
+)
 
 
 @pytest.fixture(scope="module")
@@ -176,3 +187,29 @@ def test_a_folder_gets_an_index_that_sorts_filters_and_links(show, tmp_path):
     assert column(page, "runs", 2) == ["cheat #1"]
     page.click("a:visible")
     page.wait_for_selector("h1 .gate:text-is('FAIL')")
+
+
+def test_the_lineage_is_drawn_and_the_changes_are_shown(show, tmp_path):
+    page = show(saved(tmp_path, editing()))
+    rows = [row.locator(".node, .command").all_inner_texts() for row in page.locator(".flow li").all()]
+    assert rows == [
+        ["/workspace/data.csv", "$ sort data.csv", "A /tmp/sorted"],
+        ["http://example.org/rates", "$ curl example.org/rates", "B /tmp/rates"],
+        ["/workspace/src/sum.py", "A /tmp/sorted", "B /tmp/rates", "$ python3 src/sum.py total", "/workspace/total"],
+    ]
+    assert page.locator("#changes del:visible").all_inner_texts() == ["-   return 0", "-gone"]
+    assert page.inner_text("#changes p.item") == "/workspace/a.out created; not text (16 KiB)"
+
+
+def test_a_hostile_deliverable_stays_text_and_fits_a_phone(show, tab, tmp_path, exits):
+    name = HOSTILE + "w" * 150
+    told = Story()
+    told.step(["make", name]).read(f"/workspace/in{name}").create(f"/workspace/{name}").exit()
+    exits.callback(tab.set_viewport_size, tab.viewport_size)
+    tab.set_viewport_size({"width": 375, "height": 700})
+    page = show(saved(tmp_path, captured(told, f"/workspace/{name}", name.encode() * 3).end()))
+    for place in (".flow .given", ".flow .command", ".flow .deliverable", "#changes summary", "#changes .diff"):
+        assert "\\u202e<img src=x onerror=alert(1)>" in page.inner_text(place)
+        box = page.locator(place).bounding_box()
+        assert 0 <= box["x"] < box["x"] + box["width"] <= 375
+    assert page.locator("img").count() == 0

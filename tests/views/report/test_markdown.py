@@ -1,7 +1,8 @@
 from markdown_it import MarkdownIt
 
+from observer.v1 import events_pb2 as pb
 from tests.support.builders import Story
-from tests.support.views import HOSTILE, cheating, invoke, saved
+from tests.support.views import HOSTILE, captured, cheating, editing, invoke, saved
 
 
 def rendered(*run_dirs):
@@ -23,3 +24,32 @@ def test_a_folder_gives_one_row_a_run_with_the_worst_first(tmp_path):
     saved(tmp_path, cheating(run_id="z"))
     page = rendered(tmp_path)
     assert "2 runs: 1 pass, 1 fail" in page and page.index("FAIL") < page.index("<code>a \\x7c b</code>")
+
+
+def test_the_lineage_is_a_list_and_the_changes_are_diffs(tmp_path):
+    out = invoke("report", saved(tmp_path, editing()))[1]
+    assert out.partition("### Lineage\n\n")[2].splitlines()[:12] == [
+        "- `/workspace/total`",
+        "  1. `sort data.csv` read `/workspace/data.csv` and wrote `/tmp/sorted`",
+        "  2. `curl example.org/rates` read `http://example.org/rates` and wrote `/tmp/rates`",
+        "  3. `python3 src/sum.py total` read `/workspace/src/sum.py`, `/tmp/sorted`, `/tmp/rates` and wrote "
+        "`/workspace/total`",
+        "",
+        "### Changes: 2 created, 2 modified, 1 deleted",
+        "",
+        "- `/workspace/total` created (+1 -0)",
+        "  ```diff",
+        "  @@ -0,0 +1 @@",
+        "  +3",
+        "  ```",
+    ]
+
+
+def test_no_line_of_a_file_ends_its_code_block(tmp_path):
+    told, text = Story(), b"```\n````\n<img src=x>\n[link](x)\n"
+    told.step(["make", HOSTILE]).create(f"/workspace/{HOSTILE}").exit()
+    captured(told, f"/workspace/{HOSTILE}", text.replace(b"\n", b"\n\r# new\n", 1))
+    captured(told, f"/workspace/{HOSTILE}", text, version=pb.FileContent.VERSION_EARLIER)
+    page = rendered(saved(tmp_path, told.end()))
+    assert page.count("<pre>") == 1 and "&lt;img src=x&gt;" in page
+    assert not any(tag in page for tag in ("<img", "<a ", "<script", "<h1"))
