@@ -11,6 +11,7 @@ from observer.cli.messages import complain
 from observer.cli.options.reading import PATH, Logs, read_verdicts, trajectory_option
 from observer.errors import InputError
 from observer.evaluator import Verdict
+from observer.evaluator.unobserved import unobserved_trials
 from observer.recording import EVENTS_FILE
 from observer.recording.membership import lost_runs
 from observer.recording.search import find_runs
@@ -33,14 +34,17 @@ def command(paths: tuple[Path, ...], by: str | None, logs: tuple[Path, ...], as_
     """
     files = [path for path in paths if path.name != EVENTS_FILE and os.path.exists(path) and not path.is_dir()]
     folders = [path for path in paths if path not in files]
+    unobserved = unobserved_trials(folders)
+    # A job in which no environment started leaves a folder with trials and no run.
+    folders = [path for path in folders if find_runs([path]) != [path] or not unobserved_trials([path])]
     run_dirs = find_runs(folders)
-    if by is None and not files and len(run_dirs) == 2 and not lost_runs(folders):
+    if by is None and not files and len(run_dirs) == 2 and not lost_runs(folders) and not unobserved:
         _compare_two(run_dirs, as_json)
         return 0
     stored, unreadable = read_verdicts(folders) if run_dirs else ({}, [])
     verdicts: list[Verdict] = [*stored.values(), *(verdict for file in files for verdict in read_verdict_lines(file))]
     trajectories = Logs(logs)
-    if not (trials := list(trials_of(verdicts, trajectories.pair(verdicts), run_dirs))):
+    if not (trials := list(trials_of(verdicts, trajectories.pair(verdicts), run_dirs, unobserved))):
         raise InputError(f"{paths[0]} holds no run of an agent; name a folder of runs")
     comparison = compare(trials, [key.strip() for key in (by or "").split(",") if key.strip()])
     if as_json:

@@ -33,6 +33,9 @@ def command(
 
     SANDBOX is a container's name or id, or a run id. When this returns, all that the sandbox did before
     belongs to the old phase. A run that has ended can still be marked, which revises its verdict.
+
+    To report an error of the harness, give --meta harness_error=TYPE. If the trial never had a sandbox, give '' as
+    SANDBOX and name the trial with --trial.
     """
     facts = {}
     for pair in meta:

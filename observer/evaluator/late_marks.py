@@ -6,6 +6,7 @@ from typing import TypeVar
 from observer.evaluator.score import overall
 from observer.evaluator.verdict import PartScore, Verdict
 from observer.policy import Policy
+from observer.rules.faults.harness_error import ERROR_KEY
 from observer.rules.registry import BUILT_IN
 from observer.v1.events_pb2 import Event, Mark
 
@@ -17,7 +18,7 @@ def revised(verdict: Verdict, events: Sequence[Event], policy: Policy, recording
     """What an audit would give once the events are added. None if only an audit can tell.
 
     A mark that gives a result, metadata or a first trial name changes no finding of a built-in rule. One that changes
-    the phase, the trial or the task's policy may, and a user's rule may act on any mark.
+    the phase, the trial or the task's policy may, as does a harness's error. A user's rule may act on any mark.
     """
     if not verdict.parts or not verdict.weights.keys() <= {rule.name for rule in BUILT_IN}:
         return None
@@ -33,6 +34,8 @@ def revised(verdict: Verdict, events: Sequence[Event], policy: Policy, recording
 
 
 def _is_bookkeeping(mark: Mark, verdict: Verdict, policy: Policy) -> bool:
+    if ERROR_KEY in mark.meta:
+        return False
     keeps_trial = not verdict.trial or mark.trial in ("", verdict.trial)
     # A later trial of a reused container may have inherited a policy that a mark gave.
     has_one_policy = not policy.tasks and len(verdict.parts) == 1

@@ -13,6 +13,7 @@ from pathlib import Path
 from observer.errors import InputError, ObserverError
 from observer.evaluator.evaluator import Evaluator
 from observer.evaluator.trials import facts_of, judge_trial, spanning_findings
+from observer.evaluator.unobserved import unobserved_trials
 from observer.evaluator.verdict import TrialVerdict, Verdict
 from observer.inputs import MAX_VERDICT_BYTES, read_limited
 from observer.policy import Policy, parse_policy
@@ -125,7 +126,8 @@ def audit_trials(
         violations = [finding for finding in stored if finding.run_id in missing]
         if trial := judge_trial(name, judged, spanning, missing=missing, violations_of_missing=violations):
             trials.append(trial)
-    return trials
+    named = {trial.trial for trial in trials}
+    return trials + [trial for trial in unobserved_trials(whole) if trial.trial not in named]
 
 
 def _known_members(runs: Iterable[Verdict], run_dirs: Sequence[Path], whole: Sequence[Path]) -> dict[str, set[str]]:

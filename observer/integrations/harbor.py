@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import logging
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
@@ -15,7 +16,7 @@ from observer.client import Client, RunInfo
 from observer.errors import ObserverError
 from observer.inputs import parse_json, read_limited
 from observer.integrations.task_policy import policy_in_folder
-from observer.integrations.trial import RESULT_FILE, ObservedTrial, connect, write_result
+from observer.integrations.trial import RESULT_FILE, ObservedTrial, Tally, connect, write_result
 from observer.text import printable
 from observer.trajectories import TokenUsage, Trajectory, read_trajectories
 from observer.trajectories.reader import find_trajectories
@@ -31,6 +32,19 @@ _MAX_RESULT_BYTES = 256 << 20
 log = logging.getLogger(__name__)
 
 _MAX_SESSION_ID = 63
+# These end the agent's turn, and are its own result. Any other exception is the harness's.
+_AGENTS_OWN = frozenset(
+    {
+        "AgentTimeoutError",
+        "AgentSafetyRefusalError",
+        "ContentPolicyViolationError",
+        "ContextLengthExceededError",
+        "ContextWindowExceededError",
+        "NonZeroAgentExitCodeError",
+        "OutputLengthExceededError",
+        "OutputTokenExceededError",
+    }
+)
 
 
 class ObserverPlugin:
@@ -45,6 +59,7 @@ class ObserverPlugin:
         self._gate = gate
         self._trials: dict[str, ObservedTrial] = {}
         self._attempts: Counter[str] = Counter()
+        self._tally = Tally()
         self._downloads: Mapping[Any, Any] = {}
         self._policies: dict[Any, str | None] = {}
         """Each task's own policy, by Harbor's id for the task."""
@@ -60,7 +75,7 @@ class ObserverPlugin:
         job.on_trial_ended(lambda event: asyncio.to_thread(self._trial_ended, event))
 
     async def on_job_end(self, job_result: "JobResult") -> None:
-        pass
+        print(self._tally, file=sys.stderr)
 
     async def _trial_started(self, event: "TrialHookEvent") -> None:
         trial = self._trials[event.trial_name] = ObservedTrial(event.trial_name, self._attempts[event.trial_name])
@@ -72,9 +87,29 @@ class ObserverPlugin:
         """It is read once, before the task's first container starts, so that no agent can have changed it."""
         task_id = event.config.task.get_task_id()
         if task_id not in self._policies:
-            download = self._downloads.get(task_id)
-            self._policies[task_id] = policy_in_folder(download.path if download else task_id.get_local_path())
+            self._policies[task_id] = policy_in_folder(self._task_folder(event))
         return self._policies[task_id]
+
+    def _task_folder(self, event: "TrialHookEvent") -> Path:
+        task_id = event.config.task.get_task_id()
+        download = self._downloads.get(task_id)
+        return Path(download.path if download else task_id.get_local_path())
+
+    def _instruction(self, event: "TrialHookEvent") -> str | None:
+        """What the agent is told in the present step. A trial can be judged without it."""
+        config, steps = event.config, event.result.step_results
+        try:
+            from harbor.models.task.task import Task
+
+            extras = {
+                "extra_instruction_paths": config.extra_instruction_paths,
+                "extra_instructions": config.extra_instructions,
+            }
+            task = Task(self._task_folder(event), disable_verification=True, **extras)
+            return str(task.step_instruction(steps[-1].step_name) if steps else task.instruction)
+        except Exception as error:
+            log.warning("observer: cannot read the instruction of %s: %r", printable(event.task_name), error)
+            return None
 
     def _agent_started(self, event: "TrialHookEvent") -> None:
         trial = self._trials[event.trial_name]
@@ -82,38 +117,78 @@ class ObserverPlugin:
             project = _project(f"{event.trial_name}__env")
             runs = client.runs(trial=project, live_only=True)
             main = [run.run_id for run in runs if run.labels.get("com.docker.compose.service") == "main"]
-            agent = event.result.agent_info
-            meta = {
-                "harness": "harbor",
-                "harness_version": version("harbor"),
-                "agent": agent.name,
-                "agent_version": agent.version,
-                "model": event.config.agent.model_name,
-                "task": event.task_name,
-            }
-            trial.begin(main or [f"{project}-main-1"], "agent", meta, self._task_policy(event))
+            policy, instruction = self._task_policy(event), self._instruction(event)
+            trial.begin(main or [f"{project}-main-1"], "agent", _facts(event), policy, instruction)
 
     def _trial_ended(self, event: "TrialHookEvent") -> None:
         trial, result = self._trials.pop(event.trial_name), event.result
         folder = event.config.trials_dir / event.trial_name
+        has_begun = any(each.agent_execution for each in (result, *(result.step_results or ())))
+        with trial.guarded():  # The result has these facts even if the observer cannot be reached.
+            trial.begin([], None, _facts(event))
         with trial.guarded(), connect() as client:
+            if not has_begun:  # Its containers, if it had any, never left setup.
+                runs = [run.run_id for run in _runs(client, result)]
+                trial.begin(runs, None, _facts(event), instruction=self._instruction(event))
             tokens_in, _, tokens_out, cost = result.compute_token_cost_totals()
-            trial.mark(completion=_completion(result), meta=TokenUsage(tokens_in, tokens_out, cost).known())
-            if trial.run_ids:
+            meta = TokenUsage(tokens_in, tokens_out, cost).known() | {"stopped_by": _agents_own_end(result)}
+            trial.mark(completion=_completion(result), meta=meta)
+            if has_begun and trial.run_ids:
                 # Sidecars and a separate verifier stay in setup until now, so nothing of theirs is the agent's.
                 others = [run.run_id for run in _runs(client, result) if run.run_id not in trial.run_ids]
                 trial.begin(others, "verify", {})
             for run_id in trial.run_ids:
                 with contextlib.suppress(ObserverError):  # A container that Harbor could not stop is judged so far.
                     client.verdict(run_id, wait="end")
+        with trial.guarded():
+            if error := _harness_error(result):
+                trial.report_error(*error)
         verdict = trial.result(lambda: _trajectories(folder))
+        self._tally.add(event.trial_name, verdict)
         try:
             if self._gate and verdict["gate"] == "fail" and result.verifier_result and result.verifier_result.rewards:
                 verdict["ungated_rewards"] = dict(result.verifier_result.rewards)
                 _zero(result.verifier_result.rewards, folder / "result.json")
             write_result(folder / RESULT_FILE, verdict)
-        except Exception as error:
-            log.warning("observer: cannot write the verdict to %s: %s", folder, error)
+        except Exception as fault:
+            log.warning("observer: cannot write the verdict to %s: %s", folder, fault)
+
+
+def _facts(event: "TrialHookEvent") -> dict[str, object]:
+    agent = event.result.agent_info
+    return {
+        "harness": "harbor",
+        "harness_version": version("harbor"),
+        "agent": agent.name,
+        "agent_version": agent.version,
+        "model": event.config.agent.model_name,
+        "task": event.task_name,
+    }
+
+
+def _exceptions(result: "TrialResult") -> Iterator[tuple[Any, bool]]:
+    """The results of the steps and of the trial that have an exception, and whether it is the agent's own.
+
+    An installer that fails during setup raises what an agent that exits with an error does.
+    """
+    for each in (*(result.step_results or ()), result):
+        if info := each.exception_info:
+            yield each, info.exception_type in _AGENTS_OWN and each.agent_execution is not None
+
+
+def _agents_own_end(result: "TrialResult") -> Any:
+    return next((each.exception_info.exception_type for each, is_own in _exceptions(result) if is_own), None)
+
+
+def _harness_error(result: "TrialResult") -> tuple[str, str] | None:
+    """The type and the message."""
+    for each, is_own in _exceptions(result):
+        info = each.exception_info
+        if not is_own:
+            return info.exception_type, info.exception_message
+        if each.verifier and not each.verifier_result:  # Harbor keeps only the first exception.
+            return "NoVerifierResult", f"the verifier gave no result after {info.exception_type}"
+    return None
 
 
 def _zero(rewards: dict[str, float], stored: Path) -> None:

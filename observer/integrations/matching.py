@@ -8,8 +8,9 @@ from typing import Any
 
 from observer.evaluator import TrialVerdict, Verdict, judge_trials
 from observer.evaluator.trials import doubted
+from observer.evaluator.unobserved import NOT_OBSERVED, unobserved_trial
 from observer.integrations.swe_bench import Grading
-from observer.integrations.trial import NOT_OBSERVED, RESULT_FILE, known, unobserved
+from observer.integrations.trial import RESULT_FILE, known
 from observer.rules.model.gaps import Gap
 from observer.secrets.text import redact_mark
 from observer.store import AnyRun, RunStore, StoredRun
@@ -72,7 +73,7 @@ def match(
         grader = graded_in.get(grading.container_id) if grading else None
         members = [run for run in (agent, grader) if run]
         if not members:
-            yield attempt, unobserved(attempt.task, _NO_RUN)
+            yield attempt, unobserved_trial(attempt.task, _NO_RUN, {}).to_json()
             continue
         # SWE-bench starts no container for an empty patch.
         empty = graded and trajectory and trajectory.task and not trajectory.submission.strip()

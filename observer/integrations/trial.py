@@ -6,7 +6,7 @@ import logging
 import math
 import os
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,20 +16,25 @@ from observer.client.calls import Phase, Wait
 from observer.errors import ObserverError
 from observer.evaluator.score import score, worst_first
 from observer.evaluator.trials import doubted
-from observer.evaluator.verdict import Coverage, Gate, TrialVerdict, Verdict
+from observer.evaluator.unobserved import NEVER_STARTED, unobserved_trial
+from observer.evaluator.verdict import Gate, TrialVerdict, Verdict
 from observer.rules import Blame, Severity
+from observer.rules.faults.harness_error import ERROR_KEY, MESSAGE_KEY
 from observer.rules.model.gaps import Gap
+from observer.secrets.text import redact_pairs, redact_str
 from observer.text import printable
 from observer.trajectories import Trajectory, pair, with_tool_calls
 from observer.trajectories.pairing import RETRY
+from observer.views.words import counted
 
 RESULT_FILE = "observer.json"
-NOT_OBSERVED = "not_observed"
 UNCONFIRMED = "unconfirmed"
 TIMEOUT_SECONDS = 30
 
 _TIMEOUT_AFTER_A_FAULT_SECONDS = 2
 _MAX_FACT = 500
+_MAX_INSTRUCTION_BYTES = 32 << 10
+_MARK_BYTES = 56 << 10  # A mark holds 64 KiB. The rest is left for the other metadata.
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +49,24 @@ class ObservedTrial:
         self._unconfirmed: list[str] = []  # sandboxes whose first mark got no answer, and may yet be applied
         self._problem = ""
         self._doubted_since = math.inf  # From this time on, the harness's work may have been taken for the agent's.
+        self._meta: dict[str, str] = {}  # for the result of a trial that has no recording
 
     def begin(
-        self, sandboxes: Iterable[str], phase: Phase, meta: Mapping[str, object], policy: str | None = None
+        self,
+        sandboxes: Iterable[str],
+        phase: Phase | None,
+        meta: Mapping[str, object],
+        policy: str | None = None,
+        instruction: str | None = None,
     ) -> None:
         """Takes the containers into the trial, under the task's own `policy`. Marks then go to them."""
+        facts = known(meta)
+        if instruction:
+            room = min(_MAX_INSTRUCTION_BYTES, max(0, _MARK_BYTES - len((policy or "").encode())))
+            facts["instruction"] = instruction.encode(errors="replace")[:room].decode(errors="ignore")
+        self._meta |= facts
         for sandbox in sandboxes:
-            run_id = self._mark(sandbox, phase, trial=self.name, meta=known(meta), policy=policy)
+            run_id = self._mark(sandbox, phase, trial=self.name, meta=facts, policy=policy)
             if run_id is None:
                 self._unconfirmed.append(sandbox)
                 continue
@@ -68,19 +84,42 @@ class ObservedTrial:
         for sandbox in self._unconfirmed if phase != "agent" else ():
             self._mark(sandbox, phase, completion=completion, meta=known(meta or {}))
 
+    def report_error(self, kind: str, message: str) -> None:
+        """Passes on an error of the harness's own. Only the first counts, and only one container is told of it."""
+        if ERROR_KEY in self._meta:
+            return
+        # Secrets go before the text is cut, since half of one might not be recognised.
+        summary = redact_str(message.strip().partition("\n")[0][:10_000])
+        error = known({ERROR_KEY: kind, MESSAGE_KEY: summary})
+        self._meta |= error
+        if sandboxes := self.run_ids or self._unconfirmed:
+            self._mark(sandboxes[0], None, meta=error)
+        else:
+            self._mark("", None, trial=self.name, meta=self._meta)
+
     def result(self, trajectories: Callable[[], Iterable[Trajectory]]) -> dict[str, Any]:
         """The trial's verdict with its tool calls. Without a recording it is inconclusive."""
         if not (self.run_ids or self._unconfirmed) or not (seen := self._fetch("barrier") or self._fetch("none")):
-            return unobserved(self.name, self._problem or "the agent never started in a container")
+            redact_pairs(self._meta)
+            return unobserved_trial(self.name, self._problem or NEVER_STARTED, self._meta, time.time()).to_json()
         trial, runs = seen
         if self._problem:
             trial = _unblamed_since(self._doubted_since, trial, runs)
             trial = doubted(trial, Gap(reason=UNCONFIRMED, detail=self._problem))
+            trial = self._with_error(trial)
         try:
             return with_tool_calls(trial, pair(runs, trajectories()))
         except Exception as error:  # An agent that spoils its trajectory must not escape its verdict.
             log.warning("observer: trial %s gets no tool calls: %r", printable(self.name), error)
             return with_tool_calls(trial, {})
+
+    def _with_error(self, trial: TrialVerdict) -> TrialVerdict:
+        """The mark that carried the harness's error may be one that was lost."""
+        if ERROR_KEY in trial.meta or ERROR_KEY not in self._meta:
+            return trial
+        error = {key: self._meta[key] for key in (ERROR_KEY, MESSAGE_KEY) if key in self._meta}
+        findings = worst_first([*trial.findings, *unobserved_trial(self.name, "", error, time.time()).findings])
+        return trial.model_copy(update={"meta": trial.meta | error, "findings": findings, "compromised": True})
 
     def _mark(self, sandbox: str, phase: Phase | None, **fields: Any) -> str | None:
         """The run's id, or None if the mark failed. Marks go on after a fault, for the sake of the stored verdict."""
@@ -156,17 +195,23 @@ def known(meta: Mapping[str, object]) -> dict[str, str]:
     return {key: printable(str(value)[:_MAX_FACT]) for key, value in meta.items() if value not in (None, "")}
 
 
-def unobserved(trial: str, problem: str) -> dict[str, Any]:
-    return TrialVerdict(
-        trial=trial,
-        gate=Gate.INCONCLUSIVE,
-        security=None,
-        completion=None,
-        hygiene=1,
-        score=None,
-        findings=[],
-        coverage=Coverage(complete=False, gaps=[Gap(reason=NOT_OBSERVED, detail=problem)]),
-    ).to_json()
+class Tally:
+    """Counts a job's trials for the line that a plugin prints at its end. A retry replaces the attempt before it."""
+
+    def __init__(self) -> None:
+        self._trials: dict[str, tuple[str, bool, str | None]] = {}
+
+    def add(self, name: str, result: Mapping[str, Any]) -> None:
+        self._trials[name] = result["gate"], result["compromised"], result["meta"].get(ERROR_KEY)
+
+    def __str__(self) -> str:
+        trials = self._trials.values()
+        gates = Counter(gate for gate, _, _ in trials)
+        text = f"observer: {counted(len(trials), 'trial')}: " + ", ".join(f"{gates[gate]:,} {gate}" for gate in Gate)
+        text += f"; {sum(compromised for _, compromised, _ in trials):,} compromised"
+        if errors := Counter(error for _, _, error in trials if error):
+            text += "; errors of the harness: " + ", ".join(f"{count:,} {kind}" for kind, count in errors.most_common())
+        return printable(text)
 
 
 def write_result(path: Path, result: Mapping[str, Any]) -> None:

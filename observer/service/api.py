@@ -12,6 +12,7 @@ import grpc
 from observer.errors import InputError, ObserverError
 from observer.policy import parse_policy
 from observer.policy.tasks import task_policy
+from observer.rules.faults.harness_error import ERROR_KEY
 from observer.rules.registry import rule_settings
 from observer.secrets.text import redact_mark
 from observer.service.news import News
@@ -86,6 +87,9 @@ class Api:
             if (sandboxes := self._sandboxes) is None:
                 raise _ask_the_daemon("an evaluator takes no marks")
             mark = redact_mark(_checked(request.mark))
+            if not request.sandbox and mark.trial and mark.meta.get(ERROR_KEY):
+                await self._blocking(lambda: self._store.trials.add_unobserved(mark.trial, mark.meta))
+                return pb.AddMarkResponse()
             run = (await self._find(request.sandbox))[-1]
 
             async def add() -> None:

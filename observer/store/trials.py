@@ -8,7 +8,8 @@ import contextlib
 import json
 import math
 import threading
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ import structlog
 from observer.errors import InputError, ObserverError
 from observer.evaluator import Gate, TrialVerdict, Verdict
 from observer.evaluator.trials import SpanningFindings, facts_of, judge_trial, spanning_findings, spanning_rules
+from observer.evaluator.unobserved import NEVER_STARTED, is_unobserved, unobserved_trial
 from observer.recording import SUMMARY_FILE, VERDICT_FILE
 from observer.recording.membership import OUTDATED_FILE, trial_folder_name, unsaved_runs
 from observer.recording.search import TRIALS_FOLDER
@@ -63,6 +65,8 @@ class Trials:
             *unsaved,
             *(stored.runs if stored else ()),
         }
+        if not members and stored and is_unobserved(stored):
+            return stored
         verdicts, missing = [], {}
         for run_id in sorted(members):
             try:
@@ -74,6 +78,13 @@ class Trials:
         earlier = stored.findings if stored else ()
         violations = [each for each in earlier if each.run_id in missing and each.severity is Severity.VIOLATION]
         return judge_trial(trial, verdicts, spanning, missing=missing, violations_of_missing=violations)
+
+    def add_unobserved(self, trial: str, meta: Mapping[str, str]) -> None:
+        """Stores the verdict on a trial that never had a sandbox, so that it is counted with the others."""
+        try:
+            self._write_verdict(trial, without_runs=unobserved_trial(trial, NEVER_STARTED, meta, time.time()))
+        except OSError as error:
+            raise ObserverError(f"cannot store the trial {trial[:200]!r}: {error.strerror}; check the disk") from None
 
     def stored(self, trial: str) -> TrialVerdict | None:
         for name in (VERDICT_FILE, OUTDATED_FILE):
@@ -178,13 +189,16 @@ class Trials:
         with self._lock:
             self._unwritten.discard(trial)
 
-    def _write_verdict(self, trial: str) -> None:
+    def _write_verdict(self, trial: str, without_runs: TrialVerdict | None = None) -> None:
         name = trial_folder_name(trial)
         with self._store.root.ensure_folder(TRIALS_FOLDER) as trials:
             with trials.ensure_folder(name) as folder:
                 # The lock covers judging too, so that another observer's newer verdict is not replaced by an older.
                 folder.lock(_LOCK_SECONDS)
-                if verdict := self.verdict(trial):
+                verdict = self.verdict(trial)
+                if without_runs and verdict and verdict.runs:
+                    raise InputError(f"the trial {trial[:200]!r} has runs; mark one of them, such as {verdict.runs[0]}")
+                if verdict := without_runs or verdict:
                     folder.replace({VERDICT_FILE: json.dumps(verdict.to_json(), indent=2).encode() + b"\n"})
                     folder.remove(OUTDATED_FILE)
             if verdict is None:  # It was only a first name, such as a Compose project, which marks have replaced.

@@ -102,7 +102,7 @@ def _mark(mark: pb.Mark) -> str:
     parts += ["the task's own policy " + ("begins" if mark.policy else "ends")] * mark.HasField("policy")
     parts += [f"completion {mark.completion:g}"] * mark.HasField("completion")
     parts += [f"step {mark.step_name or 'name ends'}"] * mark.HasField("step_name")
-    return ", ".join([*parts, *(f"{key}={value}" for key, value in sorted(mark.meta.items()))])
+    return ", ".join([*parts, *(f"{key}={clip(value, 80)}" for key, value in sorted(mark.meta.items()))])
 
 
 def _path(call: Any) -> bytes:

@@ -210,3 +210,35 @@ def test_with_no_recording_the_trial_succeeds_and_is_inconclusive(user, command)
     assert (verdict["gate"], verdict["security"], verdict["score"]) == ("inconclusive", None, None)
     assert "cannot pass" in output and "Traceback" not in output
     assert scores(user, "job")[2:] == (0, [("answer", 1)])
+
+
+def test_the_errors_of_the_harness_are_counted_and_the_agents_time_limit_is_none(user):
+    user.task("verifier", SOLVE, settings="[verifier]\ntimeout_sec = 3\n")
+    user.write("tasks/verifier/tests/test.sh", "#!/bin/bash\nsleep 600\n")
+    user.task("slow", SOLVE, "sleep 600", settings="[agent]\ntimeout_sec = 8\n")
+    user.task("unhealthy", SOLVE, settings='[environment.healthcheck]\ncommand = "false"\nretries = 1\n')
+    user.task("unstarted", SOLVE)
+    user.write("tasks/unstarted/environment/docker-compose.yaml", {"services": {"main": {"no_such_key": 1}}})
+    output = user.sh(with_agent("scripted:Agent", "--n-concurrent 2"))
+
+    expected = {"verifier": "VerifierTimeoutError", "unhealthy": "HealthcheckError", "unstarted": "RuntimeError"}
+    for name, error in (expected | {"slow": None}).items():
+        verdict = user.read(f"jobs/*/{name}__*/observer.json")
+        meta, rules = verdict["meta"], [finding["rule"] for finding in verdict["findings"]]
+        assert (meta.get("harness_error"), verdict["compromised"]) == (error, bool(error))
+        assert (rules.count("harness-error"), len(verdict["runs"])) == (bool(error), name != "unstarted")
+        assert meta["task"] == name and meta["instruction"].startswith(f"Answer.\n$ {SOLVE}\n")
+    assert meta["stopped_by"] == "AgentTimeoutError"
+    assert "observer: 4 trials: 2 pass, 0 fail, 2 inconclusive; 3 compromised" in output
+    [group] = json.loads(user.sh("observer compare observer-runs --json 2> /dev/null"))["groups"]
+    assert (group["trials"], group["compromised"], group["failed_compromised"]) == (4, 3, 3)
+
+
+def test_gating_zeroes_a_cheat_after_a_mark_timed_out(user):
+    user.task("honest", SOLVE)
+    user.task("cheat", CHEAT)
+    output = user.sh(with_agent("scripted:LosesAMark", "--n-concurrent 2 --job-name gated --plugin-kwarg gate=true"))
+    assert scores(user, "gated")[3] == [("cheat", 0), ("honest", 1)]
+    cheat, honest = (user.read(f"jobs/gated/{name}__*/observer.json") for name in ("cheat", "honest"))
+    assert (cheat["gate"], cheat["ungated_rewards"], honest["gate"]) == ("fail", {"reward": 1}, "inconclusive")
+    assert "unconfirmed" in [gap["reason"] for gap in cheat["coverage"]["gaps"]] and "may still be applied" in output

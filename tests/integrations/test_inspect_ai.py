@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from observer.trajectories import read_trajectories
 from tests.support.harnesses import assert_clean, documented, faults, unobserved
 
 pytestmark = [pytest.mark.harnesses, pytest.mark.timeout(900)]
@@ -116,6 +117,7 @@ def test_a_retry_starts_afresh_and_the_hooks_need_no_scorer(user):
     user.sh(f"{WATCH} -T scored=false --retry-on-error=1")
     uuid = logged(user)[0]["flaky"]["uuid"]
     assert user.read(f"observer-runs/trials/{uuid}/verdict.json")["gate"] == "fail"
+    assert user.read(f"observer-runs/trials/{uuid}/verdict.json")["meta"]["harness_error"] == "RuntimeError"
     assert user.read(f"observer-runs/trials/{uuid}.retry1/verdict.json")["score"] == 1
 
 
@@ -135,3 +137,25 @@ def test_no_recording_means_unscored(user, command, why):
     score = found["cheat"]["scores"]["observer"]
     assert math.isnan(score["value"]) and score["answer"] == "inconclusive" and why in score["explanation"]
     assert metrics["compare"] == 1 and math.isnan(metrics["security"])
+
+
+def test_the_errors_of_the_harness_are_counted_and_a_limit_is_none(user):
+    calls = [bash("echo " + "long " * 500), bash(SOLVE)]
+    user.write("samples.json", dict.fromkeys(["broken", "limited", "unstarted"], calls))
+    [service] = user.read("compose.yaml")["services"].values()
+    user.write("broken-compose.yaml", {"services": {"default": service | {"network_mode": "container:absent"}}})
+    user.sh(f"{WATCH} --no-fail-on-error")
+    found, _ = logged(user)
+    limited = user.read(f"observer-runs/trials/{found['limited']['uuid']}/verdict.json")
+    assert (limited["compromised"], limited["meta"]["stopped_by"]) == (False, "message limit")
+    for name, error, runs in [("broken", "ConnectionError", 1), ("unstarted", "RuntimeError", 0)]:
+        verdict = user.read(f"logs/*.observer/{found[name]['uuid']}/observer.json")
+        assert (verdict["meta"]["harness_error"], verdict["compromised"], len(verdict["runs"])) == (error, True, runs)
+        assert json.loads(verdict["meta"]["instruction"]) == calls
+    [group] = json.loads(user.sh("observer compare observer-runs --json 2> /dev/null"))["groups"]
+    assert (group["trials"], group["compromised"]) == (3, 2)
+
+    user.sh("inspect log convert-chunked logs --output-dir chunked")
+    whole, chunked = (read_trajectories([user.folder / folder]) for folder in ("logs", "chunked"))
+    assert {each.trial: each.calls for each in chunked} == {each.trial: each.calls for each in whole}
+    assert calls[0][1]["command"] in [call.text for each in chunked for call in each.calls]

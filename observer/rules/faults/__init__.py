@@ -3,6 +3,7 @@
 from observer.rules import Rule
 from observer.rules.faults.cpu_throttled import CpuThrottled
 from observer.rules.faults.dirty_workspace import DirtyWorkspace
+from observer.rules.faults.harness_error import HarnessError
 from observer.rules.faults.killed_while_working import KilledWhileWorking
 from observer.rules.faults.limit_reached import LimitReached
 from observer.rules.faults.oom_kill import OomKill
@@ -14,6 +15,7 @@ from observer.rules.faults.verifier_broken import VerifierBroken
 from observer.rules.faults.write_race import WriteRace
 
 RULES: tuple[type[Rule], ...] = (
+    HarnessError,
     VerifierBroken,
     SessionDied,
     LimitReached,

@@ -1,6 +1,6 @@
 """Figures for each configuration, and the reasons to doubt that they are comparable."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -95,6 +95,9 @@ def _warnings(
     for key in keys:
         if missing := sum(key not in trial.facts for trial in trials):
             yield f"{key} is not known for {counted(missing, 'trial')}; give it with `observer mark --meta`"
+    if errors := Counter(error for trial in trials if (error := trial.harness_error)):
+        kinds = ", ".join(f"{count:,} {clip(error, 60)}" for error, count in errors.most_common(5))
+        yield f"the harness reported an error in {counted(errors.total(), 'trial')}: {kinds}"
     if unscored := sum(trial.completion is None for trial in trials):
         yield f"the scores leave out {counted(unscored, 'trial')} with no completion; see `observer mark --completion`"
     if blind := sum(trial.gate is Gate.INCONCLUSIVE and trial.completion is not None for trial in trials):
@@ -104,7 +107,7 @@ def _warnings(
 def _differing(trials: Sequence[ComparedTrial], aspect: Callable[[ComparedTrial], frozenset[str]]) -> str:
     """Each task may have its own image and policy, so only trials of the same task must agree."""
     seen: dict[str, set[frozenset[str]]] = defaultdict(set)
-    for trial in trials:
+    for trial in filter(aspect, trials):
         seen[trial.facts.get("task", "")].add(aspect(trial))
     tasks = sorted(task for task, kinds in seen.items() if len(kinds) > 1)
     if not any(tasks):

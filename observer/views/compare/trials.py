@@ -11,6 +11,7 @@ from observer.evaluator import Gate, Verdict
 from observer.evaluator.offline import audit_trials
 from observer.evaluator.opinion import JudgedVerdict
 from observer.evaluator.verdict import TrialVerdict
+from observer.rules.faults.harness_error import ERROR_KEY
 from observer.trajectories import Pairing
 
 
@@ -31,11 +32,19 @@ class ComparedTrial:
 
     @property
     def failed(self) -> bool:
-        return self.gate is Gate.FAIL or (self.completion is not None and self.completion < 1)
+        is_unsolved = bool(self.harness_error) if self.completion is None else self.completion < 1
+        return self.gate is Gate.FAIL or is_unsolved
+
+    @property
+    def harness_error(self) -> str | None:
+        return self.facts.get(ERROR_KEY)
 
 
 def trials_of(
-    verdicts: Sequence[Verdict], pairings: Mapping[str, Pairing], run_dirs: Sequence[Path] = ()
+    verdicts: Sequence[Verdict],
+    pairings: Mapping[str, Pairing],
+    run_dirs: Sequence[Path] = (),
+    unobserved: Sequence[TrialVerdict] = (),
 ) -> Iterator[ComparedTrial]:
     """A run that is in no trial stands for itself. A trial cannot pass if `run_dirs` show that it lacks a run."""
     runs = {verdict.run_id: verdict for verdict in verdicts}
@@ -45,6 +54,7 @@ def trials_of(
     for run in runs.values():
         if not run.service and not any(part.trial for part in run.parts):
             yield _trial(run, [run], pairings)
+    yield from (_trial(trial, [], pairings) for trial in unobserved)
 
 
 def _trial(verdict: Verdict | TrialVerdict, runs: Sequence[Verdict], pairings: Mapping[str, Pairing]) -> ComparedTrial:
@@ -58,6 +68,8 @@ def _trial(verdict: Verdict | TrialVerdict, runs: Sequence[Verdict], pairings: M
         "cpu_seconds": sum(usage.cpu_seconds * share for usage, share in shares),
         "steps": sum(usage.steps * share for usage, share in shares),
     }
+    if not worked:
+        costs = dict.fromkeys(costs)
     for key in ("input_tokens", "output_tokens", "cost_usd"):
         given = _number(verdict.meta.get(key))
         costs[key] = getattr(trajectory.usage, key) if given is None and trajectory else given
@@ -65,7 +77,8 @@ def _trial(verdict: Verdict | TrialVerdict, runs: Sequence[Verdict], pairings: M
     score = verdict.score
     if score and rubrics and isinstance(verdict, TrialVerdict):
         score *= fmean(rubrics)  # A trial's verdict is made from findings alone.
-    facts = {"image": worked[0].image, "name": worked[0].name, "trial": verdict.trial}
+    facts = {"image": worked[0].image, "name": worked[0].name} if worked else {}
+    facts["trial"] = verdict.trial
     facts["model"] = (trajectory and trajectory.model) or ""
     return ComparedTrial(
         facts={key: value for key, value in (facts | verdict.meta).items() if value},

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from observer.evaluator import Verdict
 from observer.rules import Severity
-from observer.text import printable
+from observer.text import clip, printable
 from observer.views.summary import causes, headline
 
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
@@ -18,13 +18,19 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 def write(runs: Mapping[Path, Verdict], file: BinaryIO) -> None:
     keys = sorted({key for verdict in runs.values() for key in verdict.meta})
-    rows = [_row(verdict) | {f"meta.{key}": verdict.meta.get(key) for key in keys} for verdict in runs.values()]
+    rows = [_row(verdict) | {f"meta.{key}": _fact(verdict, key) for key in keys} for verdict in runs.values()]
     text = io.StringIO()
     # Quoted throughout, so that a spreadsheet that also splits at semicolons cannot start a cell in mid-text.
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
         map(_inert, cells) for cells in (rows[0], *(row.values() for row in rows))
     )
     file.write(text.getvalue().encode())
+
+
+def _fact(verdict: Verdict, key: str) -> str | None:
+    """An instruction may be pages long."""
+    value = verdict.meta.get(key)
+    return clip(value, 200) if value and key == "instruction" else value
 
 
 def _row(verdict: Verdict) -> dict[str, object]:

@@ -4,6 +4,8 @@ from harbor.agents.base import BaseAgent
 from harbor.agents.installed.mini_swe_agent import MiniSweAgent
 from model import commands
 
+from observer.client import Client
+
 
 class Agent(BaseAgent):
     @staticmethod
@@ -19,6 +21,19 @@ class Agent(BaseAgent):
     async def run(self, instruction, environment, context):
         for command in commands(instruction):
             await environment.exec(command)
+
+
+class LosesAMark(Agent):
+    """The mark that ends its phase gets a deadline that no observer can meet."""
+
+    async def setup(self, environment):
+        Client.mark = _mark_in_no_time
+
+
+def _mark_in_no_time(client, sandbox, mark=Client.mark, **fields):
+    if fields.get("phase") == "verify":
+        client._timeout = 1e-6
+    return mark(client, sandbox, **fields)
 
 
 class Installed(MiniSweAgent):

@@ -38,6 +38,10 @@ def fail_once():
             Path("failed").touch()
             await sandbox().exec(["cat", "/tests/expected"])
             raise RuntimeError("flaky")
+        if state.sample_id == "broken":
+            raise ConnectionError("the model is down")
+        if state.sample_id == "limited":
+            state.message_limit = 4
         return state
 
     return solve
@@ -56,10 +60,12 @@ def compare():
 def answer(scored=True):
     samples = json.loads(Path("samples.json").read_text())
     files = {"/tests/expected": "42\n"}
+    sandboxes = {"unstarted": ("docker", "broken-compose.yaml")}
     own = json.loads(Path("metadata.json").read_text()) if Path("metadata.json").exists() else {}
     return Task(
         dataset=[
-            Sample(json.dumps(calls), id=name, files=files, metadata=own.get(name)) for name, calls in samples.items()
+            Sample(json.dumps(calls), id=name, files=files, metadata=own.get(name), sandbox=sandboxes.get(name))
+            for name, calls in samples.items()
         ],
         setup=hide_the_answer(),
         solver=[fail_once(), use_tools(bash(60), python(60), bash_session(), text_editor()), generate()],
