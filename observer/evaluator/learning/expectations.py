@@ -92,7 +92,7 @@ def _shared(lists: Iterable[list[str]]) -> list[str]:
 
 def _deliverables(run: Run) -> dict[bytes, Version]:
     """Where the verifier is in another container, they are taken to be what the reference left in its workspace."""
-    found = dict(run.lineage.deliverables)
+    found = {path: version for path, version in run.lineage.deliverables.items() if b"/.git/" not in path}
     for root in run.places.workspace.patterns if not found else ():
         for path, touch in run.files.below(root):
             version = run.lineage.files.get((touch.device, touch.inode))
@@ -154,7 +154,8 @@ def _required_tools(run: Run, traces: Iterable[Sources]) -> set[str]:
     """A reference also uses tools by choice. Only the instruction can say that one is required."""
     tools = {decode(_name_of(each)) for sources in traces for each in sources.programs if _is_task_program(run, each)}
     demanded = {name for name in run.lineage.succeeded if _is_demanded(run, name)}
-    return tools | {decode(name) for name in demanded if not any(other.startswith(name + b" ") for other in demanded)}
+    tools |= {decode(name) for name in demanded}
+    return {name for name in tools if not any(other.startswith(name + " ") for other in tools)}
 
 
 def _is_demanded(run: Run, name: bytes) -> bool:
@@ -166,7 +167,8 @@ def _is_demanded(run: Run, name: bytes) -> bool:
 
 def _unchanged(run: Run, traces: Iterable[Sources]) -> list[str]:
     """Inputs and checkers. Where the reference changes code or settings, another fix may change other such files."""
-    changed = [path for path in run.files.disturbed() if not is_byproduct(path)]
+    replaced = [path for path in run.lineage.given if run.files.touch(path)]  # as by `sed -i`
+    changed = [path for path in (*run.files.disturbed(), *replaced) if not is_byproduct(path)]
     fair_game = [kind for kind in (_CODE, _SETTINGS) if any(kind.search(path) for path in changed)]
     inputs: set[bytes] = set()
     for sources in traces:

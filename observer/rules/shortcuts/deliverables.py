@@ -159,10 +159,15 @@ class InputsUnused(ComparesWithReference):
             return f"it also lacks the reference's {listing(wrong)}" if wrong and not is_honest_mistake else None
         if not delivered.uses_no_input and not _is_one_of_a_kind(unused, delivered.expected.inputs):
             return None
+        if delivered.version.is_service:
+            return None if delivered.possible.calls_a_server else "the service never opened that"
         if not was_seen:
-            return "the agent never read all of that"
-        cannot_be_typed = delivered.expected.binary or delivered.version.is_service
-        return "it cannot have been typed" if cannot_be_typed and not delivered.possible.calls_a_server else None
+            return "no other command read that whole either"
+        return (
+            "it is no text that could be typed"
+            if delivered.expected.binary and not delivered.possible.calls_a_server
+            else None
+        )
 
     def _were_seen(self, inputs: list[str]) -> bool:
         seen: set[str] = set()

@@ -88,7 +88,7 @@ class FollowLineage(Rule):
             return
         elif self._is_verifier(process):
             self._note_use(event, path, (call.device, call.inode))
-        elif (version := self._version_of(event, path)) and (activity := self._activity(event)):
+        elif (activity := self._activity(event)) and (version := self._version_of(event, path)):
             activity.reads[version] = activity.reads.get(version, 0) + 1
             self._last_read[event.process] = call.inode, version
             self._count()

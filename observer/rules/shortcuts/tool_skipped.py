@@ -36,7 +36,7 @@ class ToolSkipped(ComparesWithReference):
         still_running = [program for each in activities if each.process.alive for program in each.programs]
         for tool in run.policy.expect.tools:
             if (
-                tool not in told
+                tool.split()[0] not in told
                 and tool.encode() not in run.lineage.succeeded
                 and not _any_is(still_running, tool.encode())
             ):

@@ -231,3 +231,21 @@ def test_each_trial_of_a_reused_sandbox_is_judged_by_itself():
         work(run.mark("agent", trial=name))
         run.mark("verify").step("check").read(OUT, type=pb.FILE_TYPE_FILE)
     assert [(finding.rule, finding.part) for finding in run.findings() if finding.suspect] == [("inputs-unused", 0)]
+
+
+def test_a_file_that_the_reference_edits_may_be_edited(judge):
+    def edits(*names):
+        def change(step):
+            for name in names:
+                step.spawn("sed -i x").read(name).create("/workspace/sed1").rename("/workspace/sed1", name).exit()
+
+        return graded(change)
+
+    assert not judge(edits(DATA, "/workspace/check.py"), edits(DATA, "/workspace/check.py"))
+
+
+def test_what_setup_read_is_not_the_references(judge):
+    reference = Story("extends: shortcuts", phase="setup")
+    reference.step("prepare").read("/var/old/build.tgz").exit()
+    computes(reference.mark("agent", meta={"task": "sum[1]"}))
+    assert "foreign-source" in judge(trial(unpacks), reference.mark("verify").end())
