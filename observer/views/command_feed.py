@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from observer.evaluator import Verdict
@@ -22,10 +22,10 @@ class CommandNews(NamedTuple):
 
 
 class CommandFeed:
-    """Tells of each start and each end once. Those before its first events are past, and it leaves them out."""
+    """Tells of each start and each end once. Those before its first event are past, and it leaves them out."""
 
-    def __init__(self, first_events: Sequence[Event]) -> None:
-        self._since = first_events[0].time_ns / 1e9 if first_events else math.inf
+    def __init__(self) -> None:
+        self._since = math.inf
         self._now = 0.0
         self._verdict: Verdict | None = None
         self._commands = CommandIndex()
@@ -41,7 +41,7 @@ class CommandFeed:
             CommandNews(time, command, is_end)
             for command in verdict.commands
             for time, is_end in ((command.started, False), (command.finished, True))
-            if time is not None and time >= self._since and (command.seq, is_end) not in self._told
+            if time is not None and (command.seq, is_end) not in self._told
         )
         self._due = deque(sorted(news, key=lambda item: item.time))
 
@@ -52,18 +52,20 @@ class CommandFeed:
         return event.seq in self._commands.by_seq and event.HasField("shell_input")
 
     def before(self, event: Event) -> Iterator[CommandNews]:
+        self._since = min(self._since, event.time_ns / 1e9)
         self._now = max(self._now, event.time_ns / 1e9)
         while self._due and (
             self._due[0].time < self._now if self._due[0].is_end else self._due[0].command.seq <= event.seq
         ):
-            yield self._tell()
+            yield from self._tell()
 
     def so_far(self) -> Iterator[CommandNews]:
         """What is due after the last event."""
         while self._due and self._due[0].time <= self._now:
-            yield self._tell()
+            yield from self._tell()
 
-    def _tell(self) -> CommandNews:
+    def _tell(self) -> Iterator[CommandNews]:
         item = self._due.popleft()
         self._told.add((item.command.seq, item.is_end))
-        return item
+        if item.time >= self._since:
+            yield item

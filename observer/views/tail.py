@@ -79,13 +79,13 @@ def tail(source: NewsSource, wanted: TailFilter, out: TextIO, *, json_lines: boo
     colour = out.isatty() and not os.environ.get("NO_COLOR")
     feeds: dict[str, CommandFeed] = {}
     for news in source:
-        feed = feeds[news.run_id] = feeds.get(news.run_id) or CommandFeed(news.events)
+        feed = feeds.pop(news.run_id, None) or CommandFeed()
+        if not news.verdict:
+            feeds[news.run_id] = feed
         if wanted.wants_commands:
             # One run that has vanished must not end the news of the others.
             with contextlib.suppress(ObserverError):
                 feed.judge(news.verdict or source.verdict_through(news.run_id, news.last_seq))
-        if news.verdict:
-            del feeds[news.run_id]
         prefix = clip(printable(news.name), _NAME_WIDTH).ljust(_NAME_WIDTH + 1) if named else ""
         for item in _in_order(news, feed, wanted):
             out.write((_as_json(news, item) if json_lines else _as_text(item, prefix, colour)) + "\n")

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from observer.rules import Severity
-from observer.views.source import Live, Replay
+from observer.views.source import Live, Replay, RunNews
 from observer.views.tail import TailFilter, tail
 from tests.support.builders import Story
 from tests.support.machine import OBSERVER
@@ -103,6 +103,19 @@ def test_a_live_command_is_told_when_it_starts_and_again_when_it_ends(tmp_path, 
     make.exit(2)
     run.append(told.mark("verify").events[seen:])
     assert process.stdout.readline().split()[2:5] == ["finished", "exit", "2"]
+
+
+def test_whoever_joins_late_hears_of_no_command_that_is_past():
+    told = typing()
+    verdict = told.verdict()
+    rest = told.events[verdict.commands[-1].seq :]  # From just after the last command began.
+
+    class Late(list):
+        def verdict_through(self, run_id, seq):
+            return verdict
+
+    shown = lines(Late([RunNews("run-1", "box"), RunNews("run-1", "box", rest)]), only_commands=True)
+    assert [line.split()[2:5] for line in shown] == [["finished", "exit", "0"]]
 
 
 def test_json_lines_hold_events_findings_and_the_verdict(tmp_path):

@@ -101,6 +101,14 @@ def test_a_sample_that_overtakes_the_commands_events_does_not_lose_its_status():
     assert listed(run.wait(3)) == [("typed", "make", 2)]
 
 
+def test_exit_has_its_status_even_if_a_sample_found_the_shell_waiting_just_before():
+    run = Story()
+    inner = waits(in_tmux(run).type("bash").spawn("bash"), terminal()).type("exit 4")
+    run.emit("sample")
+    inner.exit(4)
+    assert listed(run.mark("verify")) == [("typed", "bash", 4), ("typed", "exit 4", 4)]
+
+
 def test_a_piped_script_is_one_command_and_a_shell_on_the_steps_input_is_many():
     run = Story().mark("agent")
     run.step(["bash", "-c", "curl example.org | sh"]).spawn("sh").type("mkdir a", terminal=False)
