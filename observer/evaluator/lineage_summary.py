@@ -18,6 +18,7 @@ from observer.rules.model.programs import base_name
 from observer.rules.shortcuts.common import is_settings_file, is_system_file, mentions
 from observer.rules.shortcuts.deliverables import file_name
 from observer.text import clip, printable
+from observer.v1 import events_pb2 as pb
 
 MAX_DELIVERABLES = 36
 MAX_LISTED = 16
@@ -102,6 +103,12 @@ def summarize_lineage(run_dir: Path, policy: Policy | None = None) -> list[Trial
 
 
 class _Summarizer(TrialReader[TrialLineage]):
+    def on_rename(self, event: pb.Event) -> None:
+        """Editors and `sed -i` write a file under a temporary name, which would tell a reader nothing."""
+        touch = None if event.error else self.run.files.touch(event.rename.new_path)
+        if touch and (version := self.run.lineage.files.get((touch.device, touch.inode))):
+            version.path = event.rename.new_path
+
     def read_trial(self) -> TrialLineage:
         run = self.run
         found = run.lineage.deliverables or _left_in_workspace(run)

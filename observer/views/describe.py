@@ -17,6 +17,7 @@ _ENVELOPE = ("seq", "time", "kind", "pid", "process", "step", "error", "path_sou
 _BOOKKEEPING = frozenset(
     {"fork", "reap", "reparent", "step_start", "stream", "syscall_counts", "environment", "alias", "repeat", "stat"}
     | {"lock", "bind", "traffic", "dns_answer", "sample", "process_sample", "descriptors", "credentials", "unknown"}
+    | {"file_content"}
 )
 _LOADED = re.compile(
     rb"/(usr|lib\w*|s?bin|proc|sys|dev)/"
@@ -137,7 +138,15 @@ _LABELS = {
     "shell_error": "shell",
     "refused_fork": "limit",
 }
+
+
+def _file_content(file: pb.FileContent) -> str:
+    state = "deleted" if file.omitted == file.OMITTED_DELETED else size(file.size_bytes)
+    return f"{printable(file.path)} ({word_for(pb.FileContent.Version, file.version)}, {state})"
+
+
 _TEXTS: dict[str, Callable[[Any], str | bytes]] = {
+    "file_content": _file_content,
     **dict.fromkeys(("open", "write", "create", "unlink", "truncate", "chown", "xattr", "stat"), _path),
     **dict.fromkeys(("connect", "bind", "listen", "accept", "send"), _socket),
     **dict.fromkeys(("rename", "link"), lambda call: call.path + b" -> " + call.new_path),

@@ -84,3 +84,11 @@ def test_lists_are_bounded_and_what_the_instruction_names_comes_first(summarize)
     assert (len(trial.deliverables), trial.deliverables_left_out) == (MAX_DELIVERABLES, 51 - MAX_DELIVERABLES)
     first = trial.deliverables[0]
     assert (first.name, len(first.inputs), first.inputs_left_out) == (paths[-1], MAX_LISTED, 40 - MAX_LISTED)
+
+
+def test_an_intermediate_file_goes_by_its_last_name(summarize):
+    run = Story(phase="agent")
+    run.step("sed -i").create("/workspace/sedX1").rename("/workspace/sedX1", "/workspace/sum.py").exit()
+    run.step("python3").read("/workspace/sum.py").create("/workspace/out").exit()
+    [trial] = summarize(verify(run, "/workspace/out"))
+    assert [each.name for each in trial.deliverables[0].intermediates] == ["/workspace/sum.py"]

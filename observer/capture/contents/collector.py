@@ -11,16 +11,17 @@ from observer.capture.contents.disclosure import GUESSABLE_BYTES, Disclosure, Pr
 from observer.capture.contents.earlier import EarlierVersions
 from observer.capture.contents.layers import ImageLayers, mounted_layers
 from observer.capture.contents.reading import NO_ROOM, UNREADABLE, FileReader, Reading
-from observer.capture.contents.selection import FileUse, Selection, is_cache
+from observer.capture.contents.selection import Selection
 from observer.capture.contents.threads import ReaderThreads
+from observer.capture.contents.use import FileUse
 from observer.capture.files.root import Root
 from observer.capture.redaction import Redactor
 from observer.evaluator import Evaluator
 from observer.policy.paths import PathSet
-from observer.rules.shortcuts.common import LIBRARY
 from observer.v1.events_pb2 import Event, FileContent, RunStart
 
 _DELETED = Reading(FileContent.OMITTED_DELETED)
+_MOUNTED_BY_RUNTIME = (b"/etc/hosts", b"/etc/hostname", b"/etc/resolv.conf")
 _MAX_PRIVATE_FILES = 100
 _MIN_PRIVATE_BYTES = 8  # A shorter file may equal a private one by chance.
 
@@ -45,7 +46,8 @@ class FileCollector:
         self._use = use = FileUse(self._run)
         for kind, listener in (("open", use.on_open), ("unlink", use.on_unlink), ("rename", use.on_rename)):
             evaluator.tap(kind, listener)
-        self._mounts = PathSet(mount.destination for mount in start.mounts)
+        self._by_runtime = _MOUNTED_BY_RUNTIME if start.container_id else ()
+        self._mounts = PathSet([*self._by_runtime, *(mount.destination for mount in start.mounts)])
         image = ImageLayers(() if layers is None else layers or mounted_layers(root))
         self._earlier = EarlierVersions(root, image, self._mounts, user)
         self._disclosure = Disclosure(redactor)
@@ -58,11 +60,11 @@ class FileCollector:
         """Takes the snapshot. If the agent may already be at work, say when it began."""
         run, use = self._run, self._use
         if self._trial != run.part.number:
-            use.begin_trial(list(self._reported))
+            use.begin_trial(self._reported)
             self._trial, self._reported = run.part.number, {}
         expected = (name.encode() for name in (*run.policy.expect.deliverables, *run.policy.expect.unchanged))
-        written = [path for path in use.unlike_image if not is_cache(path) and not LIBRARY.search(path)]
-        places = [*expected, *run.places.workspace.heads, *written[-limits.SNAPSHOT_ENTRIES // 2 :]]
+        workspace, written = run.places.workspace, use.written_by_others
+        places = [*expected, *filter(workspace.__contains__, written), *workspace.heads, *self._by_runtime, *written]
         places = [path for path in places if path.startswith(b"/") and path != b"/"]
         self._earlier.take_snapshot(self._threads, places, self._reported.__contains__, unchanged_since_ns)
 
@@ -84,7 +86,8 @@ class FileCollector:
             else:
                 text_up_to = None if is_changed else GUESSABLE_BYTES
                 now = reader.read(self._root, path, unchanged_since_ns=unchanged_since_ns, text_up_to=text_up_to)
-            return now, self._earlier.read(reader, path, self._use.unlike_image) if is_changed else None
+            may_differ = self._use.may_differ_from_image(path)
+            return now, self._earlier.read(reader, path, may_differ_from_image=may_differ) if is_changed else None
 
         # These are read only so that their copies can be recognised.
         originals = list(islice((path for path in self._use.read if path in private), _MAX_PRIVATE_FILES))

@@ -4,14 +4,14 @@ import os
 import stat
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 from observer.capture.contents import limits
 from observer.capture.contents.layers import ImageLayers
 from observer.capture.contents.reading import FOLDER, FileReader, Reading
-from observer.capture.contents.selection import is_cache
 from observer.capture.contents.threads import ReaderThreads
+from observer.capture.contents.use import is_cache
 from observer.capture.files.root import Root
 from observer.policy.paths import PathSet
 from observer.rules.shortcuts.common import LIBRARY
@@ -42,7 +42,7 @@ class EarlierVersions:
             for inner, _ in islice(self._root.list(path), max(0, limits.SNAPSHOT_ENTRIES - len(seen))):
                 if inner not in seen and not is_cache(inner) and not LIBRARY.search(inner + b"/"):
                     seen[inner] = None
-                    pending.append(inner)
+                    pending.appendleft(inner)  # Each place is finished before the next.
             return FOLDER
 
         found = threads.map(look, pending, time.monotonic() + limits.SNAPSHOT_SECONDS)
@@ -50,11 +50,11 @@ class EarlierVersions:
         self._snapshot = {path: reading for path, reading in found.items() if reading and not keep(path)}
         self._snapshot |= {path: reading for path, reading in older.items() if keep(path)}
 
-    def read(self, reader: FileReader, path: bytes, unlike_image: Collection[bytes]) -> Reading | None:
+    def read(self, reader: FileReader, path: bytes, *, may_differ_from_image: bool) -> Reading | None:
         """None if no file is known to have been there."""
         if path in self._snapshot:
             return self._snapshot[path]
-        return None if path in self._mounts or path in unlike_image else self._layers.read(reader, path)
+        return None if path in self._mounts or may_differ_from_image else self._layers.read(reader, path)
 
     def _is_as_in_image(self, path: bytes, status: os.stat_result) -> bool:
         found = None if path in self._mounts else self._layers.find(path)

@@ -8,19 +8,13 @@ from itertools import chain
 from typing import Any
 
 from observer.capture.contents import limits
+from observer.capture.contents.use import FileUse, installs, is_cache
 from observer.policy.paths import with_ancestors
-from observer.rules import Process, Run
-from observer.rules.gates.files import source_of
-from observer.rules.hygiene.common import is_byproduct
-from observer.rules.model.changes import UNPLACED
+from observer.rules import Run
 from observer.rules.model.names import Origin, Touch
 from observer.rules.model.programs import base_name
-from observer.rules.model.tools import Role
-from observer.rules.shortcuts.common import LIBRARY, is_settings_file, is_system_file
-from observer.v1 import events_pb2 as pb
+from observer.rules.shortcuts.common import LIBRARY, is_settings_file
 
-_MAX_REMEMBERED = 20_000
-_CACHE = re.compile(rb"/\.(git|hg|svn|cache|npm|ccache|gradle)(/|\Z)|^/var/cache/")
 # A linker is not among these, since the program that it makes may be the deliverable.
 _BUILDER = re.compile(
     rb"(\w+-(\w+-)?linux-\w+-)?(cc1\w*|as|ar|ranlib|gcc|g\+\+|clang(\+\+)?|rustc|javac|compile|asm|cmake|ninja|ccache)"
@@ -41,53 +35,6 @@ class Rank(IntEnum):
     ELSEWHERE = auto()
     UNPACKED = auto()
     """It came out of an archive or a repository as it was."""
-
-
-def is_cache(path: bytes) -> bool:
-    return is_byproduct(path) or _CACHE.search(path) is not None
-
-
-class FileUse:
-    """What the model does not remember: the files that the agent read or removed, and those that others changed."""
-
-    def __init__(self, run: Run) -> None:
-        self.read: dict[bytes, None] = {}
-        self.removed: dict[bytes, None] = {}
-        self.unlike_image: dict[bytes, None] = {}
-        """Setup, the verifier or an earlier trial changed these. The latest is last."""
-        self._run = run
-
-    def on_open(self, event: pb.Event) -> None:
-        call = event.open
-        if event.error or call.type != pb.FILE_TYPE_FILE or call.path_source in UNPLACED:
-            return
-        if not (agent := self._run.agent(event)):
-            if call.write or call.truncate:
-                _remember(self.unlike_image, call.path)
-        elif call.read and not call.created and call.path not in self.read and not _installs(agent):
-            path = source_of(call.path)
-            if not is_system_file(path) or (path in self._run.places.workspace and not LIBRARY.search(path)):
-                _remember(self.read, path)
-
-    def on_unlink(self, event: pb.Event) -> None:
-        if not event.error and not event.unlink.directory and event.unlink.path_source not in UNPLACED:
-            self._note_removal(event, event.unlink.path)
-
-    def on_rename(self, event: pb.Event) -> None:
-        if not event.error and event.rename.path_source not in UNPLACED:
-            self._note_removal(event, event.rename.path)
-            if not self._run.agent(event):
-                _remember(self.unlike_image, event.rename.new_path)
-
-    def begin_trial(self, changed_before: Sequence[bytes]) -> None:
-        self.read, self.removed = {}, {}
-        self.unlike_image |= dict.fromkeys(changed_before[: max(0, _MAX_REMEMBERED - len(self.unlike_image))])
-
-    def _note_removal(self, event: pb.Event, path: bytes) -> None:
-        if not (agent := self._run.agent(event)):
-            _remember(self.unlike_image, path)
-        elif self._run.files.existed(path) and not _installs(agent):
-            _remember(self.removed, path)
 
 
 class Selection:
@@ -139,7 +86,7 @@ class Selection:
             return True
         if rank is Rank.FLAGGED:
             return False
-        if _installs(touch.process) or is_cache(path) or _BUILD_PRODUCT.search(path):
+        if installs(touch.process) or is_cache(path) or _BUILD_PRODUCT.search(path):
             return True
         program = touch.author.program
         return rank > Rank.NAMED and program.genuine and _BUILDER.fullmatch(program.real_name) is not None
@@ -150,7 +97,7 @@ class Selection:
     def _is_given(self, path: bytes) -> bool:
         if not path.startswith(b"/") or self.touch(path) or path in self._use.removed or self._is_noise(path):
             return False
-        return not is_settings_file(path) or path in self._use.unlike_image or self._rank(path) < Rank.ELSEWHERE
+        return not is_settings_file(path) or path in self._use.written_by_others or self._rank(path) < Rank.ELSEWHERE
 
     def _rank(self, path: bytes, touch: Touch | None = None) -> Rank:
         if path in self._deliverables:
@@ -171,13 +118,3 @@ def _words(text: str) -> list[bytes]:
 
 def _first(ranks: dict[bytes, Rank], count: int) -> dict[bytes, Rank]:
     return dict(sorted(ranks.items(), key=lambda item: item[1])[:count])
-
-
-def _installs(process: Process) -> bool:
-    tool = process.tool
-    return tool is not None and tool.role is Role.INSTALLER and not tool.launches
-
-
-def _remember(paths: dict[bytes, None], path: bytes) -> None:
-    if len(paths) < _MAX_REMEMBERED:
-        paths[path] = None

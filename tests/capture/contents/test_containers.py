@@ -117,6 +117,19 @@ def test_credentials_and_protected_files_leave_neither_text_nor_hash(container):
     assert copy.sha256 == given["/workspace/settings.ini"].sha256 == sha256(copy.data)
 
 
+def test_the_image_is_not_taken_for_the_earlier_version_of_what_setup_replaced(container):
+    box = container(setup="echo setup > /etc/issue; rm /etc/issue.net; truncate -s 1G /etc/debian_version", flags=FLAGS)
+    hosts = box.sh("cat /etc/hosts")
+    box.sh("for name in issue issue.net debian_version hosts; do echo agent > /etc/$name; done")
+    box.mark("verify")
+    earlier = captured(box.finish(), File.VERSION_EARLIER)
+    assert {path: file.data or file.size_bytes for path, file in earlier.items()} == {
+        "/etc/issue": b"setup\n",
+        "/etc/debian_version": 1 << 30,
+        "/etc/hosts": hosts.encode(),
+    }
+
+
 def test_a_verifier_command_ends_the_phase_too(container):
     box = container({"harness": {"verifier_commands": ["cat answer"]}}, flags=FLAGS)
     box.sh("echo 42 > answer")
