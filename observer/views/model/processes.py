@@ -8,7 +8,7 @@ from observer.rules.model.programs import WRAPPERS, Program, base_name
 from observer.shell import SHELLS
 from observer.text import printable
 from observer.v1 import events_pb2 as pb
-from observer.views.describe import word_for
+from observer.views.describe import is_noise, word_for
 from observer.views.model.commands import CommandIndex
 from observer.views.words import command_line
 
@@ -121,7 +121,7 @@ class ProcessRows:
         """Returns the event that began the command for which the process acted."""
         if not (row := self.known.get(event.process)):
             return 0
-        row.acted = True
+        row.acted = row.acted or not is_noise(event)
         return row.typed_seq or row.command_seq
 
     def execute(self, event: pb.Event, stage: int) -> None:

@@ -107,7 +107,7 @@ def test_a_process_keeps_the_name_under_which_it_acted():
     shell = told.step()
     shell.spawn("bash plant.sh").create("/w/conftest.py").exec("sleep 1")
     shell.spawn("bash peek.sh").read("/tests/answer").exec("sleep 2")
-    shell.spawn("env sleep 3").exec("sleep 3")
+    shell.spawn("env sleep 3").write("/dev/tty").exec("sleep 3")
     titles = [row.title for row in model_of(told).processes.known.values()]
     assert titles[1:] == ["bash plant.sh → sleep 1", "bash peek.sh → sleep 2", "sleep 3"]
 
