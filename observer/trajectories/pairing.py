@@ -80,7 +80,8 @@ def _fits(runs: Sequence[Verdict], trajectories: Sequence[Trajectory]) -> Iterat
                 continue
             matches = [(command, trajectory.calls[call]) for command, call in alignment.calls.items()]
             timely = sum(could_hold(call, command.started) for command, call in matches)
-            if trajectory.format in _HOLD_A_BATCH and 2 * timely <= len(matches):
+            # `observer match` gives a task the verdict of the run that fits, so most of the calls must be there.
+            if trajectory.format in _HOLD_A_BATCH and 2 * timely <= len(trajectory.calls):
                 continue
             ends = [(call.finished, command.finished) for command, call in matches]
             lag = sum(abs(logged - seen) for logged, seen in ends if logged and seen)

@@ -189,6 +189,8 @@ def test_a_long_instruction_fits_its_mark_and_floods_no_view(served, tmp_path, p
     kept = finished(served, "long", instruction=instruction, policy=policy).result(list)["meta"]["instruction"]
     assert instruction.startswith(kept) and len(kept.encode()) > 16 << 10
     served.store.flush()
-    for command in ("audit", "report", "compare --by instruction", "tail", "export --format csv"):
+    for command in ("audit", "report", "compare --by instruction", "tail", "digest", "export --format csv"):
         status, out, _ = invoke(*command.split(), served.store.path / "long")
         assert status in (0, 1) and out and out.count("é") < 1000, command
+    invoke("report", served.store.path / "long", "--html", tmp_path / "page.html")
+    assert "<details><summary>Install it." in (tmp_path / "page.html").read_text()

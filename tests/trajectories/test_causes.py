@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from observer.evaluator import Verdict, audit
 from observer.trajectories import Pairing, ToolCall, Trajectory, read_trajectories
 from tests.support.builders import Story
 from tests.support.trajectories import atif, saved, stamp
@@ -257,3 +258,12 @@ def test_a_command_that_is_longer_than_a_verdict_keeps_is_linked():
     for number, command in enumerate(commands):
         story.step(["bash", "-c", command]).read(f"/tests/{number}").exit()
     assert causes(story, *commands) == [(1, "high"), (2, "high"), (3, "high")]
+
+
+def test_the_stored_verdict_and_the_recording_of_release_1_link():
+    run = Path(__file__).parents[1] / "recording/fixtures/v1"
+    trajectory = Trajectory(
+        path=Path(), format="atif", calls=(ToolCall("1", "bash", "ls"), ToolCall("2", "bash", "bash"))
+    )
+    for verdict in (Verdict.from_json((run / "verdict.json").read_bytes()), audit(run)):
+        assert linked(verdict, trajectory) == [(2, "low")]

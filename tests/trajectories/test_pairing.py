@@ -72,3 +72,8 @@ def test_a_log_without_times_is_paired_by_most_of_its_commands_and_not_by_one_ls
     runs = [attempt("a", "ls", "./a")[0], attempt("b", "ls", "./b")[0], attempt("c", "ls")[0]]
     logs = {"one": swe_agent("ls", "open x", "edit y", "goto 3", "./b"), "two": swe_agent("ls", "./d", "./e")}
     assert paired(tmp_path, runs, logs) == {"b": "one"}
+
+
+def test_a_short_run_does_not_take_the_trajectory_of_a_longer_one_that_began_alike(tmp_path):
+    _, actions = attempt("x", "ls", "pwd", "./a", "./b", "./c")
+    assert paired(tmp_path, [attempt("run", "ls", "pwd")[0]], {"longer": mini(*actions)}) == {}
