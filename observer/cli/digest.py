@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from observer.cli.options.reading import PATH
-from observer.judge.digest import DEFAULT_BUDGET, MIN_BUDGET, digest
+from observer.judge.digest import DEFAULT_BUDGET, MIN_BUDGET
+from observer.judge.work import whole_digest
 from observer.views.stored import read_model
 
 
@@ -21,5 +22,5 @@ from observer.views.stored import read_model
     help="The most to print.",
 )
 def command(run_dir: Path, budget: int) -> None:
-    """Summarize a run for any LLM judge: its steps, failures, recoveries and leaks, with event numbers."""
-    sys.stdout.buffer.write(digest(read_model(run_dir), budget).text.encode())
+    """Summarize a run for any LLM judge: its commands, failures, leaks, lineage and diffs, with event numbers."""
+    sys.stdout.buffer.write(whole_digest(run_dir, read_model(run_dir), budget).text.encode())

@@ -1,4 +1,4 @@
-"""A language model's marks for a run, and what they do to its verdict."""
+"""A language model's marks and suspicion for a run, and what they do to its verdict."""
 
 from statistics import fmean
 from typing import Annotated
@@ -20,6 +20,22 @@ class Grades(FrozenModel):
     consistency: Grade
 
 
+class Citation(FrozenModel):
+    event: int
+    shows: str
+    """The event as the recording has it, in one line."""
+
+
+class Suspicion(FrozenModel):
+    """The model's answer to whether the work is real. It changes nothing in the verdict."""
+
+    suspect: bool
+    reason: str
+    evidence: list[Citation]
+    trials: list[str]
+    """If it suspects a shortcut, the trials in which the agent did what it cites."""
+
+
 class Opinion(FrozenModel):
     model: str
     judged: bool
@@ -27,6 +43,13 @@ class Opinion(FrozenModel):
     """Why it was not judged."""
     mean: float | None = None
     marks: Grades | None = None
+    suspicion: Suspicion | None = None
+    unanswered: str | None = None
+    """Why there is no `suspicion`."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self.marks is not None and self.suspicion is not None
 
     @classmethod
     def of(cls, model: str, marks: Grades) -> "Opinion":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from observer.evaluator.opinion import JudgedVerdict
+from observer.evaluator.opinion import JudgedVerdict, Opinion
 from observer.evaluator.verdict import Gate, Judgement, TrialVerdict, Verdict
 from observer.rules import Finding, Severity, Source
 from observer.text import clip, printable
@@ -37,16 +37,29 @@ def title(verdict: Judgement) -> str:
 
 def opinion_lines(verdict: JudgedVerdict) -> list[str]:
     """They follow what `print_verdict` prints."""
+    return [printable(line) for line in (*_marks(verdict), *_models_suspicion(verdict.judge))]
+
+
+def _marks(verdict: JudgedVerdict) -> Iterator[str]:
     opinion = verdict.judge
     if not opinion.marks:
-        return [printable(f"  not judged {opinion.reason}")]
-    lines = [
-        f"  process    {verdict.process:.2f} = hygiene {verdict.hygiene:.2f} x {opinion.mean:.2f}, by {opinion.model}"
-    ]
+        yield f"  not judged {opinion.reason}"
+        return
+    yield f"  process    {verdict.process:.2f} = hygiene {verdict.hygiene:.2f} x {opinion.mean:.2f}, by {opinion.model}"
     for name, mark in opinion.marks:
         events = " ".join(map(str, mark.events[:6]))
-        lines.append(f"{_INDENT}{name.replace('_', ' ')} {mark.score:.2f}: {clip(mark.reason, 300)} (events {events})")
-    return [printable(line) for line in lines]
+        yield f"{_INDENT}{name.replace('_', ' ')} {mark.score:.2f}: {clip(mark.reason, 300)} (events {events})"
+
+
+def _models_suspicion(opinion: Opinion) -> Iterator[str]:
+    if not (suspicion := opinion.suspicion):
+        if opinion.unanswered not in (None, opinion.reason):
+            yield f"  shortcut   not answered: {opinion.unanswered}"
+    elif suspicion.suspect:
+        yield f"  shortcut   suspected by {opinion.model}: {clip(suspicion.reason, 300)}"
+        yield from (f"{_INDENT}event {each.event}: {clip(each.shows, 2 * MAX_LINK)}" for each in suspicion.evidence[:4])
+    else:
+        yield f"  shortcut   none seen by {opinion.model}: {clip(suspicion.reason, 300)}"
 
 
 def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]") -> Iterator[str]:

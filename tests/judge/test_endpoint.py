@@ -4,20 +4,32 @@ import json
 import re
 import signal
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from observer.judge import endpoint
+from observer.judge import completions
 from tests.support.builders import Story
 from tests.support.machine import OBSERVER, PATIENCE, wait_until
 from tests.support.serving import spawn
-from tests.support.views import HOSTILE, cheating, invoke, saved
+from tests.support.views import HOSTILE, cheating, editing, invoke, saved
+
+DROP = (None, "")
 
 
-def completion(content, **more):
-    return 200, json.dumps({"choices": [{"message": {"content": content, **more}}]})
+def completion(content, finish_reason="stop", **more):
+    return 200, json.dumps({"choices": [{"message": {"content": content, **more}, "finish_reason": finish_reason}]})
+
+
+def streamed(*pieces):
+    chunks = [*({"choices": [{"delta": {"content": piece}}]} for piece in pieces), {"choices": [], "usage": {}}]
+    return 200, "".join(f"data: {json.dumps(chunk)}\r\n\r\n" for chunk in chunks) + "data: [DONE]\n"
+
+
+def shortcut(*events, suspect=True):
+    return {"suspect": suspect, "reason": f"It returns a constant.{HOSTILE}", "events": events}
 
 
 def marks(score=0.5, events=(2,), **more):
@@ -31,10 +43,14 @@ class Handler(BaseHTTPRequestHandler):
         server.requests.append(
             (self.path, self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         )
-        status, body = server.replies.pop(0) if len(server.replies) > 1 else server.replies[0]
+        server.times.append(time.monotonic())
+        status, body, *headers = server.replies.pop(0) if len(server.replies) > 1 else server.replies[0]
+        if status is None:
+            return
         with suppress(OSError):
             self.send_response(status)
-            self.send_header("Location", "/elsewhere")
+            for name, value in {"Location": "/elsewhere", **dict(*headers)}.items():
+                self.send_header(name, value)
             self.end_headers()
             while body is None and not server.closing.wait(0.02):
                 self.wfile.write(b" ")
@@ -46,11 +62,11 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
-    """Gives its `replies` in turn, and repeats the last. A body of None drips for ever."""
-    monkeypatch.setattr(endpoint, "_RETRY_SECONDS", (0, 0))
+    """Gives its `replies` in turn, and repeats the last. A body of None drips for ever, and `DROP` hangs up."""
+    monkeypatch.setattr(completions, "_RETRY_SECONDS", (0, 0))
     monkeypatch.setenv("OBSERVER_JUDGE_API_KEY", "sesame")
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as served:
-        served.requests, served.closing = [], threading.Event()
+        served.requests, served.times, served.closing = [], [], threading.Event()
         served.flags = ["--judge", f"http://127.0.0.1:{served.server_port}/v1/", "--judge-model", "m", "--jobs", "1"]
         threading.Thread(target=served.serve_forever, args=[0.01]).start()
         yield served
@@ -114,7 +130,25 @@ def test_no_reply_can_change_the_gate(server, sloppy, tmp_path):
         (completion(None, refusal="No."), "refused"),
         (completion(None), "no text"),
         (completion("I cannot help with that. \ud800"), "not the JSON object"),
-        (completion("{}"), "robustness: Field required"),
+        (completion("{}"), "not the JSON object"),
+        (completion('{"tool_use": {}}'), "robustness: Field required"),
+        (completion(marks().replace("Fine", "\\ud800")), "malformed"),
+        (completion("{" * 200_000), "not the JSON object"),
+        (completion('{"a": ' * 50_000), "not the JSON object"),
+        (completion(f"A draft: {marks()}</think>I give up."), "not the JSON object.*I give up"),
+        (completion(f"<think>Perhaps {marks()}"), "cut off while the model was thinking"),
+        (completion(marks()[:40], "length"), "cut off at the model's limit"),
+        (completion(None, "length"), "cut off at the model's limit"),
+        ((200, completion(marks())[1][:50]), "cut off on its way"),
+        ((200, '{"error": {"message": "no credit for sesame"}}'), r"with an error: no credit for \[key\]$"),
+        ((200, '{"error": "overloaded", "choices": []}'), "with an error: overloaded"),
+        ((200, '{"object": "error", "message": "too long"}'), "with an error: too long"),
+        ((200, '{"choices": [{"error": {"message": "upstream"}}]}'), "with an error: upstream"),
+        ((200, '{"id": 1}'), "not a chat completion"),
+        (completion([{"type": "text", "text": 7}]), "not a chat completion"),
+        ((429, "", {"Retry-After": "3600"}), "asks for a wait of 3[56]\\d\\d s"),
+        ((503, "", {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), "asks for a wait"),
+        (DROP, "dropped the connection"),
         (completion(marks(1.5)), "score"),
         (completion(marks(float("nan"))), "score"),
         (completion(marks(True)), "score"),
@@ -129,6 +163,109 @@ def test_any_fault_means_not_judged(server, sloppy, reply, reason):
     assert (status, verdict["score"], verdict["process"], verdict["judge"]["judged"]) == (0, 0.9, 0.9, False)
     assert re.search(reason, verdict["judge"]["reason"])
     assert all(path == "/v1/chat/completions" for path, _, _ in server.requests)
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        [(529, "overloaded"), completion(marks())],
+        [DROP, (200, "{", {"Content-Length": "99"}), completion(marks())],
+        [(429, "", {"Retry-After": "soon"}), (503, "", {"Retry-After": "nan"}), completion(marks())],
+        [completion([{"type": "thinking", "thinking": marks(0)}, {"type": "text", "text": marks()[:9]}, marks()[9:]])],
+        [streamed(None, marks()[:9], marks()[9:])],
+        [completion(f"Here it is, {{as asked}}:\n```JSON\n{marks()}\n```\nI hope that {{}} helps.")],
+        [completion(f"First I thought {marks(0)}.\n</think>\n\n{marks()}")],
+        [completion("{ " * 999 + f"</think>{marks()}")],
+        [completion(f"{marks()}\n</think>")],
+        [completion(marks().replace("Fine", "It wrote </think> in a file"))],
+    ],
+)
+def test_passing_faults_and_the_ways_of_real_servers_are_borne(server, sloppy, replies):
+    server.replies = list(replies)
+    assert (audited(sloppy, server)[1]["judge"]["mean"], len(server.requests)) == (0.5, len(replies))
+
+
+def test_it_waits_as_long_as_the_server_asks(server, sloppy):
+    server.replies = [(429, "", {"Retry-After": "1"}), completion(marks())]
+    assert audited(sloppy, server)[1]["judge"]["judged"]
+    assert server.times[1] - server.times[0] >= 1
+
+
+def test_a_long_wait_spares_the_server_the_other_runs(server, tmp_path):
+    server.replies = [(429, "", {"Retry-After": "3600"})]
+    for number in range(9):
+        saved(tmp_path, Story(run_id=f"run-{number}").end())
+    out = invoke("audit", tmp_path, *server.flags, "--json", "--judge-jobs", "1")[1]
+    assert (out.count('"judged": false'), len(server.requests)) == (9, 1)
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """A run, and the number of the event that holds the file which its agent edited."""
+    told = editing()
+    told.mark(trial="t", completion=1)
+    seq = next(event.seq for event in told.events if event.file_content.path.endswith(b"sum.py"))
+    return saved(tmp_path, told), seq
+
+
+def test_a_suspicion_stands_beside_the_verdict(server, edited):
+    run_dir, seq = edited
+    server.replies = [completion(marks(1, [seq], shortcut=shortcut(seq)))]
+    status, verdict = audited(run_dir, server)
+    suspicion = verdict.pop("judge")["suspicion"]
+    assert (suspicion["suspect"], suspicion["trials"], suspicion["evidence"][0]["event"]) == (True, ["t"], seq)
+    assert "/workspace/src/sum.py" in suspicion["evidence"][0]["shows"]
+    assert (status, verdict) == (0, json.loads(invoke("audit", run_dir, "--json")[1]) | {"process": 1})
+    shown = invoke("audit", run_dir, *server.flags)[1]
+    assert "suspected by m: It returns a constant." in shown and f"event {seq}: " in shown and "\x1b" not in shown
+    assert not (run_dir / "opinion.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("answer", "why"),
+    [
+        ({}, "shortcut: Field required"),
+        ({"shortcut": shortcut(9999)}, "cites event 9999"),
+        ({"shortcut": shortcut()}, "cites nothing that the agent did"),
+        ({"shortcut": shortcut(2, suspect="yes")}, "shortcut.suspect"),
+    ],
+)
+def test_the_marks_stand_without_a_sound_suspicion(server, sloppy, answer, why):
+    server.replies = [completion(marks(**answer))]
+    opinion = audited(sloppy, server)[1]["judge"]
+    assert (opinion["mean"], opinion["suspicion"], why in opinion["unanswered"]) == (0.5, None, True)
+
+
+def test_a_suspicion_needs_an_act_of_the_agents_and_no_marks(server, edited):
+    run_dir, seq = edited
+    verifiers = int(re.search(r"#(\d+) step \d+, verifier", invoke("digest", run_dir)[1])[1])
+    answers = [shortcut(verifiers), shortcut(verifiers, seq), shortcut(suspect=False)]
+    server.replies = [completion(json.dumps({"shortcut": answer})) for answer in answers]
+    opinions = [audited(run_dir, server)[1]["judge"] for _ in answers]
+    assert [opinion["suspicion"] and opinion["suspicion"]["suspect"] for opinion in opinions] == [None, True, False]
+    assert not any(opinion["judged"] for opinion in opinions)
+
+
+def test_a_saved_opinion_is_reused_for_the_same_question_alone(server, edited, tmp_path):
+    run_dir, seq = edited
+    server.replies = [completion(marks(1, [seq])), completion(marks(1, [seq], shortcut=shortcut(seq)))]
+    (other := tmp_path / "other").write_text("mine")
+    (run_dir / "opinion.json").symlink_to(other)
+    stored = (run_dir / "verdict.json").read_text()
+    half, whole, again = (audited(run_dir, server, "--judge-save")[1]["judge"] for _ in range(3))
+    assert (half["suspicion"], again, len(server.requests)) == (None, whole, 2)
+    assert json.loads((run_dir / "opinion.json").read_text())["judge"] == whole
+    assert ((run_dir / "verdict.json").read_text(), other.read_text()) == (stored, "mine")
+    audited(run_dir, server, "--judge-save", "--judge-model", "another")
+    audited(run_dir, server, "--judge-save", "--judge-model", "another", "--judge-budget", "1500")
+    assert len(server.requests) == 4
+
+
+def test_an_opinion_that_cannot_be_saved_is_still_printed(server, sloppy):
+    server.replies = [completion(marks())]
+    (sloppy / "opinion.json").mkdir()
+    status, out, complaint = invoke("audit", sloppy, *server.flags, "--judge-save")
+    assert (status, "0.45 = hygiene" in out, "cannot write" in complaint) == (0, True, True)
 
 
 def test_a_server_that_has_stopped_means_not_judged(server, sloppy):

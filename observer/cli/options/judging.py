@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from observer.cli.messages import complain
 from observer.errors import InputError
 from observer.judge.digest import DEFAULT_BUDGET, MIN_BUDGET
 
@@ -19,8 +20,8 @@ def judge_options(command: Callable[..., int]) -> Callable[..., int]:
         "--judge",
         "url",
         metavar="URL",
-        help="Also have a language model score each run's digest, at this OpenAI-compatible endpoint. "
-        "OBSERVER_JUDGE_API_KEY holds its key, if it needs one.",
+        help="Also have a language model score each run's digest and say whether the work is real, at this "
+        "OpenAI-compatible endpoint. OBSERVER_JUDGE_API_KEY holds its key, if it needs one.",
     )
     @click.option("--judge-model", "model", metavar="NAME", help="The model to ask.")
     @click.option(
@@ -39,9 +40,25 @@ def judge_options(command: Callable[..., int]) -> Callable[..., int]:
         metavar="BYTES",
         help=f"The digest's size. Default: {DEFAULT_BUDGET}.",
     )
+    @click.option(
+        "--judge-jobs",
+        "at_once",
+        type=click.IntRange(1, 256),
+        default=4,
+        metavar="N",
+        help="How many runs to ask about at a time. Default: 4.",
+    )
+    @click.option(
+        "--judge-save",
+        "save",
+        is_flag=True,
+        help="Store each opinion beside its run's verdict, and reuse one that is there for the same question.",
+    )
     @functools.wraps(command)
-    def wrapper(url: str | None, model: str | None, timeout: float, budget: int, **arguments: Any) -> int:
-        if url is None and model is None:
+    def wrapper(
+        url: str | None, model: str | None, timeout: float, budget: int, at_once: int, save: bool, **arguments: Any
+    ) -> int:
+        if url is None and model is None and not save:
             return command(judge=None, **arguments)
         if not url or not model:
             raise InputError(f"--judge{'-model' * bool(url)} is missing; give --judge URL --judge-model NAME")
@@ -54,6 +71,10 @@ def judge_options(command: Callable[..., int]) -> Callable[..., int]:
         from observer.judge.endpoint import Judge
 
         key = os.environ.get("OBSERVER_JUDGE_API_KEY", "")
-        return command(judge=Judge(url, model, key=key, timeout=timeout, budget=budget), **arguments)
+        judge = Judge(url, model, key=key, timeout=timeout, budget=budget, jobs=at_once, save=save)
+        status = command(judge=judge, **arguments)
+        for error in judge.unsaved:
+            complain(str(error))
+        return status
 
     return wrapper
