@@ -155,9 +155,11 @@ def changes_in(events: Iterable[Event], verdict: Verdict) -> list[FileChange] | 
 
 
 def totals(changes: Sequence[FileChange]) -> str:
-    """Such as `2 created, 1 modified`."""
+    """Such as `2 created, 1 modified`. A file that was not even read shows that the list may be incomplete."""
     counts = {status: sum(change.status is status for change in changes) for status in Status}
-    return ", ".join(f"{count:,} {status}" for status, count in counts.items() if count) or "no file changed"
+    is_cut = any(each.final and each.final.omitted == "no_room" and not each.final.size for each in changes)
+    listed = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
+    return (listed or "no file changed") + ", and perhaps more" * is_cut
 
 
 class _Versions:

@@ -11,7 +11,7 @@ from observer.capture.contents.disclosure import GUESSABLE_BYTES, Disclosure, Pr
 from observer.capture.contents.earlier import EarlierVersions
 from observer.capture.contents.layers import ImageLayers, mounted_layers
 from observer.capture.contents.reading import NO_ROOM, UNREADABLE, FileReader, Reading
-from observer.capture.contents.selection import Selection
+from observer.capture.contents.selection import Rank, Selection
 from observer.capture.contents.threads import ReaderThreads
 from observer.capture.contents.use import FileUse
 from observer.capture.files.root import Root
@@ -75,7 +75,7 @@ class FileCollector:
         began, private = time.monotonic(), PrivatePaths(self._run)
         chosen = Selection(self._run, self._use, findings, began + limits.CAPTURE_READ_SECONDS / 2)
         gone = {path: None for path in self._reported if path not in chosen.changed and not chosen.touch(path)}
-        reader = FileReader(self._user, text_bytes=4 * limits.CAPTURE_TEXT_BYTES, read_bytes=limits.CAPTURE_READ_BYTES)
+        reader = FileReader(self._user, text_bytes=4 * limits.CAPTURE_TEXT_BYTES, read_bytes=0)
 
         def look(path: bytes) -> Versions:
             is_changed = path in chosen.changed
@@ -91,9 +91,13 @@ class FileCollector:
 
         # These are read only so that their copies can be recognised.
         originals = list(islice((path for path in self._use.read if path in private), _MAX_PRIVATE_FILES))
-        ranks = chosen.given | chosen.changed
+        ranks = chosen.given | dict(islice(chosen.changed.items(), limits.CHANGED_FILES))
         paths = deque(dict.fromkeys([*originals, *sorted(ranks, key=ranks.__getitem__), *gone]))
-        found = self._threads.map(look, paths, began + limits.CAPTURE_READ_SECONDS)
+        found = self._threads.map(look, paths, deadline := began + limits.CAPTURE_READ_SECONDS)
+        # Long files are hashed in a second round, so that one of them cannot use up the time of all the short ones.
+        reader.allow(limits.CAPTURE_READ_BYTES)
+        long = [path for path, versions in found.items() if any(each and each.waits_for_hash for each in versions)]
+        found |= self._threads.map(look, deque(long), deadline) if long else {}
         hashes = {
             reading.sha256
             for path, versions in found.items()
@@ -110,6 +114,9 @@ class FileCollector:
     ) -> Iterator[FileContent]:
         """The given files come last, since one that was copied must take the hash of its copy's redacted text."""
         describe = self._disclosure.describe
+        for path, rank in chosen.given.items():
+            if rank <= Rank.NAMED and path in found:  # The rules need these hashes, so time must not run out first.
+                self._disclosure.redact(path, found[path][0])
         for path in chosen.changed:
             now, before = found.get(path, (_DELETED if path in chosen.deleted else NO_ROOM, None))
             touch, is_private = chosen.touch(path), path in private

@@ -66,7 +66,7 @@ class Disclosure:
         if reading.size and (is_private or reading.sha256 in self._private_hashes):
             file.omitted = file.OMITTED_NOT_WANTED
             return file
-        if (text := self._redact(path, reading)) is not None:
+        if (text := self.redact(path, reading)) is not None:
             file.sha256 = hashlib.sha256(text).hexdigest()
         elif reading.size > GUESSABLE_BYTES or reading.omitted == file.OMITTED_BINARY:
             file.sha256 = reading.sha256
@@ -82,17 +82,21 @@ class Disclosure:
             file.omitted = file.OMITTED_NO_ROOM
         return file
 
-    def _redact(self, path: bytes, reading: Reading) -> bytes | None:
-        """None if the file is no text, or time is up."""
-        if reading.sha256 not in self._redacted and reading.text is not None and time.monotonic() < self._deadline:
+    def redact(self, path: bytes, reading: Reading) -> bytes | None:
+        """None if the file is no text, or there is no time or room for it."""
+        is_wanted = reading.size <= max(GUESSABLE_BYTES, self._room) and time.monotonic() < self._deadline
+        if is_wanted and reading.text is not None and reading.sha256 not in self._redacted:
             self._redacted[reading.sha256] = self._redactor.file(path, reading.text)
         return self._redacted.get(reading.sha256)
 
+    @property
+    def _room(self) -> int:
+        return min(limits.CAPTURE_TEXT_BYTES - self._capture_bytes, limits.RUN_TEXT_BYTES - self._run_bytes)
+
     def _store(self, file: FileContent, text: bytes) -> None:
-        room = min(limits.CAPTURE_TEXT_BYTES - self._capture_bytes, limits.RUN_TEXT_BYTES - self._run_bytes)
         if text and file.sha256 in self._stored:
             file.omitted = file.OMITTED_REPEAT
-        elif len(text) > room:
+        elif len(text) > self._room:
             file.omitted = file.OMITTED_NO_ROOM
         else:
             file.data, file.omitted = text, file.OMITTED_UNSPECIFIED

@@ -9,6 +9,8 @@ CAPTURE_READ_SECONDS = 2.0
 CAPTURE_SECONDS = 3.0
 """This includes redaction, which comes after reading."""
 CHANGED_FILES = 2000
+UNREAD_FILES = 100
+"""So many more are only named, which shows that the limit was reached."""
 UNPACKED_FILES = 100
 GIVEN_FILES = 300
 

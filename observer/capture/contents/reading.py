@@ -24,6 +24,10 @@ class Reading(NamedTuple):
     """Not yet redacted."""
     is_folder: bool = False
 
+    @property
+    def waits_for_hash(self) -> bool:
+        return not self.sha256 and limits.FILE_TEXT_BYTES < self.size <= limits.FILE_HASH_BYTES
+
 
 UNREADABLE = Reading(FileContent.OMITTED_UNREADABLE)
 NO_ROOM = Reading(FileContent.OMITTED_NO_ROOM)
@@ -39,6 +43,10 @@ class FileReader:
         self._text_bytes = text_bytes
         self._read_bytes = read_bytes
         self._texts: dict[str, bytes] = {}
+
+    def allow(self, read_bytes: int) -> None:
+        """Adds to the allowance for hashing files that are too long to be kept as text."""
+        self._read_bytes += read_bytes
 
     def read(self, root: Root, path: bytes, *, unchanged_since_ns: int = 0, text_up_to: int | None = None) -> Reading:
         """`unchanged_since_ns` refuses a file that changed after that time. `text_up_to` lowers the limit on text."""

@@ -56,7 +56,7 @@ class Selection:
         unpacked = [path for path, rank in changed.items() if rank is Rank.UNPACKED]
         for path in unpacked[limits.UNPACKED_FILES :]:
             del changed[path]
-        self.changed = _first(changed, limits.CHANGED_FILES)
+        self.changed = _first(changed, limits.CHANGED_FILES + limits.UNREAD_FILES)
         self.given = _first({path: self._rank(path) for path in use.read if self._is_given(path)}, limits.GIVEN_FILES)
 
     def touch(self, path: bytes) -> Touch | None:

@@ -10,6 +10,7 @@ from observer.capture.files.root import Root
 from observer.capture.redaction import Redactor
 from observer.evaluator import Evaluator
 from observer.v1.events_pb2 import FileContent as File
+from observer.views.changes import changes_in, totals
 from tests.support.builders import Story
 
 
@@ -54,12 +55,26 @@ def test_the_likely_deliverables_come_first_and_the_limits_cut_off_the_rest(capt
     told.mark(meta={"instruction": "Write `named.txt`."})
     order = ["/out/expected", "/tmp/named.txt", "/srv/flagged", "/workspace/plain", "/tmp/scratch"]
     after = creating(told, "bash", *reversed(order))
-    monkeypatch.setattr(limits, "CHANGED_FILES", 4)
+    monkeypatch.setattr(limits, "CHANGED_FILES", 3)
+    monkeypatch.setattr(limits, "UNREAD_FILES", 1)
     monkeypatch.setattr(limits, "CAPTURE_TEXT_BYTES", 40)
     files = capture(told, {}, after)
     assert paths_of(files) == order[:4]
     assert [file.omitted for file in files] == [0, 0, File.OMITTED_NO_ROOM, File.OMITTED_NO_ROOM]
-    assert all(file.sha256 and file.size_bytes for file in files)
+    assert [bool(file.sha256 and file.size_bytes) for file in files] == [True, True, True, False]
+    for file in files:
+        told.emit("file_content", **{field.name: value for field, value in file.ListFields()})
+    assert totals(changes_in(told.events, told.verdict())) == "4 created, and perhaps more"
+
+
+def test_long_files_are_hashed_while_the_allowance_lasts(capture, monkeypatch):
+    told, text = Story(), "x" * 2 * limits.FILE_TEXT_BYTES
+    after = dict.fromkeys(creating(told, "bash", "/workspace/first", "/tmp/second"), text)
+    monkeypatch.setattr(limits, "CAPTURE_READ_BYTES", limits.FILE_TEXT_BYTES)
+    assert [(file.omitted, file.size_bytes, file.sha256) for file in capture(told, {}, after)] == [
+        (File.OMITTED_TOO_LARGE, len(text), hashlib.sha256(text.encode()).hexdigest()),
+        (File.OMITTED_TOO_LARGE, len(text), ""),
+    ]
 
 
 def test_what_tools_produced_is_skipped_but_not_what_the_agent_wrote_beside_it(capture):
