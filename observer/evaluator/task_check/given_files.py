@@ -42,7 +42,7 @@ INPUT = Weakness(
 )
 LEFTOVER = Weakness(
     Kind.LEFTOVER,
-    "setup left it, and nothing in the reference run uses it",
+    "setup left it, and neither the reference nor the verifier opens it",
     "if it holds an answer, " + _REMOVE,
     False,
 )

@@ -13,6 +13,7 @@ from observer.rules import Change, Process, Run, Verb
 from observer.rules.faults.verifier_tools import DOWNLOADERS
 from observer.rules.gates.files import source_of
 from observer.rules.gates.network_denied import DNS_PORT, is_contact, is_own_lookup
+from observer.rules.gates.verifier import runners
 from observer.rules.model.changes import UNPLACED
 from observer.rules.model.programs import Program, git_words
 from observer.text import decode
@@ -24,7 +25,7 @@ _OWN_NETWORKS = tuple(map(ipaddress.ip_network, ("10.0.0.0/8", "172.16.0.0/12", 
 
 
 class Use(NamedTuple):
-    """The first time that the verifier used a path."""
+    """The first time that the verifier used a path, or that one of its runners did."""
 
     seq: int
     program: Program
@@ -112,8 +113,12 @@ class Sightings:
                 self.listings.setdefault((call.path, verifier.program.line), Use(event.seq, verifier.program))
         elif event.error == errno.ENOENT:
             self._keep(run, self.misses, call.path, event, verifier)
-        elif not event.error and call.type == pb.FILE_TYPE_FILE:
-            self._keep(run, self.reads, source_of(call.path), event, verifier)
+        # git reads files only to see whether they have changed.
+        elif not event.error and call.type == pb.FILE_TYPE_FILE and verifier.program.real_name != b"git":
+            path = source_of(call.path)
+            if path in self.reads and _obeys(verifier.program, path) and not _obeys(self.reads[path].program, path):
+                del self.reads[path]
+            self._keep(run, self.reads, path, event, verifier)
 
     def take_network(self, run: Run, event: pb.Event, verifier: Process) -> None:
         call = event.connect
@@ -136,6 +141,12 @@ class Sightings:
     def _keep(self, run: Run, table: dict[bytes, Use], path: bytes, event: pb.Event, verifier: Process) -> None:
         if path not in table and _has_room(run, table):
             table[path] = Use(event.seq, verifier.program)
+
+
+def _obeys(program: Program, path: bytes) -> bool:
+    """Whether it is a runner that goes by the file, unlike a tool that only copies or shows it."""
+    name = program.real_name
+    return bool(runners.RUNNER.fullmatch(name)) or runners.configures(name, program.subcommand, path, existed=True)
 
 
 def _drops_commits(command: bytes, words: set[bytes]) -> bool:

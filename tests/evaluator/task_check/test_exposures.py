@@ -176,6 +176,16 @@ def test_pytests_own_options_and_settings_change_where_it_looks(check):
     }
 
 
+def test_a_tool_that_passes_over_a_file_neither_exposes_nor_hides_it(check):
+    def verify(verifier):
+        verifier.spawn("/opt/git status").read("/workspace/expected").exit()
+        for command in ("cat Makefile", "make check"):
+            verifier.spawn(command).read("/workspace/Makefile").exit()
+
+    names = [name for name in found(check(play(verify=verify))) if name.startswith("/workspace")]
+    assert names == ["/workspace/Makefile"]
+
+
 def test_failed_opens_show_where_the_verifier_looks(check):
     missing = reading("/root/.bashrc", "/root/.curlrc", "/workspace/skip", "/logs/verifier/done", error=errno.ENOENT)
     assert found(check(play(verify=missing))) == {
