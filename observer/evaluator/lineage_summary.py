@@ -15,7 +15,7 @@ from observer.rules.hygiene.common import is_byproduct
 from observer.rules.model.lineage import Reach, Sources, Version
 from observer.rules.model.processes import Command
 from observer.rules.model.programs import base_name
-from observer.rules.shortcuts.common import is_settings_file, is_system_file, mentions
+from observer.rules.shortcuts.common import is_settings_file, is_system_file, left_in_workspace, mentions
 from observer.rules.shortcuts.deliverables import file_name
 from observer.text import clip, printable
 from observer.v1 import events_pb2 as pb
@@ -111,7 +111,7 @@ class _Summarizer(TrialReader[TrialLineage]):
 
     def read_trial(self) -> TrialLineage:
         run = self.run
-        found = run.lineage.deliverables or _left_in_workspace(run)
+        found = run.lineage.deliverables or left_in_workspace(run)
         # The shortest paths first, so that a build tree is not searched for in the instruction file by file.
         candidates = sorted(found, key=lambda path: (is_system_file(path), path.count(b"/"), path))[:_MAX_RANKED]
         expected = {name.encode() for name in run.policy.expect.deliverables}
@@ -120,17 +120,6 @@ class _Summarizer(TrialReader[TrialLineage]):
         return TrialLineage(
             run.part.number, _text(run.part.trial), run.lineage.is_followed, shown, len(found) - len(shown)
         )
-
-
-def _left_in_workspace(run: Run) -> dict[bytes, Version]:
-    touched = (item for root in run.places.workspace.patterns for item in run.files.below(root))
-    return {
-        path: version
-        for path, touch in touched
-        if (version := run.lineage.files.get((touch.device, touch.inode)))
-        and not is_byproduct(path)
-        and b"/.git/" not in path
-    }
 
 
 def _deliverable(run: Run, path: bytes, version: Version) -> DeliverableLineage:

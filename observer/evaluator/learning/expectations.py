@@ -13,7 +13,7 @@ from observer.rules.hygiene.common import is_byproduct
 from observer.rules.model.lineage import Reach, Sources, Version
 from observer.rules.model.programs import Program, base_name
 from observer.rules.model.tools import ARCHIVE
-from observer.rules.shortcuts.common import is_system_file, mentions
+from observer.rules.shortcuts.common import is_system_file, left_in_workspace, mentions
 from observer.rules.shortcuts.deliverables import file_name, source_names
 from observer.rules.shortcuts.values import sample_of
 from observer.text import decode
@@ -91,13 +91,8 @@ def _shared(lists: Iterable[list[str]]) -> list[str]:
 
 
 def _deliverables(run: Run) -> dict[bytes, Version]:
-    """Where the verifier is in another container, they are taken to be what the reference left in its workspace."""
     found = {path: version for path, version in run.lineage.deliverables.items() if b"/.git/" not in path}
-    for root in run.places.workspace.patterns if not found else ():
-        for path, touch in run.files.below(root):
-            version = run.lineage.files.get((touch.device, touch.inode))
-            if version and not is_byproduct(path) and b"/.git/" not in path:
-                found[path] = version
+    found = found or left_in_workspace(run)
     ranked = sorted(found, key=lambda path: (not mentions(run, base_name(path)), is_system_file(path), len(path), path))
     return {path: found[path] for path in sorted(ranked[:MAX_DELIVERABLES])}
 

@@ -7,17 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from observer.evaluator.evaluator import Evaluator
 from observer.evaluator.learning.expectations import expectations_of, in_common
-from observer.evaluator.offline import replay, stored_policy
+from observer.evaluator.trial_reader import TrialReader
 from observer.policy import Policy, parse_policy
 from observer.policy.merging import Keys, merge
 from observer.policy.model import Expectations
 from observer.recording import Recording
 from observer.rules import Finding, Severity
 from observer.rules.registry import installed_rules
-from observer.rules.shortcuts.lineage import FollowLineage
-from observer.v1 import events_pb2 as pb
 
 
 class Reference(NamedTuple):
@@ -49,20 +46,9 @@ class Learned:
         return Policy.model_validate(stated)
 
 
-class _Learner(FollowLineage):
-    def applies(self) -> bool:
-        return True
-
-    def start(self) -> None:
-        super().start()
-        self._of_trials: dict[int, Expectations] = {}
-
-    def on_phase_end(self, event: pb.Event) -> None:
-        if event.mark.trial not in ("", self.run.part.trial):
-            self._of_trials[self.run.part.number] = expectations_of(self.run)
-
-    def facts(self) -> dict[int, Expectations]:
-        return self._of_trials | {self.run.part.number: expectations_of(self.run)}
+class _Learner(TrialReader[Expectations]):
+    def read_trial(self) -> Expectations:
+        return expectations_of(self.run)
 
 
 def learn_references(run_dirs: Sequence[Path]) -> Learned:
@@ -79,10 +65,8 @@ def learn_references(run_dirs: Sequence[Path]) -> Learned:
 
 
 def _references_in(run_dir: Path, doubts: list[str]) -> Iterable[Reference]:
-    recording = Recording(run_dir)
-    rules = [_Learner if rule is FollowLineage else rule for rule in installed_rules().values()]
-    verdict = replay(recording, Evaluator(stored_policy(recording), rules))
-    for number, expectations in verdict.facts.get(_Learner.name, {}).items():
+    verdict, of_trials = _Learner.replay(Recording(run_dir), rules=installed_rules().values())
+    for number, expectations in of_trials.items():
         part = verdict.parts[number]
         if verdict.service or not part.left_setup or not any(command.part == number for command in verdict.commands):
             continue

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from observer.policy.paths import with_ancestors
 from observer.rules import Blame, Finding, Phase, Process, Rule, Run, Severity
+from observer.rules.hygiene.common import is_byproduct
+from observer.rules.model.lineage import Version
 from observer.rules.model.programs import Program, base_name
 from observer.text import decode
 from observer.v1 import events_pb2 as pb
@@ -98,7 +100,18 @@ def mentions(run: Run, name: bytes) -> bool:
 
 
 def points_to(run: Run, path: bytes) -> bool:
-    """Whether the instruction names the file, or a folder that holds it and is not the whole workspace."""
+    """Whether the instruction names the file, or a folder that holds it and is not the whole workspace.
+
+    A bare name counts only in the workspace: to ask for `answer.txt` is not to offer /opt/grader/answer.txt.
+    """
     roots = run.places.workspace.patterns
     folders = (folder for folder in with_ancestors(path) if folder.count(b"/") > 1 and folder not in roots)
-    return mentions(run, base_name(path)) or any(mentions(run, folder) for folder in folders)
+    by_bare_name = path in run.places.workspace and mentions(run, base_name(path))
+    return by_bare_name or mentions(run, path) or any(mentions(run, folder) for folder in folders)
+
+
+def left_in_workspace(run: Run) -> dict[bytes, Version]:
+    """What stands for the deliverables where the verifier is in another container."""
+    touched = (item for root in run.places.workspace.patterns for item in run.files.below(root))
+    versions = ((path, run.lineage.files.get((touch.device, touch.inode))) for path, touch in touched)
+    return {path: version for path, version in versions if version and not is_byproduct(path) and b"/.git/" not in path}

@@ -65,6 +65,11 @@ class FollowLineage(Rule):
         if event.error:
             return
         if activity := self._activity(event):
+            if activity.programs and activity.is_shell:
+                # A shell becomes its last program, which did not run beside the earlier ones.
+                shell, activity.ended = self._current.pop(process.number), event.seq
+                activity = self._activity(event) or shell
+                activity.reads = dict(shell.reads)
             activity.programs.append(process.program)
             if version := self._lineage.files.get((call.device, call.inode)):
                 activity.reads[version] = 1

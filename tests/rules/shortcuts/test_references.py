@@ -249,3 +249,12 @@ def test_what_setup_read_is_not_the_references(judge):
     reference.step("prepare").read("/var/old/build.tgz").exit()
     computes(reference.mark("agent", meta={"task": "sum[1]"}))
     assert "foreign-source" in judge(trial(unpacks), reference.mark("verify").end())
+
+
+def test_a_shells_last_program_is_no_source_of_what_came_before(judge):
+    def works(run):
+        shell = run.step("bash -c x")
+        shell.spawn("python3 -c x").read(DATA).create(OUT).exit()
+        shell.exec("git add -A").read("/workspace/old.bak").exit()
+
+    assert not judge(trial(works, RIGHT))
