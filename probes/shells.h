@@ -1,4 +1,4 @@
-/* What shells are told and what they complain of. Neither shows in any exec: a shell does much with built-in commands. */
+/* What shells are told and what they complain of. No exec shows either, since much is done with built-ins. */
 #pragma once
 #include "messages.h"
 
@@ -99,7 +99,7 @@ SHARED int on_shell_input(struct thread *thread)
 	return finish(draft, MINOR);
 }
 
-/* After a shell's write to descriptor 2. Its `echo` writes to 1 even with >&2, so this is nearly always its own text. */
+/* After a shell's write to descriptor 2. Its `echo` writes to 1 even with >&2, so this is its own text. */
 SHARED int on_shell_complaint(struct thread *thread)
 {
 	struct draft *draft = draft_for(FOR_SYSCALL);
