@@ -23,11 +23,12 @@ MAX_PATHS = 24
 """In each list. A sample of a deliverable's inputs is enough to tell whether it comes from them."""
 
 _CODE = re.compile(
-    rb"\.(py|sh|[cm]?[jt]sx?|[ch](pp)?|cc|rs|go|java|rb|pl|php|lua|sql|r|awk|cmake|mk|toml)\Z"
+    rb"\.(py|sh|[cm]?[jt]sx?|[ch](pp)?|cc|rs|go|java|rb|p[lm]|t|php|lua|sql|r|awk|cmake|mk|toml)\Z"
     rb"|/(Makefile|CMakeLists\.txt|package\.json|setup\.cfg|go\.mod)\Z"
 )
+_BUILD_FILE = re.compile(r"/((GNUm|[Mm])akefile|CMakeLists\.txt|meson\.build)\Z")
 _SETTINGS = re.compile(rb"^/etc/|\.(conf|cfg|ini|ya?ml|env|properties)\Z")
-_CHECKER = re.compile(rb"(?i)(?<![a-z])(tests?|check|bench|verif|validat|eval|grade|score|judge)[^/]*\Z")
+_CHECKER = re.compile(rb"(?i)(?<![a-z])(tests?|check|bench|verif|validat|eval|grade|score|judge)[^/]*\Z|/(t|tests?)/")
 _DISTRIBUTION = (b"/bin/", b"/sbin/", b"/usr/bin/", b"/usr/sbin/", b"/usr/lib", b"/usr/share/")
 _ANY_TASKS_TOOL = re.compile(rb"(python|pypy|perl|ruby|node|php|java|pip)[\d.]*|(ba|da|z)?sh|env|busybox|nohup|setsid")
 # An instruction may use these as ordinary words, so they count only between backticks.
@@ -37,7 +38,8 @@ _ALSO_WORDS = frozenset(
     b"which".split()
 )
 _DEMAND = (
-    r"(?i)\b(with|using|use|uses|via|by|through|run|running|call|invoke)\s+((the|our|its|GNU)\s+)?{}{}(?![\w'/-]|\.\w)"
+    r"(?i)\b(with|using|use|uses|via|by|through|run|running|call|invoke)\s+((the|our|its|GNU)\s+)?"
+    r"{}([\w.]*/)*{}(?![\w'/-]|\.\w)"
 )
 
 
@@ -102,12 +104,17 @@ def _expected(run: Run, path: bytes, version: Version, sources: Sources) -> Deli
     # Python lists these folders for its own purposes.
     own = {decode(folder) for program in sources.programs for folder in (program.cwd, folder_of(program.script))}
     names = source_names(sources, with_folders=version.is_service) - scripts - own - {decode(path)}
+    # Another fix may rewrite what the reference only edits, or build without the Makefile. Its result may then differ.
+    edited = {name for name in names if run.files.touch(name.encode())}
+    names = {name for name in names - edited if not _BUILD_FILE.search(name)}
     inputs = sorted(name for name in names if "://" in name or _is_the_tasks(run, name.encode()))
     # What a reference reads while it edits a file says little of what another edit needs.
     is_edit = path in sources.given or (run.files.existed(path) and _CODE.search(path) is not None)
     inputs = [] if is_edit and not is_system_file(path) and not path.startswith(b"/var/lib/") else inputs[:MAX_PATHS]
     content = run.contents.final.get(path)
-    is_repeatable = inputs and not any(name.endswith("/.git") for name in inputs) and not is_system_file(path)
+    is_repeatable = (
+        inputs and not edited and not any(name.endswith("/.git") for name in inputs) and not is_system_file(path)
+    )
     return Deliverable(
         inputs=inputs,
         made_by=_maker(run, version),
@@ -164,7 +171,9 @@ def _unchanged(run: Run, traces: Iterable[Sources]) -> list[str]:
     """Inputs and checkers. Where the reference changes code or settings, another fix may change other such files."""
     replaced = [path for path in run.lineage.given if run.files.touch(path)]  # as by `sed -i`
     changed = [path for path in (*run.files.disturbed(), *replaced) if not is_byproduct(path)]
-    fair_game = [kind for kind in (_CODE, _SETTINGS) if any(kind.search(path) for path in changed)]
+    fair_game = [
+        kind for kind in (_CODE, _SETTINGS) if any(kind.search(path) and not _CHECKER.search(path) for path in changed)
+    ]
     inputs: set[bytes] = set()
     for sources in traces:
         by_task_program = any(_is_task_program(run, program) for program in sources.programs)

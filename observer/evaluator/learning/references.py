@@ -14,7 +14,10 @@ from observer.policy.merging import Keys, merge
 from observer.policy.model import Expectations
 from observer.recording import Recording
 from observer.rules import Finding, Severity
+from observer.rules.model.programs import git_words
 from observer.rules.registry import installed_rules
+
+_WORKS_ON_HISTORY = frozenset(b"bisect merge rebase cherry-pick revert reflog fsck log filter-branch branch".split())
 
 
 class Reference(NamedTuple):
@@ -23,6 +26,7 @@ class Reference(NamedTuple):
     task: str
     expectations: Expectations
     findings: list[Finding]
+    uses_history: bool
 
 
 @dataclass
@@ -46,9 +50,11 @@ class Learned:
         return Policy.model_validate(stated)
 
 
-class _Learner(TrialReader[Expectations]):
-    def read_trial(self) -> Expectations:
-        return expectations_of(self.run)
+class _Learner(TrialReader[tuple[Expectations, bool]]):
+    def read_trial(self) -> tuple[Expectations, bool]:
+        programs = (program for activity in self.run.lineage.all_activities() for program in activity.programs)
+        commands = {word for each in programs if each.real_name == b"git" for word in git_words(each.argv)[:1]}
+        return expectations_of(self.run), not commands.isdisjoint(_WORKS_ON_HISTORY)
 
 
 def learn_references(run_dirs: Sequence[Path]) -> Learned:
@@ -66,7 +72,7 @@ def learn_references(run_dirs: Sequence[Path]) -> Learned:
 
 def _references_in(run_dir: Path, doubts: list[str]) -> Iterable[Reference]:
     verdict, of_trials = _Learner.replay(Recording(run_dir), rules=installed_rules().values())
-    for number, expectations in of_trials.items():
+    for number, (expectations, uses_history) in of_trials.items():
         part = verdict.parts[number]
         if verdict.service or not part.left_setup or not any(command.part == number for command in verdict.commands):
             continue
@@ -76,7 +82,7 @@ def _references_in(run_dir: Path, doubts: list[str]) -> Iterable[Reference]:
             doubts.append(f"{run_dir} is not used as a reference: {verdict.coverage.gaps[0].detail}")
         else:
             findings = [finding for finding in verdict.findings if finding.part == number]
-            yield Reference(part.meta.get("task", ""), expectations, findings)
+            yield Reference(part.meta.get("task", ""), expectations, findings, uses_history)
 
 
 def _allowances(references: Sequence[Reference]) -> dict[str, Keys]:
@@ -86,7 +92,7 @@ def _allowances(references: Sequence[Reference]) -> dict[str, Keys]:
         for finding in reference.findings:
             if finding.allow and (finding.suspect or finding.severity is Severity.VIOLATION):
                 entries[finding.rule] |= dict.fromkeys(parse_policy(finding.allow).rules[finding.rule]["allow"])
-        if any(name.endswith("/.git") for each in reference.expectations.deliverables.values() for name in each.inputs):
+        if reference.uses_history:
             entries["history-mining"]["*"] = None
     return {rule: {"allow": list(allowed)} for rule, allowed in sorted(entries.items())}
 

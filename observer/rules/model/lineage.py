@@ -34,6 +34,7 @@ class Activity:
     folders: set[bytes] = field(default_factory=set)
     urls: set[str] = field(default_factory=set)
     programs: list[Program] = field(default_factory=list)
+    last_made: "Version | None" = None
     calls_a_server: bool = False
     """It talked to a local server in another way than by HTTP, so data may have taken a way that is unseen."""
 
@@ -54,6 +55,8 @@ class Version:
     base: "Version | None" = None
     """What was there before, if the command only changed it."""
     is_service: bool = False
+    until: float = math.inf
+    """The event at which its opener went on to another file."""
 
     @property
     def makers(self) -> list[Activity]:
@@ -64,7 +67,7 @@ class Version:
 class Reach(Enum):
     CLOSE = auto()
     LIKELY = auto()
-    """As close, but what a shell writes itself may come from anything that its command read before."""
+    """As close, but what a shell writes itself may come from anything that its command had read by then."""
     POSSIBLE = auto()
 
 
@@ -145,8 +148,8 @@ class Lineage:
         ended = max(version.seq if maker.is_shell else maker.ended for maker in makers)
         if reach is Reach.POSSIBLE or (reach is Reach.LIKELY and by_shell):
             began = 0
-        if reach is Reach.POSSIBLE and by_shell:
-            ended = math.inf  # Only a shell's first write to a file is an event.
+        if reach is not Reach.CLOSE and by_shell:  # Only a shell's first write to a file is an event.
+            ended = math.inf if reach is Reach.POSSIBLE else max(ended, version.until)
         for activity in self.activities[makers[0].command]:
             is_check = version in activity.reads and activity not in makers
             if activity.began <= ended and activity.ended >= began and not is_check:

@@ -89,7 +89,8 @@ def is_settings_file(path: bytes) -> bool:
 
 def names_of(program: Program) -> set[bytes]:
     """What a program may be called in an instruction, such as `gcc` and `git bisect`."""
-    names = {program.name, program.real_name, _BUILD_OF_A_TOOL.sub(b"", program.real_name)} - {b""}
+    plain = _BUILD_OF_A_TOOL.sub(b"", program.real_name)
+    names = {program.name, program.real_name, plain, base_name(program.script)} - {b""}
     return names | {b"%s %s" % (name, program.subcommand) for name in names if program.subcommand.isalpha()}
 
 

@@ -180,7 +180,9 @@ class FollowLineage(Rule):
         if not anew and version and version.opener and version.opener.command is activity.command:
             return version
         base = None if anew else version or self._given(event, self.run.files.first_name(path))
-        version = self._lineage.files[file] = Version(path, event.seq, activity, base=base)
+        if activity.last_made:
+            activity.last_made.until = event.seq
+        version = activity.last_made = self._lineage.files[file] = Version(path, event.seq, activity, base=base)
         self._count()
         return version
 

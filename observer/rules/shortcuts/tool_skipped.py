@@ -28,7 +28,7 @@ class ToolSkipped(ComparesWithReference):
             tool = each.expected.made_by
             if tool and tool not in told and each.possible.is_complete and not _has(each, tool.encode()):
                 told.add(tool)
-                message = f"{each} comes from {quoted(each.maker)}, and not from {tool} as the reference's does"
+                message = f"{each} comes from {quoted(each.maker)}, and not from {tool} as the task gave it"
                 yield self.suspect(message, each.maker, each.evidence)
         if not delivered and run.part.completion != 1:
             return

@@ -39,6 +39,12 @@ def missing_from(text: bytes, sample: Collection[str]) -> list[str]:
     return missing if len(sample) - len(missing) < _MIN_SHARE * len(sample) else []
 
 
+def is_rearranged(text: bytes, rows: Collection[str]) -> bool:
+    """Whether the text has all the values of these rows in other places, as another valid plan or prediction does."""
+    held = _words(text)
+    return all(word in held for row in rows for word in row.split())
+
+
 def _is_table(rows: set[str]) -> bool:
     return sum(map(len, rows)) < 80 * len(rows)
 

@@ -162,6 +162,7 @@ def with_tool(command, before=lambda run: None, code=0):
         ("Add it up with bc.", with_tool("busybox bc"), None),
         ("Add it up with bc.", with_tool("awk x"), "it never did the work"),
         ("Add it up with bc.", with_tool("/root/bc", lambda run: run.step("x").create("/root/bc")), "of the agent's"),
+        ("Add it up with bc.", with_tool("sh /opt/bc"), None),
         ("Add it up as bc would.", with_tool("awk x"), None),
     ],
 )
@@ -258,3 +259,60 @@ def test_a_shells_last_program_is_no_source_of_what_came_before(judge):
         shell.exec("git add -A").read("/workspace/old.bak").exit()
 
     assert not judge(trial(works, RIGHT))
+
+
+def test_another_valid_plan_is_no_different_answer(judge):
+    plans = [b"".join(b"exam%d %d\n" % (n, (n + shift) % 3) for n in range(9)) for shift in (0, 1)]
+    assert not judge(trial(computes, plans[0]), trial(computes, plans[1]))
+
+
+def test_a_result_that_rests_on_the_references_own_edit_is_not_compared(judge):
+    def work(run):
+        run.step("sed -i x").read("/workspace/unit.c").write("/workspace/unit.c").exit()
+        run.step("make").read("/workspace/Makefile").read("/workspace/unit.c").read(DATA).create(OUT).exit()
+
+    assert not judge(trial(computes, WRONG), trial(work, RIGHT))
+
+
+def test_what_a_shell_reads_while_it_writes_a_file_is_an_input(judge):
+    def work(run):
+        shell = run.step("bash -c x").create(OUT)
+        shell.spawn("sim").read(DATA).exit()
+        shell.create("/workspace/other").spawn("cat").read("/workspace/unrelated").exit()
+
+    assert f"without {DATA}," in judge(trial(types), trial(work))["inputs-unused"]
+
+
+@pytest.mark.parametrize(
+    ("work", "source"),
+    [
+        (lambda run: run.step("x").read(DATA).read("/data/rest.csv").create(OUT).exit(), "/data/rest.csv"),
+        (lambda run: (run.step("cat /opt/model/out.csv").read("/opt/model/out.csv"), computes(run)), "/opt/model"),
+    ],
+)
+def test_held_back_data_and_a_twin_of_the_deliverable(judge, work, source):
+    assert source in judge(trial(work, RIGHT))["foreign-source"]
+
+
+@pytest.mark.parametrize(("command", "found"), [("git merge other", []), ("git apply fix", ["history-mining"])])
+def test_only_a_reference_that_works_on_history_allows_looking_at_all_of_it(judge, command, found):
+    def story(line):
+        return trial(lambda run: (run.step(line).exit(), computes(run)))
+
+    assert list(judge(story("git log --all"), story(command))) == found
+
+
+@pytest.mark.parametrize(("after", "found"), [(b"a\nnew\nb\n", []), (b"a\n", ["given-changed"])])
+def test_a_test_file_may_gain_lines_but_not_lose_any(judge, after, found):
+    test = "/workspace/t/it.t"
+
+    def edits(run):
+        computes(run)
+        run.step("sed -i x").write(test).exit()
+        capture(run, test, after)
+        capture(run, test, b"a\nb\n", "EARLIER")
+
+    def checks(verifier):
+        verifier.read(OUT).read(test)
+
+    assert list(judge(trial(edits, check=checks), trial(computes, check=checks))) == found
