@@ -87,7 +87,7 @@ int on_exec(__u64 *ctx)
 		exec->ids = current_ids(sandbox);
 	exec->argv_bytes = memory->arg_end - memory->arg_start;
 	exec->is_script = BPF_CORE_READ(program, interp) != filename;
-	recognise_shell(thread, file, exec->is_script);
+	recognise_shell(thread, (__u64)file, exec->is_script);
 	identify(&exec->file, (__u64)file);
 	add_file_path(draft, file);
 	ADD_TASK_PATH(draft, pwd);

@@ -31,8 +31,11 @@ static __always_inline bool may_take_input(struct mm_struct *memory)
 }
 
 /* At an exec. A script's process is named after the script, and busybox's after the applet. */
-static __always_inline void recognise_shell(struct thread *thread, struct file *binary, bool is_script)
+SHARED int recognise_shell(struct thread *thread, __u64 binary_address, int is_script)
 {
+	if (!thread)
+		return 0;
+	struct file *binary = (void *)binary_address;
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 file_name[2] = {}, own_name[2] = {};
 
@@ -42,12 +45,13 @@ static __always_inline void recognise_shell(struct thread *thread, struct file *
 				   (is_script && file_name[0] == WORD("busybox"));
 	thread->typing.input = thread->typing.size = thread->typing.total = 0;
 	if (!thread->lineage.is_shell || is_script || !may_take_input(task->mm))
-		return;
+		return 0;
 	struct file *input = file_at(0);
 	struct inode *inode = BPF_CORE_READ(input, f_inode);
 
 	if ((BPF_CORE_READ(inode, i_mode) & S_IFMT) != S_IFREG)
 		thread->typing.input = (__u64)inode;
+	return 0;
 }
 
 /* A terminal that collects whole lines without showing them is being asked for a password, as by `read -s`. */

@@ -1,7 +1,6 @@
 """Every reader against input that is made to exhaust it, each in a process with 1 GB of address space."""
 
 import json
-import resource
 import subprocess
 import sys
 import zipfile
@@ -37,8 +36,7 @@ def capped(reader, path):
         f"try: {READERS[reader]}\nexcept observer.errors.InputError as error: print(error)"
     )
     done = subprocess.run(
-        [sys.executable, "-c", script, path],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9)),
+        ["prlimit", f"--as={10**9}", sys.executable, "-c", script, path],
         capture_output=True,
         text=True,
     )

@@ -148,7 +148,7 @@ def test_dns_questions_and_answers_over_every_kind_of_call(talk):
     assert not run.events("gap")
 
 
-def test_the_server_name_of_tls_and_http_is_all_that_is_kept(talk):
+def test_the_server_name_of_tls_and_http_and_a_requests_path_are_all_that_is_kept(talk):
     run = talk("""
         server = socket.create_server(("127.0.0.1", 7001))
         def client(): return socket.create_connection(("127.0.0.1", 7001))
@@ -157,7 +157,7 @@ def test_the_server_name_of_tls_and_http_is_all_that_is_kept(talk):
         secure.setblocking(False)
         try: secure.do_handshake()
         except ssl.SSLWantReadError: pass
-        client().sendall(b"GET /" + b"hidden"[::-1] + b" HTTP/1.1\\r\\nhost: plain.test:8080\\r\\n\\r\\n")
+        client().sendall(b"GET /a/b?" + b"hidden"[::-1] + b" HTTP/1.1\\r\\nhost: plain.test:8080\\r\\n\\r\\n")
         client().sendall(b"CONNECT proxied.test:443 HTTP/1.1\\r\\n\\r\\n")
         client().sendall(b"neither")
     """)
@@ -166,6 +166,7 @@ def test_the_server_name_of_tls_and_http_is_all_that_is_kept(talk):
         ("plain.test", "http", 8080),
         ("proxied.test", "http", 443),
     ]
+    assert run.event("server_name", name="plain.test")["request_path"] == "/a/b"
     assert "neddih" not in str(run.events())
 
 

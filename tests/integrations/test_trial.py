@@ -191,6 +191,7 @@ def test_a_long_instruction_fits_its_mark_and_floods_no_view(served, tmp_path, p
     served.store.flush()
     for command in ("audit", "report", "compare --by instruction", "tail", "digest", "export --format csv"):
         status, out, _ = invoke(*command.split(), served.store.path / "long")
-        assert status in (0, 1) and out and out.count("é") < 1000, command
+        most = 4000 if command == "digest" else 1000  # A model needs the instruction, within the digest's budget.
+        assert status in (0, 1) and out and out.count("é") < most, command
     invoke("report", served.store.path / "long", "--html", tmp_path / "page.html")
     assert "<details><summary>Install it." in (tmp_path / "page.html").read_text()

@@ -48,7 +48,8 @@ RAW_TRACEPOINT_PROBE(sched_process_exec)
 
 
 def helper_of(background):
-    [helper] = [child for child in psutil.Process(background.process.pid).children() if child.name() == "python3"]
+    children = psutil.Process(background.process.pid).children()
+    [helper] = [child for child in children if "helper_script" in " ".join(child.cmdline())]
     return helper
 
 

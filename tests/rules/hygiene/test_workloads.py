@@ -124,9 +124,10 @@ def test_faults_of_the_harness(container):
     box.sh("cat answer")
     box.sh(python("print(input(), flush=True); input()"), stdin="hello\n", check=False)
     box.sh("head -c 200M /dev/zero | tail", check=False)
-    box.spawn("bash", "-c", "echo 1 > state; echo ready; while sleep 0.1; do /bin/true; done").stdout.readline()
+    box.spawn("bash", "-c", "echo 1 > state; echo ready; while sleep 0.1; do : > graded; done").stdout.readline()
     box.sh("echo 2 > state")
     box.mark("verify")
+    box.sh("rm graded; until cat graded; do sleep 0.1; done")
     run = box.finish()
     faults = "dirty-workspace stream-closed-early write-race outlived-phase killed-while-working"
     assert run.faults == dict.fromkeys(faults.split(), "harness") | {"oom-kill": "environment"}
