@@ -111,11 +111,12 @@ class StaleLock(_Conflict):
         self._files = LockFiles(self.run)
 
     def wants(self) -> dict[str, Filter]:
-        return {"change": Filter(ends=LOCK_ENDINGS, unplaced=False), "open": Filter(ends=LOCK_ENDINGS, unplaced=False)}
+        return dict.fromkeys(("change", "read"), Filter(ends=LOCK_ENDINGS, unplaced=False))
 
-    def on_open(self, event: pb.Event) -> None:
+    def on_read(self, event: pb.Event, path: bytes) -> None:
+        """git opens its lock files for reading as well as writing."""
         if event.error == errno.EEXIST:
-            self._files.note_refusal(event, event.open.path)
+            self._files.note_refusal(event, path)
 
     def on_change(self, event: pb.Event, change: Change) -> None:
         if event.error == errno.EEXIST:

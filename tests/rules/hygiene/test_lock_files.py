@@ -8,7 +8,7 @@ LOCK = "/workspace/.git/index.lock"
 
 
 def refused(run, code=128):
-    run.step("git add -A").open(LOCK, write=True, create=True, error=errno.EEXIST).exit(code)
+    run.step("git add -A").open(LOCK, read=True, write=True, create=True, error=errno.EEXIST).exit(code)
     return run.found("stale-lock")
 
 
