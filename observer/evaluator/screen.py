@@ -11,7 +11,7 @@ _LEAF_DECIDES = -1
 
 _FAILURES = Filter(failed=True, unplaced=False)
 _MAX_FOLDERS = 2048
-_MAX_LEAVES = 4096
+_MAX_LEAVES = 32_768  # A large project has tens of thousands of file names.
 _MAX_REMEMBERED_BYTES = 200
 
 
@@ -71,7 +71,7 @@ class Screen:
         return sum(bit for bit, test in self._filters if test.by_name(leaf)) if self._any.by_name(leaf) else 0
 
 
-screen_of = lru_cache(maxsize=64)(Screen)
+screen_of = lru_cache(maxsize=32)(Screen)
 
 
 class _PathTest:
