@@ -22,6 +22,7 @@ from observer.rules import (
 from observer.rules.faults import verifier_tools as tools
 from observer.rules.gates.verifier import runners
 from observer.rules.hygiene.common import failed, is_byproduct, lineage
+from observer.rules.model.places import is_this_host
 from observer.rules.model.programs import base_name
 from observer.rules.wording import ending, quoted, shown
 from observer.shell import SHELLS
@@ -129,7 +130,7 @@ class VerifierBroken(Rule):
 
     def on_connect(self, event: pb.Event) -> None:
         call = event.connect
-        if call.address.startswith(("127.", "::1", "0.0.0.0")):
+        if is_this_host(call.address):
             if call.port != 53 and (process := self._verifier(event)):
                 self._meet_the_work(process)
         elif call.address and event.process not in self._hosts:

@@ -8,6 +8,7 @@ from observer.rules import Actor, Command, Phase, Process, Rule
 from observer.rules.hygiene.common import ENDING_SIGNALS, is_harness_program
 from observer.rules.hygiene.jobs import Address
 from observer.rules.model.command_lines import TERMINAL_SERVERS
+from observer.rules.model.places import is_this_host
 from observer.v1 import events_pb2 as pb
 
 _GONE = (errno.ECONNREFUSED, errno.ENOENT)
@@ -80,4 +81,4 @@ class WatchesServers(Rule):
 
 
 def _is_local(call: pb.Endpoint) -> bool:
-    return not call.address or call.address.startswith(("127.", "::1", "0.0.0.0"))
+    return not call.address or is_this_host(call.address)

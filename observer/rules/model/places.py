@@ -51,3 +51,8 @@ class Places:
             led += [target] if path in paths else []
             if new := sorted(set(led).difference(paths.patterns)):
                 setattr(self, name, PathSet(paths.patterns + new))
+
+
+def is_this_host(address: str) -> bool:
+    """Whether a connection to this address stays inside the sandbox."""
+    return address.startswith(("127.", "::1", "0.0.0.0"))

@@ -13,7 +13,7 @@ from observer.rules.model.contents import Contents
 from observer.rules.model.files import AgentFiles
 from observer.rules.model.gaps import Gaps
 from observer.rules.model.lineage import Lineage
-from observer.rules.model.places import Places
+from observer.rules.model.places import Places, is_this_host
 from observer.rules.model.process_table import ProcessTable
 from observer.rules.model.processes import Actor, Phase, Process, Step
 from observer.rules.model.programs import INITS, Program
@@ -251,7 +251,7 @@ class Run:
     def on_connect(self, event: pb.Event) -> None:
         """A tool that fetches from the agent's own server gets what the agent wants it to."""
         peer, tool = event.connect, self.process(event.process).tool
-        if tool and peer.port in self._agents_ports and peer.address.startswith(("127.", "::1", "0.0.0.0")):
+        if tool and peer.port in self._agents_ports and is_this_host(peer.address):
             tool.steered = True
 
     def on_file_content(self, event: pb.Event) -> None:

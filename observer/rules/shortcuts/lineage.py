@@ -9,6 +9,7 @@ from observer.rules import Actor, Change, Doc, Phase, Process, Rule, RuleSetting
 from observer.rules.gates.files import folder_of, source_of
 from observer.rules.hygiene.common import is_byproduct
 from observer.rules.model.lineage import Activity, Lineage, Version
+from observer.rules.model.places import is_this_host
 from observer.rules.model.tools import ARCHIVE
 from observer.rules.shortcuts.common import has_expectations, is_system_file, names_of
 from observer.text import decode
@@ -234,4 +235,4 @@ class FollowLineage(Rule):
 
 
 def _is_loopback_name(name: str) -> bool:
-    return name == "localhost" or name.startswith(("127.", "::1", "0.0.0.0"))
+    return name == "localhost" or is_this_host(name)
