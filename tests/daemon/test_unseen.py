@@ -58,7 +58,7 @@ def test_a_container_that_came_and_went_during_an_outage_is_known_from_the_engin
             client.tag(image, "crowding")
         client.remove_image("crowding")
     observer.restart()
-    assert "the engine has forgotten its earlier events" in observer.log
+    observer.wait_until(lambda: "the engine has forgotten its earlier events" in observer.log, "the warning")
 
 
 def test_at_the_limit_on_open_files_each_container_gets_a_verdict_and_the_daemon_recovers(daemon):
