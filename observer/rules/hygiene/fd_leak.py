@@ -33,7 +33,12 @@ class _Climb:
     seq: int
     base_groups: dict[int, int]
     """The count of each type at the base."""
+    base_ns: int
+    """When the count was last seen at the base."""
+    base_sample: int = 0
+    """The sample that shows this, if the count had stood still since `seq`."""
     began_ns: int = 0
+    """When a sample first showed a gain."""
     jumps: tuple[int, ...] = ()
     """The two largest gains between samples."""
     reported: bool = False
@@ -67,6 +72,11 @@ class FdLeak(Rule):
 
     def start(self) -> None:
         self._climbs: dict[int, _Climb] = {}
+        self._last_sample = (0, 0)
+        """Its time and its number."""
+
+    def on_sample(self, event: pb.Event) -> None:
+        self._last_sample = (event.time_ns, event.seq)
 
     def on_descriptors(self, event: pb.Event) -> None:
         if event.descriptors.cause == pb.Descriptors.CAUSE_LIMIT:
@@ -86,10 +96,11 @@ class FdLeak(Rule):
         if climb is None or climb.has_fallen_to(count):
             if climb and climb.reported:
                 self.withdraw((event.process, "growth"))
-            self._climbs[event.process] = _Climb(
-                count, count, event.seq, {g.type: g.count for g in event.descriptors.groups}
-            )
+            groups: dict[int, int] = {group.type: group.count for group in event.descriptors.groups}
+            self._climbs[event.process] = _Climb(count, count, event.seq, groups, event.time_ns)
         elif count > climb.peak:
+            if not climb.began_ns and self._last_sample[0] - climb.base_ns > SECOND / 2:
+                climb.base_ns, climb.base_sample = self._last_sample
             climb.jumps = tuple(sorted((*climb.jumps, count - climb.peak))[-2:])
             climb.peak, climb.began_ns = count, climb.began_ns or event.time_ns
             if climb.reported or not self._is_sustained(climb, event):
@@ -98,8 +109,8 @@ class FdLeak(Rule):
                 self.exempt(event, Exemption.START_UP)
             else:
                 climb.reported = True
-                span = seconds(event.time_ns - climb.began_ns)
-                self._report(event, f"grew from {climb.base} to {count} descriptors in {span}", "growth", climb.seq)
+                growth = f"grew from {climb.base} to {count} descriptors in {seconds(event.time_ns - climb.base_ns)}"
+                self._report(event, growth, "growth", *filter(None, (climb.seq, climb.base_sample)))
 
     def _is_sustained(self, climb: _Climb, event: pb.Event) -> bool:
         """A burst is not growth, even if a sample cuts it in two: a fifth must have come at other times."""

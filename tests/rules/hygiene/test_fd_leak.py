@@ -20,6 +20,21 @@ def test_steady_growth_names_type_and_origin():
     assert "terminals such as /dev/ptmx" in finding.message
 
 
+@pytest.mark.parametrize("idle", [0, 60])
+def test_the_time_is_that_of_the_whole_growth_without_the_wait_before_it(idle):
+    run = Story()
+    process = run.step("python3 app.py")
+    for count, seconds in ((3, 1 + idle), (40, 1), (80, 1), (120, 1)):
+        run.now_ns += 10**9
+        holds(process, count=count)
+        run.emit("sample")
+        run.wait(seconds - 1)
+    [finding] = run.findings("fd-leak")
+    assert "from 3 to 120 descriptors in 3.0 s" in finding.message
+    start, end = (run.events[seq - 1].time_ns for seq in finding.evidence[-2:])
+    assert round((end - start) / 1e9, 1) == 3
+
+
 @pytest.mark.parametrize(
     "counts",
     [[3, 303, 304, 305, 306], [3, 150, 303, 304, 305], [3, 40, 80, 120, 160, 5], [3, 9, 15, 21, 27], [3, 90, 5] * 4],
