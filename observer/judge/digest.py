@@ -9,7 +9,6 @@ from observer.judge.sections import Digest, DigestEntry, fit, quoted
 from observer.rules import Actor, Finding
 from observer.text import printable
 from observer.views.model import RunModel
-from observer.views.model.files import Fate
 from observer.views.words import counted, duration, figure, result, result_and_time, size
 
 DEFAULT_BUDGET = 16_000
@@ -130,7 +129,7 @@ def _files(model: RunModel) -> Iterator[DigestEntry]:
     seen = Counter[tuple[bytes, ...]]()
     ranked = []
     for file in model.files.changed.values():
-        if file.fate is not Fate.TEMPORARY and model.phase(file.stage) == "agent":
+        if file.is_lasting_work and model.phase(file.stage) == "agent":
             seen[folder := tuple(file.path.split(b"/")[:-1][:3])] += 1
             story = f"{_place(model, file.command_seq, file.step)}, {file.fate}"
             ranked.append((seen[folder], DigestEntry([file.seq], f"{story}: {quoted(file.path, 160)}")))

@@ -24,7 +24,8 @@ _LOADED = re.compile(
     rb"|/etc/(ld\.so|localtime|locale|nsswitch|passwd|group|hosts?\b|resolv|gai\.|gitconfig|ssl/(certs|openssl))"
     rb"|.*(/(site-packages|node_modules|lib/python[\d.]+|\.git)/|\.so(\.[\d.]+)?$|/pyvenv\.cfg$)"
 )
-_CHURN = re.compile(rb"/dev/(null|zero|tty|ptmx|pts/\d+)$|.*/(__pycache__|\.pytest_cache)(/|$)")
+_SINK = re.compile(rb"/dev/(null|zero|tty|ptmx|pts/\d+)$")
+_CACHE = re.compile(rb"/(__pycache__|\.pytest_cache)(/|$)")
 _LOOKING_AROUND = (errno.ENOENT, errno.ENOTDIR, errno.EEXIST, errno.ENXIO)
 
 
@@ -59,12 +60,18 @@ def is_noise(event: pb.Event) -> bool:
         return not event.error
     if kind == "connect" and (call.deferred or call.protocol == pb.PROTOCOL_UDP):
         return not event.error
-    return is_churn(getattr(call, "path", b""))
+    path = getattr(call, "path", b"")
+    return is_sink(path) or is_cache(path)
 
 
-def is_churn(path: bytes) -> bool:
-    """A change here says nothing about the work."""
-    return _CHURN.match(path) is not None
+def is_sink(path: bytes) -> bool:
+    """Writing to this device changes no file."""
+    return _SINK.match(path) is not None
+
+
+def is_cache(path: bytes) -> bool:
+    """Python and pytest write here by themselves, so a change seldom says anything about the work."""
+    return _CACHE.search(path) is not None
 
 
 def word_for(enum: Any, number: int) -> str:

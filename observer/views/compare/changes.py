@@ -61,8 +61,8 @@ def _commands(model: RunModel) -> Iterable[str]:
 def _files(model: RunModel) -> Iterable[str]:
     """Temporary files have random names, and whether a file was written in place or moved in is no difference."""
     for _, file in sorted(model.files.changed.items()):
-        if file.fate is not Fate.TEMPORARY:
-            fate = file.fate if file.fate in (Fate.DELETED, Fate.REFUSED) else "written"
+        if file.is_lasting_work:
+            fate = file.fate if file.fate in (Fate.DELETED, Fate.MOVED_AWAY, Fate.REFUSED) else "written"
             yield f"{_phase(model, file.stage)}{fate} {printable(file.path)}"
 
 

@@ -1,7 +1,8 @@
 """The hosts that a run contacted, and the ports that it listened on."""
 
 import errno
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from observer.bounded import forget_oldest
@@ -13,11 +14,15 @@ from observer.views.describe import endpoint, word_for
 _K = TypeVar("_K")
 _V = TypeVar("_V")
 _OUTCOMES = {"connect": "connected", "send": "sent", "listen": "listening"}
+_SUCCESSES = frozenset({*_OUTCOMES.values(), "resolved"})
+_PENDING = "no answer"
+# The C library tries sockets that are seldom there, and a program may poll a connect.
+_NO_ATTEMPT = (errno.ENOENT, errno.EALREADY, errno.EISCONN)
 
 
 @dataclass(slots=True)
 class HostRow:
-    """`seq`, `step` and `command_seq` are those of the first attempt, and `outcome` that of the last."""
+    """`seq`, `step` and `command_seq` are those of the first attempt."""
 
     protocol: str
     address: str
@@ -26,10 +31,23 @@ class HostRow:
     command_seq: int
     port: int = 0
     name: str = ""
-    outcome: str = ""
-    attempts: int = 0
+    outcomes: Counter[str] = field(default_factory=Counter)
+    """How many attempts ended in each way."""
     sent_bytes: int = 0
     received_bytes: int = 0
+
+    @property
+    def attempts(self) -> int:
+        return self.outcomes.total()
+
+    @property
+    def endings(self) -> list[tuple[str, int]]:
+        """Each outcome with its count, a success first."""
+        return sorted((+self.outcomes).items(), key=lambda item: (item[0] not in _SUCCESSES, item[0]))
+
+    @property
+    def outcome(self) -> str:
+        return ", ".join(outcome for outcome, _ in self.endings)
 
     @property
     def title(self) -> str:
@@ -45,58 +63,65 @@ class HostRows:
         self._command_seq = 0
         """That of the event that is being taken."""
         self._names: dict[str, str] = {}
-        self._sockets: dict[int, HostRow] = {}
+        self._sockets: dict[int, tuple[HostRow, str]] = {}
+        """The row in which each socket is counted, and under which outcome."""
 
     def take(self, event: pb.Event, kind: str, command_seq: int) -> None:
         self._command_seq = command_seq
         call = getattr(event, kind)
         if kind == "dns":
             if host := self._host(event, "dns", "", printable(call.name)):
-                host.attempts += 1
-                host.outcome = host.outcome or "asked"
+                host.outcomes[_PENDING] += 1
         elif kind == "dns_answer":
             self._answer(call)
         elif kind == "server_name":
             self._rename(event)
         elif kind == "traffic":
-            if host := self._sockets.get(call.socket):
+            if call.socket in self._sockets:
+                host, _ = self._sockets[call.socket]
                 host.sent_bytes += call.sent_bytes
                 host.received_bytes += call.received_bytes
         else:
             self._attempt(event, kind, call)
 
     def _attempt(self, event: pb.Event, kind: str, call: pb.Endpoint) -> None:
-        # A UDP connect sends nothing, and the C library tries sockets that are seldom there.
-        if (kind == "connect" and call.protocol == pb.PROTOCOL_UDP) or event.error == errno.ENOENT:
-            return
+        if (kind == "connect" and call.protocol == pb.PROTOCOL_UDP) or event.error in _NO_ATTEMPT:
+            return  # A UDP connect sends nothing.
         protocol = "listen" if kind == "listen" else word_for(pb.Protocol, call.protocol)
-        host = self._sockets.get(call.socket) if call.deferred else None
-        host = host or self._host(event, protocol, endpoint(call), self._names.get(call.address, ""))
+        outcome = error_name(event.error) if event.error else _OUTCOMES[kind]
+        host: HostRow | None
+        if call.deferred and call.socket in self._sockets:
+            host, earlier = self._sockets[call.socket]
+            host.outcomes[earlier] -= 1
+        else:
+            host = self._host(event, protocol, endpoint(call), self._names.get(call.address, ""))
         if host:
             host.port = call.port
-            host.attempts += not call.deferred
-            host.outcome = error_name(event.error) if event.error else _OUTCOMES[kind]
-            if event.error == errno.EINPROGRESS:
-                host.outcome = "no answer"
-            self._remember(self._sockets, call.socket, host)
+            self._count(call.socket, host, _PENDING if event.error == errno.EINPROGRESS else outcome)
+
+    def _count(self, socket: int, host: HostRow, outcome: str) -> None:
+        host.outcomes[outcome] += 1
+        self._remember(self._sockets, socket, (host, outcome))
 
     def _answer(self, answer: pb.DnsAnswer) -> None:
         name = printable(answer.name)
         for address in answer.addresses:
             self._remember(self._names, address, name)
-        if (host := self.hosts.get(("dns", "", name))) and host.outcome != "resolved":
-            host.outcome = "resolved" if answer.addresses else printable(answer.status)
+        if (host := self.hosts.get(("dns", "", name))) and host.outcomes[_PENDING]:
+            failure = "no address" if answer.status == "NOERROR" else printable(answer.status)
+            host.outcomes[_PENDING] -= 1
+            host.outcomes["resolved" if answer.addresses else failure] += 1
 
     def _rename(self, event: pb.Event) -> None:
         """One address may serve many names, as a proxy's does, so the connection moves to a row for this one."""
         call = event.server_name
-        old, name = self._sockets.get(call.socket), printable(call.name)
-        if not old or old.name == name or not (new := self._host(event, old.protocol, old.address, name)):
+        (old, outcome), name = self._sockets.get(call.socket, (None, "")), printable(call.name)
+        if not old or not (new := self._host(event, old.protocol, old.address, name)):
             return
-        new.port, new.outcome = old.port, _OUTCOMES["connect"]
-        new.attempts, old.attempts = new.attempts + 1, old.attempts - 1
-        self._sockets[call.socket] = new
-        if old.attempts <= 0:
+        new.port = old.port
+        old.outcomes[outcome] -= 1
+        self._count(call.socket, new, _OUTCOMES["connect"])
+        if not old.attempts:
             self.hosts.pop((old.protocol, old.address, old.name), None)
 
     def _host(self, event: pb.Event, protocol: str, address: str, name: str) -> HostRow | None:

@@ -39,6 +39,8 @@ class ProcessRow:
     ended: float | None = None
     cpu_seconds: float = 0
     memory_bytes: int = 0
+    most_sampled_bytes: int = 0
+    """The most memory that a sample saw it hold."""
     descriptors: int = 0
     holds: str = ""
     """Its descriptors by type."""
@@ -171,6 +173,7 @@ class ProcessRows:
         if row := self._alive(event):
             sample = event.process_sample
             row.cpu_seconds, row.memory_bytes = sample.cpu_ns / 1e9, sample.memory_bytes
+            row.most_sampled_bytes = max(row.most_sampled_bytes, sample.memory_bytes)
             waits = f"in {printable(sample.blocked_in)}" if sample.waits_for else ""
             row.state = waits or word_for(pb.ProcessSample.State, sample.state)
 

@@ -26,6 +26,8 @@ MAX_ROWS = 20_000
 # The samples around a mark are too close together for their difference to be a rate.
 _MIN_CPU_INTERVAL = 0.2
 _TEARDOWN_SECONDS = 1
+# A sample that saw this share of a process's peak memory has told the story already.
+_SEEN_SHARE = 0.9
 
 
 class RunModel:
@@ -52,6 +54,7 @@ class RunModel:
         self._started_ns = 0
         self._end = math.inf
         self._last_cpu = (0.0, 0)
+        self._memory_limit = math.inf
         self.judge(verdict)
         self._handlers: dict[str | None, Callable[[pb.Event, float], None]] = {
             **{kind: partial(self._on_change, kind) for kind in changes.KINDS},
@@ -71,6 +74,7 @@ class RunModel:
             "process_sample": self.processes.sample,
             "descriptors": self._on_descriptors,
             "sample": self._on_sample,
+            "oom_kill": self._on_oom_kill,
         }
 
     def judge(self, verdict: Verdict) -> None:
@@ -90,6 +94,7 @@ class RunModel:
         for event in events:
             kind = event.WhichOneof("kind")
             if kind == "open" and not ((call := event.open).write or call.created or call.truncate):
+                self.files.note_lookup(call.path, event.error)
                 continue
             if handler := self._handlers.get(kind):
                 handler(event, (event.time_ns - self._started_ns) / 1e9)
@@ -145,6 +150,7 @@ class RunModel:
     def _on_environment(self, event: pb.Event, time: float) -> None:
         self.environment = detached(event.environment)
         self.environment.ClearField("system_tools")
+        self._memory_limit = event.environment.memory_limit_bytes or math.inf
 
     def _on_mark(self, event: pb.Event, time: float) -> None:
         self._timeline.mark(event, self._table.entered)
@@ -171,9 +177,19 @@ class RunModel:
         self.processes.execute(event, len(self._timeline.stages) - 1)
 
     def _on_exit(self, event: pb.Event, time: float) -> None:
+        row, peak = self.processes.known.get(event.process), event.exit.peak_memory_bytes
+        if row and row.most_sampled_bytes < _SEEN_SHARE * peak:
+            # A resident set includes shared libraries, which the limit may not count.
+            self.memory.add_spike(row.started, time, min(peak, self._memory_limit), event.seq)
         self.processes.exit(event, time)
         if self.processes.descriptors != self.descriptors.last:
             self.descriptors.add(time, self.processes.descriptors, event.seq)
+
+    def _on_oom_kill(self, event: pb.Event, time: float) -> None:
+        if limit := event.oom_kill.limit_bytes or self.environment.memory_limit_bytes:
+            self._memory_limit = limit
+            row = self.processes.known.get(event.process)
+            self.memory.add_spike(row.started if row else time, time, limit, event.seq)
 
     def _on_descriptors(self, event: pb.Event, time: float) -> None:
         self.processes.count_descriptors(event)

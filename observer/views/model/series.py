@@ -17,6 +17,7 @@ class Series:
     def __init__(self) -> None:
         self.points: list[Point] = []
         self.last = 0.0
+        self._latest = 0.0
         self._resolution = 1e-3
 
     @property
@@ -24,13 +25,19 @@ class Series:
         return max(self.points, key=lambda point: point.value, default=None)
 
     def add(self, time: float, value: float, seq: int) -> None:
-        self.last = value
+        self.last, self._latest = value, time
         self._merge(Point(time, value, seq))
         if len(self.points) > MAX_POINTS:
             self._resolution = max(self._resolution, time / MAX_POINTS) * 2
             points, self.points = self.points, []
             for point in points:
                 self._merge(point)
+
+    def add_spike(self, start: float, end: float, value: float, seq: int) -> None:
+        """A level that was reached at some time between `start` and `end`, and that no sample saw."""
+        if value > (level := self.last):
+            self.add(max(start, self._latest), value, seq)
+            self.add(end, level, seq)
 
     def _merge(self, point: Point) -> None:
         points = self.points

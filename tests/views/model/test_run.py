@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from observer.v1 import events_pb2 as pb
 from observer.views.model import RunModel
 from observer.views.model.series import MAX_POINTS, Series
 from observer.views.model.tree import as_tree, branches
@@ -37,12 +38,89 @@ def test_each_phase_keeps_the_net_effect_on_each_file():
         "/w/given": "modified",
         "/w/spare": "deleted",
         "/w/tmp": "temporary",
-        "/w/moved": "moved in",
+        "/w/moved": "created or replaced",
         "/tmp/#77": "temporary",
         "/etc/hosts": "refused",
         "/w/new": "created",
     }
     assert (found["setup", "/w/given"], found["verify", "/w/given"]) == ("created", "modified")
+
+
+def played(script):
+    """The rows after such lines as `mv a b`, each one call."""
+    agent = (told := Story()).step()
+    calls = {"mv": agent.rename, "rm": agent.unlink, "new": agent.create, "edit": agent.write, "mkdir": agent.mkdir}
+    calls |= {"cat": agent.read, "miss": lambda path: agent.read(path, error=errno.ENOENT)}
+    calls |= {
+        "swap": lambda *paths: agent.rename(*paths, exchange=True),
+        "chmod": lambda at: agent.emit("chmod", path=at),
+    }
+    for call, *names in map(str.split, script.split(";")):
+        calls[call](*(f"/{name}" for name in names))
+    rows = (row for row in model_of(told).files.changed.values() if row.fate != "temporary")
+    return {row.path[1:].decode(): f"{row.fate} {row.other[1:].decode()}".strip() for row in rows}
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("mkdir a; mkdir a/s; new a/s/x; new a/y; mv a b; rm b/y", dict.fromkeys(["b", "b/s", "b/s/x"], "created")),
+        ("edit a/s/x; rm a/y; mv a b", {"a": "moved away b", "b": "moved in a", "b/s/x": "modified", "a/y": "deleted"}),
+        ("new ab/x; mv a b", {"a": "moved away b", "b": "moved in a", "ab/x": "created"}),
+        ("cat f; new t; mv t f", {"f": "modified"}),
+        ("miss f; new t; mv t f", {"f": "created"}),
+        ("new t; mv f f.bak; mv t f", {"f": "modified", "f.bak": "moved in f"}),
+        ("miss b; mv a b; mv b c", {"a": "moved away c", "c": "moved in a"}),
+        ("miss b; mv a b; rm b", {"a": "deleted"}),
+        ("miss b; mv a b; mv b a", {"a": "moved and put back"}),
+        ("edit a; mv a b", {"a": "moved away b", "b": "modified a"}),
+        ("mkdir d; mv f d/f; mv d e", {"f": "moved away e/f", "e": "created", "e/f": "moved in f"}),
+        ("rm f; new f; rm f", {"f": "deleted"}),
+        ("new a/x; swap a b", {"a": "moved in b", "b": "moved in a", "b/x": "created"}),
+        ("chmod a; chmod b; edit b", {"a": "permissions changed", "b": "modified"}),
+        ("mkdir __pycache__; new __pycache__/m.pyc", {"__pycache__": "created", "__pycache__/m.pyc": "created"}),
+    ],
+)
+def test_renames_and_caches_leave_the_rows_that_the_disk_would_show(script, expected):
+    assert played(script) == expected
+
+
+def test_renaming_a_large_folder_for_ever_is_counted_and_not_followed():
+    agent = (told := Story()).step()
+    for number in range(8):
+        agent.create(f"/a/{number}")
+    for _ in range(50):
+        agent.rename("/a", "/b").rename("/b", "/a")
+    assert model_of(told, limit=10).files.left_out == 8
+
+
+def test_a_host_keeps_every_outcome_with_the_success_first():
+    agent = (told := Story()).step()
+    for socket, error in enumerate([errno.ECONNREFUSED, 0, errno.ECONNREFUSED], 1):
+        agent.connect("192.0.2.1", 80, socket=socket, error=errno.EINPROGRESS)
+        agent.connect("192.0.2.1", 80, socket=socket, error=errno.EALREADY)
+        agent.connect("192.0.2.1", 80, socket=socket, error=error, deferred=True)
+    agent.connect("192.0.2.1", 80, socket=4, error=errno.EINPROGRESS)
+    [host] = model_of(told).network.hosts.values()
+    assert (host.endings, host.attempts) == ([("connected", 1), ("ECONNREFUSED", 2), ("no answer", 1)], 4)
+
+
+@pytest.mark.parametrize(("is_killed", "peak"), [(False, 70), (True, 64)])
+def test_memory_that_no_sample_saw_is_plotted_up_to_the_limit_and_then_falls(is_killed, peak):
+    told = Story().wait(1, memory_bytes=1 << 20)
+    process = told.step("python3 load.py")
+    if is_killed:
+        process.emit("oom_kill", limit_bytes=64 << 20)
+    process.exit(peak_memory_bytes=70 << 20)
+    memory = model_of(told).memory
+    assert (memory.peak.value, memory.points[-1].value) == (peak << 20, 1 << 20)
+
+
+def test_memory_that_a_sample_saw_is_not_plotted_again_at_the_exit():
+    process = (told := Story()).step().emit("process_sample", state=pb.ProcessSample.STATE_RUNNING, memory_bytes=99)
+    told.wait(1, memory_bytes=90).wait(1, memory_bytes=5)
+    process.exit(peak_memory_bytes=100)
+    assert [point.value for point in model_of(told).memory.points] == [90, 5]
 
 
 def test_connections_get_their_name_outcome_and_bytes():
