@@ -8,8 +8,8 @@ from observer.evaluator.opinion import Citation, Suspicion
 from observer.judge.completions import NotJudged
 from observer.judge.rubric import Shortcut
 from observer.rules import Actor
-from observer.text import clip, printable
-from observer.views.describe import describe
+from observer.text import clip
+from observer.views.sentences import sentence
 from observer.views.stored import read_events
 
 _MAX_CITED = 20
@@ -32,6 +32,6 @@ def checked_suspicion(shortcut: Shortcut, run_dir: Path, verdict: Verdict) -> Su
     return Suspicion(
         suspect=shortcut.suspect,
         reason=shortcut.reason,
-        evidence=[Citation(event=event.seq, shows=clip(printable(" ".join(describe(event))), 200)) for event in events],
+        evidence=[Citation(event=event.seq, shows=clip(sentence(event), 200)) for event in events],
         trials=list(dict.fromkeys(filter(None, trials))),
     )
