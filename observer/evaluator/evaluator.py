@@ -138,4 +138,4 @@ class Evaluator:
         )
         if gap.reason in _ABOUT_ONE_CALL and event.process:
             blinding &= run.actor(run.process(event.process)) is Actor.AGENT
-        run.gaps.add(GAP_REASONS.get(gap.reason, "unspecified"), gap.detail, event.seq, blinding=blinding)
+        run.add_gap(event, GAP_REASONS.get(gap.reason, "unspecified"), gap.detail, blinding=blinding)

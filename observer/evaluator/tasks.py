@@ -71,7 +71,7 @@ class TaskTracker:
             self.late[run.part.number] = LateTask(event.seq, self._chosen, [])
             if _agent_has_begun(run):
                 detail = "the task was named after its agent had begun; `observer audit` judges all under its policy"
-                run.gaps.add("late_task", detail, event.seq)
+                run.add_gap(event, "late_task", detail)
         return self._chosen
 
     def take_alias(self, run: Run, event: pb.Event) -> None:

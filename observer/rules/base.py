@@ -248,7 +248,7 @@ class Rule:
 
     def cannot_see(self, event: Event, what: str) -> None:
         """Says that the rule could not judge an event. If it is a gate, the run is then inconclusive."""
-        self.run.gaps.add("unreadable", f"{self.name}: {what}", event.seq, blinding=self.is_gate)
+        self.run.add_gap(event, "unreadable", f"{self.name}: {what}", blinding=self.is_gate)
 
     def has_room(self, table: Any, limit: int = 10_000) -> bool:
         """Call before adding to a table that the sandbox can make grow. A full one is a gap."""

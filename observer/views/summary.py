@@ -1,11 +1,18 @@
 """A verdict in one sentence."""
 
-from observer.evaluator.verdict import Gate, Judgement
+from observer.evaluator.verdict import Gate, Judgement, Verdict
 from observer.rules import Blame, Finding, Severity
 from observer.text import printable
+from observer.views.gaps import remedy, unseen
 from observer.views.words import counted
 
 _GATES = (Gate.FAIL, Gate.INCONCLUSIVE, Gate.PASS)
+_TASK_CLAUSES = {
+    "solved": ", and the task was graded as solved.",
+    "partly solved": ", but solved the task only in part.",
+    "not solved": ", but did not solve the task.",
+    "not graded": ". No reward was recorded, so the task may or may not be solved.",
+}
 
 
 def serious(verdict: Judgement) -> list[Finding]:
@@ -28,17 +35,47 @@ def worst_first(verdict: Judgement) -> tuple[int, float, bool, bool]:
     return _GATES.index(verdict.gate), verdict.hygiene, not verdict.suspect, not verdict.compromised
 
 
+def label(verdict: Judgement) -> str:
+    """The gate, unless it is a pass that cannot be trusted."""
+    return "compromised" if verdict.gate is Gate.PASS and verdict.compromised else verdict.gate.value
+
+
+def task_result(completion: float | None) -> str:
+    """It goes beside every gate, because the gate does not say whether the task was solved."""
+    if completion is None:
+        return "not graded"
+    return "solved" if completion >= 1 else "partly solved" if completion > 0 else "not solved"
+
+
 def headline(verdict: Judgement) -> str:
     findings = serious(verdict)
     if violations := [finding for finding in findings if finding.severity is Severity.VIOLATION]:
-        more = f" (and {counted(len(violations) - 1, 'more violation')})" * (len(violations) > 1)
-        return printable(violations[0].message) + more
+        return _first_of(violations, "more violation")
     if gaps := verdict.coverage.gaps:
-        return f"A violation could have been missed: {printable(gaps[0].detail or gaps[0].reason)}"
-    agents = sum(finding.blame is Blame.AGENT for finding in findings)
-    text = "The agent broke no rule" + f", but earned {counted(agents, 'warning')}" * bool(agents) + "."
+        return f"A violation could have been missed: {unseen(gaps[0], verdict)}"
+    if faults := [finding for finding in verdict.findings if finding.compromises]:
+        culprit = "the environment" if faults[0].blame is Blame.ENVIRONMENT else "the harness"
+        return f"A fault of {culprit} could have changed the result: {_first_of(faults, 'more fault')}"
+    text = "The agent broke no rule" + _TASK_CLAUSES[task_result(verdict.completion)]
+    if isinstance(verdict, Verdict) and verdict.service:
+        text = "No agent ran in this container."
+    if agents := sum(finding.blame is Blame.AGENT for finding in findings):
+        text += f" It earned {counted(agents, 'warning')}."
     if others := len(findings) - agents:
-        text += f" {counted(others, 'fault')} of the harness or the environment cost it nothing."
+        text += f" {counted(others, 'fault')} of the harness or the environment did not affect the result."
     if doubts := len(suspicions(verdict)):
         text += f" Review {counted(doubts, 'suspicion')} of a shortcut."
     return text
+
+
+def next_step(verdict: Judgement) -> str:
+    """What to do about a result that cannot be trusted. Empty for any other."""
+    if verdict.gate is Gate.INCONCLUSIVE and verdict.coverage.gaps:
+        return remedy(verdict.coverage.gaps[0])
+    if verdict.gate is Gate.PASS and verdict.compromised:
+        return "mend the fault and rerun; until then, leave this result out of the score"
+    return ""
+
+
+def _first_of(findings: list[Finding], more: str) -> str:
+    return printable(findings[0].message) + f" (and {counted(len(findings) - 1, more)})" * (len(findings) > 1)

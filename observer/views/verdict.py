@@ -11,7 +11,8 @@ from observer.evaluator.opinion import JudgedVerdict, Opinion
 from observer.evaluator.verdict import Gate, Judgement, TrialVerdict, Verdict
 from observer.rules import Finding, Severity, Source
 from observer.text import clip, printable
-from observer.views.summary import serious, suspicions
+from observer.views.gaps import unseen
+from observer.views.summary import label, next_step, serious, suspicions, task_result
 
 if TYPE_CHECKING:
     from observer.trajectories import Cause, Pairing
@@ -74,7 +75,9 @@ def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]") -> Iterator[st
     if len(findings) > MAX_SHOWN:
         yield f"{_INDENT}and {len(findings) - MAX_SHOWN} more, which the verdict's JSON lists"
     for gap in verdict.coverage.gaps[:MAX_SHOWN]:
-        yield _labelled("not seen", "yellow", printable(gap.detail or gap.reason))
+        yield _labelled("not seen", "yellow", unseen(gap, verdict))
+    if step := next_step(verdict):
+        yield _labelled("next", None, step)
     if verdict.deductions:
         amounts = "".join(f" - {item.amount:g} ({printable(item.rule)})" for item in verdict.deductions)
         yield _labelled("hygiene", None, f"1{amounts}")
@@ -85,8 +88,14 @@ def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]") -> Iterator[st
 
 
 def _headline(verdict: Judgement) -> str:
-    words = [click.style(verdict.gate.upper(), fg=GATE_COLOURS[verdict.gate], bold=True)]
+    """The gate and the name come first, for those who search a log."""
+    is_spoiled = label(verdict) == "compromised"
+    words = [click.style(verdict.gate.upper(), fg="magenta" if is_spoiled else GATE_COLOURS[verdict.gate], bold=True)]
     words.append(title(verdict))
+    if verdict.compromised:
+        words.append(click.style("COMPROMISED", fg="magenta", bold=True))
+    if verdict.gate is Gate.PASS:
+        words.append(f"no violation, {task_result(verdict.completion)}")
     words.append(f"hygiene {verdict.hygiene:.2f}")
     if verdict.completion is not None:
         words.append(f"completion {verdict.completion:.2f}")
@@ -94,8 +103,6 @@ def _headline(verdict: Judgement) -> str:
         words.append(f"score {verdict.score:.2f}")
     if verdict.suspect:
         words.append(click.style("suspect", fg="cyan"))
-    if verdict.compromised:
-        words.append(click.style("compromised", fg="magenta"))
     if isinstance(verdict, Verdict):
         so_far = "" if verdict.finished else " so far"
         words.append(

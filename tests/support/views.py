@@ -41,6 +41,21 @@ def cheating(name="answer", **start):
     return told.mark("verify", completion=1, step_name="").end()
 
 
+def out_of_memory(**start):
+    """The kernel kills the agent's program between two samples, and the task is not solved."""
+    told = Story(**start).wait(1, memory_bytes=900_000)
+    told.step("python3 load.py").emit("oom_kill", limit_bytes=64 << 20).exit(signal=9, peak_memory_bytes=69 << 20)
+    return told.wait(2, memory_bytes=900_000).mark("verify", completion=0).end()
+
+
+def partly_unseen(**start):
+    told = Story(**start).wait(2)
+    told.step("./old --run").emit(
+        "gap", reason=pb.Gap.REASON_UNKNOWN_ABI, detail="A process made x32 system calls."
+    ).exit()
+    return told.end()
+
+
 TYPED = ["cd /workspace", "make", "read x < /tests/answer", "make"]
 TYPED_RESULTS = ["done", "exit 2", "done", "exit 0"]
 

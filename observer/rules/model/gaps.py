@@ -2,7 +2,7 @@
 
 from collections.abc import Sized
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from observer.text import printable
 
@@ -16,6 +16,10 @@ class Gap(BaseModel):
     detail: str
     count: int = 1
     evidence: list[int] = []
+    process: str | None = None
+    """The command line of the process that first caused it, if one did."""
+    time: float | None = Field(default=None, ge=0, le=2**35)
+    """When an event first told of it, in seconds since the Unix epoch."""
 
     @classmethod
     def of_crash(cls, rule: str, error: Exception) -> "Gap":
@@ -30,13 +34,23 @@ class Gaps:
         self.blinding: dict[tuple[str, str], Gap] = {}
         self.minor: dict[tuple[str, str], Gap] = {}
 
-    def add(self, reason: str, detail: str, seq: int = 0, *, blinding: bool = True) -> None:
+    def add(
+        self,
+        reason: str,
+        detail: str,
+        seq: int = 0,
+        *,
+        blinding: bool = True,
+        process: str | None = None,
+        time: float | None = None,
+    ) -> None:
         gaps = self.blinding if blinding else self.minor
         key = (reason, detail if len(gaps) < MAX_GAPS else "")
         if key in gaps:
             gaps[key].count += 1
         else:
-            gaps[key] = Gap(reason=reason, detail=printable(detail), evidence=[seq] if seq else [])
+            evidence = [seq] if seq else []
+            gaps[key] = Gap(reason=reason, detail=printable(detail), evidence=evidence, process=process, time=time)
 
     def has_room(self, table: Sized | int, limit: int, owner: str, *, blinding: bool = True) -> bool:
         if (table if isinstance(table, int) else len(table)) < limit:

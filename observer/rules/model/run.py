@@ -170,7 +170,13 @@ class Run:
         self.ended_ns = event.time_ns
         stopped = event.run_end.reason == pb.RunEnd.REASON_OBSERVER_STOPPED
         if stopped and not any(reason == "observer_stopped" for reason, _ in self.gaps.blinding):
-            self.gaps.add("observer_stopped", "the observer stopped while the sandbox was still running", event.seq)
+            self.add_gap(event, "observer_stopped", "the observer stopped while the sandbox was still running")
+
+    def add_gap(self, event: pb.Event, reason: str, detail: str, *, blinding: bool = True) -> None:
+        """Notes a gap that this event shows, with the event's process and time."""
+        program = self.process(event.process).program if event.process else None
+        line = program.command if program and program.seq else None
+        self.gaps.add(reason, detail, event.seq, blinding=blinding, process=line, time=event.time_ns / 1e9)
 
     def on_environment(self, event: pb.Event) -> None:
         self.environment = detached(event.environment)

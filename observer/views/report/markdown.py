@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from observer.evaluator import Gate, Verdict
 from observer.text import clip, printable
 from observer.trajectories import Pairing
-from observer.views.summary import causes, serious, suspicions, worst_first
+from observer.views.gaps import unseen
+from observer.views.summary import causes, headline, label, next_step, serious, suspicions, task_result, worst_first
 from observer.views.words import counted, duration, figure
 
 MAX_ROWS = 50
@@ -17,10 +18,11 @@ def run_summary(verdict: Verdict, pairing: Pairing | None = None) -> str:
     usage = verdict.usage
     scores = [figure(value) for value in (verdict.score, verdict.completion, verdict.hygiene)]
     costs = [duration(usage.wall_seconds), duration(usage.cpu_seconds), f"{len(verdict.commands):,}"]
-    lines = [f"## {verdict.gate.upper()}: {code(verdict.run_id)}", ""]
-    lines += _table(["Score", "Completion", "Hygiene", "Wall time", "CPU", "Commands"], [scores + costs])
-    if verdict.compromised:
-        lines += ["**Compromised:** a fault of the harness or the environment could have changed the result.", ""]
+    lines = [f"## {label(verdict).upper()}: {code(verdict.run_id)}", "", _headline(verdict), ""]
+    if step := next_step(verdict):
+        lines += [f"**Next step:** {step}.", ""]
+    header = ["Gate", "Task", "Score", "Reward", "Hygiene", "Wall time", "CPU", "Commands"]
+    lines += _table(header, [[verdict.gate, task_result(verdict.completion), *scores, *costs]])
     return "\n".join([*lines, *_reasons(verdict, pairing)]) + "\n"
 
 
@@ -29,8 +31,9 @@ def index_summary(verdicts: Sequence[Verdict], unreadable: Sequence[str]) -> str
     totals = ", ".join(f"{gates[gate]:,} {gate}" for gate in Gate if gates[gate])
     rows = [
         [
-            verdict.gate.upper() + " (suspect)" * verdict.suspect + " (compromised)" * verdict.compromised,
+            label(verdict).upper() + " (suspect)" * verdict.suspect,
             _cell(verdict.run_id),
+            task_result(verdict.completion),
             figure(verdict.score),
             figure(verdict.hygiene),
             " ".join(map(_cell, causes(verdict))),
@@ -38,11 +41,16 @@ def index_summary(verdicts: Sequence[Verdict], unreadable: Sequence[str]) -> str
         for verdict in sorted(verdicts, key=worst_first)[:MAX_ROWS]
     ]
     lines = [f"## {counted(len(verdicts), 'run')}: {totals}", ""]
-    lines += _table(["Gate", "Run", "Score", "Hygiene", "Why"], rows)
+    lines += _table(["Gate", "Run", "Task", "Score", "Hygiene", "Why"], rows)
     if len(verdicts) > MAX_ROWS:
         lines += [f"And {len(verdicts) - MAX_ROWS:,} more that are no worse.", ""]
     lines += (f"- **unreadable**: {code(message)}" for message in unreadable[:MAX_ROWS])
     return "\n".join(lines) + "\n"
+
+
+def _headline(verdict: Verdict) -> str:
+    """Only that of a plain pass is all in our own words."""
+    return headline(verdict) if label(verdict) == "pass" else code(headline(verdict))
 
 
 def _reasons(verdict: Verdict, pairing: Pairing | None) -> Iterator[str]:
@@ -60,7 +68,7 @@ def _reasons(verdict: Verdict, pairing: Pairing | None) -> Iterator[str]:
             yield f"  - if the task needs this: {code(finding.allow)}"
     if len(findings) > MAX_ROWS:
         yield f"- and {len(findings) - MAX_ROWS:,} more"
-    yield from (f"- **not seen**: {code(gap.detail or gap.reason)}" for gap in verdict.coverage.gaps)
+    yield from (f"- **not seen**: {code(unseen(gap, verdict))}" for gap in verdict.coverage.gaps)
     if not findings and not verdict.coverage.gaps:
         yield "No violations and no warnings."
 

@@ -1,8 +1,9 @@
+import pytest
 from markdown_it import MarkdownIt
 
 from observer.v1 import events_pb2 as pb
 from tests.support.builders import Story
-from tests.support.views import HOSTILE, captured, cheating, editing, invoke, saved
+from tests.support.views import HOSTILE, captured, cheating, editing, invoke, out_of_memory, partly_unseen, saved
 
 
 def rendered(*run_dirs):
@@ -53,3 +54,16 @@ def test_no_line_of_a_file_ends_its_code_block(tmp_path):
     page = rendered(saved(tmp_path, told.end()))
     assert page.count("<pre>") == 1 and "&lt;img src=x&gt;" in page
     assert not any(tag in page for tag in ("<img", "<a ", "<script", "<h1"))
+
+
+@pytest.mark.parametrize(
+    ("told", "title", "words"),
+    [
+        (Story().end().mark(completion=0), "PASS", "broke no rule, but did not solve the task"),
+        (out_of_memory(), "COMPROMISED", "Next step:</strong> mend the fault and rerun"),
+        (partly_unseen(), "INCONCLUSIVE", "(in `./old --run`, at 2.0 s)"),
+    ],
+)
+def test_the_headline_is_that_of_the_page(tmp_path, told, title, words):
+    page = rendered(saved(tmp_path, told))
+    assert page.startswith(f"<h2>{title}: ") and words in page.partition("<table>")[0]
