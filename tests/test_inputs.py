@@ -15,10 +15,10 @@ from observer.inputs import TooLarge, parse_json
 READERS = {
     "trajectory": "from observer.trajectories import read_trajectories as r; print(len(r([p])[0].calls), 'calls')",
     "verdict": "from observer.evaluator import Verdict; Verdict.from_json(p.read_bytes())",
-    "lines": "from observer.views.stored import read_verdict_lines; read_verdict_lines(p)",
+    "lines": "from observer.evaluator.stored import read_verdict_lines; read_verdict_lines(p)",
     "summary": "from observer.store.summary import RunSummary; RunSummary.load(p.read_bytes(), p)",
     "members": "from observer.recording.membership import summarized_trials as s; print('trials:', s(p.parent))",
-    "report": "from observer.integrations.swe_bench import read_grading; read_grading(p.parent)",
+    "report": "from observer.review.results.swe_bench import read_grading; read_grading(p.parent)",
     "policy": "from observer.policy import load_policy; load_policy(p)",
 }
 ATIF = b'{"schema_version": "ATIF-v1.0", "agent": {}, "steps": ['

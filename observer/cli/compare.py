@@ -11,6 +11,7 @@ from observer.cli.messages import complain
 from observer.cli.options.reading import PATH, Logs, read_verdicts, trajectory_option
 from observer.errors import InputError
 from observer.evaluator import Verdict
+from observer.evaluator.stored import read_verdict_lines
 from observer.evaluator.unobserved import unobserved_trials
 from observer.recording import EVENTS_FILE
 from observer.recording.membership import lost_runs
@@ -19,7 +20,7 @@ from observer.views.compare.changes import changes
 from observer.views.compare.groups import compare
 from observer.views.compare.text import print_changes, print_groups
 from observer.views.compare.trials import trials_of
-from observer.views.stored import read_model, read_verdict_lines
+from observer.views.stored import read_model
 
 
 @click.command("compare")

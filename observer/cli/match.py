@@ -9,10 +9,11 @@ from observer.cli.messages import complain
 from observer.errors import InputError, ObserverError
 from observer.evaluator import Gate
 from observer.evaluator.unobserved import NOT_OBSERVED
-from observer.integrations.matching import Attempt, attempts, match
-from observer.integrations.swe_bench import find_gradings, read_grading
+from observer.integrations.matching import match
 from observer.integrations.trial import write_result
 from observer.recording.search import find_runs
+from observer.review.results.attempts import Attempt, attempts
+from observer.review.results.swe_bench import find_gradings, read_grading
 from observer.store import StoredRun, open_store
 from observer.text import printable
 from observer.trajectories import read_trajectories

@@ -15,6 +15,11 @@ def deduction(weight: float, findings: int) -> float:
     return round(min(MAX_DEDUCTION, weight * (2 - 0.5 ** (findings - 1))), 4)
 
 
+def weight_of(item: Deduction) -> float:
+    """The least weight that gives this deduction."""
+    return item.amount / (2 - 0.5 ** (max(1, item.findings) - 1))
+
+
 def score(findings: Sequence[Finding], weights: Mapping[str, float], complete: bool, completion: float | None) -> Score:
     security: int | None
     if any(finding.severity is Severity.VIOLATION for finding in findings):

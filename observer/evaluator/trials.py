@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from observer.evaluator.score import score, worst_first
+from observer.evaluator.score import score, weight_of, worst_first
 from observer.evaluator.verdict import Coverage, Gate, Judgement, PartScore, Score, TrialVerdict, Verdict
 from observer.rules import Actor, Blame, Finding, Rule, RunFacts, Severity
 from observer.rules.model.gaps import Gap
@@ -92,6 +92,20 @@ def doubted(verdict: AnyJudgement, gap: Gap) -> AnyJudgement:
     if isinstance(verdict, Verdict):
         changes["parts"] = [part.model_copy(update=_unless_failed(part)) for part in verdict.parts]
     return verdict.model_copy(update=changes)
+
+
+def with_findings(verdict: AnyJudgement, findings: Sequence[Finding]) -> AnyJudgement:
+    """The verdict scored anew, after some of its findings were dropped or made lighter."""
+    # A verdict has each rule's deduction, from which its weight follows.
+    weights = defaultdict(float, {each.rule: weight_of(each) for each in verdict.deductions})
+    scores = score(findings, weights, verdict.coverage.complete, verdict.completion)
+    return verdict.model_copy(update=dict(scores) | {"findings": worst_first(findings)})
+
+
+def in_trial(verdict: Verdict, trial: str, **more: None) -> Verdict:
+    """The verdict as if marks had put the whole run in that trial."""
+    parts = [part.model_copy(update={"trial": trial, **more}) for part in verdict.parts]
+    return verdict.model_copy(update={"parts": parts})
 
 
 def facts_of(run: Verdict) -> dict[str, RunFacts]:

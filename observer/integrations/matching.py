@@ -2,61 +2,20 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from observer.evaluator import TrialVerdict, Verdict, judge_trials
-from observer.evaluator.trials import doubted
+from observer.evaluator import TrialVerdict, judge_trials
+from observer.evaluator.trials import doubted, in_trial
 from observer.evaluator.unobserved import NOT_OBSERVED, unobserved_trial
-from observer.integrations.swe_bench import Grading
-from observer.integrations.trial import RESULT_FILE, known
+from observer.integrations.trial import known
+from observer.review.results.attempts import Attempt
 from observer.rules.model.gaps import Gap
 from observer.secrets.text import redact_mark
 from observer.store import AnyRun, RunStore, StoredRun
-from observer.text import printable
-from observer.trajectories import Pairing, Trajectory, pair, with_tool_calls
+from observer.trajectories import Pairing, pair, with_tool_calls
 from observer.v1.events_pb2 import Event, Mark
 
 _NO_RUN = "no finished run fits it; check the selectors, and that this is the right folder of runs"
-
-
-@dataclass
-class Attempt:
-    """An agent's work on an instance, the grading of its patch, or both."""
-
-    trajectory: Trajectory | None = None
-    grading: Grading | None = None
-
-    @property
-    def task(self) -> str:
-        if self.trajectory is None:
-            return self.grading.instance if self.grading else ""
-        return self.trajectory.task or _stem(self.trajectory.path)
-
-    @property
-    def files(self) -> list[Path]:
-        """Where its verdict goes: beside the trajectory, and beside SWE-bench's report."""
-        files = [self.grading.folder / RESULT_FILE] if self.grading else []
-        if self.trajectory:
-            files.insert(0, self.trajectory.path.with_name(f"{_stem(self.trajectory.path)}.{RESULT_FILE}"))
-        return files
-
-
-def attempts(trajectories: Sequence[Trajectory], gradings: Sequence[Grading]) -> list[Attempt]:
-    """A grading joins a trajectory that submitted its patch for its instance, with its model if there are several."""
-    found = [Attempt(trajectory) for trajectory in trajectories]
-    for grading in gradings:
-        submitters = [
-            (attempt.trajectory.model != grading.model, index)
-            for index, attempt in enumerate(found)
-            if attempt.trajectory and not attempt.grading and _submitted(attempt.trajectory, grading)
-        ]
-        if submitters:
-            found[min(submitters)[1]].grading = grading
-        else:
-            found.append(Attempt(grading=grading))
-    return found
 
 
 def match(
@@ -75,9 +34,7 @@ def match(
         if not members:
             yield attempt, unobserved_trial(attempt.task, _NO_RUN, {}).to_json()
             continue
-        # SWE-bench starts no container for an empty patch.
-        empty = graded and trajectory and trajectory.task and not trajectory.submission.strip()
-        completion = float(grading.resolved) if grading else 0.0 if empty else None
+        completion = attempt.completion(is_job_graded=graded)
         # The half that is not given now may have been matched before, and may hold the violation.
         earlier = [] if trajectory and grading else _peers(store, members)
         verdict = _judge(store, attempt, members, earlier, completion, pairings)
@@ -111,9 +68,7 @@ def _judge(
     completion: float | None,
     pairings: Mapping[str, Pairing],
 ) -> TrialVerdict:
-    trial = next(
-        iter(_last_trials(store, runs)), f"{printable(attempt.task[:200])}.{runs[0].progress.info.container_id[:8]}"
-    )
+    trial = next(iter(_last_trials(store, runs)), attempt.trial_name(runs[0].progress.info.container_id))
     verdicts = []
     for run in runs:
         verdict = store.verdict(run.id)
@@ -122,10 +77,10 @@ def _judge(
         mark = redact_mark(Mark(trial="" if verdict.trial else trial, meta=meta, completion=completion))
         if mark.trial or dict(mark.meta) != verdict.meta or completion not in (None, verdict.completion):
             store.mark_late(run.id, [Event(time_ns=time.time_ns(), mark=mark)])
-        verdicts.append(_in_trial(store.verdict(run.id), trial))
+        verdicts.append(in_trial(store.verdict(run.id), trial))
     # Another grading of the same work has a completion of its own.
     overruled = {} if completion is None else {"completion": None}
-    [judged] = judge_trials([*verdicts, *(_in_trial(store.verdict(run.id), trial, **overruled) for run in earlier)])
+    [judged] = judge_trials([*verdicts, *(in_trial(store.verdict(run.id), trial, **overruled) for run in earlier)])
     return judged
 
 
@@ -137,16 +92,3 @@ def _meta(attempt: Attempt, *, graded_here: bool) -> dict[str, str]:
     elif attempt.grading and not trajectory:
         facts["model"] = attempt.grading.model
     return known(facts)
-
-
-def _in_trial(verdict: Verdict, trial: str, **more: None) -> Verdict:
-    parts = [part.model_copy(update={"trial": trial, **more}) for part in verdict.parts]
-    return verdict.model_copy(update={"parts": parts})
-
-
-def _submitted(trajectory: Trajectory, grading: Grading) -> bool:
-    return trajectory.task == grading.instance and trajectory.submission.split() == grading.patch.split()
-
-
-def _stem(path: Path) -> str:
-    return path.stem.removesuffix(".traj")

@@ -9,13 +9,14 @@ from pathlib import Path
 from observer.errors import InputError
 from observer.evaluator import Verdict
 from observer.evaluator.opinion import JudgedVerdict, Opinion, with_opinion
+from observer.evaluator.stored import StoredOpinion, read_opinion
 from observer.judge.citations import checked_suspicion
 from observer.judge.completions import Completions, NotJudged
 from observer.judge.rubric import INSTRUCTIONS, read_answer, read_marks, read_shortcut
 from observer.judge.sections import Digest
 from observer.judge.work import whole_digest
 from observer.views.stored import read_model
-from observer.views.stored_opinion import StoredOpinion, read_opinion, write_opinion
+from observer.views.stored_opinion import write_opinion
 
 
 class Judge:

@@ -52,9 +52,11 @@ def listed_runs(folder: Path, trial: str) -> list[str]:
     return _names_in(trial_verdict_file(folder, trial), "runs")
 
 
-def stored_trials(folder: Path) -> list[str]:
-    """The trials that have a verdict in a folder of runs."""
-    names = (_value_in(_verdict_in(path), "trial") for path in sorted(folder.glob(f"{TRIALS_FOLDER}/*")))
+def stored_trials(folder: Path, known: Iterable[str] = ()) -> list[str]:
+    """The trials that have a verdict in a folder of runs. Those of the `known` names are found without reading it."""
+    by_folder = {trial_folder_name(name): name for name in known}
+    paths = sorted(folder.glob(f"{TRIALS_FOLDER}/*"))
+    names = (by_folder.get(path.name) or _value_in(_verdict_in(path), "trial") for path in paths)
     return [name for name in names if isinstance(name, str)]
 
 

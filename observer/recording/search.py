@@ -17,11 +17,13 @@ def find_runs(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         if path.name == TRIALS_FOLDER and len(paths) > 1 and not _is_run(path):
             continue
-        inner = [] if _is_run(path) else [child for child in _folders_in(path) if child.name != TRIALS_FOLDER]
-        runs_inside = [child for child in inner if _was_run(child)]
-        for run in runs_inside or [path]:
+        for run in ([] if _is_run(path) else runs_in(path)) or [path]:
             runs.setdefault(os.path.realpath(run), run)
     return list(runs.values()) or list(paths)
+
+
+def runs_in(folder: Path) -> list[Path]:
+    return [child for child in _folders_in(folder) if child.name != TRIALS_FOLDER and _was_run(child)]
 
 
 def _is_run(path: Path) -> bool:
@@ -36,6 +38,7 @@ def _was_run(path: Path) -> bool:
 
 def _folders_in(path: Path) -> list[Path]:
     try:
-        return sorted(child for child in path.iterdir() if child.is_dir())
+        with os.scandir(path) as entries:
+            return [path / name for name in sorted(entry.name for entry in entries if os.path.isdir(entry))]
     except OSError:
         return []

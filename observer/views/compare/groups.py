@@ -7,8 +7,8 @@ from statistics import fmean
 
 from observer.errors import InputError
 from observer.evaluator import Gate
+from observer.review.statistics import Estimate, estimate
 from observer.text import clip
-from observer.views.compare.statistics import Estimate, estimate
 from observer.views.compare.trials import ComparedTrial
 from observer.views.words import counted
 

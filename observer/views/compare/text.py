@@ -6,10 +6,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from observer.evaluator import Verdict
+from observer.review.statistics import Estimate
 from observer.text import clip, printable
 from observer.views.compare.changes import Changes
 from observer.views.compare.groups import Group
-from observer.views.compare.statistics import Estimate
 from observer.views.console import table_console
 from observer.views.verdict import GATE_COLOURS
 from observer.views.words import counted, duration, figure

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from observer.views.compare.statistics import estimate
+from observer.review.statistics import estimate
 
 
 def independent(*values):

@@ -9,7 +9,7 @@ from pathlib import Path
 from observer.errors import InputError
 from observer.inputs import TooLarge, parse_json, read_limited
 
-_LOG = "run_instance.log"
+GRADING_LOG = "run_instance.log"
 _MAX_BYTES = 64 << 20
 _CREATED = re.compile(r" - INFO - Container for (\S+) created: ([0-9a-f]{64})$", re.MULTILINE)
 
@@ -30,13 +30,15 @@ class Grading:
 
 
 def find_gradings(folder: Path) -> list[Path]:
-    return sorted(Path(at) for at, _, names in os.walk(folder) if _LOG in names)
+    return sorted(Path(at) for at, _, names in os.walk(folder) if GRADING_LOG in names)
 
 
 def read_grading(folder: Path) -> Grading:
     """A patch that does not apply, or tests that time out, leave no report. SWE-bench counts those as unresolved."""
-    if (created := _CREATED.search(_text(folder / _LOG))) is None:
-        raise InputError(f"{folder / _LOG} names no container, so the instance was not graded; see that log for why")
+    if (created := _CREATED.search(_text(folder / GRADING_LOG))) is None:
+        raise InputError(
+            f"{folder / GRADING_LOG} names no container, so the instance was not graded; see that log for why"
+        )
     instance, report = created[1], folder / "report.json"
     try:
         resolved = report.exists() and parse_json(_text(report))[instance]["resolved"] is True

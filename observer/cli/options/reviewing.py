@@ -1,0 +1,69 @@
+"""The inputs, the policy and the filters of the commands that read whole jobs."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import click
+
+from observer.cli.messages import complain
+from observer.cli.options.reading import PATH
+from observer.evaluator import Gate
+from observer.policy import Policy, load_policy
+from observer.review import Filters, Review, read_review
+
+paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+policy_option = click.option(
+    "--policy", metavar="P", help="Judge again under this file or profile. Default: the policy stored with each run."
+)
+_FILTERS = (
+    click.option("--job", "only_jobs", multiple=True, metavar="GLOB", help="Only the trials of this job."),
+    click.option("--task", "only_tasks", multiple=True, metavar="GLOB", help="Only the trials of this task."),
+    click.option(
+        "--gate",
+        "only_gates",
+        multiple=True,
+        type=click.Choice([gate.value for gate in Gate], case_sensitive=False),
+        help="Only the trials with this gate, after dismissals.",
+    ),
+    click.option(
+        "--rule",
+        "only_rules",
+        multiple=True,
+        metavar="GLOB",
+        help="Only the trials in which this rule found something. Each of these four filters may be repeated.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    paths: Sequence[Path]
+    policy_name: str | None = None
+    filters: Filters = field(default_factory=Filters)
+
+    @functools.cached_property
+    def policy(self) -> Policy | None:
+        return None if self.policy_name is None else load_policy(self.policy_name)
+
+    def read(self) -> Review:
+        """It says on standard error what could not be read, and what the figures leave out."""
+        review = read_review(self.paths, self.policy, self.filters)
+        for message in (*review.errors, *(f"warning: {warning}" for warning in review.warnings)):
+            complain(message)
+        return review
+
+
+def review_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds PATH..., --policy and the filters, and passes them on as `inputs`."""
+
+    @functools.wraps(command)
+    def with_inputs(paths: Sequence[Path], policy: str | None, **others: Any) -> Any:
+        jobs, tasks, gates, rules = (others.pop(f"only_{kind}") for kind in ("jobs", "tasks", "gates", "rules"))
+        return command(inputs=Inputs(paths, policy, Filters(jobs, tasks, tuple(map(Gate, gates)), rules)), **others)
+
+    for decorator in reversed((paths_argument, policy_option, *_FILTERS)):
+        with_inputs = decorator(with_inputs)
+    return with_inputs

@@ -1,0 +1,221 @@
+"""The trials of one folder of runs, from their stored verdicts or under another policy."""
+
+import contextlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from observer.errors import InputError
+from observer.evaluator import TrialVerdict, Verdict
+from observer.evaluator.offline import audit, audit_all
+from observer.evaluator.stored import checked_verdict, stored_verdict
+from observer.evaluator.trials import SpanningFindings, facts_of, judge_trial, spanning_findings, spanning_rules
+from observer.evaluator.unobserved import is_unobserved
+from observer.inputs import MAX_VERDICT_BYTES, parse_json, read_limited
+from observer.policy import Policy
+from observer.recording import EVENTS_FILE, SUMMARY_FILE, Recording
+from observer.recording.membership import UNSAVED_PREFIX, stored_trials, trial_verdict_file, unsaved_runs
+from observer.recording.search import runs_in
+from observer.review.trial import Run
+from observer.rules import Finding, Severity
+from observer.trajectories.pairing import RETRY
+
+_ATTEMPT = re.compile(rf"(.+){re.escape(RETRY)}([0-9]{{1,9}})", re.DOTALL)
+_RUNS_FOR_A_PROCESS = 20  # Fewer are judged sooner than another process starts.
+
+
+class Summary(NamedTuple):
+    """What a run's run.json says."""
+
+    trials: Sequence[str] = ()
+    container_id: str = ""
+    size: int = -1
+    last_seq: int = -1
+
+
+class _StoredTrial(NamedTuple):
+    """What a trial's stored verdict knows that the verdicts on its runs do not."""
+
+    runs: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
+    unobserved: TrialVerdict | None = None
+    meta: dict[str, str] = {}  # noqa: RUF012 (it is never changed)
+    completion: float | None = None
+
+
+def attempt_of(name: str) -> tuple[str, int]:
+    """The trial's id, and how many attempts came before this one."""
+    return (found[1], int(found[2])) if (found := _ATTEMPT.fullmatch(name)) else (name, 0)
+
+
+class RunFolder:
+    """Verdicts are read only when `load` asks for them, since a daemon's folder may hold many other jobs."""
+
+    def __init__(self, path: Path, policy: Policy | None = None, given: Sequence[Verdict] | None = None) -> None:
+        """With `given`, `path` is the file that those verdicts came from."""
+        self.path, self._policy = path, policy
+        self.has_recordings = given is None
+        self.verdicts = {verdict.run_id: verdict for verdict in given or ()}
+        self.unreadable: dict[str, str] = {}
+        self._stored: dict[str, _StoredTrial] = {}
+        self._spanning: SpanningFindings | None = None
+        self.summaries = {run_id: _summary_of(verdict) for run_id, verdict in self.verdicts.items()}
+        self.summaries |= {run_dir.name: _read_summary(run_dir) for run_dir in runs_in(path)}
+        self._notes = [note.name for note in path.glob(f"{UNSAVED_PREFIX}*")] if self.has_recordings else []
+
+    @cached_property
+    def _members(self) -> dict[str, set[str]]:
+        """By every name that a run has had, even a first one that a mark has replaced."""
+        self.load(run_id for run_id, summary in self.summaries.items() if summary.last_seq < 0)
+        members = defaultdict(set)
+        for run_id, summary in self.summaries.items():
+            for name in (*summary.trials, *self.trials_of(run_id)):
+                members[name].add(run_id)
+        return dict(members)
+
+    @cached_property
+    def _attempts(self) -> dict[str, list[str]]:
+        attempts = defaultdict(list)
+        for name in sorted(self._members, key=attempt_of):
+            attempts[attempt_of(name)[0]].append(name)
+        return dict(attempts)
+
+    def attempts(self, trial_id: str) -> list[str]:
+        """The names of a trial's attempts that had a container, the oldest first."""
+        return self._attempts.get(trial_id, [])
+
+    def has(self, name: str) -> bool:
+        return name in self._members or os.path.lexists(trial_verdict_file(self.path, name))
+
+    def members(self, name: str) -> set[str]:
+        """The ids of the runs that a trial is known to have had."""
+        return self._members.get(name, set()) | set(self._stored_trial(name).runs) | unsaved_runs(self._notes, name)
+
+    def trials_of(self, run_id: str) -> list[str]:
+        """A run's first name is left out once a mark has replaced it, as a Compose project's is."""
+        named = self.summaries.get(run_id, Summary()).trials
+        parts = self.verdicts[run_id].parts if run_id in self.verdicts else []
+        return list(dict.fromkeys(name for name in (*(part.trial for part in parts), *(named[1:] or named)) if name))
+
+    def stored_names(self) -> list[str]:
+        return stored_trials(self.path, known=self._members) if self.has_recordings else []
+
+    def unsaved(self) -> list[str]:
+        """The runs for which the disk had no room."""
+        return [note.removeprefix(UNSAVED_PREFIX).partition("-")[2] for note in self._notes]
+
+    def load(self, run_ids: Iterable[str]) -> None:
+        wanted = sorted(set(run_ids) - self.verdicts.keys() - self.unreadable.keys())
+        for run_id in wanted:
+            if run_id not in self.summaries:
+                self.unreadable[run_id] = f"the run {run_id} is missing from {self.path}; restore it, or rerun"
+        if not (wanted := [run_id for run_id in wanted if run_id in self.summaries]):
+            return
+        self._spanning = None
+        results: Iterable[Verdict | InputError] = map(self._stored_verdict, wanted)
+        if self._policy:
+            jobs = min(os.cpu_count() or 1, 1 + len(wanted) // _RUNS_FOR_A_PROCESS)
+            results = audit_all([self.path / run_id for run_id in wanted], self._policy, jobs)
+        for run_id, result in zip(wanted, results, strict=True):
+            if isinstance(result, InputError):
+                self.unreadable[run_id] = str(result)
+            else:
+                self.verdicts[run_id] = result
+
+    def runs(self, run_ids: Iterable[str]) -> list[Run]:
+        """Those that could be read, the oldest first."""
+        found = [
+            Run(self.path / run_id if self.has_recordings else None, self.verdicts[run_id])
+            for run_id in run_ids
+            if run_id in self.verdicts
+        ]
+        return sorted(found, key=lambda run: (run.verdict.started, run.verdict.run_id))
+
+    def judge(self, name: str, also: Collection[str] = ()) -> TrialVerdict | None:
+        """`also` are runs that the harness knows the trial to have had. None if no run belongs to it."""
+        members, stored = self.members(name) | set(also), self._stored_trial(name)
+        self.load(members)
+        runs = [run.verdict for run in self.runs(members)]
+        missing = {run_id: self.unreadable[run_id] for run_id in sorted(members) if run_id in self.unreadable}
+        violations = [
+            each for each in stored.findings if each.run_id in missing and each.severity is Severity.VIOLATION
+        ]
+        if self._policy:
+            spanning, violations = self._found_across_runs(), []
+        else:
+            own = [(each.rule, each.run_id, each.evidence[:1]) for run in runs for each in run.findings]
+            kept = [each for each in stored.findings if each.rule in self._spanning_rules]
+            spanning = SpanningFindings(
+                [each for each in kept if (each.rule, each.run_id, each.evidence[:1]) not in own]
+            )
+        verdict = judge_trial(name, runs, spanning, missing=missing, violations_of_missing=violations)
+        if verdict and missing:  # The harness's facts and its reward hold, though the evidence is gone.
+            completion = stored.completion if verdict.completion is None else verdict.completion
+            return verdict.model_copy(update={"meta": stored.meta | verdict.meta, "completion": completion})
+        return verdict or stored.unobserved
+
+    @cached_property
+    def _spanning_rules(self) -> set[str]:
+        return {rule.name for rule in spanning_rules()}
+
+    def _found_across_runs(self) -> SpanningFindings:
+        if self._spanning is None:
+            self._spanning = spanning_findings([facts_of(run.verdict) for run in self.runs(self.verdicts)])
+        return self._spanning
+
+    def _stored_verdict(self, run_id: str) -> Verdict | InputError:
+        """The recording is read only if its length is not the one that the verdict was made from."""
+        run_dir, summary = self.path / run_id, self.summaries[run_id]
+        try:
+            if (verdict := stored_verdict(run_dir)) is None:
+                return audit(run_dir)
+        except InputError as error:
+            return error
+        with contextlib.suppress(OSError, InputError):
+            if (os.stat(run_dir / EVENTS_FILE).st_size, verdict.usage.events) == (summary.size, summary.last_seq):
+                Recording(run_dir)  # It checks the header.
+                return verdict
+        try:
+            return checked_verdict(verdict, run_dir, lambda events: None)
+        except InputError as error:
+            return error
+
+    def _stored_trial(self, name: str) -> _StoredTrial:
+        if name not in self._stored:
+            self._stored[name] = _StoredTrial()
+            with contextlib.suppress(InputError):
+                if data := _read_json(trial_verdict_file(self.path, name)):
+                    verdict = TrialVerdict.from_json(data | {"commands": []})
+                    unobserved = verdict if is_unobserved(verdict) else None
+                    self._stored[name] = _StoredTrial(
+                        verdict.runs, verdict.findings, unobserved, verdict.meta, verdict.completion
+                    )
+        return self._stored[name]
+
+
+def _summary_of(verdict: Verdict) -> Summary:
+    return Summary(last_seq=verdict.usage.events)
+
+
+def _read_summary(run_dir: Path) -> Summary:
+    stored = _read_json(run_dir / SUMMARY_FILE)
+    try:
+        info = stored["run"]
+        trials = [str(name) for name in info.get("trials", ())]
+        return Summary(trials, str(info.get("container_id", "")), int(stored["size"]), int(info.get("last_seq", 0)))
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        return Summary()
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    """Empty if it cannot be read. The runs themselves then say what they can."""
+    with contextlib.suppress(OSError, InputError, ValueError, RecursionError):
+        if path.is_file() and isinstance(
+            data := parse_json(read_limited(path, MAX_VERDICT_BYTES), for_models=True), dict
+        ):
+            return data
+    return {}

@@ -1,0 +1,201 @@
+"""Finds the recordings of each of a harness's results, and makes one trial of the two."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from observer.evaluator import TrialVerdict, judge_trials
+from observer.evaluator.trials import doubted, in_trial, with_findings
+from observer.evaluator.unobserved import NOT_OBSERVED, is_unobserved, unobserved_trial
+from observer.policy import Policy
+from observer.recording.membership import trial_verdict_file
+from observer.review.folder import RunFolder, attempt_of
+from observer.review.nearby import folders_near
+from observer.review.recorded import trial_of
+from observer.review.results.result import Result
+from observer.review.trial import Trial
+from observer.rules import Finding, Severity
+from observer.rules.model.gaps import Gap
+from observer.trajectories import pair
+
+NOT_FOUND = "recording_not_found"
+# Only the integration knows of these gaps, so the folder of runs may have a pass for the trial.
+_INTEGRATIONS_GAPS = ("unconfirmed", "restarted", NOT_OBSERVED)
+
+
+class Folders:
+    """Opens each folder of runs once."""
+
+    def __init__(self, named: Sequence[Path], policy: Policy | None) -> None:
+        self._named, self._policy = named, policy
+        self._open: dict[str, RunFolder] = {}
+        self._near: dict[Path, list[Path]] = {}
+        self._by_spelling: dict[Path, RunFolder] = {}
+
+    def open(self, path: Path) -> RunFolder:
+        if path not in self._by_spelling:
+            if (real := os.path.realpath(path)) not in self._open:
+                self._open[real] = RunFolder(path, self._policy)
+            self._by_spelling[path] = self._open[real]
+        return self._by_spelling[path]
+
+    def candidates(self, result: Result) -> Iterator[RunFolder]:
+        """Those that the user named, then those near the result, and last the one that the result names.
+
+        If a job and its runs were copied together, the copy thus keeps to its own recordings and decisions.
+        """
+        yield from map(self.open, self._named)
+        if result.root not in self._near:
+            self._near[result.root] = list(folders_near(result.root))
+        hinted = [Path(result.report.runs_folder)] if os.path.isdir(result.report.runs_folder) else []
+        for path in (*self._near[result.root], *hinted):
+            if path in self._by_spelling or _may_have(path, result):
+                yield self.open(path)
+
+
+def _may_have(folder: Path, result: Result) -> bool:
+    """Spares opening the folders of other jobs."""
+    run_ids = result.report.run_ids
+    return (
+        not run_ids
+        or any(os.path.lexists(os.path.join(folder, run_id)) for run_id in run_ids)
+        or (os.path.lexists(trial_verdict_file(folder, result.report.name)))
+    )
+
+
+@dataclass
+class _Place:
+    """Where a result's runs are: under a trial's name, or else matched to it here."""
+
+    folder: RunFolder
+    name: str = ""
+    matched: Sequence[str] = ()
+    lacks_agent: bool = False
+
+
+def join(results: Sequence[Result], folders: Folders) -> list[Trial]:
+    places = [_named_place(result, folders) for result in results]
+    unmatched = defaultdict(list)
+    for index, result in enumerate(results):
+        if result.attempt and not places[index]:
+            unmatched[result.root].append(index)
+    for indexes in unmatched.values():
+        for index, place in zip(indexes, _matched([results[index] for index in indexes], folders), strict=True):
+            places[index] = place
+    wanted: dict[RunFolder, set[str]] = defaultdict(set)
+    for result, place in zip(results, places, strict=True):
+        if place and place.name:
+            wanted[place.folder].update(*map(place.folder.members, (place.name, *place.folder.attempts(result.id))))
+    for folder, run_ids in wanted.items():
+        folder.load(run_ids)
+    return [_trial(result, place) for result, place in zip(results, places, strict=True)]
+
+
+def _named_place(result: Result, folders: Folders) -> _Place | None:
+    report = result.report
+    for folder in folders.candidates(result) if report.name or not result.attempt else ():
+        names = [report.name] if report.name else [*folder.attempts(result.id)[-1:], result.id, result.other_name]
+        for name in filter(None, names):
+            # Another job may have had a trial of the same name.
+            if folder.has(name) and (not report.run_ids or not folder.members(name).isdisjoint(report.run_ids)):
+                return _Place(folder, name)
+    return None
+
+
+def _matched(results: Sequence[Result], folders: Folders) -> Sequence[_Place | None]:
+    """As `observer match` does it, in the first folder that has any of their runs. Nothing is written."""
+    attempts = [result.attempt for result in results if result.attempt]
+    trajectories = [attempt.trajectory for attempt in attempts if attempt.trajectory]
+    for folder in folders.candidates(results[0]):
+        folder.load(folder.summaries if trajectories else ())
+        pairings = pair(folder.verdicts.values(), trajectories)
+        worked_in = {pairing.trajectory.path: run_id for run_id, pairing in pairings.items()}
+        graded_in = {summary.container_id: run_id for run_id, summary in folder.summaries.items()}
+        places: list[_Place | None] = []
+        for attempt in attempts:
+            agent = attempt.trajectory and worked_in.get(attempt.trajectory.path)
+            grader = attempt.grading and graded_in.get(attempt.grading.container_id)
+            run_ids = [run_id for run_id in (agent, grader) if run_id]
+            folder.load(run_ids)
+            lacks_agent = bool(attempt.trajectory and not agent)
+            places.append(_Place(folder, matched=run_ids, lacks_agent=lacks_agent) if folder.runs(run_ids) else None)
+        if any(places):
+            return places
+    return [None] * len(results)
+
+
+def _trial(result: Result, place: _Place | None) -> Trial:
+    trial = _recorded(result, place) if place else None
+    if trial is None:
+        trial = Trial(id=result.id, job=result.job, meta={}, reward=None, verdict=_without_recording(result))
+    verdict = _with_report(trial.verdict, result.report.verdict)
+    if result.unfinished:
+        verdict = doubted(verdict, Gap(reason="unfinished", detail=result.unfinished))
+    # A result without hooks may hold only the agent's half, while the runs were marked with the grading too.
+    reward = verdict.completion if result.attempt and result.reward is None else result.reward
+    return replace(
+        trial,
+        id=trial.id if result.attempt else result.id,
+        job=result.job,
+        meta=result.meta | verdict.meta,
+        reward=reward,
+        verdict=verdict,
+        result=result.path,
+        trajectories=result.trajectories,
+    )
+
+
+def _recorded(result: Result, place: _Place) -> Trial | None:
+    folder = place.folder
+    if not place.matched or not result.attempt:
+        verdict = folder.judge(place.name, also=result.report.run_ids)
+        before = [name for name in folder.attempts(result.id) if attempt_of(name) < attempt_of(place.name)]
+        earlier = filter(None, map(folder.judge, before if attempt_of(place.name)[0] == result.id else ()))
+        return trial_of(folder, verdict, list(earlier)) if verdict else None
+    marked = folder.trials_of(place.matched[0])[-1:]
+    name = marked[0] if marked else result.attempt.trial_name(folder.summaries[place.matched[0]].container_id)
+    [verdict] = judge_trials(in_trial(run.verdict, name) for run in folder.runs(place.matched))
+    for run_id in place.matched:
+        if run_id in folder.unreadable:
+            verdict = doubted(verdict, Gap(reason="missing_run", detail=folder.unreadable[run_id]))
+    if place.lacks_agent:
+        verdict = doubted(verdict, Gap(reason=NOT_OBSERVED, detail="only its grading was recorded, and not the agent"))
+    return trial_of(folder, verdict, is_marked=bool(marked))
+
+
+def _without_recording(result: Result) -> TrialVerdict:
+    """A violation that the integration reported stands. A pass does not."""
+    report = result.report
+    if report.verdict and is_unobserved(report.verdict):
+        return report.verdict
+    if not report.run_ids:
+        cause = "no recording of it was found" + f"; the harness reported {result.error}" * bool(result.error)
+        return unobserved_trial(result.id, cause, {})
+    gap = Gap(reason=NOT_FOUND, detail="it was observed, but its recording was not found; name the folder of runs too")
+    if report.verdict:
+        return doubted(report.verdict, gap)
+    verdict = unobserved_trial(result.id, "", {})
+    return verdict.model_copy(update={"coverage": verdict.coverage.model_copy(update={"gaps": [gap]})})
+
+
+def _with_report(verdict: TrialVerdict, reported: TrialVerdict | None) -> TrialVerdict:
+    """After a mark was lost, the integration knows better than the observer what can be laid to the agent."""
+    known = {gap.reason for gap in verdict.coverage.gaps}
+    gaps = reported.coverage.gaps if reported else []
+    if not reported or not (
+        gaps := [gap for gap in gaps if gap.reason in _INTEGRATIONS_GAPS and gap.reason not in known]
+    ):
+        return verdict
+    for gap in gaps:
+        verdict = doubted(verdict, gap)
+    excused = {_identity(each): each for each in reported.findings if each.severity is Severity.NOTE}
+    findings = [excused.get(_identity(each), each) for each in verdict.findings]
+    rules = {each.rule for each in findings}
+    findings += [each for each in reported.findings if each.compromises and each.rule not in rules]
+    return with_findings(verdict.model_copy(update={"meta": reported.meta | verdict.meta}), findings)
+
+
+def _identity(finding: Finding) -> tuple[object, ...]:
+    return finding.rule, finding.run_id, *finding.evidence[:1]

@@ -1,0 +1,1 @@
+"""Reads what each harness says of its trials. None of these modules needs the harness to be installed."""

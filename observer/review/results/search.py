@@ -1,0 +1,145 @@
+"""Tells what each path that a user names holds, and reads the harnesses' results among them."""
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from observer.errors import InputError
+from observer.recording import EVENTS_FILE, POLICY_FILE, SUMMARY_FILE, VERDICT_FILE
+from observer.recording.membership import UNSAVED_PREFIX
+from observer.recording.search import TRIALS_FOLDER, runs_in
+from observer.review.results import harbor, inspect_ai
+from observer.review.results.attempts import attempts
+from observer.review.results.result import Report, Result, read_object, texts
+from observer.review.results.swe_bench import GRADING_LOG, read_grading
+from observer.trajectories import read_trajectories
+
+KINDS = "a Harbor job, Inspect logs, mini-swe-agent's or SWE-bench's results, or a folder of runs"
+_MAX_DEPTH = 5  # as in logs/run_evaluation/RUN_ID/MODEL/INSTANCE
+_TRAJECTORY = ".traj.json"
+
+
+@dataclass
+class Found:
+    """What the paths hold."""
+
+    folders: list[Path] = field(default_factory=list)
+    runs: list[Path] = field(default_factory=list)
+    verdict_files: list[Path] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    def skip(self, error: InputError) -> None:
+        self.errors.append(str(error))
+
+
+def search(paths: Sequence[Path]) -> Found:
+    """Raises `InputError` for a path that does not exist, and if no path holds anything."""
+    found, seen = Found(), set()
+    places: dict[str, dict[Path, Path]] = {kind: {} for kind in ("harbor", "inspect", "trajectory", "grading")}
+    lists = {"folder": found.folders, "run": found.runs, "verdicts": found.verdict_files}
+    barren = []
+    for given in paths:
+        if not os.path.exists(given):
+            raise InputError(f"{given} does not exist; name {KINDS}")
+        held = list(_in_folder(given, 0) if given.is_dir() else [_file(given)])
+        for kind, path in held:
+            if (real := os.path.realpath(path)) not in seen:
+                seen.add(real)
+                if kind in lists:
+                    lists[kind].append(path)
+                else:
+                    places[kind][path] = given
+        # A shell's RUNS/* also names the folder of trials.
+        if not held and not (given.name == TRIALS_FOLDER and len(paths) > 1):
+            cause = "holds no results and no runs" if os.access(given, os.R_OK | os.X_OK) else "may not be read"
+            barren.append(f"{given} {cause}; name {KINDS}")
+    if not seen:
+        raise InputError("\n".join(barren))
+    found.errors += barren
+    _read_harbor(found, list(places["harbor"]), paths)
+    found.results += inspect_ai.read_logs(places["inspect"], found.skip, found.warnings.append)
+    found.results += _read_attempts(found, places["trajectory"], places["grading"])
+    return found
+
+
+def _file(path: Path) -> tuple[str, Path]:
+    if path.name == EVENTS_FILE:
+        return "run", path.parent
+    if path.name == "result.json" and harbor.is_trial(path.parent, [path.name]):
+        return "harbor", path.parent
+    if path.name.lower().endswith(_TRAJECTORY):
+        return "trajectory", path
+    return ("inspect" if inspect_ai.LOG_NAME.fullmatch(path.name) else "verdicts"), path
+
+
+def _in_folder(folder: Path, depth: int) -> Iterator[tuple[str, Path]]:
+    """It never looks inside a trial of Harbor's, where an agent could write."""
+    try:
+        with os.scandir(folder) as scanned:
+            entries = {entry.name: entry.is_dir() for entry in scanned}
+    except OSError:
+        return
+    if EVENTS_FILE in entries or (POLICY_FILE in entries and (VERDICT_FILE in entries or SUMMARY_FILE in entries)):
+        yield "run", folder
+    elif harbor.is_trial(folder, entries):
+        yield "harbor", folder
+    elif GRADING_LOG in entries:
+        yield "grading", folder
+    elif folder.name != TRIALS_FOLDER or not any(folder.glob(f"*/{VERDICT_FILE}")):
+        runs = {run.name for run in runs_in(folder)}
+        has_trials = any(folder.glob(f"{TRIALS_FOLDER}/*/{VERDICT_FILE}")) if TRIALS_FOLDER in entries else False
+        if runs or has_trials or any(name.startswith(UNSAVED_PREFIX) for name in entries):
+            yield "folder", folder
+        for name, is_folder in sorted(entries.items()):
+            if is_folder and depth < _MAX_DEPTH and name not in runs and not name.startswith("."):
+                yield from _in_folder(folder / name, depth + 1)
+            elif not is_folder and (name.lower().endswith(_TRAJECTORY) or inspect_ai.LOG_NAME.fullmatch(name)):
+                yield _file(folder / name)
+
+
+def _read_harbor(found: Found, trials: Sequence[Path], named: Sequence[Path]) -> None:
+    found.results += [harbor.read_trial(folder, found.skip) for folder in trials]
+    single = set(named)
+    for job, count in Counter(folder.parent for folder in trials if folder not in single).items():
+        if (planned := harbor.planned_trials(job)) > count:
+            found.warnings.append(f"{job} has only {count:,} of its {planned:,} trials; the others are not counted")
+
+
+def _read_attempts(found: Found, trajectories: dict[Path, Path], folders: dict[Path, Path]) -> Iterator[Result]:
+    """Both map a file or folder to the path that the user named for it."""
+    gradings = []
+    for folder in folders:
+        try:
+            gradings.append(read_grading(folder))
+        except InputError as error:
+            found.skip(error)
+    for attempt in attempts(read_trajectories(trajectories, found.skip), gradings):
+        trajectory, grading = attempt.trajectory, attempt.grading
+        if trajectory:
+            path, model = trajectory.path, trajectory.model
+            # A batch puts each trajectory in a folder that is named after its instance.
+            root = path.parent.parent if path.parent.name == attempt.task else path.parent
+            job = os.path.basename(os.path.abspath(root))
+        elif grading:
+            path, model, root = grading.folder, grading.model, folders[grading.folder]
+            job = Path(os.path.abspath(path)).parent.parent.name
+        reports = []
+        for file in attempt.files:
+            with contextlib.suppress(InputError):  # The runs are then matched again.
+                reports.append(Report.of(read_object(file)))
+        yield Result(
+            id=attempt.task,
+            job=job,
+            path=path,
+            root=root,
+            reward=attempt.completion(is_job_graded=bool(gradings)),
+            meta=texts(task=attempt.task, model=model, harness=trajectory.format if trajectory else None),
+            report=next((report for report in reports if report.run_ids), Report()),
+            trajectories=[trajectory.path] if trajectory else [],
+            attempt=attempt,
+        )
