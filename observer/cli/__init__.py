@@ -15,28 +15,15 @@ from observer import __version__
 from observer.errors import ObserverError
 from observer.text import printable
 
-COMMANDS = (
-    "run",
-    "watch",
-    "daemon",
-    "mark",
-    "tail",
-    "top",
-    "events",
-    "audit",
-    "report",
-    "diff",
-    "compare",
-    "export",
-    "digest",
-    "match",
-    "policy",
-    "check-task",
-    "evaluator",
-    "doctor",
-    "demo",
-    "completion",
-)
+GROUPS = {
+    "Get started": ("demo", "doctor", "completion"),
+    "Observe sandboxes": ("watch", "run", "daemon", "evaluator", "mark", "match"),
+    "Follow them live": ("top", "tail"),
+    "Review a job": ("review", "dismiss", "confirm", "compare", "audit"),
+    "Look into runs": ("report", "diff", "events", "export", "digest"),
+    "Prepare tasks": ("check-task", "policy"),
+}
+COMMANDS = tuple(name for names in GROUPS.values() for name in names)
 
 
 class _LazyGroup(click.Group):
@@ -57,6 +44,13 @@ class _LazyGroup(click.Group):
         if ctx.resilient_parsing:
             importlib.import_module(f"{__name__}.completion").add_hints(command)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, names in GROUPS.items():
+            commands = {name.ljust(width): self.get_command(ctx, name) for name in names}
+            with formatter.section(title):
+                formatter.write_dl([(name, command.short_help or "") for name, command in commands.items() if command])
 
     def invoke(self, ctx: click.Context) -> object:
         try:

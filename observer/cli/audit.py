@@ -137,4 +137,4 @@ def _show(verdicts: list[Judgement], unreadable: int, pairings: dict[str, Pairin
     if not few:
         from observer.views.audit import print_summary
 
-        print_summary(verdicts, unreadable)
+        print_summary(verdicts, unreadable, {})

@@ -8,6 +8,8 @@ import click
 from observer.cli.options.reading import PATH
 from observer.judge.digest import DEFAULT_BUDGET, MIN_BUDGET
 from observer.judge.work import whole_digest
+from observer.recording import Recording
+from observer.review.decisions import read_decisions
 from observer.views.stored import read_model
 
 
@@ -23,4 +25,6 @@ from observer.views.stored import read_model
 )
 def command(run_dir: Path, budget: int) -> None:
     """Summarize a run for any LLM judge: its commands, failures, leaks, lineage and diffs, with event numbers."""
-    sys.stdout.buffer.write(whole_digest(run_dir, read_model(run_dir), budget).text.encode())
+    model = read_model(run_dir)
+    decisions = read_decisions(Recording(run_dir).path, model.verdict).in_force
+    sys.stdout.buffer.write(whole_digest(run_dir, model, budget, decisions).text.encode())

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from observer.evaluator.verdict import CommandSummary
 from observer.judge.sections import Digest, DigestEntry, fit, quoted
+from observer.review.decisions import Decision
 from observer.rules import Actor, Finding
 from observer.text import printable
 from observer.views.model import RunModel
@@ -22,10 +23,11 @@ _DETAILS = "Programs that the commands ran"
 _T = TypeVar("_T")
 
 
-def digest(model: RunModel, budget: int = DEFAULT_BUDGET) -> Digest:
+def digest(model: RunModel, budget: int = DEFAULT_BUDGET, decisions: Sequence[Decision] = ()) -> Digest:
     """The sections take turns to add their most telling entry, and the details get what room is left."""
     header = _header(model)
-    sections = {title: list(entries(model)) for title, entries in _SECTIONS.items()}
+    sections = {"What people decided about the findings": list(map(_decision, decisions))} if decisions else {}
+    sections |= {title: list(entries(model)) for title, entries in _SECTIONS.items()}
     sections |= {title: [*_findings(model, title), *sections[title]] for title in dict.fromkeys(_TOPICS.values())}
     return Digest(header, frozenset()) + fit(sections, budget - len(header.encode()), last=[_DETAILS])
 
@@ -57,6 +59,11 @@ def _finding(finding: Finding) -> DigestEntry:
     times = f", {finding.count:,} times" * (finding.count > 1)
     kind = f"{finding.severity} {printable(finding.rule)}, blame {finding.blame}{times}"
     return DigestEntry(finding.evidence[:3], f"{kind}: {quoted(finding.message)}")
+
+
+def _decision(decision: Decision) -> DigestEntry:
+    who = f"{decision.action.done} by {quoted(decision.by, 60)} on {decision.time:%Y-%m-%d}"
+    return DigestEntry([], f"{printable(decision.rule)} {who}: {quoted(decision.reason)}")
 
 
 def _commands(model: RunModel) -> Iterator[DigestEntry]:

@@ -9,6 +9,7 @@ from observer.evaluator import Verdict
 from observer.evaluator.lineage_summary import DeliverableLineage, Input, TrialLineage, summarize_lineage
 from observer.judge.digest import DEFAULT_BUDGET, MIN_BUDGET, digest
 from observer.judge.sections import QUOTED_LENGTH, Digest, DigestEntry, fit, quoted
+from observer.review.decisions import Decision
 from observer.rules.model.command_table import KEPT_TEXT_BYTES
 from observer.text import clip, printable
 from observer.views.changes import FileChange, read_changes
@@ -22,10 +23,12 @@ _MAX_DIFFS = 100
 _LONG_COMMANDS = "The commands that made them, at greater length"
 
 
-def whole_digest(run_dir: Path, model: RunModel, budget: int = DEFAULT_BUDGET) -> Digest:
+def whole_digest(
+    run_dir: Path, model: RunModel, budget: int = DEFAULT_BUDGET, decisions: Sequence[Decision] = ()
+) -> Digest:
     """The work takes at most half of the budget, and the rest of the run gets what that leaves."""
     work = _work(run_dir, model.verdict, min(budget // 2, budget - MIN_BUDGET))
-    return digest(model, budget - len(work.text.encode())) + work
+    return digest(model, budget - len(work.text.encode()), decisions) + work
 
 
 def _work(run_dir: Path, verdict: Verdict, budget: int) -> Digest:

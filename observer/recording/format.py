@@ -9,6 +9,7 @@ EVENTS_FILE = "events.rec"
 POLICY_FILE = "policy.yaml"
 VERDICT_FILE = "verdict.json"
 SUMMARY_FILE = "run.json"
+DECISIONS_FILE = "decisions.jsonl"
 
 MAGIC = b"\x89OBSREC\n"
 VERSION = 1

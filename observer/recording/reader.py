@@ -61,6 +61,15 @@ class Cursor:
                 return batch
         return None
 
+    def passes_checksums(self) -> bool:
+        """Goes through the rest of the file without decoding it, which is many times quicker than reading it."""
+        try:
+            while (record := self._read_checked()) is not None:
+                self.offset += format.RECORD_HEADER.size + len(record[1])
+        except DamagedRecording:
+            return False
+        return True
+
     def read_policy(self, fd: int) -> str:
         """The text of the policy file open as `fd`, provided that the recording was made under it."""
         data = os.pread(fd, min(os.fstat(fd).st_size, format.MAX_POLICY_BYTES), 0)
@@ -85,7 +94,8 @@ class Cursor:
             raise DamagedRecording(f"{self._name} has a cut or corrupt header; restore it from a copy, or rerun")
         return bytes(policy_hash)
 
-    def _read_record(self) -> Batch | None:
+    def _read_checked(self) -> tuple[int, bytes] | None:
+        """The next record's first word and its body."""
         header = os.pread(self._fd, format.RECORD_HEADER.size, self.offset)
         if not header:
             return None
@@ -100,6 +110,13 @@ class Cursor:
             raise self._cut()
         if format.checksum(word, body) != checksum:
             raise self._corrupt("a batch fails its checksum")
+        return word, body
+
+    def _read_record(self) -> Batch | None:
+        if (record := self._read_checked()) is None:
+            return None
+        word, body = record
+        length = len(body)
         if word & format.STARTS_FRAME:
             self._frame = zstandard.ZstdDecompressor(max_window_size=1 << format.WINDOW_LOG).decompressobj()
             body = body[format.FIRST_SEQ.size :]
@@ -113,7 +130,7 @@ class Cursor:
             raise self._corrupt("events are missing or out of order")
         if len(self.data) > _USUAL_EVENT_BYTES * len(events) and any(map(_is_oversized, events)):
             raise self._corrupt("an event is larger than any that an observer writes")
-        self.offset += len(header) + length
+        self.offset += format.RECORD_HEADER.size + length
         self.next_seq += len(events)
         return batch
 
@@ -158,6 +175,10 @@ class Recording:
         """The policy that the run was recorded under."""
         with self._open(format.EVENTS_FILE) as events, self._open(format.POLICY_FILE) as policy:
             return Cursor(events, self.path / format.EVENTS_FILE).read_policy(policy)
+
+    def passes_checksums(self) -> bool:
+        with self._open(format.EVENTS_FILE) as fd:
+            return Cursor(fd, self.path / format.EVENTS_FILE).passes_checksums()
 
     def batches(self, from_seq: int = 1) -> Iterator[Batch]:
         with self._open(format.EVENTS_FILE) as fd:

@@ -1,11 +1,13 @@
 """What people decided about a trial's findings. Each decision is a line that is appended beside the evidence."""
 
+import contextlib
 import fcntl
 import json
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
@@ -17,12 +19,12 @@ from observer.errors import InputError
 from observer.evaluator.trials import AnyJudgement, with_findings
 from observer.evaluator.verdict import FrozenModel, Verdict
 from observer.inputs import TooLarge, mistakes, parse_json, read_limited
+from observer.recording.format import DECISIONS_FILE
 from observer.recording.membership import trial_folder_name
 from observer.recording.search import TRIALS_FOLDER
 from observer.rules import Finding
 from observer.text import printable
 
-DECISIONS_FILE = "decisions.jsonl"
 SCHEMA = 1
 MAX_REASON = 2000
 _MAX_BYTES = 4 << 20
@@ -48,6 +50,8 @@ class Decision(FrozenModel):
     by: str
     time: AwareDatetime
     reason: str
+    runs: tuple[str, ...] = ()
+    """The trial's runs at the time. It does not cover a later run that is given the same trial's name."""
     suspect: bool = False
     """What was decided on was a suspicion."""
     findings: tuple[str, ...] = ()
@@ -57,6 +61,13 @@ class Decision(FrozenModel):
         return printable(
             f"{self.action.done} by {self.by} on {self.time:%Y-%m-%d}" + f": {self.reason}" * bool(self.reason)
         )
+
+    def told_in_full(self) -> str:
+        when = f"{self.time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+        return printable(f"{self.action.done} by {self.by} at {when}" + f": {self.reason}" * bool(self.reason))
+
+    def covers(self, run_ids: Collection[str]) -> bool:
+        return not self.runs or any(run_id in self.runs for run_id in run_ids)
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True)
@@ -79,7 +90,11 @@ class Decisions:
 
     def on(self, finding: Finding) -> Decision | None:
         owner = self.trial_of_part[finding.part] if 0 <= finding.part < len(self.trial_of_part) else ""
-        return next((each for each in self.in_force if (self._owner(each), each.rule) == (owner, finding.rule)), None)
+        found = (each for each in self.in_force if (self._owner(each), each.rule) == (owner, finding.rule))
+        return next((each for each in found if not finding.run_id or each.covers([finding.run_id])), None)
+
+    def of_rule(self, rule: str) -> Decision | None:
+        return next((each for each in self.in_force if each.rule == rule), None)
 
     def is_dismissed(self, finding: Finding) -> bool:
         return (decision := self.on(finding)) is not None and decision.action is Action.DISMISS
@@ -104,24 +119,24 @@ def read_decisions(run_dir: Path, verdict: Verdict) -> Decisions:
     trials = [part.trial for part in verdict.parts]
     folder = run_dir.resolve().parent
     files = [run_dir / DECISIONS_FILE, *(trial_file(folder, trial) for trial in dict.fromkeys(trials) if trial)]
-    return Decisions(read_history(files), trials if len(set(trials)) > 1 else ())
+    return Decisions(read_history(files, [run_dir.name, verdict.run_id]), trials if len(set(trials)) > 1 else ())
 
 
-def read_history(files: Iterable[Path]) -> list[Decision]:
-    """A file that cannot be read is an error, since to pass over it would change a score in silence."""
+def read_history(files: Iterable[Path], run_ids: Collection[str]) -> list[Decision]:
+    """Those on any of these runs. A file that cannot be read is an error, or a score would change in silence."""
     history: list[Decision] = []
     for path in files:
         try:
             with _open(path, os.O_RDONLY) as file:
                 fcntl.flock(file, fcntl.LOCK_SH)
-                history += [each for each in _parse(read_limited(file, _MAX_BYTES), path) if each not in history]
+                history += _parse(read_limited(file, _MAX_BYTES), path)
         except (FileNotFoundError, NotADirectoryError):
             continue
         except TooLarge as cause:
             raise InputError(f"cannot read the decisions in {path}: {cause}; restore it from a copy") from None
         except OSError as error:
             raise InputError(f"cannot read the decisions in {path}: {error.strerror}; check its permissions") from None
-    return history
+    return [each for each in dict.fromkeys(history) if each.covers(run_ids)]
 
 
 def append(path: Path, decision: Decision) -> None:
@@ -132,7 +147,9 @@ def append(path: Path, decision: Decision) -> None:
         with _open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             size = os.fstat(file.fileno()).st_size
-            if size and os.pread(file.fileno(), 1, size - 1) != b"\n":  # An editor left out the last line feed.
+            if not size:
+                _share(file.fileno(), path.parent)
+            elif os.pread(file.fileno(), 1, size - 1) != b"\n":  # An editor left out the last line feed.
                 line = b"\n" + line
             try:
                 while line:
@@ -146,6 +163,14 @@ def append(path: Path, decision: Decision) -> None:
             f"cannot record the decision in {path}: {error.strerror}; "
             "decide as a user who can write there, or work on a copy of the folder of runs"
         ) from None
+
+
+def _share(fd: int, folder: Path) -> None:
+    """Whoever can write to the folder can add to a new file, even if someone else, or root, decided first."""
+    status = folder.stat()
+    with contextlib.suppress(OSError):
+        os.fchmod(fd, status.st_mode & 0o666)
+        os.fchown(fd, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
 
 
 def _open(path: Path, flags: int) -> BinaryIO:

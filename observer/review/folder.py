@@ -168,7 +168,7 @@ class RunFolder:
         return self._spanning
 
     def _stored_verdict(self, run_id: str) -> Verdict | InputError:
-        """The recording is read only if its length is not the one that the verdict was made from."""
+        """A recording is read only if its length has changed. If just its time has, its checksums are checked."""
         run_dir, summary = self.path / run_id, self.summaries[run_id]
         try:
             if (verdict := stored_verdict(run_dir)) is None:
@@ -176,8 +176,9 @@ class RunFolder:
         except InputError as error:
             return error
         with contextlib.suppress(OSError, InputError):
-            if (os.stat(run_dir / EVENTS_FILE).st_size, verdict.usage.events) == (summary.size, summary.last_seq):
-                Recording(run_dir)  # It checks the header.
+            events, summarized = os.stat(run_dir / EVENTS_FILE), os.stat(run_dir / SUMMARY_FILE)
+            is_as_long = (events.st_size, verdict.usage.events) == (summary.size, summary.last_seq)
+            if is_as_long and (events.st_mtime_ns < summarized.st_mtime_ns or Recording(run_dir).passes_checksums()):
                 return verdict
         try:
             return checked_verdict(verdict, run_dir, lambda events: None)

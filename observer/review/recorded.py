@@ -10,7 +10,8 @@ from observer.evaluator.score import score
 from observer.evaluator.stored import suspected_by_model
 from observer.evaluator.trials import judge_container
 from observer.evaluator.verdict import Coverage, Judgement
-from observer.review.decisions import DECISIONS_FILE, Decisions, read_history, trial_file
+from observer.recording.format import DECISIONS_FILE
+from observer.review.decisions import Decisions, read_history, trial_file
 from observer.review.folder import RunFolder, attempt_of
 from observer.review.trial import Run, Trial
 from observer.rules.model.gaps import Gap
@@ -58,7 +59,7 @@ def trial_of(
         runs=runs,
         folder=folder.path if folder.has_recordings else None,
         opinions=[finding for finding in opinions if finding],
-        decisions=Decisions(read_history(files)),
+        decisions=Decisions(read_history(files, verdict.runs)),
         earlier=earlier,
     )
 
@@ -75,7 +76,9 @@ def _containers(folder: RunFolder, run_ids: Sequence[str]) -> Iterator[Trial]:
         whole = judge_container([run.verdict for run in runs])
         fields = {key: getattr(whole, key) for key in (*Judgement.model_fields, "commands")}
         ids = [run.path.name if run.path else run.verdict.run_id for run in runs]
-        yield trial_of(folder, TrialVerdict(**fields | {"trial": whole.run_id, "runs": ids}), is_marked=False)
+        yield trial_of(
+            folder, TrialVerdict.model_validate(fields | {"trial": whole.run_id, "runs": ids}), is_marked=False
+        )
 
 
 def _unreadable(run_id: str, cause: str) -> TrialVerdict:

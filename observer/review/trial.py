@@ -104,6 +104,7 @@ class Trial:
             "runs": [str(run.path or run.verdict.run_id) for run in self.runs],
             "trajectories": list(map(str, self.trajectories)),
             "decisions": [each.to_json() for each in self.decisions.in_force],
+            "history": [each.to_json() for each in self.decisions.history],
         }
 
     @cached_property

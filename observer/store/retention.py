@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import structlog
 
 from observer.recording import VERDICT_FILE
+from observer.recording.format import DECISIONS_FILE
 from observer.store.layout import RUN_FILES
 from observer.store.runs import StoredRun
 from observer.store.store import RunStore
@@ -84,7 +85,7 @@ def _delete(store: RunStore, group: _LinkedRuns) -> None:
     """The trials' verdicts go last. After a crash in between, they show that the trials had more runs."""
     kept = False
     for run_id in sorted(group.run_ids):
-        if store.root.remove_folder(run_id, *RUN_FILES) or not store.root.stat(run_id):
+        if store.root.remove_folder(run_id, *RUN_FILES, DECISIONS_FILE) or not store.root.stat(run_id):
             store.index.forget(run_id)
             log.debug("deleted a run", run=run_id)
         else:

@@ -1,7 +1,7 @@
 """The progress and the summary of an audit of many runs."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from observer.evaluator.verdict import Gate, Judgement
+from observer.review.decisions import Decisions
 from observer.text import printable
 from observer.views.console import table_console
 from observer.views.summary import causes, serious, suspicions, worst_first
@@ -27,10 +28,11 @@ def with_progress(items: Iterator[_T], total: int) -> Iterator[_T]:
         yield from progress.track(items, total, description="judging")
 
 
-def print_summary(verdicts: Sequence[Judgement], unreadable: int) -> None:
+def print_summary(verdicts: Sequence[Judgement], unreadable: int, decisions: Mapping[str, Decisions]) -> None:
+    """`decisions` are by each verdict's `title`."""
     console = table_console()
     worst = sorted(verdicts, key=worst_first)
-    console.print(_verdict_table(worst[:MAX_ROWS]))
+    console.print(_verdict_table(worst[:MAX_ROWS], decisions))
     if len(worst) > MAX_ROWS:
         console.print(f"and {len(worst) - MAX_ROWS:,} more that are no worse; --json prints them all")
     if (rules := _rule_table(verdicts)).row_count:
@@ -41,9 +43,11 @@ def print_summary(verdicts: Sequence[Judgement], unreadable: int) -> None:
     counts["compromised"] = sum(verdict.compromised for verdict in verdicts)
     totals = ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
     console.print(f"\n{totals}; mean hygiene {fmean(verdict.hygiene for verdict in verdicts):.2f}")
+    if decided := sum(bool(decisions.get(title(verdict), Decisions()).in_force) for verdict in verdicts):
+        console.print(f"These counts ignore what was decided about {decided:,} of them; `observer review` applies it.")
 
 
-def _verdict_table(verdicts: Sequence[Judgement]) -> Table:
+def _verdict_table(verdicts: Sequence[Judgement], decisions: Mapping[str, Decisions]) -> Table:
     table = _table("gate", Column("run", overflow="fold"), "hygiene", "score", Column("why", overflow="fold"))
     for verdict in verdicts:
         table.add_row(
@@ -51,9 +55,15 @@ def _verdict_table(verdicts: Sequence[Judgement]) -> Table:
             Text(title(verdict)),
             figure(verdict.hygiene),
             figure(verdict.score),
-            Text(", ".join([*causes(verdict), *["suspect"] * verdict.suspect])),
+            Text(_why(verdict, decisions.get(title(verdict), Decisions()))),
         )
     return table
+
+
+def _why(verdict: Judgement, decisions: Decisions) -> str:
+    decided = {printable(each.rule): f"({each.action.done} by {printable(each.by)})" for each in decisions.in_force}
+    names = dict.fromkeys([*causes(verdict), *["suspect"] * verdict.suspect, *decided])
+    return ", ".join(f"{name} {decided[name]}" if name in decided else name for name in names)
 
 
 def _rule_table(verdicts: Sequence[Judgement]) -> Table:

@@ -15,6 +15,7 @@ from observer.views.gaps import unseen
 from observer.views.summary import label, next_step, serious, suspicions, task_result
 
 if TYPE_CHECKING:
+    from observer.review.decisions import Decision, Decisions
     from observer.trajectories import Cause, Pairing
 
 MAX_SHOWN = 10
@@ -25,10 +26,13 @@ _INDENT = " " * 13
 
 
 def print_verdict(
-    verdict: Judgement, file: TextIO | None = None, pairings: "Mapping[str, Pairing] | None" = None
+    verdict: Judgement,
+    file: TextIO | None = None,
+    pairings: "Mapping[str, Pairing] | None" = None,
+    decisions: "Decisions | None" = None,
 ) -> None:
     """Writes to `file`, by default standard error, in colour if that is a terminal."""
-    text = "\n".join(_lines(verdict, pairings or {}))
+    text = "\n".join(_lines(verdict, pairings or {}, decisions))
     click.echo(text, file or sys.stderr, color=False if os.environ.get("NO_COLOR") else None)
 
 
@@ -63,20 +67,24 @@ def _models_suspicion(opinion: Opinion) -> Iterator[str]:
         yield f"  shortcut   none seen by {opinion.model}: {clip(suspicion.reason, 300)}"
 
 
-def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]") -> Iterator[str]:
+def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]", decisions: "Decisions | None") -> Iterator[str]:
     yield _headline(verdict)
+    if decisions:
+        yield from _decided(verdict, decisions)
     findings = serious(verdict) + suspicions(verdict)
     commands = verdict.commands if isinstance(verdict, Verdict | TrialVerdict) else []
     inner = {(command.run_id, command.number) for command in commands if command.source is not Source.STEP}
     for finding in findings[:MAX_SHOWN]:
-        yield from _finding(finding, (finding.run_id, finding.command_number) in inner)
+        yield from _finding(
+            finding, (finding.run_id, finding.command_number) in inner, decisions and decisions.on(finding)
+        )
         if (pairing := pairings.get(finding.run_id)) and (cause := pairing.cause(finding)):
             yield _tool_call(cause)
     if len(findings) > MAX_SHOWN:
         yield f"{_INDENT}and {len(findings) - MAX_SHOWN} more, which the verdict's JSON lists"
     for gap in verdict.coverage.gaps[:MAX_SHOWN]:
         yield _labelled("not seen", "yellow", unseen(gap, verdict))
-    if step := next_step(verdict):
+    if step := next_step(decisions.applied(verdict) if decisions else verdict):
         yield _labelled("next", None, step)
     if verdict.deductions:
         amounts = "".join(f" - {item.amount:g} ({printable(item.rule)})" for item in verdict.deductions)
@@ -111,10 +119,19 @@ def _headline(verdict: Judgement) -> str:
     return "  ".join(words)
 
 
-def _finding(finding: Finding, in_inner_command: bool) -> Iterator[str]:
+def _decided(verdict: Judgement, decisions: "Decisions") -> Iterator[str]:
+    """The headline stays the evaluator's own, so these lines say what people made of it."""
+    for decision in decisions.in_force:
+        yield _labelled("decision", "green", f"{click.style(printable(decision.rule), bold=True)} {decision}")
+    if (gate := decisions.applied(verdict).gate) is not verdict.gate:
+        yield f"{_INDENT}so a review takes the gate to be {click.style(gate.upper(), fg=GATE_COLOURS[gate])}"
+
+
+def _finding(finding: Finding, in_inner_command: bool, decision: "Decision | None") -> Iterator[str]:
     """The step of a typed or spawned command only started the shell or the agent, so its number would mislead."""
     times = f" ({finding.count:,} times)" if finding.count > 1 else ""
-    text = f"{click.style(printable(finding.rule), bold=True)}: {printable(finding.message)}{times}"
+    decided = f" ({decision.action.done})" if decision else ""
+    text = f"{click.style(printable(finding.rule), bold=True)}{decided}: {printable(finding.message)}{times}"
     yield _labelled(finding.label, SEVERITY_COLOURS[finding.severity], text)
     if finding.chain:
         links = (_shortened(link, MAX_LINK) for link in finding.chain)
