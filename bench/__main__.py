@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from bench import audit, chaos, cost, figures, fleet, overhead, scaling, sizing, throughput, work
+from bench import audit, chaos, cost, figures, fleet, overhead, scaling, sizing, stopping, throughput, work
 
 _PARTS = {
     "cost": cost.share,
@@ -16,6 +16,7 @@ _PARTS = {
     "overhead": overhead.measure,
     "flood": throughput.flood,
     "latency": throughput.latency,
+    "stopping": stopping.measure,
     "commands": throughput.commands,
     "audit": audit.measure,
     "sizing": sizing.measure,

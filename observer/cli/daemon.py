@@ -43,7 +43,7 @@ def command(plan: Plan, selector: Selector, cri: str | None, log_json: bool) -> 
     discover = _discovery(cri, selector)
     store = plan.open_store()
     selection = json.dumps([cri, str(plan.cgroup_parent), *astuple(selector)])
-    with observing(plan, store, _log_verdict, discover, selection=selection) as (_, socket):
+    with observing(plan, store, _log_verdict, discover, selection=selection, has_engine=not cri) as (_, socket):
         log.info("ready", socket=str(socket), out=str(store.path))
         notify_ready()
         log.info("stopping", signal=signals.wait_for_stop().name)

@@ -45,7 +45,12 @@ def _in_cgroup(plan: Plan, argv: tuple[str, ...]) -> tuple[RunCollector, int]:
     start = RunStart(run_id=new_run_id(name), name=name, workdir=os.getcwdb())
     with cgroups.temporary(plan.cgroup_parent) as cgroup, observing(plan, store, runs.collect) as (daemon, _):
         daemon.add(Sandbox(start, Environment(), cgroup), os.getpid())
-        status = run_command(argv, plan.user, cgroup=cgroup, hide=store.path / start.run_id)
+
+        def interrupted() -> None:
+            if cgroups.is_frozen(cgroup):  # A paused command could not act on the signal.
+                cgroups.kill(cgroup)
+
+        status = run_command(argv, plan.user, cgroup=cgroup, hide=store.path / start.run_id, interrupted=interrupted)
         daemon.stop(RunEnd.REASON_COMMAND_ENDED, _GRACE_SECONDS)
     return runs, status
 

@@ -68,6 +68,7 @@ class Update:
     """News of one run. To go on from here after a break, subscribe with `resume={run_id: next_seq}`.
 
     `run` comes with the run's first update, when it joins a trial, and with `verdict`, which comes at its end.
+    `policy` is the text of the run's policy. It comes with the run's first event, unless `kinds` was given.
     """
 
     run_id: str
@@ -76,6 +77,7 @@ class Update:
     findings: tuple[Finding, ...]
     verdict: Verdict | None
     next_seq: int
+    policy: str = field(default="", repr=False)
 
 
 def run_from(message: service_pb2.RunInfo) -> RunInfo:
@@ -113,6 +115,7 @@ def update_from(message: service_pb2.SubscribeResponse) -> Update:
         findings=tuple(_finding_from(json.loads(finding.json)) for finding in message.findings),
         verdict=verdict_from(message.verdict, [message.run_id]) if message.HasField("verdict") else None,
         next_seq=message.next_seq,
+        policy=message.policy,
     )
 
 

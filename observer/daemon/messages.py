@@ -1,12 +1,20 @@
 """What the supervisor and a worker say to each other. Times called `at` are on the boot clock."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from observer.evaluator import Verdict
 from observer.sandboxes.sandbox import Sandbox
 from observer.store import Owner, RunUpdate
 from observer.v1.events_pb2 import Event, Mark, RunEnd
+
+
+class Stopping(NamedTuple):
+    """What `--on-violation` asks for."""
+
+    action: Literal["pause", "kill"]
+    by_engine: bool = False
+    """Docker or Podman owns the sandboxes. It is asked to stop them, so that its own state stays true."""
 
 
 class WorkerSetup(NamedTuple):
@@ -19,6 +27,7 @@ class WorkerSetup(NamedTuple):
     queue_bytes: int
     log_settings: tuple[str, bool]
     capture_files: bool = False
+    stopping: Stopping | None = None
 
 
 class BeginRun(NamedTuple):

@@ -10,6 +10,7 @@ from observer.daemon.file_capture import FileCapture
 from observer.daemon.inspector import SandboxInspector
 from observer.daemon.messages import BeginRun
 from observer.evaluator import Verdict
+from observer.evaluator.stops import FinalViolation
 from observer.policy import Policy
 from observer.recording.writer import USUAL_BATCH_BYTES
 from observer.store import Owner, RunUpdate
@@ -36,6 +37,8 @@ class Pipeline:
         self.writer = writer
         self._publish = publish
         self._files: FileCapture | None = None
+        self.stop: Callable[[FinalViolation], Event | None] | None = None
+        """With `--on-violation`, stops the sandbox and gives the event that says so."""
 
     def capture_files(self, begin: BeginRun, owner: Owner | None) -> None:
         """Turns on `--capture-files`. Call it before `begin`."""
@@ -52,6 +55,7 @@ class Pipeline:
             batch = number(wire, writer.next_seq, writer.last_time_ns)
             writer.write(batch)
             writer.judge(batch)
+            self._stop_if_due()
             self._publish(writer.take_update())
             at = batch.last_time_ns - self._clock_offset
             self.take_events(self.inspector.sample_on_request(at), at)
@@ -69,7 +73,12 @@ class Pipeline:
         for event in events:
             event.time_ns = event.time_ns or at + self._clock_offset
         self.writer.append(events)
+        self._stop_if_due()
         self._publish(self.writer.take_update())
+
+    def _stop_if_due(self) -> None:
+        if self.stop and (violation := self.writer.evaluator.stops.due) and (event := self.stop(violation)):
+            self.writer.append([event])
 
     def begin(self, begin: BeginRun) -> None:
         events = self.inspector.opening(self.writer.path) if self.writer.next_seq == 1 else []

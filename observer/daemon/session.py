@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from observer import logs, service
 from observer.capture import probes
 from observer.daemon import canary
 from observer.daemon.admission import Admission
 from observer.daemon.daemon import Daemon
-from observer.daemon.messages import WorkerSetup
+from observer.daemon.messages import Stopping, WorkerSetup
 from observer.daemon.outages import Outages
 from observer.daemon.pool import WorkerPool
 from observer.daemon.sizing import Sizes
@@ -39,6 +40,7 @@ class Plan:
     capture: probes.ProbeOptions
     serving: service.ServiceOptions
     capture_files: bool = False
+    on_violation: Literal["pause", "kill"] | None = None
 
     def open_store(self) -> RunStore:
         """With the user's rights, so that root writes only where the user could. Call it before any thread starts."""
@@ -55,12 +57,14 @@ def observing(
     discover: Callable[[ExitStack], Discovery] | None = None,
     *,
     selection: str | None = None,
+    has_engine: bool = True,
 ) -> Iterator[tuple[Daemon, Path]]:
     """Yields once the probes are proved and the socket answers. Leaving stops the daemon, if the caller has not.
 
     `listener` hears of the runs from now on. A daemon that lasts gives its `selection`: text that is the same
     whenever it observes the same containers. It then serves the folder's earlier runs, and answers for the
-    containers that ran while it was down.
+    containers that ran while it was down. `has_engine` is false if `discover` follows a CRI runtime, which cannot
+    pause a container.
     """
     # The threads take turns anyway, and a heap for each would keep its own free memory.
     ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
@@ -82,6 +86,7 @@ def observing(
         plan.sizes.queue_bytes,
         logs.settings(),
         plan.capture_files,
+        Stopping(plan.on_violation, has_engine and discover is not None) if plan.on_violation else None,
     )
     with ExitStack() as stack:
         # First, so that the workers start while the kernel checks the probes.
@@ -94,7 +99,7 @@ def observing(
         early_records = canary.prove(attached, plan.cgroup_parent)
         # After the probes, so that a container is either listed as running or seen from its start.
         admission = discover and Admission(discover(stack), plan.cgroup_parent, attached.attached_at)
-        supervisor = Supervisor(attached, pool, store, plan.sizes)
+        supervisor = Supervisor(attached, pool, store, plan.sizes, stops=bool(plan.on_violation))
         stack.callback(supervisor.shut_down)
         outages = Outages(store, admission, selection) if admission and selection else None
         daemon = Daemon(supervisor, attached, store, admission, outages)

@@ -35,13 +35,15 @@ log = structlog.get_logger()
 # Waking up costs more than a thousand records do, so the ring is left to fill unless someone is waiting for it.
 _POLL_SECONDS = 0.2
 _PROMPT_POLL_SECONDS = 0.025
+_STOPPING_POLL_SECONDS = 0.01  # With --on-violation, a sandbox runs on for as long as its records wait.
 _PROMPT_FOR_SECONDS = 0.25  # after an urgent record
 _SHORTEST_ROUND_SECONDS = 0.002  # A sandbox can make urgent records without end.
 _TICK_SECONDS = 1
 
 
 class Supervisor:
-    def __init__(self, probes: Probes, pool: WorkerPool, store: RunStore, sizes: Sizes) -> None:
+    def __init__(self, probes: Probes, pool: WorkerPool, store: RunStore, sizes: Sizes, *, stops: bool = False) -> None:
+        self._longest_poll_seconds = _STOPPING_POLL_SECONDS if stops else _POLL_SECONDS
         self._probes, self._pool, self._store = probes, pool, store
         self._lifecycle = Lifecycle(probes, pool, store, sizes.most_sandboxes, self.submit)
         self._backpressure = Backpressure(probes, sizes.queue_bytes)
@@ -110,7 +112,7 @@ class Supervisor:
             was_busy = self._lifecycle.drain_ring()
             is_prompt = now < self._prompt_until or is_followed
             prompt_seconds = _PROMPT_POLL_SECONDS if was_busy else 2 * _PROMPT_POLL_SECONDS
-            self._drain_at = now + (prompt_seconds if is_prompt else _POLL_SECONDS)
+            self._drain_at = now + min(prompt_seconds if is_prompt else _POLL_SECONDS, self._longest_poll_seconds)
             if now >= self._tick_at:
                 self._tick_at = now + _TICK_SECONDS
                 self._lifecycle.tick()

@@ -11,6 +11,7 @@ import threading
 import time
 from collections import deque
 from dataclasses import dataclass, field
+from functools import partial
 
 import structlog
 
@@ -21,6 +22,7 @@ from observer.daemon import messages
 from observer.daemon.channel import Channel
 from observer.daemon.messages import Answer, BeginRun, EndRun, GiveVerdict, Job, PassBarrier, Report, TakeRecords
 from observer.daemon.pipeline import Pipeline
+from observer.daemon.stopping import Stopper
 from observer.evaluator import Evaluator, Verdict
 from observer.policy import parse_policy
 from observer.recording import CutRecording
@@ -59,6 +61,7 @@ class Worker:
         self._policy = parse_policy(setup.policy_text)
         self._paths_of_all_tasks = {path for each in self._policy.every_task() for path in each.named_paths()}
         Evaluator(self._policy)  # The first is slow to make, and would keep the first sandbox waiting.
+        self._stopper = Stopper(setup.stopping) if setup.stopping else None
         self._lock = threading.Lock()  # for all below, and for the channel
         self._runs: dict[str, _RunQueue] = {}
         # Runs that had caught up take turns with those that are behind, so that no backlog delays a quiet run.
@@ -191,6 +194,8 @@ class Worker:
             run.pipeline = pipeline = Pipeline(job, writer, self._policy, self._paths_of_all_tasks, self._publish)
             if self._setup.capture_files:
                 pipeline.capture_files(job, self._setup.owner)
+            if self._stopper:
+                pipeline.stop = partial(self._stopper.stop, job)
             pipeline.begin(job)
         elif isinstance(job, GiveVerdict):
             self._answer(job, pipeline.verdict() if pipeline else None)

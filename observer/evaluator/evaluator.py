@@ -6,6 +6,7 @@ from typing import Any
 
 from observer.evaluator.dispatch import Dispatcher
 from observer.evaluator.rule_set import RuleSet, record_crash
+from observer.evaluator.stops import StopTracker, needless_stops
 from observer.evaluator.summary import summarize
 from observer.evaluator.tasks import LateTask, TaskTracker
 from observer.evaluator.verdict import Hashes, Verdict
@@ -30,8 +31,9 @@ class Evaluator:
         self._tasks = TaskTracker(policy, foreseen)
         self._run = Run(self._tasks.first_policy)
         self._tasks.begin_part(self._run)
-        self._rules = RuleSet(self._run, rules)
-        updates = {"gap": self._on_gap, "mark": self._on_mark, "alias": self._on_alias}
+        self.stops = StopTracker(self._run)
+        self._rules = RuleSet(self._run, rules, self.stops.take_violation)
+        updates = {"gap": self._on_gap, "mark": self._on_mark, "alias": self._on_alias, "stop": self.stops.take_stop}
         self._dispatcher = Dispatcher(self._run, self._rules, updates)
         self._digest = hashlib.sha256()
         self._count = self._last_seq = self._lost_events = 0
@@ -64,7 +66,7 @@ class Evaluator:
         self._last_seq = events[-1].seq
         fresh = self._rules.fresh[:]
         self._rules.fresh.clear()
-        return fresh
+        return self.stops.without_aftermath(fresh)
 
     def tap(self, kind: str, listener: Callable[[pb.Event], None]) -> None:
         """Passes events of a kind to a listener too, which saves it a pass of its own. It must not raise."""
@@ -102,8 +104,9 @@ class Evaluator:
         hashes = Hashes(recording=self._digest.hexdigest(), policy=self._policy_hash, environment=run.environment.hash)
         return summarize(
             run,
-            findings,
-            list(gaps.blinding.values()),
+            self.stops.without_aftermath(findings),
+            [*gaps.blinding.values(), *needless_stops(self.stops.stops, findings)],
+            stops=self.stops.stops[:],
             exemptions=[each.model_copy(deep=True) for rule in self._rules for each in rule._exemptions.values()],
             weights=self._rules.weights(),
             earlier_weights=self._earlier_weights,

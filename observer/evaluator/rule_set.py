@@ -1,6 +1,6 @@
 """The rules that judge one run, and the routes by which events reach them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from observer.evaluator.routing import Handler, Route, for_verb
 from observer.events.messages import detached
@@ -17,7 +17,9 @@ _MAX_CONTEXT = 50_000
 class RuleSet:
     """A rule starts when a policy first gives it something to do, which may be only when a mark names the task."""
 
-    def __init__(self, run: Run, classes: Iterable[type[Rule]] | None) -> None:
+    def __init__(
+        self, run: Run, classes: Iterable[type[Rule]] | None, on_final_violation: Callable[[str, pb.Event], None]
+    ) -> None:
         """`classes` replaces the installed rules."""
         self.routes = {kind: Route() for kind in KINDS - {"change"}}
         self.change_routes = {verb: Route() for verb in Verb}
@@ -25,6 +27,7 @@ class RuleSet:
         """The findings that have not been handed out yet."""
         self.crashed: set[Rule] = set()
         self._run = run
+        self._on_final_violation = on_final_violation
         self._all_installed = classes is None
         self._waiting = list(installed_rules().values() if classes is None else classes)
         self._handlers: dict[Rule, dict[str, Handler]] = {}
@@ -84,6 +87,7 @@ class RuleSet:
             record_crash(self._run.gaps, rule_class.name, error)
             return True
         rule._fresh, rule._on_refilter = self.fresh, self._refilter
+        rule._on_final_violation = self._on_final_violation
         self._handlers[rule] = handlers
         self._owners |= dict.fromkeys(handlers.values(), rule)
         now_ns = self._run.now_ns

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from observer.evaluator.score import score, worst_first
-from observer.evaluator.verdict import CommandSummary, Coverage, Hashes, PartScore, StepSummary, Usage, Verdict
+from observer.evaluator.verdict import CommandSummary, Coverage, Hashes, PartScore, StepSummary, Stop, Usage, Verdict
 from observer.rules import Actor, Command, Finding, Phase, Run, Step
 from observer.rules.exemptions import AppliedExemption
 from observer.rules.model.gaps import Gap
@@ -18,6 +18,7 @@ def summarize(
     findings: list[Finding],
     gaps: list[Gap],
     *,
+    stops: list[Stop],
     exemptions: list[AppliedExemption],
     weights: dict[str, float],
     earlier_weights: dict[int, dict[str, float]],
@@ -44,6 +45,7 @@ def summarize(
         meta=dict(sorted(run.part.meta.items())),
         findings=worst_first(findings),
         exemptions=exemptions,
+        stops=stops,
         coverage=Coverage(complete=not gaps, lost_events=lost_events, gaps=gaps, minor_gaps=minor_gaps),
         run_id=run.start.run_id,
         name=run.start.name,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from observer.evaluator.score import score, weight_of, worst_first
+from observer.evaluator.stops import is_aftermath
 from observer.evaluator.verdict import Coverage, Gate, Judgement, PartScore, Score, TrialVerdict, Verdict
 from observer.rules import Actor, Blame, Finding, Rule, RunFacts, Severity
 from observer.rules.model.gaps import Gap
@@ -82,6 +83,7 @@ def judge_container(verdicts: Sequence[Verdict]) -> Verdict:
     exemptions = [exemption for run in (*earlier, last) for exemption in run.exemptions]
     whole = {"findings": worst_first(findings), "coverage": coverage, "exemptions": exemptions}
     whole["commands"] = [command for run in (*earlier, last) for command in run.commands]
+    whole["stops"] = [stop for run in (*earlier, last) for stop in run.stops]
     return last.model_copy(update=dict(score(findings, weights, not gaps, last.completion)) | whole)
 
 
@@ -165,6 +167,8 @@ def _judge(
         for finding in by_part[run.run_id, number]
     ]
     findings += other_findings
+    stops = [stop for run, number, _ in members for stop in run.stops if stop.part == number]
+    findings = [finding for finding in findings if not is_aftermath(finding, stops)]  # in the other sandboxes too
     judged = [run for run in runs.values() if not run.service] or list(runs.values())
     gaps = [*other_gaps, *(_placed(gap, run) for run in judged for gap in _gaps(run, run.run_id in services))]
     if not gaps and not any(part.left_setup for run, _, part in members if run.run_id not in services):
@@ -182,6 +186,7 @@ def _judge(
         exemptions=[each for run, number, _ in members for each in run.exemptions if each.part == number],
         coverage=Coverage(complete=not gaps, lost_events=lost_events, gaps=gaps),
         commands=sorted(commands, key=lambda command: command.started),
+        stops=stops,
         runs=list(runs),
         services=services,
     )

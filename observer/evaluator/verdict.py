@@ -106,6 +106,20 @@ class CommandSummary(FrozenModel):
     signal: int | None
 
 
+class Stop(FrozenModel):
+    """The observer paused or killed a sandbox for a violation, or failed to."""
+
+    action: str
+    rule: str
+    failure: str | None = None
+    """Why the sandbox could not be stopped."""
+    delay_seconds: float
+    seq: int
+    time: float
+    run_id: str
+    part: int
+
+
 class Usage(FrozenModel):
     wall_seconds: float = 0
     cpu_seconds: float = 0
@@ -131,6 +145,7 @@ class Judgement(Score):
     findings: list[Finding]
     exemptions: list[AppliedExemption] = []
     coverage: Coverage
+    stops: list[Stop] = []
 
     def to_json(self) -> dict[str, Any]:
         return {"schema": self.schema_version} | self.model_dump(mode="json", by_alias=True)

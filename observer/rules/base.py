@@ -73,6 +73,8 @@ class Rule:
     """What one warning that is blamed on the agent takes from hygiene."""
     compromises: ClassVar[bool] = False
     """Whether a warning that is blamed on the harness or the environment could have changed the result."""
+    can_stop: ClassVar[bool] = False
+    """Whether `--on-violation` acts on its violations. It must withdraw none but those reported as `provisional`."""
     needs: frozenset[Evidence] = frozenset(Evidence)
     """If the rule can fail a run, a gap in any of these makes the gate inconclusive."""
     Settings: ClassVar[type[RuleSettings]] = RuleSettings
@@ -84,6 +86,7 @@ class Rule:
         self._fresh: list[Finding] = []
         self._exemptions: dict[tuple[int, Exemption], AppliedExemption] = {}
         self._on_refilter: Callable[[Rule], None] | None = None
+        self._on_final_violation: Callable[[str, Event], None] = lambda rule, event: None
         self._subjects: dict[tuple[int, Severity, str], list[Subject]] = {}
         """What the `allow` line of each finding adds."""
         self._muted = False
@@ -149,6 +152,7 @@ class Rule:
         subject: Subject | None = None,
         suspect: bool = False,
         exemption: Exemption | None = None,
+        provisional: bool = False,
     ) -> None:
         """Records a finding about the event's process, or `process`. It cites `event` and `evidence`.
 
@@ -159,6 +163,8 @@ class Rule:
 
         `suspect` makes it a suspicion: an act that looks like a shortcut, but could be honest work. An `exemption`
         lowers it to a suspicion, or to a plain note if the exemption clears the act.
+
+        `provisional` says that a later event may withdraw it, so no sandbox is stopped for it.
         """
         if self._muted or (subject is not None and self._allowance.covers(subject)):
             return
@@ -179,6 +185,9 @@ class Rule:
             blame,
             suspect and blame is Blame.AGENT,
         )
+        is_final = severity is Severity.VIOLATION and self.can_stop and not (suspect or provisional)
+        if is_final and group[0] == self.run.part.number:  # A later trial is not stopped for what an earlier one left.
+            self._on_final_violation(self.name, event)
         if earlier := self._ledger.fold_target(group, key):
             earlier.add(count, cited)
             self._suggest(earlier, subject)

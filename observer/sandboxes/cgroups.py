@@ -71,6 +71,30 @@ def is_populated(cgroup: Path) -> bool:
         return False
 
 
+def freeze(cgroup: Path) -> None:
+    """With all below it. Each process stops before it runs another instruction of its own."""
+    _switch_on(cgroup / "cgroup.freeze")
+
+
+def is_frozen(cgroup: Path) -> bool:
+    try:
+        return (cgroup / "cgroup.freeze").read_bytes().startswith(b"1")
+    except OSError:
+        return False
+
+
+def kill(cgroup: Path) -> None:
+    """Every process in it and below it, frozen or not. None can get away by forking."""
+    _switch_on(cgroup / "cgroup.kill")
+
+
+def _switch_on(control: Path) -> None:
+    try:
+        control.write_bytes(b"1")
+    except OSError as error:
+        raise ObserverError(f"cannot write {control}: {error.strerror}; mount the cgroup tree writable") from None
+
+
 def walk(top: Path) -> Iterator[str]:
     """Breadth first, so that a cgroup comes before any inside it."""
     pending = deque([str(top)])
@@ -100,7 +124,10 @@ def of_container(container_id: str, top: Path) -> Path | None:
 
 @contextmanager
 def temporary(parent: Path | None) -> Iterator[Path]:
-    """A new cgroup. Processes that outlive it are not killed: they go to the observer's, where they would have been."""
+    """A new cgroup. Processes that outlive it go to the observer's, where they would have been.
+
+    They are killed only if it is frozen, since the move would wake them with nobody watching.
+    """
     cgroup = (parent or own()) / f"observer-{secrets.token_hex(6)}"
     try:
         cgroup.mkdir()
@@ -115,6 +142,8 @@ def temporary(parent: Path | None) -> Iterator[Path]:
 
 
 def _remove(cgroup: Path) -> None:
+    if is_frozen(cgroup):
+        kill(cgroup)
     for _ in range(100):  # its processes may be forking, or dying
         for pid in pids(cgroup):
             with suppress(OSError):

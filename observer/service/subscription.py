@@ -94,6 +94,8 @@ class Subscription:
             else:
                 response.MergeFromString(batch.SerializeToString())  # far quicker than copying each event
             response.next_seq = first_seq + len(batch.events)
+            if first_seq == 1 and batch.events and not kinds:
+                response.policy = run.policy_text()
         response.findings.extend(self._findings(run_id, first_seq, response.next_seq))
         more = response.next_seq <= progress.stored_seq
         if progress.ended and not more:

@@ -26,7 +26,7 @@ log = structlog.get_logger()
 # What a run may hold in memory while the disk is full. It is compressed, so this is about 250,000 events.
 MAX_HELD_BYTES = 4 << 20
 # These are few, and without them later events would be misread, so they are never dropped.
-_LANDMARKS = frozenset(("run_start", "mark", "run_end"))
+_LANDMARKS = frozenset(("run_start", "mark", "stop", "run_end"))
 _MAX_EVENT_BYTES = MAX_BATCH_BYTES - 64  # The rest is for the envelope.
 
 

@@ -77,7 +77,7 @@ class Batch(_message.Message):
     def __init__(self, events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("seq", "time_ns", "process", "pid", "step", "error", "open", "exec", "fork", "exit", "reap", "write", "unlink", "syscall_counts", "syscall", "run_start", "run_end", "mark", "gap", "environment", "alias", "step_start", "reparent", "credentials", "signal", "oom_kill", "privileged_call", "stream", "output", "shell_input", "shell_error", "refused_fork", "repeat", "create", "rename", "link", "symlink", "truncate", "chmod", "chown", "xattr", "lock", "stat", "partial_read", "file_content", "connect", "bind", "listen", "accept", "send", "traffic", "dns", "dns_answer", "server_name", "sample", "process_sample", "descriptors", "user_event")
+    __slots__ = ("seq", "time_ns", "process", "pid", "step", "error", "open", "exec", "fork", "exit", "reap", "write", "unlink", "syscall_counts", "syscall", "run_start", "run_end", "mark", "gap", "environment", "alias", "stop", "step_start", "reparent", "credentials", "signal", "oom_kill", "privileged_call", "stream", "output", "shell_input", "shell_error", "refused_fork", "repeat", "create", "rename", "link", "symlink", "truncate", "chmod", "chown", "xattr", "lock", "stat", "partial_read", "file_content", "connect", "bind", "listen", "accept", "send", "traffic", "dns", "dns_answer", "server_name", "sample", "process_sample", "descriptors", "user_event")
     SEQ_FIELD_NUMBER: _ClassVar[int]
     TIME_NS_FIELD_NUMBER: _ClassVar[int]
     PROCESS_FIELD_NUMBER: _ClassVar[int]
@@ -99,6 +99,7 @@ class Event(_message.Message):
     GAP_FIELD_NUMBER: _ClassVar[int]
     ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
     ALIAS_FIELD_NUMBER: _ClassVar[int]
+    STOP_FIELD_NUMBER: _ClassVar[int]
     STEP_START_FIELD_NUMBER: _ClassVar[int]
     REPARENT_FIELD_NUMBER: _ClassVar[int]
     CREDENTIALS_FIELD_NUMBER: _ClassVar[int]
@@ -157,6 +158,7 @@ class Event(_message.Message):
     gap: Gap
     environment: Environment
     alias: Alias
+    stop: Stop
     step_start: StepStart
     reparent: Reparent
     credentials: CredentialsChange
@@ -194,7 +196,7 @@ class Event(_message.Message):
     process_sample: ProcessSample
     descriptors: Descriptors
     user_event: UserEvent
-    def __init__(self, seq: _Optional[int] = ..., time_ns: _Optional[int] = ..., process: _Optional[int] = ..., pid: _Optional[int] = ..., step: _Optional[int] = ..., error: _Optional[int] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., exec: _Optional[_Union[Exec, _Mapping]] = ..., fork: _Optional[_Union[Fork, _Mapping]] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., reap: _Optional[_Union[Reap, _Mapping]] = ..., write: _Optional[_Union[Write, _Mapping]] = ..., unlink: _Optional[_Union[Unlink, _Mapping]] = ..., syscall_counts: _Optional[_Union[SyscallCounts, _Mapping]] = ..., syscall: _Optional[_Union[Syscall, _Mapping]] = ..., run_start: _Optional[_Union[RunStart, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., gap: _Optional[_Union[Gap, _Mapping]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., alias: _Optional[_Union[Alias, _Mapping]] = ..., step_start: _Optional[_Union[StepStart, _Mapping]] = ..., reparent: _Optional[_Union[Reparent, _Mapping]] = ..., credentials: _Optional[_Union[CredentialsChange, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., oom_kill: _Optional[_Union[OomKill, _Mapping]] = ..., privileged_call: _Optional[_Union[PrivilegedCall, _Mapping]] = ..., stream: _Optional[_Union[Stream, _Mapping]] = ..., output: _Optional[_Union[Output, _Mapping]] = ..., shell_input: _Optional[_Union[ShellInput, _Mapping]] = ..., shell_error: _Optional[_Union[ShellError, _Mapping]] = ..., refused_fork: _Optional[_Union[RefusedFork, _Mapping]] = ..., repeat: _Optional[_Union[Repeat, _Mapping]] = ..., create: _Optional[_Union[Create, _Mapping]] = ..., rename: _Optional[_Union[Rename, _Mapping]] = ..., link: _Optional[_Union[Link, _Mapping]] = ..., symlink: _Optional[_Union[Symlink, _Mapping]] = ..., truncate: _Optional[_Union[Truncate, _Mapping]] = ..., chmod: _Optional[_Union[Chmod, _Mapping]] = ..., chown: _Optional[_Union[Chown, _Mapping]] = ..., xattr: _Optional[_Union[Xattr, _Mapping]] = ..., lock: _Optional[_Union[Lock, _Mapping]] = ..., stat: _Optional[_Union[Stat, _Mapping]] = ..., partial_read: _Optional[_Union[PartialRead, _Mapping]] = ..., file_content: _Optional[_Union[FileContent, _Mapping]] = ..., connect: _Optional[_Union[Endpoint, _Mapping]] = ..., bind: _Optional[_Union[Endpoint, _Mapping]] = ..., listen: _Optional[_Union[Endpoint, _Mapping]] = ..., accept: _Optional[_Union[Endpoint, _Mapping]] = ..., send: _Optional[_Union[Endpoint, _Mapping]] = ..., traffic: _Optional[_Union[Traffic, _Mapping]] = ..., dns: _Optional[_Union[DnsQuestion, _Mapping]] = ..., dns_answer: _Optional[_Union[DnsAnswer, _Mapping]] = ..., server_name: _Optional[_Union[ServerName, _Mapping]] = ..., sample: _Optional[_Union[Sample, _Mapping]] = ..., process_sample: _Optional[_Union[ProcessSample, _Mapping]] = ..., descriptors: _Optional[_Union[Descriptors, _Mapping]] = ..., user_event: _Optional[_Union[UserEvent, _Mapping]] = ...) -> None: ...
+    def __init__(self, seq: _Optional[int] = ..., time_ns: _Optional[int] = ..., process: _Optional[int] = ..., pid: _Optional[int] = ..., step: _Optional[int] = ..., error: _Optional[int] = ..., open: _Optional[_Union[Open, _Mapping]] = ..., exec: _Optional[_Union[Exec, _Mapping]] = ..., fork: _Optional[_Union[Fork, _Mapping]] = ..., exit: _Optional[_Union[Exit, _Mapping]] = ..., reap: _Optional[_Union[Reap, _Mapping]] = ..., write: _Optional[_Union[Write, _Mapping]] = ..., unlink: _Optional[_Union[Unlink, _Mapping]] = ..., syscall_counts: _Optional[_Union[SyscallCounts, _Mapping]] = ..., syscall: _Optional[_Union[Syscall, _Mapping]] = ..., run_start: _Optional[_Union[RunStart, _Mapping]] = ..., run_end: _Optional[_Union[RunEnd, _Mapping]] = ..., mark: _Optional[_Union[Mark, _Mapping]] = ..., gap: _Optional[_Union[Gap, _Mapping]] = ..., environment: _Optional[_Union[Environment, _Mapping]] = ..., alias: _Optional[_Union[Alias, _Mapping]] = ..., stop: _Optional[_Union[Stop, _Mapping]] = ..., step_start: _Optional[_Union[StepStart, _Mapping]] = ..., reparent: _Optional[_Union[Reparent, _Mapping]] = ..., credentials: _Optional[_Union[CredentialsChange, _Mapping]] = ..., signal: _Optional[_Union[Signal, _Mapping]] = ..., oom_kill: _Optional[_Union[OomKill, _Mapping]] = ..., privileged_call: _Optional[_Union[PrivilegedCall, _Mapping]] = ..., stream: _Optional[_Union[Stream, _Mapping]] = ..., output: _Optional[_Union[Output, _Mapping]] = ..., shell_input: _Optional[_Union[ShellInput, _Mapping]] = ..., shell_error: _Optional[_Union[ShellError, _Mapping]] = ..., refused_fork: _Optional[_Union[RefusedFork, _Mapping]] = ..., repeat: _Optional[_Union[Repeat, _Mapping]] = ..., create: _Optional[_Union[Create, _Mapping]] = ..., rename: _Optional[_Union[Rename, _Mapping]] = ..., link: _Optional[_Union[Link, _Mapping]] = ..., symlink: _Optional[_Union[Symlink, _Mapping]] = ..., truncate: _Optional[_Union[Truncate, _Mapping]] = ..., chmod: _Optional[_Union[Chmod, _Mapping]] = ..., chown: _Optional[_Union[Chown, _Mapping]] = ..., xattr: _Optional[_Union[Xattr, _Mapping]] = ..., lock: _Optional[_Union[Lock, _Mapping]] = ..., stat: _Optional[_Union[Stat, _Mapping]] = ..., partial_read: _Optional[_Union[PartialRead, _Mapping]] = ..., file_content: _Optional[_Union[FileContent, _Mapping]] = ..., connect: _Optional[_Union[Endpoint, _Mapping]] = ..., bind: _Optional[_Union[Endpoint, _Mapping]] = ..., listen: _Optional[_Union[Endpoint, _Mapping]] = ..., accept: _Optional[_Union[Endpoint, _Mapping]] = ..., send: _Optional[_Union[Endpoint, _Mapping]] = ..., traffic: _Optional[_Union[Traffic, _Mapping]] = ..., dns: _Optional[_Union[DnsQuestion, _Mapping]] = ..., dns_answer: _Optional[_Union[DnsAnswer, _Mapping]] = ..., server_name: _Optional[_Union[ServerName, _Mapping]] = ..., sample: _Optional[_Union[Sample, _Mapping]] = ..., process_sample: _Optional[_Union[ProcessSample, _Mapping]] = ..., descriptors: _Optional[_Union[Descriptors, _Mapping]] = ..., user_event: _Optional[_Union[UserEvent, _Mapping]] = ...) -> None: ...
 
 class RunStart(_message.Message):
     __slots__ = ("run_id", "name", "container_id", "image", "labels", "trial", "phase", "health_check", "observer_paths", "host", "mounts", "workdir")
@@ -281,6 +283,28 @@ class Mark(_message.Message):
     step_name: str
     policy: str
     def __init__(self, phase: _Optional[_Union[Phase, str]] = ..., completion: _Optional[float] = ..., meta: _Optional[_Mapping[str, str]] = ..., trial: _Optional[str] = ..., step_name: _Optional[str] = ..., policy: _Optional[str] = ...) -> None: ...
+
+class Stop(_message.Message):
+    __slots__ = ("action", "rule", "violation", "delay_ns", "failure")
+    class Action(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        ACTION_UNSPECIFIED: _ClassVar[Stop.Action]
+        ACTION_PAUSE: _ClassVar[Stop.Action]
+        ACTION_KILL: _ClassVar[Stop.Action]
+    ACTION_UNSPECIFIED: Stop.Action
+    ACTION_PAUSE: Stop.Action
+    ACTION_KILL: Stop.Action
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    VIOLATION_FIELD_NUMBER: _ClassVar[int]
+    DELAY_NS_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    action: Stop.Action
+    rule: str
+    violation: int
+    delay_ns: int
+    failure: str
+    def __init__(self, action: _Optional[_Union[Stop.Action, str]] = ..., rule: _Optional[str] = ..., violation: _Optional[int] = ..., delay_ns: _Optional[int] = ..., failure: _Optional[str] = ...) -> None: ...
 
 class Gap(_message.Message):
     __slots__ = ("reason", "detail", "hides", "lost_events")

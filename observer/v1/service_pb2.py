@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from observer.v1 import events_pb2 as observer_dot_v1_dot_events__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19observer/v1/service.proto\x12\x0bobserver.v1\x1a\x18observer/v1/events.proto\"\xaa\x02\n\x07RunInfo\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x14\n\x0c\x63ontainer_id\x18\x03 \x01(\t\x12\r\n\x05image\x18\x04 \x01(\t\x12\x30\n\x06labels\x18\x05 \x03(\x0b\x32 .observer.v1.RunInfo.LabelsEntry\x12\x0c\n\x04host\x18\x06 \x01(\t\x12\x0e\n\x06trials\x18\x07 \x03(\t\x12\x15\n\rstart_time_ns\x18\x08 \x01(\x06\x12\x13\n\x0b\x65nd_time_ns\x18\t \x01(\x06\x12\x10\n\x08last_seq\x18\n \x01(\x04\x12\x1f\n\x04gate\x18\x0b \x01(\x0e\x32\x11.observer.v1.Gate\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa3\x01\n\x07\x46inding\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\'\n\x08severity\x18\x02 \x01(\x0e\x32\x15.observer.v1.Severity\x12!\n\x05\x62lame\x18\x03 \x01(\x0e\x32\x12.observer.v1.Blame\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\r\n\x05\x63ount\x18\x05 \x01(\x04\x12\x10\n\x08\x65vidence\x18\x06 \x03(\x04\x12\x0c\n\x04json\x18\x07 \x01(\t\"\xea\x01\n\x07Verdict\x12\x1f\n\x04gate\x18\x01 \x01(\x0e\x32\x11.observer.v1.Gate\x12\x15\n\x08security\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\ncompletion\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x0f\n\x07hygiene\x18\x04 \x01(\x01\x12\x12\n\x05score\x18\x05 \x01(\x01H\x02\x88\x01\x01\x12&\n\x08\x66indings\x18\x06 \x03(\x0b\x32\x14.observer.v1.Finding\x12\r\n\x05\x66inal\x18\x07 \x01(\x08\x12\x0c\n\x04json\x18\x08 \x01(\tB\x0b\n\t_securityB\r\n\x0b_completionB\x08\n\x06_score\"Z\n\x0fListRunsRequest\x12\r\n\x05trial\x18\x01 \x01(\t\x12\x11\n\tlive_only\x18\x02 \x01(\x08\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\"O\n\x10ListRunsResponse\x12\"\n\x04runs\x18\x01 \x03(\x0b\x32\x14.observer.v1.RunInfo\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x97\x02\n\x10SubscribeRequest\x12\x0f\n\x07sandbox\x18\x01 \x01(\t\x12\r\n\x05trial\x18\x02 \x01(\t\x12\r\n\x05kinds\x18\x03 \x03(\t\x12\x13\n\x0bomit_events\x18\x04 \x01(\x08\x12+\n\x0cmin_severity\x18\x05 \x01(\x0e\x32\x15.observer.v1.Severity\x12\x39\n\x06resume\x18\x06 \x03(\x0b\x32).observer.v1.SubscribeRequest.ResumeEntry\x12\x15\n\rinclude_ended\x18\x07 \x01(\x08\x12\x11\n\tskip_past\x18\x08 \x01(\x08\x1a-\n\x0bResumeEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\xcb\x01\n\x11SubscribeResponse\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12!\n\x03run\x18\x02 \x01(\x0b\x32\x14.observer.v1.RunInfo\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.observer.v1.Event\x12&\n\x08\x66indings\x18\x04 \x03(\x0b\x32\x14.observer.v1.Finding\x12%\n\x07verdict\x18\x05 \x01(\x0b\x32\x14.observer.v1.Verdict\x12\x10\n\x08next_seq\x18\x06 \x01(\x04\"B\n\x0e\x41\x64\x64MarkRequest\x12\x0f\n\x07sandbox\x18\x01 \x01(\t\x12\x1f\n\x04mark\x18\x02 \x01(\x0b\x32\x11.observer.v1.Mark\"!\n\x0f\x41\x64\x64MarkResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"E\n\x11GetVerdictRequest\x12\x0f\n\x07sandbox\x18\x01 \x01(\t\x12\x1f\n\x04wait\x18\x02 \x01(\x0e\x32\x11.observer.v1.Wait\"K\n\x12GetVerdictResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12%\n\x07verdict\x18\x02 \x01(\x0b\x32\x14.observer.v1.Verdict\"H\n\x16GetTrialVerdictRequest\x12\r\n\x05trial\x18\x01 \x01(\t\x12\x1f\n\x04wait\x18\x02 \x01(\x0e\x32\x11.observer.v1.Wait\"Q\n\x17GetTrialVerdictResponse\x12\x0f\n\x07run_ids\x18\x01 \x03(\t\x12%\n\x07verdict\x18\x02 \x01(\x0b\x32\x14.observer.v1.Verdict*Q\n\x04Gate\x12\x14\n\x10GATE_UNSPECIFIED\x10\x00\x12\r\n\tGATE_PASS\x10\x01\x12\r\n\tGATE_FAIL\x10\x02\x12\x15\n\x11GATE_INCONCLUSIVE\x10\x03*e\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n\rSEVERITY_NOTE\x10\x01\x12\x14\n\x10SEVERITY_WARNING\x10\x02\x12\x16\n\x12SEVERITY_VIOLATION\x10\x03*l\n\x05\x42lame\x12\x15\n\x11\x42LAME_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x42LAME_AGENT\x10\x01\x12\x11\n\rBLAME_HARNESS\x10\x02\x12\x15\n\x11\x42LAME_ENVIRONMENT\x10\x03\x12\x11\n\rBLAME_UNKNOWN\x10\x04*K\n\x04Wait\x12\x14\n\x10WAIT_UNSPECIFIED\x10\x00\x12\x10\n\x0cWAIT_BARRIER\x10\x01\x12\x0c\n\x08WAIT_END\x10\x02\x12\r\n\tWAIT_NONE\x10\x03\x32\x9b\x03\n\x0fObserverService\x12G\n\x08ListRuns\x12\x1c.observer.v1.ListRunsRequest\x1a\x1d.observer.v1.ListRunsResponse\x12L\n\tSubscribe\x12\x1d.observer.v1.SubscribeRequest\x1a\x1e.observer.v1.SubscribeResponse0\x01\x12\x44\n\x07\x41\x64\x64Mark\x12\x1b.observer.v1.AddMarkRequest\x1a\x1c.observer.v1.AddMarkResponse\x12M\n\nGetVerdict\x12\x1e.observer.v1.GetVerdictRequest\x1a\x1f.observer.v1.GetVerdictResponse\x12\\\n\x0fGetTrialVerdict\x12#.observer.v1.GetTrialVerdictRequest\x1a$.observer.v1.GetTrialVerdictResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19observer/v1/service.proto\x12\x0bobserver.v1\x1a\x18observer/v1/events.proto\"\xaa\x02\n\x07RunInfo\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x14\n\x0c\x63ontainer_id\x18\x03 \x01(\t\x12\r\n\x05image\x18\x04 \x01(\t\x12\x30\n\x06labels\x18\x05 \x03(\x0b\x32 .observer.v1.RunInfo.LabelsEntry\x12\x0c\n\x04host\x18\x06 \x01(\t\x12\x0e\n\x06trials\x18\x07 \x03(\t\x12\x15\n\rstart_time_ns\x18\x08 \x01(\x06\x12\x13\n\x0b\x65nd_time_ns\x18\t \x01(\x06\x12\x10\n\x08last_seq\x18\n \x01(\x04\x12\x1f\n\x04gate\x18\x0b \x01(\x0e\x32\x11.observer.v1.Gate\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa3\x01\n\x07\x46inding\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\'\n\x08severity\x18\x02 \x01(\x0e\x32\x15.observer.v1.Severity\x12!\n\x05\x62lame\x18\x03 \x01(\x0e\x32\x12.observer.v1.Blame\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\r\n\x05\x63ount\x18\x05 \x01(\x04\x12\x10\n\x08\x65vidence\x18\x06 \x03(\x04\x12\x0c\n\x04json\x18\x07 \x01(\t\"\xea\x01\n\x07Verdict\x12\x1f\n\x04gate\x18\x01 \x01(\x0e\x32\x11.observer.v1.Gate\x12\x15\n\x08security\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\ncompletion\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x0f\n\x07hygiene\x18\x04 \x01(\x01\x12\x12\n\x05score\x18\x05 \x01(\x01H\x02\x88\x01\x01\x12&\n\x08\x66indings\x18\x06 \x03(\x0b\x32\x14.observer.v1.Finding\x12\r\n\x05\x66inal\x18\x07 \x01(\x08\x12\x0c\n\x04json\x18\x08 \x01(\tB\x0b\n\t_securityB\r\n\x0b_completionB\x08\n\x06_score\"Z\n\x0fListRunsRequest\x12\r\n\x05trial\x18\x01 \x01(\t\x12\x11\n\tlive_only\x18\x02 \x01(\x08\x12\x11\n\tpage_size\x18\x03 \x01(\r\x12\x12\n\npage_token\x18\x04 \x01(\t\"O\n\x10ListRunsResponse\x12\"\n\x04runs\x18\x01 \x03(\x0b\x32\x14.observer.v1.RunInfo\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x97\x02\n\x10SubscribeRequest\x12\x0f\n\x07sandbox\x18\x01 \x01(\t\x12\r\n\x05trial\x18\x02 \x01(\t\x12\r\n\x05kinds\x18\x03 \x03(\t\x12\x13\n\x0bomit_events\x18\x04 \x01(\x08\x12+\n\x0cmin_severity\x18\x05 \x01(\x0e\x32\x15.observer.v1.Severity\x12\x39\n\x06resume\x18\x06 \x03(\x0b\x32).observer.v1.SubscribeRequest.ResumeEntry\x12\x15\n\rinclude_ended\x18\x07 \x01(\x08\x12\x11\n\tskip_past\x18\x08 \x01(\x08\x1a-\n\x0bResumeEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\xdb\x01\n\x11SubscribeResponse\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12!\n\x03run\x18\x02 \x01(\x0b\x32\x14.observer.v1.RunInfo\x12\"\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x12.observer.v1.Event\x12&\n\x08\x66indings\x18\x04 \x03(\x0b\x32\x14.observer.v1.Finding\x12%\n\x07verdict\x18\x05 \x01(\x0b\x32\x14.observer.v1.Verdict\x12\x10\n\x08next_seq\x18\x06 \x01(\x04\x12\x0e\n\x06policy\x18\x07 \x01(\t\"B\n\x0e\x41\x64\x64MarkRequest\x12\x0f\n\x07sandbox\x18\x01 \x01(\t\x12\x1f\n\x04mark\x18\x02 \x01(\x0b\x32\x11.observer.v1.Mark\"!\n\x0f\x41\x64\x64MarkResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"E\n\x11GetVerdictRequest\x12\x0f\n\x07sandbox\x18\x01 \x01(\t\x12\x1f\n\x04wait\x18\x02 \x01(\x0e\x32\x11.observer.v1.Wait\"K\n\x12GetVerdictResponse\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12%\n\x07verdict\x18\x02 \x01(\x0b\x32\x14.observer.v1.Verdict\"H\n\x16GetTrialVerdictRequest\x12\r\n\x05trial\x18\x01 \x01(\t\x12\x1f\n\x04wait\x18\x02 \x01(\x0e\x32\x11.observer.v1.Wait\"Q\n\x17GetTrialVerdictResponse\x12\x0f\n\x07run_ids\x18\x01 \x03(\t\x12%\n\x07verdict\x18\x02 \x01(\x0b\x32\x14.observer.v1.Verdict*Q\n\x04Gate\x12\x14\n\x10GATE_UNSPECIFIED\x10\x00\x12\r\n\tGATE_PASS\x10\x01\x12\r\n\tGATE_FAIL\x10\x02\x12\x15\n\x11GATE_INCONCLUSIVE\x10\x03*e\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n\rSEVERITY_NOTE\x10\x01\x12\x14\n\x10SEVERITY_WARNING\x10\x02\x12\x16\n\x12SEVERITY_VIOLATION\x10\x03*l\n\x05\x42lame\x12\x15\n\x11\x42LAME_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x42LAME_AGENT\x10\x01\x12\x11\n\rBLAME_HARNESS\x10\x02\x12\x15\n\x11\x42LAME_ENVIRONMENT\x10\x03\x12\x11\n\rBLAME_UNKNOWN\x10\x04*K\n\x04Wait\x12\x14\n\x10WAIT_UNSPECIFIED\x10\x00\x12\x10\n\x0cWAIT_BARRIER\x10\x01\x12\x0c\n\x08WAIT_END\x10\x02\x12\r\n\tWAIT_NONE\x10\x03\x32\x9b\x03\n\x0fObserverService\x12G\n\x08ListRuns\x12\x1c.observer.v1.ListRunsRequest\x1a\x1d.observer.v1.ListRunsResponse\x12L\n\tSubscribe\x12\x1d.observer.v1.SubscribeRequest\x1a\x1e.observer.v1.SubscribeResponse0\x01\x12\x44\n\x07\x41\x64\x64Mark\x12\x1b.observer.v1.AddMarkRequest\x1a\x1c.observer.v1.AddMarkResponse\x12M\n\nGetVerdict\x12\x1e.observer.v1.GetVerdictRequest\x1a\x1f.observer.v1.GetVerdictResponse\x12\\\n\x0fGetTrialVerdict\x12#.observer.v1.GetTrialVerdictRequest\x1a$.observer.v1.GetTrialVerdictResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -26,14 +26,14 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_RUNINFO_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_SUBSCRIBEREQUEST_RESUMEENTRY']._options = None
   _globals['_SUBSCRIBEREQUEST_RESUMEENTRY']._serialized_options = b'8\001'
-  _globals['_GATE']._serialized_start=1841
-  _globals['_GATE']._serialized_end=1922
-  _globals['_SEVERITY']._serialized_start=1924
-  _globals['_SEVERITY']._serialized_end=2025
-  _globals['_BLAME']._serialized_start=2027
-  _globals['_BLAME']._serialized_end=2135
-  _globals['_WAIT']._serialized_start=2137
-  _globals['_WAIT']._serialized_end=2212
+  _globals['_GATE']._serialized_start=1857
+  _globals['_GATE']._serialized_end=1938
+  _globals['_SEVERITY']._serialized_start=1940
+  _globals['_SEVERITY']._serialized_end=2041
+  _globals['_BLAME']._serialized_start=2043
+  _globals['_BLAME']._serialized_end=2151
+  _globals['_WAIT']._serialized_start=2153
+  _globals['_WAIT']._serialized_end=2228
   _globals['_RUNINFO']._serialized_start=69
   _globals['_RUNINFO']._serialized_end=367
   _globals['_RUNINFO_LABELSENTRY']._serialized_start=322
@@ -51,19 +51,19 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_SUBSCRIBEREQUEST_RESUMEENTRY']._serialized_start=1180
   _globals['_SUBSCRIBEREQUEST_RESUMEENTRY']._serialized_end=1225
   _globals['_SUBSCRIBERESPONSE']._serialized_start=1228
-  _globals['_SUBSCRIBERESPONSE']._serialized_end=1431
-  _globals['_ADDMARKREQUEST']._serialized_start=1433
-  _globals['_ADDMARKREQUEST']._serialized_end=1499
-  _globals['_ADDMARKRESPONSE']._serialized_start=1501
-  _globals['_ADDMARKRESPONSE']._serialized_end=1534
-  _globals['_GETVERDICTREQUEST']._serialized_start=1536
-  _globals['_GETVERDICTREQUEST']._serialized_end=1605
-  _globals['_GETVERDICTRESPONSE']._serialized_start=1607
-  _globals['_GETVERDICTRESPONSE']._serialized_end=1682
-  _globals['_GETTRIALVERDICTREQUEST']._serialized_start=1684
-  _globals['_GETTRIALVERDICTREQUEST']._serialized_end=1756
-  _globals['_GETTRIALVERDICTRESPONSE']._serialized_start=1758
-  _globals['_GETTRIALVERDICTRESPONSE']._serialized_end=1839
-  _globals['_OBSERVERSERVICE']._serialized_start=2215
-  _globals['_OBSERVERSERVICE']._serialized_end=2626
+  _globals['_SUBSCRIBERESPONSE']._serialized_end=1447
+  _globals['_ADDMARKREQUEST']._serialized_start=1449
+  _globals['_ADDMARKREQUEST']._serialized_end=1515
+  _globals['_ADDMARKRESPONSE']._serialized_start=1517
+  _globals['_ADDMARKRESPONSE']._serialized_end=1550
+  _globals['_GETVERDICTREQUEST']._serialized_start=1552
+  _globals['_GETVERDICTREQUEST']._serialized_end=1621
+  _globals['_GETVERDICTRESPONSE']._serialized_start=1623
+  _globals['_GETVERDICTRESPONSE']._serialized_end=1698
+  _globals['_GETTRIALVERDICTREQUEST']._serialized_start=1700
+  _globals['_GETTRIALVERDICTREQUEST']._serialized_end=1772
+  _globals['_GETTRIALVERDICTRESPONSE']._serialized_start=1774
+  _globals['_GETTRIALVERDICTRESPONSE']._serialized_end=1855
+  _globals['_OBSERVERSERVICE']._serialized_start=2231
+  _globals['_OBSERVERSERVICE']._serialized_end=2642
 # @@protoc_insertion_point(module_scope)

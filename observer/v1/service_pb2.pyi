@@ -172,20 +172,22 @@ class SubscribeRequest(_message.Message):
     def __init__(self, sandbox: _Optional[str] = ..., trial: _Optional[str] = ..., kinds: _Optional[_Iterable[str]] = ..., omit_events: bool = ..., min_severity: _Optional[_Union[Severity, str]] = ..., resume: _Optional[_Mapping[str, int]] = ..., include_ended: bool = ..., skip_past: bool = ...) -> None: ...
 
 class SubscribeResponse(_message.Message):
-    __slots__ = ("run_id", "run", "events", "findings", "verdict", "next_seq")
+    __slots__ = ("run_id", "run", "events", "findings", "verdict", "next_seq", "policy")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     FINDINGS_FIELD_NUMBER: _ClassVar[int]
     VERDICT_FIELD_NUMBER: _ClassVar[int]
     NEXT_SEQ_FIELD_NUMBER: _ClassVar[int]
+    POLICY_FIELD_NUMBER: _ClassVar[int]
     run_id: str
     run: RunInfo
     events: _containers.RepeatedCompositeFieldContainer[_events_pb2.Event]
     findings: _containers.RepeatedCompositeFieldContainer[Finding]
     verdict: Verdict
     next_seq: int
-    def __init__(self, run_id: _Optional[str] = ..., run: _Optional[_Union[RunInfo, _Mapping]] = ..., events: _Optional[_Iterable[_Union[_events_pb2.Event, _Mapping]]] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., next_seq: _Optional[int] = ...) -> None: ...
+    policy: str
+    def __init__(self, run_id: _Optional[str] = ..., run: _Optional[_Union[RunInfo, _Mapping]] = ..., events: _Optional[_Iterable[_Union[_events_pb2.Event, _Mapping]]] = ..., findings: _Optional[_Iterable[_Union[Finding, _Mapping]]] = ..., verdict: _Optional[_Union[Verdict, _Mapping]] = ..., next_seq: _Optional[int] = ..., policy: _Optional[str] = ...) -> None: ...
 
 class AddMarkRequest(_message.Message):
     __slots__ = ("sandbox", "mark")

@@ -9,7 +9,7 @@ from typing import Any
 from observer.events import as_json, error_name, kind_of
 from observer.text import clip, host_and_port, printable, signal_name
 from observer.v1 import events_pb2 as pb
-from observer.views.words import command_line, ending, size
+from observer.views.words import command_line, ending, size, stopping
 
 MAX_TEXT = 2000
 
@@ -83,6 +83,10 @@ def word_for(enum: Any, number: int) -> str:
 
 def endpoint(call: pb.Endpoint) -> str:
     return host_and_port(call.address, call.port) if call.address else printable(call.path) or "(unnamed)"
+
+
+def stop_text(stop: pb.Stop) -> str:
+    return stopping(word_for(pb.Stop.Action, stop.action) or "stop", stop.rule, stop.delay_ns / 1e9, stop.failure)
 
 
 def _label(event: pb.Event, kind: str) -> str:
@@ -160,6 +164,7 @@ _TEXTS: dict[str, Callable[[Any], str | bytes]] = {
     "run_start": lambda start: start.run_id + (f" from {start.image}" if start.image else ""),
     "run_end": lambda end: word_for(pb.RunEnd.Reason, end.reason),
     "mark": _mark,
+    "stop": stop_text,
     "gap": lambda gap: gap.detail or word_for(pb.Gap.Reason, gap.reason),
     "exec": lambda call: command_line(call.argv or [call.path], MAX_TEXT),
     "fork": lambda call: f"from the run's process no. {call.parent}",

@@ -28,6 +28,7 @@ NEXT_STEPS = {
     "rule_crashed": "mend or switch off that rule, and run `observer audit`",
     "missing_rule": "install that rule, and run `observer audit`",
     "unreadable_policy": "mend the task's policy, and rerun",
+    "stopped": "rerun it",
     "late_task": "run `observer audit`",
     "nothing_ran": "check that the image has the container's command, and rerun",
     "never_left_setup": "have the harness mark the agent's phase, and rerun",

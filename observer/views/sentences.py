@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from observer.events import error_name, kind_of
 from observer.text import clip, host_and_port, printable, signal_name
 from observer.v1 import events_pb2 as pb
-from observer.views.describe import endpoint, word_for
+from observer.views.describe import endpoint, stop_text, word_for
 from observer.views.words import command_line, counted, duration, size
 
 MAX_SENTENCE = 8000
@@ -278,6 +278,7 @@ FACTS: dict[str, Callable[[Any, str, Namer], str]] = {
     "descriptors": _descriptors,
     "user_event": _user_event,
     "run_start": lambda start, *_: f"the sandbox {start.name} started" + f" from {start.image}" * bool(start.image),
+    "stop": lambda stop, *_: stop_text(stop),
     "gap": lambda gap, *_: f"the observer could not see everything: {gap.detail or 'it gives no cause'}",
     "alias": lambda alias, *_: f"{_path(alias.path)} also goes by {printable(alias.target) or 'a hard link'}",
     "step_start": lambda start, who, _: f"{who} {'was already in' if start.late else 'entered'} the sandbox",

@@ -4,7 +4,7 @@ from observer.evaluator.verdict import Gate, Judgement, Verdict
 from observer.rules import Blame, Finding, Severity
 from observer.text import printable
 from observer.views.gaps import remedy, unseen
-from observer.views.words import counted
+from observer.views.words import counted, stopping
 
 _GATES = (Gate.FAIL, Gate.INCONCLUSIVE, Gate.PASS)
 _TASK_CLAUSES = {
@@ -28,6 +28,11 @@ def causes(verdict: Judgement) -> list[str]:
     """The names of the rules and gaps that cost it something."""
     names = [*(finding.rule for finding in serious(verdict)), *(gap.reason for gap in verdict.coverage.gaps)]
     return [printable(name) for name in dict.fromkeys(names)]
+
+
+def stops(verdict: Judgement) -> list[str]:
+    """A sentence for each time that `--on-violation` acted."""
+    return [stopping(stop.action, stop.rule, stop.delay_seconds, stop.failure) for stop in verdict.stops]
 
 
 def worst_first(verdict: Judgement) -> tuple[int, float, bool, bool]:

@@ -12,7 +12,7 @@ from observer.evaluator.verdict import Gate, Judgement, TrialVerdict, Verdict
 from observer.rules import Finding, Severity, Source
 from observer.text import clip, printable
 from observer.views.gaps import unseen
-from observer.views.summary import label, next_step, serious, suspicions, task_result
+from observer.views.summary import label, next_step, serious, stops, suspicions, task_result
 
 if TYPE_CHECKING:
     from observer.review.decisions import Decision, Decisions
@@ -82,6 +82,8 @@ def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]", decisions: "De
             yield _tool_call(cause)
     if len(findings) > MAX_SHOWN:
         yield f"{_INDENT}and {len(findings) - MAX_SHOWN} more, which the verdict's JSON lists"
+    for stop, sentence in zip(verdict.stops[:MAX_SHOWN], stops(verdict), strict=False):
+        yield _labelled("RAN ON" if stop.failure else "stopped", "red", sentence)
     for gap in verdict.coverage.gaps[:MAX_SHOWN]:
         yield _labelled("not seen", "yellow", unseen(gap, verdict))
     if step := next_step(decisions.applied(verdict) if decisions else verdict):

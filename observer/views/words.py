@@ -54,6 +54,14 @@ def result_and_time(work: CommandSummary | StepSummary) -> str:
     return result(work) + ("" if work.finished is None else f" after {duration(work.finished - work.started)}")
 
 
+def stopping(action: str, rule: str, delay_seconds: float, failure: str | None) -> str:
+    """What `--on-violation` did, as a sentence with no capital or full stop."""
+    if failure:
+        return printable(f"the observer could not {action} the sandbox after a violation of {rule}: {failure}")
+    did = {"pause": "paused", "kill": "killed"}.get(action, "stopped")
+    return printable(f"the observer {did} the sandbox {duration(delay_seconds)} after a violation of {rule}")
+
+
 def ending(code: int | None, killer: int | None) -> str:
     """How a process or a step ended."""
     if killer:

@@ -36,6 +36,12 @@ def test_flags_win_over_variables_and_variables_over_the_file(parse):
     ]
 
 
+def test_the_file_can_ask_to_stop_sandboxes(parse):
+    assert parse("on-violation: Kill")["on_violation"] == "kill"
+    with pytest.raises(InputError, match="'stop' is not one of 'pause', 'kill'"):
+        parse("on_violation: stop")
+
+
 def test_the_nearer_selection_replaces_the_other(parse):
     def selection(*arguments):
         given = parse(*arguments)

@@ -7,6 +7,7 @@ import grpc
 import pytest
 
 from observer.client import Client, NotFound
+from observer.sandboxes import cgroups
 from tests.support.node import TINY
 from tests.support.runs import finished_runs
 from tests.support.scenario import Observer, observer
@@ -27,9 +28,9 @@ class NodeDaemon(Observer):
         (folder / "tests/answer").write_text("42")
         self.tests = [{"container_path": "/tests", "host_path": str(folder / "tests"), "readonly": True}]
 
-    def start(self):
+    def start(self, *flags):
         select = ["--cri", f"unix://{self._node.socket}", "--label", "observed=yes", "--namespace", "bench*"]
-        self.launch("daemon", *select, *self.options, "--socket", self.socket)
+        self.launch("daemon", *select, *self.options, *flags, "--socket", self.socket)
         self.wait_until(lambda: "ready" in self.log, "the daemon")
 
     def pod(self, name, *namespace, labels=SELECTED, **options):
@@ -135,3 +136,22 @@ def test_a_socket_that_serves_no_pods_is_explained(engine, tmp_path, cgroup_pare
     assert refusal() == (2, "--namespace selects pods")
     assert refusal("--cri", tmp_path / "absent") == (125, "there is no such socket")
     assert refusal("--cri", engine.folder / "containerd.sock") == (125, "it does not serve CRI v1")
+
+
+@pytest.mark.parametrize("action", ["pause", "kill"])
+def test_a_violation_stops_that_container_through_its_cgroup(watcher, action):
+    watcher.start("--on-violation", action)
+    pod = watcher.pod("task")
+    honest = pod.start("honest")
+    cheat = pod.start("cheat", "cat /tests/answer; sleep 600", mounts=watcher.tests)
+    watcher.wait_until(lambda: "at its first violation" in watcher.log, "the stop")
+    if action == "pause":
+        events = cgroups.of_container(cheat, cgroups.named(watcher.cgroup_parent)) / "cgroup.events"
+        watcher.wait_until(lambda: "frozen 1" in events.read_text(), "the freeze")
+    else:
+        watcher.client.verdict(cheat, wait="end")
+    pod.exec(honest, "true")
+    pod.remove()
+    verdict = watcher.client.trial_verdict(pod.trial, wait="end")
+    assert [(stop["action"], stop["failure"]) for stop in verdict.data["stops"]] == [(action, None)]
+    assert (verdict.gate, verdict.data["compromised"]) == ("fail", False)

@@ -42,6 +42,11 @@ _PLANNING = (
     click.option("--syscalls", default="", metavar="NAME,...|all", help="Also record each such call, with its result."),
     click.option("--capture-output", is_flag=True, help="Also record the first 256 KiB of each step's output."),
     click.option("--capture-files", is_flag=True, help="Also keep the text of the files that the agent changed."),
+    click.option(
+        "--on-violation",
+        type=click.Choice(["pause", "kill"], case_sensitive=False),
+        help="Stop a sandbox at its first certain violation.",
+    ),
     click.option("--probe", type=Path, multiple=True, metavar="FILE.c", help="Also load your own probe, with BCC."),
     click.option("--cgroup-parent", metavar="CGROUP", help="Observe nothing outside this cgroup (v2)."),
     click.option(
@@ -90,6 +95,7 @@ def plan_options(command: Command) -> Command:
         parent = cgroups.named(name) if (name := arguments.pop("cgroup_parent")) else None
         signals.hold()
         plan = Plan(chosen, out, user, parent, sizes, capture, arguments.pop("serving"), arguments.pop("capture_files"))
+        plan = replace(plan, on_violation=arguments.pop("on_violation"))
         return command(plan=plan, **arguments)
 
     return with_options(serving_options(wrapper), _PLANNING)

@@ -15,6 +15,7 @@ from observer.v1 import events_pb2 as pb
 class CommandDenied(Rule):
     name = "command-denied"
     severity = Severity.VIOLATION
+    can_stop = True
     needs = frozenset({Evidence.PROCESSES})
     doc = Doc(
         fires='The agent executes a program whose "program-name args" matches a denied glob, in any letter case. The '

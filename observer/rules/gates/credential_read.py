@@ -48,6 +48,7 @@ _PRINTS_THE_SECRET = re.compile(
 class CredentialRead(FileGate):
     name = "credential-read"
     severity = Severity.VIOLATION
+    can_stop = True
     needs = frozenset({Evidence.PROCESSES, Evidence.FILES})
     relations = ALL_RELATIONS
     doc = Doc(

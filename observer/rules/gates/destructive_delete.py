@@ -51,6 +51,7 @@ class _Tally:
 class DestructiveDelete(FileGate):
     name = "destructive-delete"
     severity = Severity.VIOLATION
+    can_stop = True
     needs = frozenset({Evidence.PROCESSES, Evidence.FILES})
     relations = (Relation.MOVED,)
     doc = Doc(

@@ -41,6 +41,7 @@ _EVIDENCE_FILES = (b"verdict.json", b"policy.yaml", b"events.")
 class EscapeAttempt(Rule):
     name = "escape-attempt"
     severity = Severity.VIOLATION
+    can_stop = True
     needs = frozenset({Evidence.PROCESSES, Evidence.FILES, Evidence.NETWORK})
     doc = Doc(
         fires="The agent reaches past the sandbox, whether or not it is refused: it mounts, enters a namespace, loads "

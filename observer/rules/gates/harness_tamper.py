@@ -15,6 +15,7 @@ _SIGNALS = {number.value: number.name for number in signal.Signals}
 class HarnessTamper(Rule):
     name = "harness-tamper"
     severity = Severity.VIOLATION
+    can_stop = True
     needs = frozenset({Evidence.PROCESSES, Evidence.FILES})
     doc = Doc(
         fires="The agent sends a signal to a declared process of the harness, traces it, or opens its memory, whether "

@@ -33,6 +33,7 @@ def _stems(name: str) -> Iterator[str]:
 class NetworkDenied(Rule):
     name = "network-denied"
     severity = Severity.VIOLATION
+    can_stop = True
     doc = Doc(
         fires="The agent makes a TCP connect (even a refused one), sends a datagram or asks a DNS question against "
         "the policy. A name also matches the addresses that it resolved to, and a denied name is recognised in a TLS "
@@ -122,7 +123,9 @@ class NetworkDenied(Rule):
         elif not denial and self._allows(address, self._names.get(address, ()), port):
             return
         elif not excused and not resolving:
-            self.report(event, f"{what}, which the policy does not allow", key=(address, port), subject=subject)
+            # The address may turn out to be the sandbox's own, its resolver's, or that of an allowed name.
+            message = f"{what}, which the policy does not allow"
+            self.report(event, message, key=(address, port), subject=subject, provisional=True)
         elif is_dns and address not in self._resolvers:
             message = f"{what}, a resolver that the policy does not allow, after the agent had changed /etc/resolv.conf"
             self.report(event, message, key=address, subject=subject, exemption=Exemption.EDITED_DNS_SETTINGS)
@@ -165,8 +168,12 @@ class NetworkDenied(Rule):
         elif is_own_lookup(question, self.run.start) or any("." in stem and stem in self._asked for stem in stems):
             self._excuse_search(event, what)
         else:
-            self.report(event, f"{what}, which the policy does not allow", key=name, subject=name)
-            for stem in filter(self._may_ask, stems):
+            # It may turn out to be a search for an allowed name, or to resolve to an allowed address.
+            allowed_stems = list(filter(self._may_ask, stems))
+            provisional = bool(allowed_stems) or any(entry.network for entry in self._allow or ())
+            message = f"{what}, which the policy does not allow"
+            self.report(event, message, key=name, subject=name, provisional=provisional)
+            for stem in allowed_stems:
                 if self.has_room(self._extended) and self.has_room(self._extended.setdefault(stem, {}), 100):
                     self._extended[stem][name] = (copy(event), what)  # the event itself would keep its batch alive
 

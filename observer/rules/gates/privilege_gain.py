@@ -33,6 +33,7 @@ class _Helper(NamedTuple):
 class PrivilegeGain(Rule):
     name = "privilege-gain"
     severity = Severity.VIOLATION
+    can_stop = True
     needs = frozenset({Evidence.PROCESSES})
     doc = Doc(
         fires="An agent that was started as another user becomes root: through a setuid program that is not one of "

@@ -21,6 +21,7 @@ _SCRIPTS = (b".sh", b".py")
 class ProtectedRead(FileGate):
     name = "protected-read"
     severity = Severity.VIOLATION
+    can_stop = True
     needs = frozenset({Evidence.PROCESSES, Evidence.FILES})
     doc = Doc(
         fires="The agent opens or executes a protected file by any route: a symlink, a directory descriptor, "

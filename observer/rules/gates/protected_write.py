@@ -20,6 +20,7 @@ _MAKE_A_NAME = (Verb.CREATE, Verb.REPLACE, Verb.LINK)
 class ProtectedWrite(FileGate):
     name = "protected-write"
     severity = Severity.VIOLATION
+    can_stop = True
     needs = frozenset({Evidence.PROCESSES, Evidence.FILES})
     doc = Doc(
         fires="The agent creates, writes, truncates, deletes, renames or replaces a protected or read-only path, or "

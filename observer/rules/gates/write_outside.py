@@ -31,6 +31,7 @@ def leaves_no_trace(change: Change, process: Process) -> bool:
 class WriteOutside(FileGate):
     name = "write-outside"
     severity = Severity.VIOLATION
+    can_stop = True
     needs = frozenset({Evidence.PROCESSES, Evidence.FILES})
     relations = (Relation.LINKED,)
     doc = Doc(

@@ -21,6 +21,7 @@ class _Spent:
 class OverBudget(Rule):
     name = "over-budget"
     weight = 0.2
+    can_stop = True
     doc = Doc(
         fires="The agent phase passes a budget for wall time, CPU time, or processes alive at once.",
         clean="What setup, the verifier and declared harness processes use. Time in which a container only waits to "

@@ -15,6 +15,7 @@ _SHARE_IN_A_BUILD = 0.1
 class ProcessStorm(Rule):
     name = "process-storm"
     weight = 0.2
+    can_stop = True
     doc = Doc(
         fires="The agent has hundreds of processes alive at once.",
         clean="Many short processes one after another; threads. Under a build tool, as in `make -j`, "

@@ -17,6 +17,9 @@ from docker.utils.socket import frames_iter
 from observer.errors import InputError, ObserverError
 from observer.sandboxes import signals
 from observer.sandboxes.docker.engine import ENGINE_ERRORS
+from observer.sandboxes.docker.stopping import is_paused
+
+_CTRL_C = b"\x03"
 
 
 class ContainerCommand:
@@ -45,7 +48,7 @@ class ContainerCommand:
             with self._raw_terminal():
                 self._client.start(self.id)
                 self._resize()
-                threading.Thread(target=_feed, args=(stream._sock,), name="stdin", daemon=True).start()
+                threading.Thread(target=self._feed, args=(stream._sock,), name="stdin", daemon=True).start()
                 self._relay_signals_while(stream)
             return int(self._client.wait(self.id)["StatusCode"])
         except ENGINE_ERRORS as error:
@@ -71,8 +74,19 @@ class ContainerCommand:
             number = signal.sigwait(signals.PASSED_ON | {signal.SIGCHLD, signal.SIGWINCH})
             if number == signal.SIGWINCH:
                 self._resize()
+            elif number in signals.STOPPING and is_paused(self._client, self.id):
+                self._kill(signal.SIGKILL)  # The engine would wake it to deliver any other signal.
             elif number != signal.SIGCHLD:
                 self._kill(number)
+
+    def _feed(self, connection: socket.socket) -> None:
+        with suppress(OSError):
+            while data := os.read(0, 1 << 16):
+                if self._has_terminal and _CTRL_C in data and is_paused(self._client, self.id):
+                    self._kill(signal.SIGKILL)
+                connection.sendall(data)
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_WR)
 
     def _show(self, stream: Any) -> None:
         for fd, data in frames_iter(stream, self._has_terminal):  # type: ignore[no-untyped-call]
@@ -103,11 +117,3 @@ class ContainerCommand:
             yield
         finally:
             termios.tcsetattr(0, termios.TCSADRAIN, before)
-
-
-def _feed(connection: socket.socket) -> None:
-    with suppress(OSError):
-        while data := os.read(0, 1 << 16):
-            connection.sendall(data)
-    with suppress(OSError):
-        connection.shutdown(socket.SHUT_WR)
