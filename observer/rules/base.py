@@ -153,6 +153,7 @@ class Rule:
         suspect: bool = False,
         exemption: Exemption | None = None,
         provisional: bool = False,
+        allow: str | None = None,
     ) -> None:
         """Records a finding about the event's process, or `process`. It cites `event` and `evidence`.
 
@@ -160,6 +161,7 @@ class Rule:
 
         A rule whose settings have a list `allow` gives the `subject` of the finding: a path as bytes, or else text.
         Nothing is recorded if the list covers it. Otherwise the finding says which line of policy would allow it.
+        A rule that another key of the policy tunes gives that line itself, as `allow`.
 
         `suspect` makes it a suspicion: an act that looks like a shortcut, but could be honest work. An `exemption`
         lowers it to a suspicion, or to a plain note if the exemption clears the act.
@@ -202,7 +204,7 @@ class Rule:
             compromises=compromises,
             suspect=suspect,
         )
-        finding.exemption = exemption.label if exemption else None
+        finding.exemption, finding.allow = exemption.label if exemption else None, allow
         self._suggest(finding, subject)
         self._ledger.add(key, finding)
         self._fresh.append(finding.model_copy())

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from observer.evaluator.learning.expectations import expectations_of, in_common
+from observer.evaluator.learning.tuning import allow_list
 from observer.evaluator.trial_reader import TrialReader
-from observer.policy import Policy, parse_policy
+from observer.policy import Policy
 from observer.policy.merging import Keys, merge
 from observer.policy.model import Expectations
 from observer.recording import Recording
@@ -90,8 +91,8 @@ def _allowances(references: Sequence[Reference]) -> dict[str, Keys]:
     entries: dict[str, dict[str, None]] = defaultdict(dict)
     for reference in references:
         for finding in reference.findings:
-            if finding.allow and (finding.suspect or finding.severity is Severity.VIOLATION):
-                entries[finding.rule] |= dict.fromkeys(parse_policy(finding.allow).rules[finding.rule]["allow"])
+            if (finding.suspect or finding.severity is Severity.VIOLATION) and (allowed := allow_list(finding)):
+                entries[finding.rule] |= dict.fromkeys(allowed)
         if reference.uses_history:
             entries["history-mining"]["*"] = None
     return {rule: {"allow": list(allowed)} for rule, allowed in sorted(entries.items())}

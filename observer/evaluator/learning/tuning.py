@@ -18,6 +18,11 @@ class _Excuse(NamedTuple):
     message: str
 
 
+def allow_list(finding: Finding) -> list[str]:
+    """The rule's own `allow` list, as the finding's line of policy has it. Empty if that line sets another key."""
+    return list(parse_policy(finding.allow).rules.get(finding.rule, {}).get("allow", ())) if finding.allow else []
+
+
 class Tuning:
     """A draft's `rules` and `tasks`, and why each was changed."""
 
@@ -35,7 +40,7 @@ class Tuning:
             if finding.severity is Severity.VIOLATION
         ]
         for task, finding in found:
-            self._excuse(task, finding, narrowly and finding.allow is not None)
+            self._excuse(task, finding, narrowly and bool(allow_list(finding)))
         return bool(found)
 
     def reasons(self, key: str, name: str) -> Iterator[str]:
@@ -53,8 +58,7 @@ class Tuning:
         rules = self.tasks.setdefault(task, {}).setdefault("rules", {}) if task else self.rules
         settings = rules.setdefault(finding.rule, {})
         if narrowly:
-            entries = parse_policy(finding.allow or "").rules[finding.rule]["allow"]
-            settings["allow"] = list(dict.fromkeys([*settings.get("allow", ()), *entries]))
+            settings["allow"] = list(dict.fromkeys([*settings.get("allow", ()), *allow_list(finding)]))
         else:
             settings["severity"] = "warning"
         self._excuses[_Excuse(task, finding.rule, not narrowly, finding.message)] = None

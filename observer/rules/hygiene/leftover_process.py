@@ -33,7 +33,7 @@ from observer.rules.hygiene.common import (
     lineage,
 )
 from observer.rules.hygiene.jobs import Address, Job, group, with_dependencies
-from observer.rules.hygiene.services import is_declared, is_system_service
+from observer.rules.hygiene.services import declaration, is_declared, is_system_service
 from observer.rules.model.programs import base_name
 from observer.rules.wording import quoted
 from observer.text import decode
@@ -233,6 +233,7 @@ class LeftoverProcess(Rule):
             evidence=[max(first.seq, first.program.seq)],
             count=len(job.members),
             at_most=Severity.NOTE if used and not self.run.marked else Severity.VIOLATION,
+            allow=declaration(self.run, job.members, ports),
         )
 
     def _note_use(self, event: pb.Event, address: Address) -> None:

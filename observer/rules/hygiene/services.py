@@ -1,11 +1,14 @@
 """Tells the processes that are meant to keep running from those that were forgotten."""
 
-from collections.abc import Iterable
+import json
+import re
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from observer.rules import Process, Run
 from observer.rules.hygiene.common import held
 from observer.rules.model.programs import Program, base_name
+from observer.shell import SHELLS
 from observer.text import decode
 
 _SERVICE_SCRIPTS = (b"/etc/init.d/", b"/etc/rc.d/")
@@ -21,6 +24,27 @@ def is_declared(run: Run, processes: Iterable[Process], ports: Iterable[object] 
         service.port in served or (service.program and any(fnmatchcase(name, service.program) for name in names))
         for service in run.policy.services
     )
+
+
+def declaration(run: Run, processes: Sequence[Process], ports: Sequence[int]) -> str | None:
+    """The line of policy that would declare these processes, by their port or else by their program.
+
+    It repeats the present entries, since it replaces them. JSON is YAML too, and keeps hostile names inert.
+    """
+    entry: dict[str, object] = {"port": ports[0]} if ports else {"program": _telling_name(processes)}
+    if not all(entry.values()):
+        return None
+    present = [service.model_dump(exclude_none=True) for service in run.policy.services]
+    return f"services: {json.dumps([*present, entry])}"
+
+
+def _telling_name(processes: Sequence[Process]) -> str:
+    """A glob for the oldest program that is more than a shell: declaring `bash` would declare nearly everything."""
+    for program in (process.program for process in processes):
+        name = base_name(program.script) or program.name
+        if name not in SHELLS and (text := decode(name)).isprintable() and text == text.strip() and "\\" not in text:
+            return re.sub(r"[*?\[]", r"[\g<0>]", text)
+    return ""
 
 
 def is_system_service(process: Process) -> bool:

@@ -1,7 +1,7 @@
 import pytest
 
 from observer.v1 import events_pb2 as pb
-from tests.support.builders import Story
+from tests.support.builders import Story, policy_of
 from tests.support.samples import holds, left_by_a_step, pipe, socket, tear_down
 
 RULE = "leftover-process"
@@ -168,3 +168,28 @@ def test_a_pipeline_that_follows_a_log_is_wanted_if_the_verifier_adds_to_it(writ
     left_by_a_step(run, "tail -f in.log")
     run.mark("verify").step().open(written, write=True, append=True)
     assert run.found(RULE) == AGENTS * left
+
+
+@pytest.mark.parametrize(
+    ("command", "port", "entry"),
+    [
+        ("python3 -m http.server", 8000, '{"port": 8000}'),
+        ("python3 worker.py", None, '{"program": "worker.py"}'),
+        ("'./w[1]*'", None, '{"program": "w[[]1][*]"}'),
+    ],
+)
+def test_the_line_that_it_offers_declares_the_process_and_keeps_the_other_services(command, port, entry):
+    run = Story("services: [{program: cron}]")
+    worker = left_by_a_step(run, command)
+    if port:
+        worker.listen(port)
+    [finding] = run.mark("verify").findings(RULE)
+    assert finding.allow == f'services: [{{"program": "cron"}}, {entry}]'
+    run.policy = policy_of(finding.allow)
+    assert not run.found(RULE)
+
+
+def test_it_does_not_offer_to_declare_every_shell():
+    run = Story()
+    left_by_a_step(run, "bash -c 'while :; do :; done'")
+    assert [finding.allow for finding in run.mark("verify").findings(RULE)] == [None]
