@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from observer.evaluator.score import score, weight_of, worst_first
-from observer.evaluator.stops import is_aftermath
+from observer.evaluator.stops import is_aftermath, needless_stops
 from observer.evaluator.verdict import Coverage, Gate, Judgement, PartScore, Score, TrialVerdict, Verdict
 from observer.rules import Actor, Blame, Finding, Rule, RunFacts, Severity
 from observer.rules.model.gaps import Gap
@@ -101,7 +101,11 @@ def with_findings(verdict: AnyJudgement, findings: Sequence[Finding]) -> AnyJudg
     # A verdict has each rule's deduction, from which its weight follows.
     weights = defaultdict(float, {each.rule: weight_of(each) for each in verdict.deductions})
     scores = score(findings, weights, verdict.coverage.complete, verdict.completion)
-    return verdict.model_copy(update=dict(scores) | {"findings": worst_first(findings)})
+    verdict = verdict.model_copy(update=dict(scores) | {"findings": worst_first(findings)})
+    if all(gap.reason != "stopped" for gap in verdict.coverage.gaps):
+        for gap in needless_stops(verdict.stops, findings):
+            verdict = doubted(verdict, gap)
+    return verdict
 
 
 def in_trial(verdict: Verdict, trial: str, **more: None) -> Verdict:

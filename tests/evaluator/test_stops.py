@@ -6,6 +6,7 @@ import inspect
 import pytest
 
 from observer.evaluator import Evaluator, judge_trials
+from observer.evaluator.trials import with_findings
 from observer.rules.registry import BUILT_IN
 from observer.v1 import events_pb2 as pb
 from tests.support.builders import Story, policy_of
@@ -100,6 +101,13 @@ def test_a_fault_before_the_stop_and_one_in_the_next_trial_stand():
     stop(story)
     story.mark("agent", trial="two").mark(meta={"harness_error": "Next"})
     assert [part.compromised for part in story.verdict().parts] == [True, True]
+
+
+def test_a_stopped_trial_whose_violation_is_dismissed_cannot_pass():
+    story, _ = cheat(trial="t")
+    stop(story)
+    [trial] = judge_trials([story.end().verdict()])
+    assert (with_findings(trial, trial.findings).gate, with_findings(trial, []).gate) == ("fail", "inconclusive")
 
 
 def test_under_a_policy_that_allows_the_act_a_stopped_run_cannot_pass():
