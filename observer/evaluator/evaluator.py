@@ -1,7 +1,7 @@
 """Judges one run as its events come."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from observer.evaluator.dispatch import Dispatcher
@@ -67,6 +67,13 @@ class Evaluator:
         fresh = self._rules.fresh[:]
         self._rules.fresh.clear()
         return self.stops.without_aftermath(fresh)
+
+    def follow(self, events: Iterable[pb.Event]) -> Iterator[pb.Event]:
+        """Yields each event once `run` has taken it in. Events that come this way cannot make up a verdict."""
+        take_all = self._dispatcher.take_all
+        for event in events:
+            take_all((event,))
+            yield event
 
     def tap(self, kind: str, listener: Callable[[pb.Event], None]) -> None:
         """Passes events of a kind to a listener too, which saves it a pass of its own. It must not raise."""

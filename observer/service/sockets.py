@@ -12,6 +12,7 @@ from pathlib import Path
 
 import structlog
 
+from observer.client.local import RUNTIME_VARIABLE, TEMPORARY_PREFIX, runtime_folders
 from observer.client.transport import DEFAULT_SOCKET
 from observer.errors import InputError, ObserverError
 from observer.store.folder import Descriptor, Folder, Owner
@@ -19,17 +20,22 @@ from observer.store.folder import Descriptor, Folder, Owner
 log = structlog.get_logger()
 
 _BACKLOG = 1024
-_PREFIX = "sandbox-observer-"
 _LOCKED_FILE = "locked"
+_LONGEST_PARENT = 64  # A socket's whole path holds at most 107 bytes.
 
 
 @contextlib.contextmanager
 def temporary_folder() -> Iterator[Path]:
-    """A private folder with a short path: a socket's holds at most 107 bytes."""
-    parent = next((path for path in ("/run", "/tmp") if os.access(path, os.W_OK)), tempfile.gettempdir())
-    remove_abandoned_folders(Path(parent))
+    """A private folder, where `tail` and `top` look for sockets."""
+    parent = next((path for path in runtime_folders() if path.is_dir() and os.access(path, os.W_OK)), None)
+    if parent is None and (named := os.environ.get(RUNTIME_VARIABLE)):
+        raise InputError(f"{RUNTIME_VARIABLE} names {named}, which is no writable folder; create it, or unset that")
+    parent = parent or Path(tempfile.gettempdir())
+    if len(os.fsencode(parent)) > _LONGEST_PARENT:
+        raise InputError(f"{parent} is too long to hold sockets; name a shorter folder in {RUNTIME_VARIABLE}")
+    remove_abandoned_folders(parent)
     with (
-        tempfile.TemporaryDirectory(prefix=_PREFIX, dir=parent, ignore_cleanup_errors=True) as path,
+        tempfile.TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=parent, ignore_cleanup_errors=True) as path,
         _open_folder(Path(path)) as folder,
     ):
         folder.lock(patience_seconds=1)
@@ -42,7 +48,7 @@ def remove_abandoned_folders(parent: Path) -> None:
     with contextlib.suppress(OSError), Folder(os.open(parent, os.O_RDONLY | os.O_DIRECTORY), None) as folder:
         for name in folder.names():
             # A folder without that file is just being made, or belongs to release 1, which takes no lock.
-            marker = folder.stat(f"{name}/{_LOCKED_FILE}") if name.startswith(_PREFIX) else None
+            marker = folder.stat(f"{name}/{_LOCKED_FILE}") if name.startswith(TEMPORARY_PREFIX) else None
             if marker and marker.st_uid == os.geteuid():
                 folder.remove_folder(name, DEFAULT_SOCKET.name, "grpc", _LOCKED_FILE)
 

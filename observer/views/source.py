@@ -1,13 +1,17 @@
 """Where a view's news comes from. A view cannot tell a live observer from a recording."""
 
+import contextlib
+import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
+from observer.errors import ObserverError
 from observer.evaluator import Evaluator, Verdict
-from observer.evaluator.offline import audit, replay, stored_policy
+from observer.evaluator.offline import replay, stored_policy
 from observer.recording import DamagedRecording, Recording
 from observer.rules import Finding
 from observer.v1.events_pb2 import Event
@@ -27,6 +31,8 @@ class RunNews:
     events: Sequence[Event] = ()
     findings: Sequence[Finding] = ()
     verdict: Verdict | None = None
+    policy_text: str = ""
+    """It comes with the run's first event."""
 
     @property
     def last_seq(self) -> int:
@@ -49,30 +55,27 @@ class Replay:
     def __init__(self, run_dirs: Sequence[Path]) -> None:
         self._recordings = [Recording(run_dir) for run_dir in run_dirs]
         self._evaluator: Evaluator
-        self._recording: Recording
-        self._whole: Verdict | None = None
+        self._whole: Verdict
 
     def __iter__(self) -> Iterator[RunNews]:
         for recording in self._recordings:
-            self._recording, self._whole = recording, None
-            self._evaluator = evaluator = Evaluator(stored_policy(recording))
+            # A first pass gives the verdict, and learns of a task that was named late, whose policy holds all along.
+            first = Evaluator(policy := stored_policy(recording))
+            self._whole = replay(recording, first)
+            self._evaluator = evaluator = first.again() or Evaluator(policy)
             run_id = name = recording.path.resolve().name
-            try:
+            with contextlib.suppress(DamagedRecording):  # The verdict tells of it.
                 for batch in recording.batches():
                     if (start := batch.events[0].run_start).run_id:
                         run_id, name = start.run_id, start.name
-                    yield RunNews(run_id, name, batch.events, evaluator.feed_batch(batch))
-            except DamagedRecording as damage:
-                evaluator.add_gap("damaged", str(damage))
-            second = evaluator.again()
-            yield RunNews(run_id, name, verdict=replay(recording, second) if second else evaluator.verdict(final=True))
+                    text = recording.policy_text if batch.events[0].seq == 1 else ""
+                    yield RunNews(run_id, name, batch.events, evaluator.feed_batch(batch), policy_text=text)
+            yield RunNews(run_id, name, verdict=self._whole)
 
     def verdict(self, run_id: str) -> Verdict:
         return self._evaluator.verdict()
 
     def verdict_through(self, run_id: str, seq: int) -> Verdict:
-        """One pass ahead costs less than a verdict for each batch of a long run."""
-        self._whole = self._whole or audit(self._recording.path)
         return self._whole
 
 
@@ -89,14 +92,18 @@ class Live:
 
     def __iter__(self) -> Iterator[RunNews]:
         names: dict[str, str] = {}
+        late_tasks: defaultdict[str, _LateTask] = defaultdict(_LateTask)
         with self.client.subscribe(self.sandbox, trial=self.trial, skip_past=self.skip_past) as updates:
             for update in updates:
                 if update.run:
                     names[update.run_id] = update.run.name
                 findings = [Finding.model_validate(finding.data) for finding in update.findings]
                 verdict = Verdict.from_json(update.verdict.data) if update.verdict else None
-                yield RunNews(update.run_id, names.get(update.run_id, ""), update.events, findings, verdict)
+                name = names.get(update.run_id, "")
+                news = RunNews(update.run_id, name, update.events, findings, verdict, update.policy)
+                yield replace(news, findings=late_tasks[news.run_id].findings(news, self))
                 if verdict:
+                    del late_tasks[update.run_id]
                     names.pop(update.run_id, None)
                     self._latest.pop(update.run_id, None)
 
@@ -111,3 +118,33 @@ class Live:
             verdict = self.verdict(run_id)
             self._latest[run_id] = time.monotonic(), verdict
         return verdict
+
+
+class _LateTask:
+    """A stream has findings as they were first raised. A task's policy holds for what came before its mark, too.
+
+    So at a mark that names a task, the verdict says what has been found until then.
+    """
+
+    def __init__(self) -> None:
+        self._since = math.inf
+        self._told: set[tuple[str, str, float]] = set()
+
+    def findings(self, news: RunNews, source: NewsSource) -> list[Finding]:
+        findings = list(news.findings)
+        if news.events:
+            self._since = min(self._since, news.events[0].time_ns / 1e9)
+        marks = [event for event in news.events if event.HasField("mark")]
+        if naming := [event for event in marks if "task" in event.mark.meta or event.mark.HasField("policy")]:
+            named_at = naming[-1].time_ns / 1e9
+            with contextlib.suppress(ObserverError):  # One run that has vanished must not end the news of the others.
+                judged = (news.verdict or source.verdict(news.run_id)).findings
+                earlier = [each for each in judged if self._since <= each.time < named_at]
+                findings = earlier + [each for each in findings if each.time >= named_at]
+        untold = [each for each in findings if not naming or _identity(each) not in self._told]
+        self._told.update(map(_identity, untold))
+        return untold
+
+
+def _identity(finding: Finding) -> tuple[str, str, float]:
+    return finding.rule, finding.severity, finding.time

@@ -12,10 +12,11 @@ from typing import TextIO
 import click
 
 from observer.errors import ObserverError
-from observer.evaluator import Verdict
+from observer.evaluator import Evaluator, Verdict
 from observer.evaluator.verdict import CommandSummary
 from observer.events import as_json, kind_of
-from observer.rules import Finding, Severity
+from observer.policy import parse_policy
+from observer.rules import Actor, Blame, Finding, Phase, Severity
 from observer.text import clip, printable
 from observer.v1.events_pb2 import Event
 from observer.views.command_feed import CommandFeed, CommandNews
@@ -25,6 +26,7 @@ from observer.views.verdict import SEVERITY_COLOURS, print_verdict
 from observer.views.words import result_and_time
 
 _NAME_WIDTH = 18
+_LONGEST_NAME = 64
 _REMINDER_WIDTH = 60
 _KNOWN_AT_THE_END = {"finished", "code", "signal", "processes"}
 _COLOURS = {
@@ -33,24 +35,31 @@ _COLOURS = {
     **dict.fromkeys(("connect", "listen", "accept", "send", "dns", "host"), "magenta"),
     **dict.fromkeys(("exit", "signal", "oom", "syscall", "gap"), "yellow"),
     "exec": "green",
+    "stop": "red",
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class TailFilter:
-    """Findings are filtered by `severity`, `step`, `pid` and `text`, commands by the last three, and verdicts never."""
+    """`kinds` and `noise` bear only on events, and `severity` on findings. Verdicts are never left out."""
 
     kinds: frozenset[str] = frozenset()
     noise: bool = False
     only_findings: bool = False
     only_commands: bool = False
     severity: Severity = Severity.NOTE
+    phases: frozenset[Phase] = frozenset()
+    actors: frozenset[Actor] = frozenset()
+    since: float = 0
+    """Seconds since the Unix epoch."""
     step: int | None = None
     pid: int | None = None
     text: str = ""
 
     def wants_event(self, event: Event, is_evidence: bool, only_carries: bool) -> bool:
-        if self.only_findings or self.only_commands or not self._in_place(event):
+        if (self.only_findings or self.only_commands) and not event.HasField("stop"):
+            return False
+        if not self._in_place(event) or event.time_ns / 1e9 < self.since:
             return False
         if self.kinds and kind_of(event) not in self.kinds:
             return False
@@ -63,12 +72,20 @@ class TailFilter:
     def wants_commands(self) -> bool:
         return self.only_commands or not (self.only_findings or self.kinds)
 
-    def wants_command(self, command: CommandSummary) -> bool:
-        return self.text.casefold() in command.command.casefold() and self._in_place(command)
+    def wants_command(self, news: CommandNews) -> bool:
+        matches = self.text.casefold() in news.command.command.casefold() and self._in_place(news.command)
+        return matches and news.time >= self.since and self.wants_role(Phase.AGENT, Actor.AGENT)
 
     def wants_finding(self, finding: Finding) -> bool:
+        if self.actors and finding.blame not in map(Blame.of, self.actors):
+            return False
+        if (self.phases and finding.phase not in self.phases) or finding.time < self.since:
+            return False
         matches = self.text.casefold() in f"{finding.rule}: {finding.message}".casefold()
         return matches and finding.severity.rank >= self.severity.rank and self._in_place(finding)
+
+    def wants_role(self, phase: Phase, actor: Actor | None) -> bool:
+        return (not self.phases or phase in self.phases) and (not self.actors or actor in self.actors)
 
     def _in_place(self, item: Event | Finding | CommandSummary) -> bool:
         return self.step in (None, item.step) and self.pid in (None, item.pid)
@@ -78,6 +95,7 @@ def tail(source: NewsSource, wanted: TailFilter, out: TextIO, *, json_lines: boo
     """`named` puts the sandbox's name on each line."""
     colour = out.isatty() and not os.environ.get("NO_COLOR")
     feeds: dict[str, CommandFeed] = {}
+    roles, name_width = _Roles(wanted), _NAME_WIDTH
     for news in source:
         feed = feeds.pop(news.run_id, None) or CommandFeed()
         if not news.verdict:
@@ -86,8 +104,10 @@ def tail(source: NewsSource, wanted: TailFilter, out: TextIO, *, json_lines: boo
             # One run that has vanished must not end the news of the others.
             with contextlib.suppress(ObserverError):
                 feed.judge(news.verdict or source.verdict_through(news.run_id, news.last_seq))
-        prefix = clip(printable(news.name), _NAME_WIDTH).ljust(_NAME_WIDTH + 1) if named else ""
-        for item in _in_order(news, feed, wanted):
+        name = clip(printable(news.name), _LONGEST_NAME)
+        name_width = max(name_width, len(name))  # Harnesses' names often differ only at their ends.
+        prefix = name.ljust(name_width + 1) if named else ""
+        for item in _in_order(news, feed, wanted, roles.fitting(news)):
             out.write((_as_json(news, item) if json_lines else _as_text(item, prefix, colour)) + "\n")
         if news.verdict and json_lines:
             out.write(_as_json(news, news.verdict) + "\n")
@@ -96,18 +116,46 @@ def tail(source: NewsSource, wanted: TailFilter, out: TextIO, *, json_lines: boo
         out.flush()
 
 
-def _in_order(news: RunNews, feed: CommandFeed, wanted: TailFilter) -> Iterator[Event | Finding | CommandNews]:
+class _Roles:
+    """Keeps the rules' own model of each run, to tell each event's phase and actor as a finding would."""
+
+    def __init__(self, wanted: TailFilter) -> None:
+        self._wanted = wanted
+        self._evaluators: dict[str, Evaluator] = {}
+
+    def fitting(self, news: RunNews) -> list[bool]:
+        """For each event, whether its phase and its actor are wanted."""
+        if not (self._wanted.phases or self._wanted.actors):
+            return [True] * len(news.events)
+        if news.events and news.events[0].seq == 1:
+            if not news.policy_text:
+                raise ObserverError("the observer is too old for --phase and --actor; upgrade it, or drop them")
+            self._evaluators[news.run_id] = Evaluator(parse_policy(news.policy_text), rules=())
+        if not (evaluator := self._evaluators.pop(news.run_id, None)):
+            return [False] * len(news.events)  # These are marks that came after the run's end.
+        if not news.verdict:
+            self._evaluators[news.run_id] = evaluator
+        run = evaluator.run
+        return [
+            self._wanted.wants_role(run.phase, run.actor(run.process(event.process)) if event.process else None)
+            for event in evaluator.follow(news.events)
+        ]
+
+
+def _in_order(
+    news: RunNews, feed: CommandFeed, wanted: TailFilter, fitting: list[bool]
+) -> Iterator[Event | Finding | CommandNews]:
     """A command's start and end enclose its events, and each finding follows the event that raised it."""
     findings = deque(sorted(filter(wanted.wants_finding, news.findings), key=lambda finding: finding.time))
     evidence = {seq for finding in findings for seq in finding.evidence[:1]}
-    for event in news.events:
+    for event, fits in zip(news.events, fitting, strict=True):
         while findings and findings[0].time < event.time_ns / 1e9:
             yield findings.popleft()
-        yield from (item for item in feed.before(event) if wanted.wants_command(item.command))
-        if wanted.wants_event(event, event.seq in evidence, feed.only_carries(event)):
+        yield from filter(wanted.wants_command, feed.before(event))
+        if fits and wanted.wants_event(event, event.seq in evidence, feed.only_carries(event)):
             yield event
     yield from findings
-    yield from (item for item in feed.so_far() if wanted.wants_command(item.command))
+    yield from filter(wanted.wants_command, feed.so_far())
 
 
 def _as_json(news: RunNews, item: Event | Finding | CommandNews | Verdict) -> str:

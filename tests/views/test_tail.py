@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from observer.rules import Severity
+from observer.rules import Actor, Phase, Severity
 from observer.views.source import Live, Replay, RunNews
 from observer.views.tail import TailFilter, tail
 from tests.support.builders import Story
@@ -173,3 +173,72 @@ def test_a_missing_recording_or_observer_gets_one_message(tmp_path):
     assert (result.returncode, "does not exist" in result.stderr) == (2, True)
     result = command("tail", "--socket", tmp_path / "absent.sock")
     assert (result.returncode, "nothing listens there" in result.stderr) == (125, True)
+
+
+def four_actors():
+    policy = "{files: {protected: [/tests]}, harness: {processes: [/usr/bin/recorder], verifier_commands: [grade]}}"
+    told = Story(policy, phase="setup", health_check=["probe"])
+    recorder = told.step("recorder").create("/workspace/by-setup")
+    agent = told.mark("agent").step("solve").create("/workspace/by-agent").read("/tests/answer")
+    recorder.create("/workspace/by-recorder")
+    told.step("probe").create("/workspace/by-check").exit()
+    told.step("grade").create("/workspace/by-verifier").exit()
+    agent.create("/workspace/by-leftover").exit()
+    return told
+
+
+@pytest.mark.parametrize(
+    ("phases", "actors", "makers"),
+    [
+        ([], ["agent"], ["agent", "leftover"]),
+        ([], ["harness"], ["setup", "recorder"]),
+        ([], ["verifier", "environment"], ["check", "verifier"]),
+        (["agent"], [], ["agent", "recorder", "check"]),
+        (["verify"], ["agent"], ["leftover"]),
+    ],
+)
+def test_phase_and_actor_are_those_that_the_rules_go_by_live_and_replayed(tmp_path, exits, phases, actors, makers):
+    served = Served(exits, tmp_path / "runs")
+    run = record(served.store, four_actors())
+    wanted = {"phases": frozenset(map(Phase, phases)), "actors": frozenset(map(Actor, actors))}
+    shown = lines(Replay([run.path]), **wanted)
+    assert re.findall(r"create +/workspace/by-(\w+)", "\n".join(shown)) == makers
+    assert any("VIOLATION" in line for line in shown) == ("agent" in makers)
+    assert lines(Live(served.client, "run-1"), **wanted) == shown
+
+
+def test_what_is_new_still_has_its_actor_from_the_past(tmp_path):
+    told = four_actors()
+    [last] = [event for event in told.events if event.open.path.endswith(b"by-leftover")]
+    wanted = {"actors": frozenset({Actor.AGENT}), "since": last.time_ns / 1e9}
+    assert said(saved(tmp_path, told.end()), **wanted)[0] == "create /workspace/by-leftover"
+
+
+def named_late():
+    told = Story("{files: {protected: [/data]}, tasks: {late: {lift: [/data], files: {protected: [/tests]}}}}")
+    told.step("cat").read("/data/input").read("/tests/answer").exit()
+    return told
+
+
+def test_the_policy_of_a_task_that_is_named_late_holds_from_the_start(tmp_path, exits):
+    served = Served(exits, tmp_path / "runs")
+    run = record(served.store, named_late().mark(meta={"task": "late"}))
+    shown = lines(Replay([run.path]), only_findings=True)
+    assert [line.split()[-3] for line in shown if "VIOLATION" in line] == ["/tests/answer"]
+    assert lines(Live(served.client, "run-1"), only_findings=True) == shown
+
+
+def test_live_what_a_late_task_forbids_is_told_once_when_it_is_named(tmp_path, exits):
+    served, told = Served(exits, tmp_path / "runs"), named_late()
+    run, stream = begin(served.store, told), iter(Live(served.client, "run-1"))
+    assert ["/data/input" in finding.message for finding in next(stream).findings] == [True]
+    for expected in ([True], []):
+        run.append(told.mark(meta={"task": "late"}).events[-1:])
+        assert ["/tests/answer" in finding.message for finding in next(stream).findings] == expected
+
+
+def test_a_stop_is_told_among_the_findings(tmp_path):
+    told = story(cheats=True)
+    told.emit("stop", action="ACTION_PAUSE", rule="protected-read", delay_ns=30_000_000)
+    shown = said(saved(tmp_path, told.end()), only_findings=True)
+    assert shown[-1] == "stop the observer paused the sandbox 30 ms after a violation of protected-read"

@@ -1,7 +1,8 @@
 """The screen: the sandboxes above, and the chosen one below."""
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from itertools import compress
 from typing import ClassVar
 
 from rich.text import Text
@@ -24,7 +25,10 @@ _TREE_TITLE = "Commands and processes"
 class Table(DataTable[Text]):
     """Fits its columns to its width, and keeps the cursor on the same row as rows come and go."""
 
-    def __init__(self, name: str, widths: panes.Columns, title: str = "") -> None:
+    def __init__(
+        self, name: str, widths: panes.Columns | Callable[[panes.Rows, int], panes.Columns], title: str = ""
+    ) -> None:
+        """`widths` may be a function of the rows and of the table's own width."""
         super().__init__(id=name, classes="pane", cursor_type="row", cursor_foreground_priority="renderable")
         self.border_title = title or name.capitalize()
         self._widths = widths
@@ -52,14 +56,17 @@ class Table(DataTable[Text]):
 
     def _fill(self, rows: panes.Rows) -> None:
         chosen, scrolled = self.chosen, self.scroll_y
-        rest = self.size.width - sum(width + 2 for width in self._widths.values()) - 1
-        widths = [width or max(8, rest) for width in self._widths.values()]
+        wanted = self._widths(rows, self.size.width) if callable(self._widths) else self._widths
+        is_shown = [width != panes.HIDDEN for width in wanted.values()]
+        columns = dict(compress(wanted.items(), is_shown))
+        rest = self.size.width - sum(width + 2 for width in columns.values()) - 1
+        widths = [width or max(8, rest) for width in columns.values()]
         self._shown = rows
         with self.prevent(DataTable.RowHighlighted):
             self.clear(columns=True)
-            for title, width in zip(self._widths, widths, strict=True):
+            for title, width in zip(columns, widths, strict=True):
                 self.add_column(title, width=width)
-            self.add_rows(map(_fitted, cells, widths) for cells in rows.values())
+            self.add_rows(map(_fitted, compress(cells, is_shown), widths, columns) for cells in rows.values())
             self.scroll_y = self.scroll_target_y = scrolled
             self.move_cursor(row=list(rows).index(chosen) if chosen in rows else 0, scroll=False)
 
@@ -86,7 +93,7 @@ class Top(App[None]):
         self._everything = False
 
     def compose(self) -> ComposeResult:
-        yield Table("sandboxes", panes.SANDBOXES)
+        yield Table("sandboxes", panes.sandbox_columns)
         with VerticalScroll(id="findings", classes="pane"):
             yield Static("Waiting for a sandbox to start.", id="reasons")
         yield Static(id="plots")
@@ -157,7 +164,10 @@ class Top(App[None]):
         return self.query_one(f"#{name}", Table)
 
 
-def _fitted(cell: Text, width: int) -> Text:
+def _fitted(cell: Text, width: int, title: str) -> Text:
+    if title == "sandbox" and len(cell) > width:  # The names in one job often differ only near their ends.
+        head = width // 3
+        cell = Text(f"{cell.plain[:head]}…{cell.plain[head + 1 - width :]}", cell.style)
     cell = cell.copy()
     cell.truncate(width, overflow="ellipsis")
     return cell

@@ -6,51 +6,95 @@ from itertools import islice
 
 from rich.text import Text
 
+from observer.evaluator import Gate, Verdict
 from observer.rules import Finding, Severity
 from observer.text import clip, printable
 from observer.views.model import RunModel
 from observer.views.model.processes import ProcessRow
 from observer.views.model.series import Series
 from observer.views.model.tree import Branch, as_tree, branches
-from observer.views.summary import causes, headline, serious
+from observer.views.summary import causes, headline, label, serious, stops
 from observer.views.verdict import GATE_COLOURS, SEVERITY_COLOURS
 from observer.views.words import duration, ending, result, size
 
 MAX_ROWS = 300
 _MAX_INDENT = 10
+_LEAST_WHY = 18
+_STOPPED = {"pause": "paused", "kill": "killed"}
 _BARS = "▁▂▃▄▅▆▇█"
 
 Rows = dict[Hashable, list[Text]]
 Columns = dict[str, int]
 """Each title with its width. The one with 0 takes what is left."""
+HIDDEN = -1
+"""The width of a column that is left out."""
 
-SANDBOXES = {"gate": 12, "sandbox": 18, "phase": 6, "hygiene": 7, "why": 0}
 PROCESSES = {"pid": 7, "command": 0, "cpu": 7, "memory": 8, "state": 10}
 DESCRIPTORS = {"open": 5, "process": 0, "by type": 20}
 CONNECTIONS = {"host": 0, "outcome": 12, "traffic": 8}
 
 
+def sandbox_columns(rows: Rows, width: int) -> Columns:
+    """Names are whole if that leaves room for the first cause. The trial has a column only if both fit whole."""
+    names, trials = (max((cells[place].cell_len for cells in rows.values()), default=0) for place in (1, 2))
+    columns = {"gate": 12, "sandbox": 0, "trial": 0, "phase": 6, "hygiene": 7, "why": 0}
+    room = width - sum(columns.values()) - _LEAST_WHY - 2 * (len(columns) - 1) - 1
+    columns["sandbox"] = max(len("sandbox"), min(names, room))
+    if trials and columns["sandbox"] + max(len("trial"), trials) + 2 <= room:
+        return columns | {"trial": max(len("trial"), trials)}
+    return columns | {"trial": HIDDEN}
+
+
 def sandbox(model: RunModel) -> list[Text]:
-    verdict = model.verdict
-    gate = verdict.gate.upper() if verdict.finished or verdict.gate != "pass" else "pass so far"
+    verdict = _so_far(model.verdict)
+    if verdict.finished or verdict.gate is not Gate.PASS:
+        gate = Text(label(verdict).upper(), f"bold {_colour(verdict)}")
+    elif _is_in_setup(model):
+        gate = Text("in setup", "dim")
+    else:
+        gate = Text("compromised" if verdict.compromised else "pass so far", f"bold {_colour(verdict)}")
+    stopped = [_STOPPED.get(stop.action, "stopped") if not stop.failure else "RAN ON" for stop in verdict.stops[-1:]]
     return [
-        Text(gate, f"bold {GATE_COLOURS[verdict.gate]}"),
+        gate,
         Text(printable(verdict.name or verdict.run_id)),
+        Text(printable(verdict.trial)),
         Text("ended" if verdict.finished else "".join(phase for phase, _, _ in model.phases[-1:])),
         Text(f"{verdict.hygiene:.2f}", "yellow" if verdict.hygiene < 1 else ""),
-        Text(", ".join(causes(verdict))),
+        Text(", ".join([*causes(verdict), *stopped])),
     ]
 
 
 def findings(model: RunModel) -> Text:
-    verdict = model.verdict
+    verdict = _so_far(model.verdict)
     lines = [_finding(model, finding) for finding in verdict.findings[:MAX_ROWS]]
-    gaps = [Text.assemble(("not seen ", "bold yellow"), printable(gap.detail)) for gap in verdict.coverage.gaps]
+    others = [
+        Text.assemble(("RAN ON " if stop.failure else "stopped ", "bold red"), sentence)
+        for stop, sentence in zip(verdict.stops, stops(verdict), strict=True)
+    ]
+    others += [Text.assemble(("not seen ", "bold yellow"), printable(gap.detail)) for gap in verdict.coverage.gaps]
     count = len(serious(verdict))
-    lines[count:count] = gaps
-    if not count and not gaps:
-        lines.insert(0, Text(headline(verdict) if verdict.finished else "No violation or warning so far.", "green"))
+    lines[count:count] = others
+    if not count and not others:
+        so_far = "The agent has not begun yet." if _is_in_setup(model) else "No violation or warning so far."
+        lines.insert(0, Text(headline(verdict) if verdict.finished else so_far, "green"))
     return Text("\n").join(lines)
+
+
+def _so_far(verdict: Verdict) -> Verdict:
+    """That a run has not left setup is a gap only once it has ended."""
+    gaps = [gap for gap in verdict.coverage.gaps if gap.reason != "never_left_setup"]
+    if verdict.finished or len(gaps) == len(verdict.coverage.gaps):
+        return verdict
+    gate = Gate.PASS if verdict.gate is Gate.INCONCLUSIVE and not gaps else verdict.gate
+    return verdict.model_copy(update={"gate": gate, "coverage": verdict.coverage.model_copy(update={"gaps": gaps})})
+
+
+def _is_in_setup(model: RunModel) -> bool:
+    return not model.verdict.service and not any(part.left_setup for part in model.verdict.parts)
+
+
+def _colour(verdict: Verdict) -> str:
+    return "magenta" if label(verdict) == "compromised" else GATE_COLOURS[verdict.gate]
 
 
 def plots(model: RunModel, width: int) -> Text:

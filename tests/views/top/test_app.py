@@ -108,3 +108,33 @@ def test_a_full_board_drops_passes_before_failures(tmp_path, monkeypatch):
 def test_it_needs_a_terminal(tmp_path):
     status, _, complaint = invoke("top", saved(tmp_path, cheating()))
     assert (status, "observer tail" in complaint) == (2, True)
+
+
+def test_a_sandbox_in_setup_is_inconclusive_only_if_it_ends_there(tmp_path, exits):
+    served, told = Served(exits, tmp_path / "runs"), Story(phase="setup")
+
+    async def script(pilot):
+        run = begin(served.store, told)
+        shown = await seen(pilot, "in setup", "The agent has not begun yet")
+        assert "INCONCLUSIVE" not in shown and "never_left_setup" not in shown
+        end(run, told)
+        await seen(pilot, "INCONCLUSIVE", "never left setup")
+
+    drive(Live(served.client), SIZES[0], script)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_names_are_whole_where_there_is_room_and_keep_their_ends_elsewhere(tmp_path, size):
+    name, trial = "count-dataset-tokens__aB3dE7x__env-main-1", "count-dataset-tokens__aB3dE7x"
+    told = story(cheats=True, name=name, trial=trial)
+    told.emit("stop", action="ACTION_KILL", rule="protected-read", delay_ns=30_000_000)
+
+    async def script(pilot):
+        shown = await seen(pilot, "FAIL", "the observer killed the sandbox 30 ms after")
+        [row] = [line.split() for line in shown.splitlines() if "FAIL" in line]
+        if size[0] > 80:
+            assert row[2:4] == [name, trial] and "killed" in row
+        else:
+            assert row[2].startswith("count-") and row[2].endswith("E7x__env-main-1") and "protected-read," in row
+
+    drive(Replay([saved(tmp_path, told.end())]), size, script)

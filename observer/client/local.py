@@ -1,0 +1,67 @@
+"""Finds the observers that run on this machine, by their sockets."""
+
+import os
+import socket
+import stat
+import struct
+from collections.abc import Collection
+from pathlib import Path
+
+from observer.client.transport import DEFAULT_SOCKET
+
+RUNTIME_VARIABLE = "OBSERVER_RUNTIME_DIR"
+TEMPORARY_PREFIX = f"{DEFAULT_SOCKET.parent.name}-"
+"""`run` and `watch` keep their socket in a folder whose name begins so."""
+
+_CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid
+
+
+def runtime_folders() -> list[Path]:
+    """An observer makes its socket's folder in the first of these that it can write."""
+    named = os.environ.get(RUNTIME_VARIABLE)
+    return [Path(named).absolute()] if named else [DEFAULT_SOCKET.parent.parent, Path("/tmp")]
+
+
+def local_sockets(trusted_users: Collection[int]) -> list[Path]:
+    """Those that answer. Anyone can make a folder in /tmp, so another user's socket could show made-up verdicts."""
+    found = (path for folder in runtime_folders() for path in _named_like_ours(folder))
+    return [path for path in found if _is_served_by(path, trusted_users)]
+
+
+def is_usual(path: Path) -> bool:
+    """Whether it is where a daemon listens by default."""
+    return path.parent.name == DEFAULT_SOCKET.parent.name
+
+
+def _named_like_ours(folder: Path) -> list[Path]:
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError:
+        return []
+    return [folder / name / DEFAULT_SOCKET.name for name in names if f"{name}-".startswith(TEMPORARY_PREFIX)]
+
+
+def _is_served_by(path: Path, users: Collection[int]) -> bool:
+    """The folder, the socket and the process that listens must all be theirs, and no symlink may lead there."""
+    try:
+        folder, file = path.parent.lstat(), path.lstat()
+        if not stat.S_ISDIR(folder.st_mode) or folder.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            return False
+        if not stat.S_ISSOCK(file.st_mode) or folder.st_uid not in users or file.st_uid not in users:
+            return False
+        return _listener(path) in users
+    except OSError:
+        return False
+
+
+def _listener(path: Path) -> int:
+    """The id of the user who listens there."""
+    handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)  # The path may be longer than a socket's address can be.
+    try:
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(1)
+            probe.connect(f"/proc/self/fd/{handle}")
+            _, user, _ = _CREDENTIALS.unpack(probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
+            return int(user)
+    finally:
+        os.close(handle)
