@@ -28,7 +28,7 @@ class Evaluator:
 
     def _begin(self, policy: Policy, rules: list[type[Rule]] | None, foreseen: Mapping[int, LateTask]) -> None:
         self._policy, self._policy_hash, self._rule_classes = policy, policy.hash(), rules
-        self._tasks = TaskTracker(policy, foreseen)
+        self._tasks, self._foreseen = TaskTracker(policy, foreseen), foreseen
         self._run = Run(self._tasks.first_policy)
         self._tasks.begin_part(self._run)
         self.stops = StopTracker(self._run)
@@ -85,10 +85,12 @@ class Evaluator:
 
     def again(self) -> "Evaluator | None":
         """A new evaluator to feed the whole recording to, if a task was named too late for this one to judge it all."""
-        if not self._tasks.late:
-            return None
+        return self.restarted() if self._tasks.late else None
+
+    def restarted(self) -> "Evaluator":
+        """A new evaluator that has had no event, but knows what this one has learned of tasks that were named late."""
         second = Evaluator.__new__(Evaluator)
-        second._begin(self._policy, self._rule_classes, dict(self._tasks.late))
+        second._begin(self._policy, self._rule_classes, {**self._foreseen, **self._tasks.late})
         return second
 
     def verdict(self, *, final: bool = False) -> Verdict:

@@ -1,0 +1,68 @@
+"""Says of each event in a recording whose it is, by the model of the run that the rules use."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from observer.evaluator.evaluator import Evaluator
+from observer.policy import Policy
+from observer.recording import DamagedRecording, Recording
+from observer.rules import Actor, Phase, Run
+from observer.text import decode
+from observer.v1.events_pb2 import Event
+
+
+class Attribution(NamedTuple):
+    """What a finding about the event would say. The last three are None for an event that has no process."""
+
+    part: int
+    """Which of the run's trials answers for it, from 0."""
+    phase: Phase
+    actor: Actor | None = None
+    command_number: int | None = None
+    program: str | None = None
+
+
+def attributed(recording: Recording, policy: Policy) -> Iterator[tuple[Event, Attribution]]:
+    """Every event of the recording. If it is damaged, `DamagedRecording` follows the sound ones."""
+    evaluator, step_starts = _look_ahead(recording, policy)
+    run, attribution, last_process = evaluator.run, None, 0
+    for batch in recording.batches():
+        for event in evaluator.follow(batch.events):
+            # Most events are opens, which come in long rows and never change whose a process is.
+            if attribution is None or event.process != last_process or not event.HasField("open"):
+                attribution, last_process = _attribution(run, event), event.process
+                if event.HasField("step_start"):
+                    attribution = step_starts.get(event.step, attribution)
+            yield event, attribution
+
+
+def _look_ahead(recording: Recording, policy: Policy) -> tuple[Evaluator, dict[int, Attribution]]:
+    """Two things show only later: the policy of a task that is named late, and whose a step is, at its first exec."""
+    evaluator, step_starts = Evaluator(policy, rules=()), dict[int, Attribution]()
+
+    def note_exec(event: Event) -> None:
+        step = evaluator.run.steps.get(event.step)
+        if step and step.first == event.process and not event.error and step.number not in step_starts:
+            step_starts[step.number] = _attribution(evaluator.run, event)
+
+    while True:
+        evaluator.tap("exec", note_exec)
+        with contextlib.suppress(DamagedRecording):
+            for batch, data in recording.batches_with_bytes():
+                evaluator.feed_batch(batch, data)
+        if not (second := evaluator.again()):
+            return evaluator.restarted(), step_starts
+        evaluator = second
+        step_starts.clear()
+
+
+def _attribution(run: Run, event: Event) -> Attribution:
+    if not event.process:
+        return Attribution(run.part.number, run.phase)
+    process = run.process(event.process)
+    actor = run.actor(process)
+    part = run.part_of(process) if actor is Actor.AGENT else run.part.number
+    return Attribution(
+        part, run.phase, actor, process.command.number or None, decode(process.program.real_name) or None
+    )
