@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from observer.cli.options.reading import PATH, read_verdicts, run_dirs_argument
+from observer.cli.options.reading import PATH
+from observer.cli.options.reviewing import Inputs, review_options
 from observer.errors import InputError, ObserverError
 from observer.views.output import STDOUT, writing
 
@@ -20,13 +21,13 @@ _EXTRAS = ("perfetto", "parquet")
 
 
 @click.command("export")
-@run_dirs_argument
+@review_options
 @click.option("--format", "form", type=click.Choice(list(_SUFFIXES), case_sensitive=False), help="Default: by FILE.")
 @click.option("--out", "-o", type=PATH, default=STDOUT, metavar="FILE", help="Default: standard output.")
-def command(run_dirs: tuple[Path, ...], form: str | None, out: Path) -> int:
+def command(inputs: Inputs, form: str | None, out: Path) -> int:
     """Write runs as a Perfetto trace (.pftrace), their events as Parquet or JSON Lines, or their verdicts as CSV.
 
-    A RUN_DIR may also be a folder of runs.
+    A PATH is a run, a folder of runs, or a harness's results, as for `observer review`.
     """
     form = form or next((name for name, suffixes in _SUFFIXES.items() if out.suffix.lower() in suffixes), None)
     if form is None:
@@ -39,7 +40,7 @@ def command(run_dirs: tuple[Path, ...], form: str | None, out: Path) -> int:
     except ImportError as error:
         remedy = f"run `pip install 'sandbox-observer[{form}]'`"
         raise ObserverError(f"cannot write {form}: {error.name} cannot be imported; {remedy}") from None
-    runs, unreadable = read_verdicts(run_dirs)
+    selection = inputs.select()
     with writing(out) as file:
-        exporter.write(runs, file)
-    return InputError.exit_code if unreadable else 0
+        exporter.write(selection, file)
+    return InputError.exit_code if selection.errors else 0

@@ -7,11 +7,10 @@ from urllib.parse import quote
 import click
 
 from observer.cli.messages import complain
-from observer.cli.options.reading import PATH, Logs, read_verdicts, run_dirs_argument, trajectory_option
+from observer.cli.options.reading import PATH, Logs, trajectory_option
+from observer.cli.options.reviewing import Inputs, review_options
 from observer.errors import InputError
 from observer.evaluator import Verdict
-from observer.recording.membership import lost_runs
-from observer.recording.search import find_runs
 from observer.trajectories import Pairing
 from observer.views.output import STDOUT, writing
 from observer.views.report import html, markdown
@@ -21,32 +20,32 @@ from observer.views.stored import read_model
 
 
 @click.command("report")
-@run_dirs_argument
+@review_options
 @click.option("--html", "page", type=PATH, metavar="FILE", help="Write one self-contained page.")
 @click.option("--markdown", "summary", type=PATH, metavar="FILE", help="Write a summary for CI. Default: print it.")
 @click.option("--pages", is_flag=True, help="With an index, also write each run's page in a folder beside it.")
 @trajectory_option
-def command(
-    run_dirs: tuple[Path, ...], page: Path | None, summary: Path | None, pages: bool, logs: tuple[Path, ...]
-) -> int:
+def command(inputs: Inputs, page: Path | None, summary: Path | None, pages: bool, logs: tuple[Path, ...]) -> int:
     """Report on a run: the verdict, its evidence and a timeline. Several runs get a sortable index.
 
+    A PATH is a run, a folder of runs, or a harness's results, as for `observer review`.
     Exits 0 whatever the gate, and 2 if a run cannot be read.
     """
     if pages and page in (None, STDOUT):
         raise InputError("--pages puts a folder beside the index; name the index with --html FILE")
     summary = summary or (None if page else STDOUT)
-    trajectories = Logs(logs)
-    if len(paths := find_runs(run_dirs)) == 1 and not pages and not lost_runs(run_dirs):
-        model = read_model(paths[0])
+    trajectories, selection = Logs(logs), inputs.select()
+    if (only := selection.exactly(1)) and not pages:
+        [(run_dir, verdict)] = only.items()
+        model = read_model(run_dir, verdict)
         pairing = trajectories.pair([model.verdict]).get(model.verdict.run_id)
-        work = read_work(paths[0], model.verdict)
+        work = read_work(run_dir, model.verdict)
         if page:
-            _write(page, html.run_page(paths[0], model, work, pairing))
+            _write(page, html.run_page(run_dir, model, work, pairing))
         if summary:
             _write(summary, markdown.run_summary(model.verdict, pairing) + work_summary(work))
         return InputError.exit_code if trajectories.are_all_unreadable else 0
-    verdicts, unreadable = read_verdicts(run_dirs)
+    verdicts, unreadable = selection.recorded(), list(selection.errors)
     if page:
         links = _write_pages(page, verdicts, trajectories.pair(verdicts.values()), unreadable) if pages else {}
         _write(page, html.index_page(list(verdicts.values()), links, unreadable))

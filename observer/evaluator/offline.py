@@ -2,13 +2,16 @@
 
 import contextlib
 import multiprocessing
+import os
 import signal
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 from observer.errors import InputError, ObserverError
 from observer.evaluator.evaluator import Evaluator
@@ -31,6 +34,8 @@ from observer.rules import Finding, Severity
 from observer.v1.events_pb2 import Batch
 
 Amendment = Callable[[Policy], Policy]
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 _parse_once = lru_cache(maxsize=64)(parse_policy)
 
 
@@ -86,18 +91,27 @@ def audit_all(
     run_dirs: Sequence[Path], policy: Policy | None, jobs: int, amend: Amendment | None = None
 ) -> Iterator[Verdict | InputError]:
     """For each run in turn, its verdict or why it has none. The work is spread over `jobs` processes."""
-    attempt = partial(_attempt, policy, amend)
-    if min(jobs, len(run_dirs)) == 1:
-        yield from map(attempt, run_dirs)
+    return in_processes(partial(_attempt, policy, amend), run_dirs, jobs)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def in_processes(work: Callable[[_Item], _Result], items: Sequence[_Item], jobs: int) -> Iterator[_Result]:
+    """Like `map`, spread over `jobs` processes."""
+    if min(jobs, len(items)) <= 1:
+        yield from map(work, items)
         return
     # Forking is unsafe once the caller has threads, as a progress bar does.
     context, ignore_interrupts = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
-    pool = ProcessPoolExecutor(min(jobs, len(run_dirs)), context, signal.signal, ignore_interrupts)
+    pool = ProcessPoolExecutor(min(jobs, len(items)), context, signal.signal, ignore_interrupts)
     try:
-        yield from pool.map(attempt, run_dirs, chunksize=min(8, 1 + len(run_dirs) // (jobs * 16)))
+        yield from pool.map(work, items, chunksize=min(8, 1 + len(items) // (jobs * 16)))
     except (BrokenProcessPool, BrokenPipeError):
         cause = "did not start or was killed, perhaps for want of memory"
-        raise ObserverError(f"a worker of the audit {cause}; lower --jobs, to 1 if need be") from None
+        remedy = "lower --jobs, to 1 if need be, or allow fewer cores with taskset"
+        raise ObserverError(f"a worker {cause}; {remedy}") from None
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from observer.errors import InputError
 from observer.evaluator.offline import audit
@@ -91,8 +92,11 @@ def checked_verdict(verdict: Verdict, run_dir: Path, feed: Callable[[Sequence[Ev
     return doubted(verdict, Gap(reason="damaged", detail=printable(damage)))
 
 
-def read_verdict_lines(path: Path) -> list[Verdict]:
-    """The verdicts that `observer audit --json` printed, with an evaluator model's marks where they have them."""
+def read_verdict_lines(path: Path, on_line: Callable[[dict[str, Any]], None] | None = None) -> list[Verdict]:
+    """The verdicts that `observer audit --json` printed, with an evaluator model's marks where they have them.
+
+    `on_line` receives each line too, for the keys that stand beside its verdict.
+    """
     verdicts: list[Verdict] = []
     try:
         for number, stored in _json_lines(path):
@@ -100,6 +104,8 @@ def read_verdict_lines(path: Path) -> list[Verdict]:
                 advice = "use `observer audit --json`, without --trials"
                 raise InputError(f"{path}:{number} is not a run's verdict; {advice}")
             verdicts.append((JudgedVerdict if "judge" in stored else Verdict).from_json(stored, f"{path}:{number}"))
+            if on_line:
+                on_line(stored)
     except TooLarge as cause:
         raise InputError(f"cannot read {path}: {cause}; split it, or name the folder of runs") from None
     except OSError as error:

@@ -5,7 +5,7 @@ import fcntl
 import json
 import os
 import stat
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from enum import StrEnum
@@ -17,7 +17,7 @@ from pydantic import AwareDatetime, Field, ValidationError
 
 from observer.errors import InputError
 from observer.evaluator.trials import AnyJudgement, with_findings
-from observer.evaluator.verdict import FrozenModel, Verdict
+from observer.evaluator.verdict import FrozenModel, TrialVerdict, Verdict
 from observer.inputs import TooLarge, mistakes, parse_json, read_limited
 from observer.recording.format import DECISIONS_FILE
 from observer.recording.membership import trial_folder_name
@@ -120,6 +120,21 @@ def read_decisions(run_dir: Path, verdict: Verdict) -> Decisions:
     folder = run_dir.resolve().parent
     files = [run_dir / DECISIONS_FILE, *(trial_file(folder, trial) for trial in dict.fromkeys(trials) if trial)]
     return Decisions(read_history(files, [run_dir.name, verdict.run_id]), trials if len(set(trials)) > 1 else ())
+
+
+def read_trial_decisions(verdict: TrialVerdict, run_dirs: Sequence[Path]) -> Decisions:
+    """The decisions that bear on a trial's findings. `run_dirs` are the folders of its runs."""
+    folders = dict.fromkeys(run_dir.resolve().parent for run_dir in run_dirs)
+    files = [run_dir / DECISIONS_FILE for run_dir in run_dirs]
+    return Decisions(read_history([*files, *(trial_file(folder, verdict.trial) for folder in folders)], verdict.runs))
+
+
+def printed_decisions(line: Mapping[str, Any], place: str) -> list[Decision]:
+    """Those that `observer audit --json` printed beside a verdict."""
+    try:
+        return [Decision.model_validate(each) for each in line.get("decisions", ())]
+    except (ValidationError, TypeError):
+        raise InputError(f"cannot read the decisions in {place}; `observer audit --json` prints them again") from None
 
 
 def read_history(files: Iterable[Path], run_ids: Collection[str]) -> list[Decision]:

@@ -4,14 +4,15 @@ import contextlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from observer.errors import InputError
 from observer.evaluator import TrialVerdict, Verdict
-from observer.evaluator.offline import audit, audit_all
+from observer.evaluator.offline import audit, audit_all, cores
 from observer.evaluator.stored import checked_verdict, stored_verdict
 from observer.evaluator.trials import SpanningFindings, facts_of, judge_trial, spanning_findings, spanning_rules
 from observer.evaluator.unobserved import is_unobserved
@@ -20,12 +21,15 @@ from observer.policy import Policy
 from observer.recording import EVENTS_FILE, SUMMARY_FILE, Recording
 from observer.recording.membership import UNSAVED_PREFIX, stored_trials, trial_verdict_file, unsaved_runs
 from observer.recording.search import runs_in
+from observer.review.decisions import Decision
 from observer.review.trial import Run
 from observer.rules import Finding, Severity
 from observer.trajectories.pairing import RETRY
 
 _ATTEMPT = re.compile(rf"(.+){re.escape(RETRY)}([0-9]{{1,9}})", re.DOTALL)
 _RUNS_FOR_A_PROCESS = 20  # Fewer are judged sooner than another process starts.
+
+Audit = Callable[[Sequence[Path]], Iterable[Verdict | InputError]]
 
 
 class Summary(NamedTuple):
@@ -52,14 +56,35 @@ def attempt_of(name: str) -> tuple[str, int]:
     return (found[1], int(found[2])) if (found := _ATTEMPT.fullmatch(name)) else (name, 0)
 
 
+@dataclass(frozen=True)
+class Judging:
+    """Where the verdicts on runs come from. By default they are the stored ones."""
+
+    policy: Policy | None = None
+    """The runs are judged again under it."""
+    audit: Audit | None = None
+    """The caller's own way to judge runs again."""
+
+    @property
+    def again(self) -> bool:
+        return bool(self.policy or self.audit)
+
+    def judge(self, run_dirs: Sequence[Path]) -> Iterable[Verdict | InputError]:
+        if self.audit:
+            return self.audit(run_dirs)
+        return audit_all(run_dirs, self.policy, min(cores(), 1 + len(run_dirs) // _RUNS_FOR_A_PROCESS))
+
+
 class RunFolder:
     """Verdicts are read only when `load` asks for them, since a daemon's folder may hold many other jobs."""
 
-    def __init__(self, path: Path, policy: Policy | None = None, given: Sequence[Verdict] | None = None) -> None:
+    def __init__(self, path: Path, judging: Judging | None = None, given: Sequence[Verdict] | None = None) -> None:
         """With `given`, `path` is the file that those verdicts came from."""
-        self.path, self._policy = path, policy
+        self.path, self._judging = path, judging or Judging()
         self.has_recordings = given is None
         self.verdicts = {verdict.run_id: verdict for verdict in given or ()}
+        self.given_decisions: dict[str, list[Decision]] = {}
+        """By run id, those that came with the verdicts of a file."""
         self.unreadable: dict[str, str] = {}
         self._stored: dict[str, _StoredTrial] = {}
         self._spanning: SpanningFindings | None = None
@@ -117,9 +142,8 @@ class RunFolder:
             return
         self._spanning = None
         results: Iterable[Verdict | InputError] = map(self._stored_verdict, wanted)
-        if self._policy:
-            jobs = min(os.cpu_count() or 1, 1 + len(wanted) // _RUNS_FOR_A_PROCESS)
-            results = audit_all([self.path / run_id for run_id in wanted], self._policy, jobs)
+        if self._judging.again:
+            results = self._judging.judge([self.path / run_id for run_id in wanted])
         for run_id, result in zip(wanted, results, strict=True):
             if isinstance(result, InputError):
                 self.unreadable[run_id] = str(result)
@@ -144,8 +168,8 @@ class RunFolder:
         violations = [
             each for each in stored.findings if each.run_id in missing and each.severity is Severity.VIOLATION
         ]
-        if self._policy:
-            spanning, violations = self._found_across_runs(), []
+        if self._judging.again:
+            spanning, violations = self._found_across_runs(), [] if self._judging.policy else violations
         else:
             own = [(each.rule, each.run_id, each.evidence[:1]) for run in runs for each in run.findings]
             kept = [each for each in stored.findings if each.rule in self._spanning_rules]

@@ -9,9 +9,8 @@ from pathlib import Path
 from observer.evaluator import TrialVerdict, judge_trials
 from observer.evaluator.trials import doubted, in_trial, with_findings
 from observer.evaluator.unobserved import NOT_OBSERVED, is_unobserved, unobserved_trial
-from observer.policy import Policy
 from observer.recording.membership import trial_verdict_file
-from observer.review.folder import RunFolder, attempt_of
+from observer.review.folder import Judging, RunFolder, attempt_of
 from observer.review.nearby import folders_near
 from observer.review.recorded import trial_of
 from observer.review.results.result import Result
@@ -28,8 +27,8 @@ _INTEGRATIONS_GAPS = ("unconfirmed", "restarted", NOT_OBSERVED)
 class Folders:
     """Opens each folder of runs once."""
 
-    def __init__(self, named: Sequence[Path], policy: Policy | None) -> None:
-        self._named, self._policy = named, policy
+    def __init__(self, named: Sequence[Path], judging: Judging) -> None:
+        self._named, self._judging = named, judging
         self._open: dict[str, RunFolder] = {}
         self._near: dict[Path, list[Path]] = {}
         self._by_spelling: dict[Path, RunFolder] = {}
@@ -37,7 +36,7 @@ class Folders:
     def open(self, path: Path) -> RunFolder:
         if path not in self._by_spelling:
             if (real := os.path.realpath(path)) not in self._open:
-                self._open[real] = RunFolder(path, self._policy)
+                self._open[real] = RunFolder(path, self._judging)
             self._by_spelling[path] = self._open[real]
         return self._by_spelling[path]
 

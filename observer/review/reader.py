@@ -9,8 +9,9 @@ from observer.errors import InputError
 from observer.evaluator import Gate
 from observer.evaluator.stored import read_verdict_lines
 from observer.policy import Policy
+from observer.review.decisions import Decision, printed_decisions
 from observer.review.filters import Filters
-from observer.review.folder import RunFolder
+from observer.review.folder import Judging, RunFolder
 from observer.review.joining import NOT_FOUND, Folders, join
 from observer.review.recorded import recorded_trials
 from observer.review.results.search import KINDS, Found, search
@@ -25,12 +26,18 @@ def read_review(paths: Sequence[Path], policy: Policy | None = None, filters: Fi
     With a `policy` the recordings are judged again, and otherwise their stored verdicts are read.
     """
     found = search(paths)
+    trials, _ = read_trials(found, Judging(policy))
+    if not trials:
+        raise no_trial(paths, found)
+    return review_of(trials, found, filters)
+
+
+def read_trials(found: Found, judging: Judging) -> tuple[list[Trial], Folders]:
+    """All that were found, and the folders of runs that were opened for them."""
     named_runs = defaultdict(list)
-    for run_dir in found.runs:
-        real = Path(os.path.realpath(run_dir))
-        is_plain = run_dir.name == real.name and not run_dir.is_symlink()
-        named_runs[run_dir.parent if is_plain else real.parent].append(real.name)
-    folders = Folders([*found.folders, *named_runs], policy)
+    for run_dir in map(in_its_folder, found.runs):
+        named_runs[run_dir.parent].append(run_dir.name)
+    folders = Folders([*found.folders, *named_runs], judging)
     trials = join(found.results, folders)
     found.errors += _not_found(trials)
     used = {folders.open(trial.folder) for trial in trials if trial.folder}
@@ -39,20 +46,42 @@ def read_review(paths: Sequence[Path], policy: Policy | None = None, filters: Fi
             trials += recorded_trials(folder)
     for parent, run_ids in named_runs.items():
         trials += recorded_trials(folders.open(parent), run_ids)
-    trials += _from_files(found, policy)
-    if not (trials := _once(trials)):
-        raise InputError("\n".join(found.errors) or f"{paths[0]} holds no trial of an agent; name {KINDS}")
+    trials += _from_files(found, judging)
+    return _once(trials), folders
+
+
+def in_its_folder(run_dir: Path) -> Path:
+    """A run's path as its folder of runs has it, though the user may have named it by a link or as `.`."""
+    real = Path(os.path.realpath(run_dir))
+    return run_dir if run_dir.name == real.name and not run_dir.is_symlink() else real
+
+
+def no_trial(paths: Sequence[Path], found: Found) -> InputError:
+    return InputError("\n".join(found.errors) or f"{paths[0]} holds no trial of an agent; name {KINDS}")
+
+
+def review_of(trials: Sequence[Trial], found: Found, filters: Filters | None) -> Review:
     chosen = filters.choose(trials) if filters else trials
     recorded_in = list(dict.fromkeys(trial.folder for trial in chosen if trial.folder))
     return Review(chosen, recorded_in, [*found.warnings, *_warnings(chosen)], found.errors)
 
 
-def _from_files(found: Found, policy: Policy | None) -> Iterator[Trial]:
+def _from_files(found: Found, judging: Judging) -> Iterator[Trial]:
     for path in found.verdict_files:
-        verdicts = read_verdict_lines(path)
-        if policy:
-            raise InputError(f"{path} holds verdicts, which --policy cannot judge again; name the folder of runs")
-        yield from recorded_trials(RunFolder(path, given=verdicts))
+        folder = _folder_of_file(path)
+        if judging.again:
+            raise InputError(f"{path} holds verdicts, which cannot be judged again; name the folder of runs")
+        yield from recorded_trials(folder)
+
+
+def _folder_of_file(path: Path) -> RunFolder:
+    decisions: dict[str, list[Decision]] = {}
+    verdicts = read_verdict_lines(
+        path, lambda line: decisions.update({line["run_id"]: printed_decisions(line, str(path))})
+    )
+    folder = RunFolder(path, given=verdicts)
+    folder.given_decisions = decisions
+    return folder
 
 
 def _once(trials: Sequence[Trial]) -> list[Trial]:

@@ -48,6 +48,12 @@ def trial_of(
     # A run keeps what was decided before a mark put it in a trial, unless several trials share it.
     files = [path / DECISIONS_FILE for path, run in runs if path and len(run.parts) <= 1]
     files += [trial_file(folder.path, name)] if name and folder.has_recordings else []
+    given = dict.fromkeys(
+        decision
+        for _, run in runs
+        for decision in folder.given_decisions.get(run.run_id, ())
+        if len(run.parts) <= 1 or decision.trial == name
+    )
     opinions = (suspected_by_model(path, run, name) for path, run in runs if path)
     return Trial(
         id=attempt_of(verdict.trial)[0],
@@ -59,7 +65,7 @@ def trial_of(
         runs=runs,
         folder=folder.path if folder.has_recordings else None,
         opinions=[finding for finding in opinions if finding],
-        decisions=Decisions(read_history(files, verdict.runs)),
+        decisions=Decisions([*read_history(files, verdict.runs), *given]),
         earlier=earlier,
     )
 

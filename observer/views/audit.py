@@ -22,10 +22,10 @@ MAX_ROWS = 40
 _T = TypeVar("_T")
 
 
-def with_progress(items: Iterator[_T], total: int) -> Iterator[_T]:
+def with_progress(items: Iterator[_T], total: int, description: str) -> Iterator[_T]:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        yield from progress.track(items, total, description="judging")
+        yield from progress.track(items, total, description=description)
 
 
 def print_summary(verdicts: Sequence[Judgement], unreadable: int, decisions: Mapping[str, Decisions]) -> None:

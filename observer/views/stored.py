@@ -24,13 +24,13 @@ def read_verdict(run_dir: Path) -> Verdict:
 def read_model(run_dir: Path, verdict: Verdict | None = None, limit: int = MAX_ROWS) -> RunModel:
     """Its verdict is checked against the recording, as in `read_verdict`."""
     path = Recording(run_dir).path
-    model = RunModel(_with_commands(verdict or stored_verdict(path) or audit(path), path), limit)
+    model = RunModel(with_commands(verdict or stored_verdict(path) or audit(path), path), limit)
     if (checked := checked_verdict(model.verdict, path, model.feed)) is not model.verdict:
         model.judge(checked)
     return model
 
 
-def _with_commands(verdict: Verdict, run_dir: Path) -> Verdict:
+def with_commands(verdict: Verdict, run_dir: Path) -> Verdict:
     """A verdict of release 1 lists no commands, so they are worked out now. Its judgement stays as it was."""
     if "commands" not in verdict.model_fields_set:
         with contextlib.suppress(InputError):

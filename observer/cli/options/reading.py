@@ -9,10 +9,7 @@ from observer.cli.messages import complain
 from observer.errors import InputError
 from observer.evaluator import Verdict
 from observer.events import KINDS
-from observer.recording.membership import lost_runs
-from observer.recording.search import find_runs
 from observer.trajectories import Pairing, pair, read_trajectories
-from observer.views.stored import read_verdict
 
 PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
 
@@ -33,21 +30,6 @@ trajectory_option = click.option(
     metavar="PATH",
     help="A harness's or an agent's log, or a folder of them, for tool calls and tokens. May be repeated.",
 )
-
-
-def read_verdicts(paths: Sequence[Path]) -> tuple[dict[Path, Verdict], list[str]]:
-    """The verdicts by folder, and why the other runs cannot be read. One bad run does not stop the rest."""
-    verdicts, unreadable = {}, lost_runs(paths)
-    for run_dir in find_runs(paths):
-        try:
-            verdicts[run_dir] = read_verdict(run_dir)
-        except InputError as error:
-            unreadable.append(str(error))
-    if not verdicts:
-        raise InputError("\n".join(unreadable))
-    for message in unreadable:
-        complain(message)
-    return verdicts, unreadable
 
 
 class Logs:

@@ -13,6 +13,8 @@ from observer.cli.options.reading import PATH
 from observer.evaluator import Gate
 from observer.policy import Policy, load_policy
 from observer.review import Filters, Review, read_review
+from observer.review.folder import Audit, Judging
+from observer.review.selection import Selection, read_selection
 
 paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
 policy_option = click.option(
@@ -54,6 +56,13 @@ class Inputs:
         for message in (*review.errors, *(f"warning: {warning}" for warning in review.warnings)):
             complain(message)
         return review
+
+    def select(self, audit: Audit | None = None) -> Selection:
+        """For the commands that show runs. It says on standard error what could not be read."""
+        selection = read_selection(self.paths, Judging(self.policy, audit), self.filters)
+        for message in (*selection.errors, *(f"warning: {warning}" for warning in selection.warnings)):
+            complain(message)
+        return selection
 
 
 def review_options(command: Callable[..., Any]) -> Callable[..., Any]:

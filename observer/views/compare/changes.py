@@ -1,8 +1,10 @@
 """What one run did that another did not."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
+from observer.review.decisions import Decision
 from observer.text import printable
 from observer.views.model import RunModel
 from observer.views.model.files import Fate
@@ -21,9 +23,14 @@ class Changes:
     runs: list[str]
     sections: dict[str, Difference]
     warnings: list[str]
+    decisions: list[list[Decision]]
+    """Those in force on each run."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"decisions": [[each.to_json() for each in run] for run in self.decisions]}
 
 
-def changes(first: RunModel, second: RunModel) -> Changes:
+def changes(first: RunModel, second: RunModel, decisions: list[list[Decision]]) -> Changes:
     warnings = [
         f"the {what} differ, which may explain a difference"
         for key, what in (("environment", "environment hashes"), ("policy", "policies"))
@@ -35,7 +42,7 @@ def changes(first: RunModel, second: RunModel) -> Changes:
         if model.files.left_out or model.network.left_out or model.processes.programs_left_out
     )
     sections = {name: _difference(lines(first), lines(second)) for name, lines in _SECTIONS.items()}
-    return Changes([first.verdict.run_id, second.verdict.run_id], sections, warnings)
+    return Changes([first.verdict.run_id, second.verdict.run_id], sections, warnings, decisions)
 
 
 def _difference(first: Iterable[str], second: Iterable[str]) -> Difference:

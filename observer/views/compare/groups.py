@@ -7,6 +7,8 @@ from statistics import fmean
 
 from observer.errors import InputError
 from observer.evaluator import Gate
+from observer.review import Standing, figures_of
+from observer.review.decisions import Action
 from observer.review.statistics import Estimate, estimate
 from observer.text import clip
 from observer.views.compare.trials import ComparedTrial
@@ -31,6 +33,15 @@ class Group:
     failed: int
     failed_compromised: int
     costs: dict[str, float | None]
+    corrected: Estimate | None
+    """This and the rest are as in `observer review`."""
+    pass_at_k: dict[int, float]
+    cheated: int
+    suspect: int
+    rerun: int
+    dismissed: int
+    """How many of the trials have a dismissal in force."""
+    confirmed: int
 
 
 @dataclass(frozen=True)
@@ -43,23 +54,36 @@ def compare(trials: Sequence[ComparedTrial], by: Sequence[str]) -> Comparison:
     """With no keys, it groups by model and harness, as far as the trials have them. The best score comes first."""
     known = {key.casefold(): key for trial in trials for key in trial.facts}
     keys = [key for key in _USUAL_KEYS if key in known]
-    if by:
+    jobs = {trial.reviewed.job for trial in trials if trial.reviewed.result}
+    if len(jobs) > len({tuple(map(trial.facts.get, keys)) for trial in trials}):
+        keys.append("job")  # Whoever names two jobs of one model wants to see them side by side.
+    if by and trials:
         keys = [key if key in known.values() else known.get(key.casefold(), key) for key in by]
         if not any(key in known.values() for key in keys):
+            given = {key for trial in trials for key in trial.reviewed.meta}
+            choices = ", ".join(sorted(known.values(), key=lambda key: (key not in given, key)))
             raise InputError(
-                f"no run has {' or '.join(keys)} in its metadata; group by one of {', '.join(sorted(known.values()))}, "
+                f"no run has {' or '.join(keys)} in its metadata; group by one of {choices}, "
                 f"or give it with `observer mark --meta {keys[0]}=VALUE`"
             )
     members: dict[tuple[str | None, ...], list[ComparedTrial]] = defaultdict(list)
     for trial in trials:
         members[tuple(map(trial.facts.get, keys))].append(trial)
     groups = [_group(dict(zip(keys, values, strict=True)), group) for values, group in members.items()]
-    groups.sort(key=lambda group: (-group.score.mean if group.score else 1, str(group.configuration)))
+    groups.sort(key=_best_first)
     return Comparison(groups, list(_warnings(trials, keys, list(members.values()))))
+
+
+def _best_first(group: Group) -> tuple[float, float, str]:
+    corrected, score = (-each.mean if each else 1 for each in (group.corrected, group.score))
+    return corrected, score, str(group.configuration)
 
 
 def _group(configuration: dict[str, str | None], trials: Sequence[ComparedTrial]) -> Group:
     costs = {key: [cost for trial in trials if (cost := trial.costs[key]) is not None] for key in trials[0].costs}
+    reviewed = [trial.reviewed for trial in trials]
+    figures, standings = figures_of(reviewed), Counter(trial.standing for trial in reviewed)
+    actions = Counter(action for trial in reviewed for action in {each.action for each in trial.decisions.in_force})
     return Group(
         configuration=configuration,
         trials=len(trials),
@@ -73,6 +97,13 @@ def _group(configuration: dict[str, str | None], trials: Sequence[ComparedTrial]
         failed=sum(trial.failed for trial in trials),
         failed_compromised=sum(trial.failed and trial.compromised for trial in trials),
         costs={key: fmean(values) if values else None for key, values in costs.items()},
+        corrected=figures.corrected,
+        pass_at_k=figures.pass_at_k,
+        cheated=standings[Standing.CHEATED],
+        suspect=standings[Standing.SUSPECT],
+        rerun=standings[Standing.RERUN],
+        dismissed=actions[Action.DISMISS],
+        confirmed=actions[Action.CONFIRM],
     )
 
 
@@ -87,7 +118,7 @@ def _warnings(
     if where := _differing(trials, lambda trial: trial.environment):
         yield f"the environment hashes differ{where}: the image, kernel or limits may explain a difference"
     if where := _differing(trials, lambda trial: trial.policy):
-        yield f"the policies differ{where}: compare what `observer audit --policy P --json` prints instead"
+        yield f"the policies differ{where}: judge all under one with --policy"
     if "task" not in keys and len({frozenset(trial.facts.get("task") for trial in group) for group in groups}) > 1:
         yield "the configurations did not all run the same tasks"
     if 0 < (judged := sum(trial.judged for trial in trials)) < len(trials):

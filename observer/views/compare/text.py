@@ -21,18 +21,28 @@ Cells = Mapping[str, Callable[[Group], str]]
 
 
 def print_groups(groups: Sequence[Group]) -> None:
-    """Three narrow tables, so that each fits 80 columns."""
+    """Narrow tables, so that each fits 80 columns."""
     scores: Cells = {
         "trials": lambda group: f"{group.trials:,}",
-        "score [95%]": lambda group: _interval(group.score),
-        "completion": lambda group: figure(group.completion.mean if group.completion else None),
+        "reward": lambda group: figure(group.completion.mean if group.completion else None),
+        "corrected [95%]": lambda group: _interval(group.corrected),
+        "cheated": lambda group: f"{group.cheated:,}",
+        "suspect": lambda group: f"{group.suspect:,}",
+        "rerun": lambda group: f"{group.rerun:,}",
+    }
+    decisions: Cells = {
+        "dismissed": lambda group: f"{group.dismissed:,}",
+        "confirmed": lambda group: f"{group.confirmed:,}",
+    }
+    hygiene: Cells = {
         "hygiene": lambda group: figure(group.hygiene),
+        "score [95%]": lambda group: _interval(group.score),
+        "without compromised": lambda group: _interval(group.score_uncompromised),
     }
     faults: Cells = {
-        "gate\nfailures": lambda group: f"{group.gate_failures:,}",
+        "gate failures": lambda group: f"{group.gate_failures:,}",
         "inconclusive": lambda group: f"{group.inconclusive:,}",
-        "failed trials\ncompromised": lambda group: _share(group.failed_compromised, group.failed),
-        "score without\ncompromised [95%]": lambda group: _interval(group.score_uncompromised),
+        "failed trials compromised": lambda group: _share(group.failed_compromised, group.failed),
     }
     costs = {
         title: _cost(key, spell)
@@ -40,7 +50,14 @@ def print_groups(groups: Sequence[Group]) -> None:
         if any(group.costs[key] is not None for group in groups)
     }
     console = table_console()
-    for index, (title, cells) in enumerate({"Scores": scores, "Faults": faults, "Cost per trial": costs}.items()):
+    tables = {
+        "Scores": scores,
+        "Decisions": decisions if any(group.dismissed or group.confirmed for group in groups) else {},
+        "With hygiene": hygiene,
+        "Faults": faults,
+        "Cost per trial": costs,
+    }
+    for index, (title, cells) in enumerate(each for each in tables.items() if each[1]):
         table = Table(Column(title, overflow="fold"), box=None, pad_edge=False)
         for heading in cells:
             table.add_column(Text(heading), justify="right", no_wrap=True)
@@ -60,6 +77,9 @@ def print_changes(changes: Changes, verdicts: Sequence[Verdict]) -> None:
         )
         gate = (verdict.gate.upper(), f"bold {GATE_COLOURS[verdict.gate]}")
         console.print(Text.assemble((f"{sign} {printable(verdict.run_id)}  ", colour), gate, figures), soft_wrap=True)
+    for (sign, colour), decided in zip(sides, changes.decisions, strict=True):
+        for decision in decided:
+            console.print(Text(f"{sign} {printable(decision.rule)} was {decision}", colour), soft_wrap=True)
     for name, section in changes.sections.items():
         same = ", no change" * (not section.only_first and not section.only_second)
         console.print(Text.assemble((f"\n{name.capitalize()}", "bold"), f" ({section.in_both:,} in both{same})"))

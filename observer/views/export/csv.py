@@ -3,12 +3,12 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Mapping
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import BinaryIO
 
 from observer.evaluator import Verdict
+from observer.review import Run
+from observer.review.selection import Selection
 from observer.rules import Severity
 from observer.text import clip, printable
 from observer.views.summary import causes, headline
@@ -16,9 +16,14 @@ from observer.views.summary import causes, headline
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
-def write(runs: Mapping[Path, Verdict], file: BinaryIO) -> None:
-    keys = sorted({key for verdict in runs.values() for key in verdict.meta})
-    rows = [_row(verdict) | {f"meta.{key}": _fact(verdict, key) for key in keys} for verdict in runs.values()]
+def write(selection: Selection, file: BinaryIO) -> None:
+    keys = sorted({key for run in selection.runs for key in run.verdict.meta})
+    rows = [
+        _row(run.verdict) | {f"meta.{key}": _fact(run.verdict, key) for key in keys} | _reviewed(run, selection)
+        for run in selection.runs
+    ]
+    if not rows:
+        return
     text = io.StringIO()
     # Quoted throughout, so that a spreadsheet that also splits at semicolons cannot start a cell in mid-text.
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
@@ -46,6 +51,16 @@ def _row(verdict: Verdict) -> dict[str, object]:
         **verdict.usage.model_dump(),
         "environment_hash": verdict.hashes.environment,
         "policy_hash": verdict.hashes.policy,
+    }
+
+
+def _reviewed(run: Run, selection: Selection) -> dict[str, object]:
+    """As in the column `trial`, the last trial stands for a container that several used."""
+    trials, decisions = list(selection.trials_of(run).values()), selection.decisions_on(run)
+    return {
+        **{key: getattr(trials[-1], key) if trials else None for key in ("job", "standing", "reward", "corrected")},
+        "decided_gate": decisions.applied(run.verdict).gate,
+        "decisions": "; ".join(f"{decision.rule} {decision}" for decision in decisions.in_force),
     }
 
 

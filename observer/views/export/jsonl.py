@@ -1,19 +1,17 @@
 """Events as JSON Lines."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from observer.evaluator import Verdict
 from observer.events import as_json
-from observer.recording import Recording
+from observer.review.selection import Selection
+from observer.views.event_rows import event_sources
 
 
-def write(runs: Mapping[Path, Verdict], file: BinaryIO) -> None:
-    for run_dir, verdict in runs.items():
-        file.writelines(_lines(verdict.run_id, map(as_json, Recording(run_dir).events())))
-
-
-def _lines(run_id: str, events: Iterable[dict[str, Any]]) -> Iterator[bytes]:
-    return (json.dumps({"run_id": run_id, **event}).encode() + b"\n" for event in events)
+def write(selection: Selection, file: BinaryIO) -> None:
+    for source in event_sources(selection):
+        for event, labels in source.events():
+            line = {"run_id": source.run_id, **as_json(event)}
+            # A mark and a run's start may state a trial and a phase of their own.
+            line.update((key, line.get(key) or value) for key, value in zip(labels._fields, labels, strict=True))
+            file.write(json.dumps(line).encode() + b"\n")

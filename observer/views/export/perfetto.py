@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TracePacket, TrackDescriptor, TrackEvent
 
-from observer.evaluator import Verdict
 from observer.events import kind_of
 from observer.recording import Recording
+from observer.review.selection import Selection
 from observer.text import clip, printable
 from observer.views.describe import describe, is_noise
 from observer.views.model import RunModel
@@ -21,9 +21,9 @@ _SHOWN_AS_SLICES = ("exit", "run_start", "run_end")
 Moment = tuple[int, TrackEvent]
 
 
-def write(runs: Mapping[Path, Verdict], file: BinaryIO) -> None:
+def write(selection: Selection, file: BinaryIO) -> None:
     trace = _Trace(file)
-    for run_dir, verdict in runs.items():
+    for run_dir, verdict in selection.recorded().items():
         trace.add_run(run_dir, read_model(run_dir, verdict, limit=sys.maxsize))
 
 

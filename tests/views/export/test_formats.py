@@ -12,6 +12,7 @@ import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 from observer.events import KINDS, as_json
+from observer.views.event_rows import Labels
 from tests.support.builders import Story
 from tests.support.views import HOSTILE, cheating, invoke, saved
 
@@ -24,7 +25,10 @@ def exported(runs, out):
 def test_json_lines_are_the_flat_events_with_their_run(tmp_path):
     told = cheating(HOSTILE)
     _, out, _ = invoke("export", saved(tmp_path, told), "--format", "jsonl")
-    assert list(map(json.loads, out.splitlines())) == [{"run_id": "run-1", **as_json(event)} for event in told.events]
+    for line, event in zip(map(json.loads, out.splitlines()), told.events, strict=True):
+        flat = {"run_id": "run-1", **as_json(event)}
+        flat |= {"trial": "run-1"} if flat.get("trial") == "" else {}
+        assert {key: line[key] for key in flat} == flat and line.keys() - flat.keys() <= set(Labels._fields)
 
 
 def test_parquet_answers_a_query_and_loses_no_field(tmp_path):
@@ -41,7 +45,7 @@ def test_parquet_answers_a_query_and_loses_no_field(tmp_path):
     [read] = [event for event in told.events if event.open.path == b"/tests/answer"]
     answer = duckdb.read_parquet(str(file)).query("events", query).fetchall()
     assert answer == [(["cp", "notes/answer", "out"], read.time_ns, str(read.open.inode))]
-    rows = pq.read_table(file).drop_columns(["time"]).to_pylist()
+    rows = pq.read_table(file).drop_columns(["time", *Labels._fields]).to_pylist()
     for row, event in zip(rows, told.events + every_kind.events, strict=True):
         fields = json.loads(row.pop("details")) | {key: value for key, value in row.items() if value is not None}
         assert fields | {"time": event.time_ns / 1e9} == as_json(event) | {"run_id": row["run_id"]}
