@@ -20,7 +20,7 @@ GROUPS = {
     "Observe sandboxes": ("watch", "run", "daemon", "evaluator", "mark", "match"),
     "Follow them live": ("top", "tail"),
     "Review a job": ("review", "dismiss", "confirm", "compare", "audit"),
-    "Look into runs": ("report", "diff", "events", "export", "digest"),
+    "Look into runs": ("report", "query", "diff", "events", "export", "digest"),
     "Prepare tasks": ("check-task", "policy"),
 }
 COMMANDS = tuple(name for names in GROUPS.values() for name in names)

@@ -1,0 +1,1 @@
+"""`observer query`: SQL over a job's trials, findings, commands and events."""

@@ -1,0 +1,170 @@
+"""Runs one query in a DuckDB that can reach neither the network nor the user's files."""
+
+import contextlib
+import json
+import math
+import re
+import textwrap
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from observer.errors import InputError
+from observer.text import decode
+from observer.views.query.files import RowFile
+
+Schema = Mapping[str, Mapping[str, str]]
+"""Each table's columns, with their SQL types."""
+
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "allow_community_extensions": False,
+    "python_enable_replacements": False,
+    "threads": 4,  # Each has buffers of its own, so on a large host they would use up the memory limit.
+}
+_ROWS_PER_FETCH = 2048
+_LONGEST_LINE = 1 << 20
+_ASKS_FOR_COLUMNS = re.compile(r"\s*(describe|desc|show)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Answer:
+    columns: list[str]
+    rows: Iterator[list[Any]]
+    """Each value is one that JSON can hold."""
+
+
+class Database:
+    """Its tables are empty until they are filled. It can use no files but those in `folder`."""
+
+    def __init__(self, schema: Schema, folder: Path, memory_mib: int) -> None:
+        self._schema = schema
+        limits = {"memory_limit": f"{memory_mib}MiB", "temp_directory": str(folder / "spilled")}
+        self._db = db = duckdb.connect(config=_SETTINGS | limits)
+        db.execute("set allowed_directories = ?", [[str(folder)]])
+        db.execute("set enable_external_access = false; set enable_progress_bar = false; set timezone = 'UTC'")
+        db.execute("set lock_configuration = true")
+        for table, columns in schema.items():
+            definitions = ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
+            db.execute(f"create table {table} ({definitions})")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def tables_in(self, sql: str) -> list[str]:
+        """The tables whose rows the query needs: those that it cannot do without. Bad SQL is refused here."""
+        with self._explaining_errors(sql):
+            statements = self._db.extract_statements(sql)
+            if "pivot" in (words := _words(sql)):  # Its columns depend on the rows, so empty tables cannot check it.
+                return [table for table in self._schema if table in words]
+            if len(statements) > 1:
+                raise InputError("the SQL holds several statements; give one at a time")
+            if not statements or statements[0].type not in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN):
+                raise InputError(f"the SQL is no query; write a SELECT over these tables:\n{listing(self._schema)}")
+            self._db.sql(sql)  # This checks it, and does not run it.
+            if _ASKS_FOR_COLUMNS.match(sql):
+                return []
+            return [table for table in self._schema if self._needs(sql, table)]
+
+    def fill(self, table: str, files: Collection[RowFile]) -> None:
+        """The table becomes a view of the files, so that it takes no memory."""
+        if not files:
+            return
+        columns = self._schema[table]
+        stored = {name: "BIGINT" if kind == "TIMESTAMP" else kind for name, kind in columns.items()}
+        values = (
+            f'make_timestamp("{name}") as "{name}"' if kind == "TIMESTAMP" else f'"{name}"'
+            for name, kind in columns.items()
+        )
+        longest = max(_LONGEST_LINE, *(file.longest_line for file in files))
+        self._db.execute(f"drop table {table}")
+        self._db.execute(f"set variable {table}_files = ?", [[str(file.path) for file in files]])
+        self._db.execute(
+            f"create view {table} as select {', '.join(values)} from read_json(getvariable('{table}_files'), "
+            f"format = 'newline_delimited', compression = 'zstd', hive_partitioning = false, "
+            f"maximum_object_size = {longest}, columns = {stored})"
+        )
+
+    def ask(self, sql: str) -> Answer:
+        with self._explaining_errors(sql):
+            columns = self._db.execute(sql).description or []
+        return Answer([name for name, *_ in columns], self._rows([str(kind) == "JSON" for _, kind, *_ in columns], sql))
+
+    def _rows(self, is_json: Sequence[bool], sql: str) -> Iterator[list[Any]]:
+        with self._explaining_errors(sql):
+            while rows := self._db.fetchmany(_ROWS_PER_FETCH):
+                for row in rows:
+                    yield [_plain(value, parse) for value, parse in zip(row, is_json, strict=True)]
+
+    def _needs(self, sql: str, table: str) -> bool:
+        self._db.begin()
+        try:
+            self._db.execute(f"drop table {table}")
+            self._db.sql(sql)
+        except duckdb.CatalogException:
+            return True
+        finally:
+            self._db.rollback()
+        return False
+
+    @contextlib.contextmanager
+    def _explaining_errors(self, sql: str) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            raise InputError(f"cannot run the query: {self._explained(error, sql)}") from None
+        except RuntimeError as error:
+            if isinstance(error.__cause__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+
+    def _explained(self, error: duckdb.Error, sql: str) -> str:
+        cause = str(error).strip()
+        first_line = cause.partition("\n")[0]
+        if isinstance(error, duckdb.OutOfMemoryException):
+            return f"{first_line}; raise --memory, or ask about fewer rows"
+        if isinstance(error, duckdb.PermissionException):
+            return f"{first_line}; a query can use no file and no extension. `observer export` writes data for DuckDB"
+        if isinstance(error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException):
+            named = {table: columns for table, columns in self._schema.items() if table in _words(sql)}
+            shown = self._schema if isinstance(error, duckdb.CatalogException) else named or self._schema
+            return f"{cause}\n\n{listing(shown)}"
+        return cause
+
+
+def listing(schema: Schema, width: int = 100) -> str:
+    return "\n".join(
+        textwrap.fill(", ".join(columns), width, initial_indent=f"  {table:<11}", subsequent_indent=" " * 13)
+        for table, columns in schema.items()
+    )
+
+
+def _words(sql: str) -> set[str]:
+    return set(re.findall(r"\w+", sql.lower()))
+
+
+def _plain(value: Any, is_json: bool = False) -> Any:
+    match value:
+        case str() if is_json:
+            return _plain(json.loads(value))
+        case None | str() | int():
+            return value
+        case float() | Decimal():
+            return float(value) if math.isfinite(value) else None
+        case list() | tuple():
+            return list(map(_plain, value))
+        case dict():
+            return {str(_plain(key)): _plain(item) for key, item in value.items()}
+        case datetime():
+            return value.replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"
+        case timedelta():
+            return value.total_seconds()
+        case bytes():
+            return decode(value)
+    return str(value)
