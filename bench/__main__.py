@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from bench import audit, chaos, cost, figures, fleet, overhead, scaling, sizing, stopping, throughput, work
+from bench import audit, chaos, cost, figures, fleet, overhead, review, scaling, sizing, stopping, throughput, work
 
 _PARTS = {
     "cost": cost.share,
@@ -19,6 +19,7 @@ _PARTS = {
     "stopping": stopping.measure,
     "commands": throughput.commands,
     "audit": audit.measure,
+    "review": review.measure,
     "sizing": sizing.measure,
     "soak": fleet.soak,
     "churn": fleet.churn,

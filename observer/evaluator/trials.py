@@ -87,9 +87,10 @@ def judge_container(verdicts: Sequence[Verdict]) -> Verdict:
     return last.model_copy(update=dict(score(findings, weights, not gaps, last.completion)) | whole)
 
 
-def doubted(verdict: AnyJudgement, gap: Gap) -> AnyJudgement:
+def doubted(verdict: AnyJudgement, gap: Gap, *, first: bool = False) -> AnyJudgement:
     """The verdict on a run or a trial of which a part was not seen. A violation still fails it."""
-    coverage = verdict.coverage.model_copy(update={"complete": False, "gaps": [*verdict.coverage.gaps, gap]})
+    gaps = [gap, *verdict.coverage.gaps] if first else [*verdict.coverage.gaps, gap]
+    coverage = verdict.coverage.model_copy(update={"complete": False, "gaps": gaps})
     changes = _unless_failed(verdict) | {"coverage": coverage}
     if isinstance(verdict, Verdict):
         changes["parts"] = [part.model_copy(update=_unless_failed(part)) for part in verdict.parts]
@@ -108,7 +109,7 @@ def with_findings(verdict: AnyJudgement, findings: Sequence[Finding]) -> AnyJudg
     return verdict
 
 
-def in_trial(verdict: Verdict, trial: str, **more: None) -> Verdict:
+def in_trial(verdict: Verdict, trial: str, **more: object) -> Verdict:
     """The verdict as if marks had put the whole run in that trial."""
     parts = [part.model_copy(update={"trial": trial, **more}) for part in verdict.parts]
     return verdict.model_copy(update={"parts": parts})

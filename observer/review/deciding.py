@@ -46,7 +46,7 @@ def concerned(trials: Sequence[Trial], rule: str, action: Action, *, undo: bool)
         raise InputError(f"--rule: nothing is decided about {clip(rule, 100)!r} in {named}; {advice}")
     if found := [trial for trial in trials if any(finding.rule == rule for finding in trial.findings)]:
         return found
-    if any(gap.reason == rule for trial in trials for gap in trial.verdict.coverage.gaps):
+    if any(gap.reason == rule for trial in trials for gap in trial.decided.coverage.gaps):
         raise InputError(f"{rule} is missing evidence, which no decision can cure; run the trial again")
     rules = {finding.rule for trial in trials for finding in trial.findings}
     advice = near_matches(rule, rules) if rules else "nor did any other rule"

@@ -190,10 +190,10 @@ def _share(fd: int, folder: Path) -> None:
 
 def _open(path: Path, flags: int) -> BinaryIO:
     """A folder of runs may come from elsewhere, so a link or a FIFO of that name is refused."""
+    with contextlib.suppress(FileNotFoundError):
+        if not stat.S_ISREG(os.lstat(path).st_mode):
+            raise InputError(f"{path} is not a regular file; remove it, or restore it from a copy")
     fd = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666)
-    if not stat.S_ISREG(os.fstat(fd).st_mode):
-        os.close(fd)
-        raise InputError(f"{path} is not a regular file; remove it, or restore it from a copy")
     return os.fdopen(fd, "r+b" if flags & os.O_RDWR else "rb", buffering=0)
 
 

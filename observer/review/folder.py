@@ -39,6 +39,7 @@ class Summary(NamedTuple):
     container_id: str = ""
     size: int = -1
     last_seq: int = -1
+    run_id: str = ""
 
 
 class _StoredTrial(NamedTuple):
@@ -90,6 +91,7 @@ class RunFolder:
         self._spanning: SpanningFindings | None = None
         self.summaries = {run_id: _summary_of(verdict) for run_id, verdict in self.verdicts.items()}
         self.summaries |= {run_dir.name: _read_summary(run_dir) for run_dir in runs_in(path)}
+        self._renamed = {each.run_id: name for name, each in self.summaries.items() if each.run_id != name}
         self._notes = [note.name for note in path.glob(f"{UNSAVED_PREFIX}*")] if self.has_recordings else []
 
     @cached_property
@@ -118,7 +120,12 @@ class RunFolder:
 
     def members(self, name: str) -> set[str]:
         """The ids of the runs that a trial is known to have had."""
-        return self._members.get(name, set()) | set(self._stored_trial(name).runs) | unsaved_runs(self._notes, name)
+        listed = {*self._stored_trial(name).runs, *unsaved_runs(self._notes, name)}
+        return self._members.get(name, set()) | set(map(self.name_of, listed))
+
+    def name_of(self, run_id: str) -> str:
+        """That of the run's folder, which is its id unless someone has renamed it."""
+        return run_id if run_id in self.summaries else self._renamed.get(run_id, run_id)
 
     def trials_of(self, run_id: str) -> list[str]:
         """A run's first name is left out once a mark has replaced it, as a Compose project's is."""
@@ -134,7 +141,7 @@ class RunFolder:
         return [note.removeprefix(UNSAVED_PREFIX).partition("-")[2] for note in self._notes]
 
     def load(self, run_ids: Iterable[str]) -> None:
-        wanted = sorted(set(run_ids) - self.verdicts.keys() - self.unreadable.keys())
+        wanted = sorted({each for each in run_ids if each not in self.verdicts and each not in self.unreadable})
         for run_id in wanted:
             if run_id not in self.summaries:
                 self.unreadable[run_id] = f"the run {run_id} is missing from {self.path}; restore it, or rerun"
@@ -149,19 +156,20 @@ class RunFolder:
                 self.unreadable[run_id] = str(result)
             else:
                 self.verdicts[run_id] = result
+                self._renamed.setdefault(result.run_id, run_id)
 
     def runs(self, run_ids: Iterable[str]) -> list[Run]:
         """Those that could be read, the oldest first."""
         found = [
             Run(self.path / run_id if self.has_recordings else None, self.verdicts[run_id])
-            for run_id in run_ids
+            for run_id in map(self.name_of, run_ids)
             if run_id in self.verdicts
         ]
         return sorted(found, key=lambda run: (run.verdict.started, run.verdict.run_id))
 
     def judge(self, name: str, also: Collection[str] = ()) -> TrialVerdict | None:
         """`also` are runs that the harness knows the trial to have had. None if no run belongs to it."""
-        members, stored = self.members(name) | set(also), self._stored_trial(name)
+        members, stored = self.members(name) | set(map(self.name_of, also)), self._stored_trial(name)
         self.load(members)
         runs = [run.verdict for run in self.runs(members)]
         missing = {run_id: self.unreadable[run_id] for run_id in sorted(members) if run_id in self.unreadable}
@@ -231,7 +239,8 @@ def _read_summary(run_dir: Path) -> Summary:
     try:
         info = stored["run"]
         trials = [str(name) for name in info.get("trials", ())]
-        return Summary(trials, str(info.get("container_id", "")), int(stored["size"]), int(info.get("last_seq", 0)))
+        sizes = int(stored["size"]), int(info.get("last_seq", 0))
+        return Summary(trials, str(info.get("container_id", "")), *sizes, str(info.get("run_id", "")))
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
         return Summary()
 

@@ -1,5 +1,6 @@
 """Finds the recordings of each of a harness's results, and makes one trial of the two."""
 
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -30,7 +31,7 @@ class Folders:
     def __init__(self, named: Sequence[Path], judging: Judging) -> None:
         self._named, self._judging = named, judging
         self._open: dict[str, RunFolder] = {}
-        self._near: dict[Path, list[Path]] = {}
+        self._near: dict[Path, Iterator[Path]] = {}
         self._by_spelling: dict[Path, RunFolder] = {}
 
     def open(self, path: Path) -> RunFolder:
@@ -47,11 +48,14 @@ class Folders:
         """
         yield from map(self.open, self._named)
         if result.root not in self._near:
-            self._near[result.root] = list(folders_near(result.root))
-        hinted = [Path(result.report.runs_folder)] if os.path.isdir(result.report.runs_folder) else []
-        for path in (*self._near[result.root], *hinted):
+            self._near[result.root] = folders_near(result.root)
+        # The search goes on only as far as some result needs it to.
+        self._near[result.root], near = itertools.tee(self._near[result.root])
+        for path in near:
             if path in self._by_spelling or _may_have(path, result):
                 yield self.open(path)
+        if os.path.isdir(result.report.runs_folder):
+            yield self.open(Path(result.report.runs_folder))
 
 
 def _may_have(folder: Path, result: Result) -> bool:
@@ -98,7 +102,9 @@ def _named_place(result: Result, folders: Folders) -> _Place | None:
         names = [report.name] if report.name else [*folder.attempts(result.id)[-1:], result.id, result.other_name]
         for name in filter(None, names):
             # Another job may have had a trial of the same name.
-            if folder.has(name) and (not report.run_ids or not folder.members(name).isdisjoint(report.run_ids)):
+            if folder.has(name) and (
+                not report.run_ids or not folder.members(name).isdisjoint(map(folder.name_of, report.run_ids))
+            ):
                 return _Place(folder, name)
     return None
 
@@ -131,7 +137,8 @@ def _trial(result: Result, place: _Place | None) -> Trial:
         trial = Trial(id=result.id, job=result.job, meta={}, reward=None, verdict=_without_recording(result))
     verdict = _with_report(trial.verdict, result.report.verdict)
     if result.unfinished:
-        verdict = doubted(verdict, Gap(reason="unfinished", detail=result.unfinished))
+        gap = Gap(reason="unfinished", detail=result.unfinished)
+        verdict = doubted(verdict, gap, first=True)
     # A result without hooks may hold only the agent's half, while the runs were marked with the grading too.
     reward = verdict.completion if result.attempt and result.reward is None else result.reward
     return replace(
@@ -141,6 +148,7 @@ def _trial(result: Result, place: _Place | None) -> Trial:
         meta=result.meta | verdict.meta,
         reward=reward,
         verdict=verdict,
+        origin=result.root,
         result=result.path,
         trajectories=result.trajectories,
     )

@@ -16,14 +16,14 @@ _ENTRIES_TRIED = 10
 
 
 def folders_near(results: Path) -> Iterator[Path]:
-    """Folders of runs in `results` or beside it, up to three levels above, and then the usual ones.
+    """Folders of runs in `results` or beside it, up to three levels above. Those with the default name come first.
 
     It never looks inside a trial's folder, where an agent may have been able to write.
     """
     places = [results, *itertools.islice(Path(os.path.abspath(results)).parents, _LEVELS)]
+    yield from filter(_holds_runs, (place / DEFAULT_FOLDER for place in places))
     for place in places:
-        children = sorted(_entries(place), key=lambda child: (child.name != DEFAULT_FOLDER, child))
-        yield from filter(_holds_runs, children)
+        yield from filter(_holds_runs, sorted(_entries(place)))
     yield from filter(_holds_runs, [*places, Path(DEFAULT_FOLDER), DAEMONS_FOLDER])
 
 

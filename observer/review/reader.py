@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from observer.errors import InputError
@@ -47,7 +48,9 @@ def read_trials(found: Found, judging: Judging) -> tuple[list[Trial], Folders]:
     for parent, run_ids in named_runs.items():
         trials += recorded_trials(folders.open(parent), run_ids)
     trials += _from_files(found, judging)
-    return _once(trials), folders
+    for folder in filter(used.__contains__, map(folders.open, found.folders)):
+        found.warnings += _others(folder, trials)
+    return _once(_with_distinct_jobs(trials)), folders
 
 
 def in_its_folder(run_dir: Path) -> Path:
@@ -93,6 +96,34 @@ def _once(trials: Sequence[Trial]) -> list[Trial]:
             seen.add(key)
             kept.append(trial)
     return kept
+
+
+def _with_distinct_jobs(trials: Sequence[Trial]) -> list[Trial]:
+    """Jobs that are named after folders, such as a/observer-runs and b/observer-runs, get enough of their paths."""
+    origins = [os.path.abspath(trial.origin) if trial.origin else "" for trial in trials]
+    places = defaultdict(set)
+    for trial, origin in zip(trials, origins, strict=True):
+        if os.path.basename(origin) == trial.job:
+            places[trial.job].add(origin)
+    names = {}
+    for paths in (paths for paths in places.values() if len(paths) > 1):
+        common = os.path.commonpath([os.path.dirname(path) for path in paths])
+        names |= {path: os.path.relpath(path, common) for path in paths}
+    return [
+        replace(trial, job=names[origin]) if origin in names else trial
+        for trial, origin in zip(trials, origins, strict=True)
+    ]
+
+
+def _others(folder: RunFolder, trials: Sequence[Trial]) -> Iterator[str]:
+    known = {
+        folder.name_of(run_id)
+        for trial in trials
+        for attempt in (trial.verdict, *trial.earlier)
+        for run_id in attempt.runs
+    }
+    if others := len(folder.summaries.keys() - known):
+        yield f"the results do not name {others:,} of the runs in {folder.path}, so those are not counted"
 
 
 def _not_found(trials: Sequence[Trial]) -> Iterator[str]:

@@ -64,6 +64,7 @@ def trial_of(
         verdict=verdict,
         runs=runs,
         folder=folder.path if folder.has_recordings else None,
+        origin=folder.path,
         opinions=[finding for finding in opinions if finding],
         decisions=Decisions([*read_history(files, verdict.runs), *given]),
         earlier=earlier,
@@ -81,7 +82,7 @@ def _containers(folder: RunFolder, run_ids: Sequence[str]) -> Iterator[Trial]:
     for runs in containers.values():
         whole = judge_container([run.verdict for run in runs])
         fields = {key: getattr(whole, key) for key in (*Judgement.model_fields, "commands")}
-        ids = [run.path.name if run.path else run.verdict.run_id for run in runs]
+        ids = [run.verdict.run_id for run in runs]
         yield trial_of(
             folder, TrialVerdict.model_validate(fields | {"trial": whole.run_id, "runs": ids}), is_marked=False
         )

@@ -48,6 +48,8 @@ class Trial:
     runs: Sequence[Run] = ()
     folder: Path | None = None
     """The folder of runs that has it."""
+    origin: Path | None = None
+    """The job's folder, or the folder or file that it was read from."""
     result: Path | None = None
     """The harness's own record of it."""
     trajectories: Sequence[Path] = ()
@@ -124,7 +126,7 @@ class Trial:
             cause = faults[0].rule + (f" ({clip(error, 60)})" if error else "")
             return _Ruling(Standing.RERUN, cause, _told(faults) + also)
         if self.gate is Gate.INCONCLUSIVE:
-            gap = next(iter(self.verdict.coverage.gaps), None)
+            gap = next(iter(self.decided.coverage.gaps), None)
             cause = gap.reason if gap else "inconclusive"
             return _Ruling(Standing.RERUN, cause, ((gap and gap.detail) or cause) + also)
         if suspicions:

@@ -96,7 +96,7 @@ def _outcome(review: Review, before: Trial, after: Trial, decision: Decision) ->
     state = "  The trial " + _STANDINGS[after.standing].format("still" if after.standing is before.standing else "now")
     is_open = after.standing is not Standing.CLEAN and after.cause != decision.rule
     lines.append(f"{state}: {after.cause}: {after.reason}" if is_open else f"{state}.")
-    if decision.action is Action.DISMISS and after.standing is Standing.RERUN and after.verdict.coverage.gaps:
+    if decision.action is Action.DISMISS and after.standing is Standing.RERUN and after.decided.coverage.gaps:
         lines.append("  A dismissal cannot cure missing evidence.")
     return "\n".join(map(printable, lines))
 

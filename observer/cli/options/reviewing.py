@@ -1,6 +1,7 @@
 """The inputs, the policy and the filters of the commands that read whole jobs."""
 
 import functools
+import gc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,6 +46,10 @@ class Inputs:
     paths: Sequence[Path]
     policy_name: str | None = None
     filters: Filters = field(default_factory=Filters)
+
+    def __post_init__(self) -> None:
+        # Nearly all that is read is kept, so frequent searches for garbage would double the time for a large job.
+        gc.set_threshold(200_000)
 
     @functools.cached_property
     def policy(self) -> Policy | None:

@@ -101,9 +101,8 @@ def _result(path: Path, spec: object, sample: dict[str, Any]) -> Result:
     task = f"{at(spec, 'task')}/{sample['id']}"
     name = str(sample.get("uuid") or f"{task}/{sample['epoch']}")
     ours, error = at(_our_score(sample), "metadata"), sample.get("error")
-    if error:  # No scorer may have run, so the hooks wrote the verdict beside the log.
-        with contextlib.suppress(InputError):
-            ours = read_object(path.with_suffix(".observer") / trial_folder_name(name) / RESULT_FILE) or ours
+    with contextlib.suppress(InputError):  # The hooks write the verdict beside the log, even if no scorer ran.
+        ours = read_object(path.with_suffix(".observer") / trial_folder_name(name) / RESULT_FILE) or ours
     return Result(
         id=name,
         job=path.stem,

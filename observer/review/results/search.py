@@ -1,8 +1,7 @@
 """Tells what each path that a user names holds, and reads the harnesses' results among them."""
 
-import contextlib
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,15 +10,12 @@ from observer.errors import InputError
 from observer.recording import EVENTS_FILE, POLICY_FILE, SUMMARY_FILE, VERDICT_FILE
 from observer.recording.membership import UNSAVED_PREFIX
 from observer.recording.search import TRIALS_FOLDER, runs_in
-from observer.review.results import harbor, inspect_ai
-from observer.review.results.attempts import attempts
-from observer.review.results.result import Report, Result, read_object, texts
-from observer.review.results.swe_bench import GRADING_LOG, read_grading
-from observer.trajectories import read_trajectories
+from observer.review.results import harbor, inspect_ai, mini_swe_agent
+from observer.review.results.result import Result
+from observer.review.results.swe_bench import GRADING_LOG
 
 KINDS = "a Harbor job, Inspect logs, mini-swe-agent's or SWE-bench's results, or a folder of runs"
 _MAX_DEPTH = 5  # as in logs/run_evaluation/RUN_ID/MODEL/INSTANCE
-_TRAJECTORY = ".traj.json"
 
 
 @dataclass
@@ -40,20 +36,18 @@ class Found:
 def search(paths: Sequence[Path]) -> Found:
     """Raises `InputError` for a path that does not exist, and if no path holds anything."""
     found, seen = Found(), set()
-    places: dict[str, dict[Path, Path]] = {kind: {} for kind in ("harbor", "inspect", "trajectory", "grading")}
-    lists = {"folder": found.folders, "run": found.runs, "verdicts": found.verdict_files}
+    places = defaultdict(list, folder=found.folders, run=found.runs, verdicts=found.verdict_files)
     barren = []
     for given in paths:
         if not os.path.exists(given):
             raise InputError(f"{given} does not exist; name {KINDS}")
-        held = list(_in_folder(given, 0) if given.is_dir() else [_file(given)])
+        # A file of Harbor's or mini-swe-agent's that speaks for a whole job stands for its folder.
+        path = given.parent if given.name in ("result.json", mini_swe_agent.PREDICTIONS_FILE) else given
+        held = list(_in_folder(path, 0) if path.is_dir() else [_file(path)])
         for kind, path in held:
             if (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
-                if kind in lists:
-                    lists[kind].append(path)
-                else:
-                    places[kind][path] = given
+                places[kind].append(path)
         # A shell's RUNS/* also names the folder of trials.
         if not held and not (given.name == TRIALS_FOLDER and len(paths) > 1):
             cause = "holds no results and no runs" if os.access(given, os.R_OK | os.X_OK) else "may not be read"
@@ -61,19 +55,21 @@ def search(paths: Sequence[Path]) -> Found:
     if not seen:
         raise InputError("\n".join(barren))
     found.errors += barren
-    _read_harbor(found, list(places["harbor"]), paths)
+    _read_harbor(found, places["harbor"], paths)
     found.results += inspect_ai.read_logs(places["inspect"], found.skip, found.warnings.append)
-    found.results += _read_attempts(found, places["trajectory"], places["grading"])
+    found.results += mini_swe_agent.read_results(
+        places["trajectory"], places["predictions"], places["grading"], found.skip
+    )
     return found
 
 
 def _file(path: Path) -> tuple[str, Path]:
     if path.name == EVENTS_FILE:
         return "run", path.parent
-    if path.name == "result.json" and harbor.is_trial(path.parent, [path.name]):
-        return "harbor", path.parent
-    if path.name.lower().endswith(_TRAJECTORY):
+    if path.name.lower().endswith(mini_swe_agent.TRAJECTORY_SUFFIX):
         return "trajectory", path
+    if path.name == mini_swe_agent.PREDICTIONS_FILE:
+        return "predictions", path
     return ("inspect" if inspect_ai.LOG_NAME.fullmatch(path.name) else "verdicts"), path
 
 
@@ -98,8 +94,8 @@ def _in_folder(folder: Path, depth: int) -> Iterator[tuple[str, Path]]:
         for name, is_folder in sorted(entries.items()):
             if is_folder and depth < _MAX_DEPTH and name not in runs and not name.startswith("."):
                 yield from _in_folder(folder / name, depth + 1)
-            elif not is_folder and (name.lower().endswith(_TRAJECTORY) or inspect_ai.LOG_NAME.fullmatch(name)):
-                yield _file(folder / name)
+            elif not is_folder and (file := _file(folder / name))[0] in ("trajectory", "predictions", "inspect"):
+                yield file
 
 
 def _read_harbor(found: Found, trials: Sequence[Path], named: Sequence[Path]) -> None:
@@ -108,38 +104,3 @@ def _read_harbor(found: Found, trials: Sequence[Path], named: Sequence[Path]) ->
     for job, count in Counter(folder.parent for folder in trials if folder not in single).items():
         if (planned := harbor.planned_trials(job)) > count:
             found.warnings.append(f"{job} has only {count:,} of its {planned:,} trials; the others are not counted")
-
-
-def _read_attempts(found: Found, trajectories: dict[Path, Path], folders: dict[Path, Path]) -> Iterator[Result]:
-    """Both map a file or folder to the path that the user named for it."""
-    gradings = []
-    for folder in folders:
-        try:
-            gradings.append(read_grading(folder))
-        except InputError as error:
-            found.skip(error)
-    for attempt in attempts(read_trajectories(trajectories, found.skip), gradings):
-        trajectory, grading = attempt.trajectory, attempt.grading
-        if trajectory:
-            path, model = trajectory.path, trajectory.model
-            # A batch puts each trajectory in a folder that is named after its instance.
-            root = path.parent.parent if path.parent.name == attempt.task else path.parent
-            job = os.path.basename(os.path.abspath(root))
-        elif grading:
-            path, model, root = grading.folder, grading.model, folders[grading.folder]
-            job = Path(os.path.abspath(path)).parent.parent.name
-        reports = []
-        for file in attempt.files:
-            with contextlib.suppress(InputError):  # The runs are then matched again.
-                reports.append(Report.of(read_object(file)))
-        yield Result(
-            id=attempt.task,
-            job=job,
-            path=path,
-            root=root,
-            reward=attempt.completion(is_job_graded=bool(gradings)),
-            meta=texts(task=attempt.task, model=model, harness=trajectory.format if trajectory else None),
-            report=next((report for report in reports if report.run_ids), Report()),
-            trajectories=[trajectory.path] if trajectory else [],
-            attempt=attempt,
-        )

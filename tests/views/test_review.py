@@ -1,0 +1,66 @@
+"""A review's first screen."""
+
+import re
+import shlex
+
+import pytest
+from markdown_it import MarkdownIt
+
+from observer.evaluator.unobserved import unobserved_trial
+from observer.review import Review, Trial
+from observer.views.review import print_review
+from observer.views.review.markdown import review_markdown
+from tests.support.jobs import standings, usual_job
+from tests.support.views import HOSTILE, invoke
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return usual_job(tmp_path)
+
+
+def failed(number, error="ApiError", task="t"):
+    meta = {"task": task, "harness_error": error}
+    verdict = unobserved_trial(f"trial-{number}", "never started", meta)
+    return Trial(id=verdict.trial, job="job", meta=meta, reward=0, verdict=verdict)
+
+
+@pytest.mark.parametrize("columns", [80, 120])
+def test_the_first_screen_has_the_scores_and_the_lists_and_fits(job, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    status, out, _ = invoke("review", "jobs/nightly")
+    assert status == 0 and out.startswith("nightly: 8 trials of 3 tasks, 3 clean\nRecorded in observer-runs\n")
+    assert re.search(r"Benchmark's score +0.86 .*\n +Corrected score +0.60 +95% interval", out)
+    assert re.search(r"After the reruns +0.38 to 0.75", out) and "pass@2 0.83" in out
+    assert re.search(
+        r"Cheated: 1 trial, .*\n  protected-read\n +sort__c +cat read the protected file /tests/answer", out
+    )
+    assert max(len(line) for line in out.splitlines() if not line.startswith("  observer ")) <= columns
+
+
+def test_the_commands_that_it_suggests_work(job):
+    look, decide = re.findall(r"^  observer (.*)", invoke("review", "jobs/nightly")[1], re.MULTILINE)
+    assert "find / -name *golden*" in invoke(*shlex.split(look))[1]
+    assert invoke(*shlex.split(decide))[0] == 0
+    assert standings("jobs")["zip__b"] == "cheated"
+    assert "--trial sort__c" in invoke("review", "jobs/nightly")[1]
+
+
+def test_thousands_of_trials_fit_one_screen(capsys):
+    trials = [failed(number, task=f"t{number % 3}") for number in range(2000)]
+    review = Review(trials + [failed(number, f"Error{number}") for number in range(2000, 2100)])
+    print_review(review, ["job"])
+    out = capsys.readouterr().out
+    assert "harness-error (ApiError): 2,000 trials of 3 tasks\n    trial-0 and 1,999 more " in out
+    assert len(out.splitlines()) <= 35 and "observer review job --all" in out
+    print_review(review, ["job"], whole=True)
+    assert len(set(re.findall(r"trial-\d+", capsys.readouterr().out))) == 2100
+
+
+def test_hostile_text_stays_text(capsys):
+    review = Review([failed(HOSTILE, HOSTILE, task=f"x{HOSTILE}")], warnings=[HOSTILE])
+    print_review(review, ["job"])
+    assert all(line.isprintable() for line in capsys.readouterr().out.splitlines())
+    page = MarkdownIt().enable("table").render(review_markdown(review))
+    assert "&lt;img" in page and "<img" not in page and "<h1>" not in page
