@@ -6,6 +6,8 @@ uv=.venv/bin/uv
 export UV_SYSTEM_CERTS=1 # As apt does, so that a mirror with the machine's own certificate works.
 folder=.harnesses/$1
 python=.venv/bin/python
+harbor=harbor==0.26.0
+inspect=inspect-ai==0.3.298
 mini=mini-swe-agent==2.4.6
 
 # Prints a Python 3.12 or newer. Given only a version, uv looks further and can download one.
@@ -21,11 +23,19 @@ newer_python() {
 }
 
 case $1 in
-harbor) packages="harbor==0.26.0 asciinema==2.4.0" python=$(newer_python) ;;
-inspect) packages=inspect-ai==0.3.298 ;;
+tools) # As users install them: with `uv tool`, on a Python of their own, and with no observer beside them.
+  echo "Installing $harbor and $inspect in $folder" >&2
+  python=$(newer_python)
+  for tool in $harbor $inspect; do
+    UV_TOOL_DIR=$PWD/$folder UV_TOOL_BIN_DIR=$PWD/$folder/bin $uv tool install --quiet --force --python "$python" "$tool"
+  done
+  exec touch "$folder/.installed"
+  ;;
+harbor) packages="$harbor asciinema==2.4.0" python=$(newer_python) ;;
+inspect) packages=$inspect ;;
 mini-swe-agent) packages=$mini ;;
 swe-bench) packages=swebench==5.0.2 ;;
-*) echo "usage: $0 harbor|inspect|mini-swe-agent|swe-bench" >&2 && exit 2 ;;
+*) echo "usage: $0 harbor|inspect|mini-swe-agent|swe-bench|tools" >&2 && exit 2 ;;
 esac
 
 echo "Installing $packages in $folder" >&2

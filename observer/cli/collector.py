@@ -1,6 +1,7 @@
 """The verdicts that `run` and `watch` print at their end, and their exit status."""
 
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,34 +20,41 @@ class RunCollector:
         self.store = store
         self.gates: dict[str, Gate] = {}
         """By run id."""
+        self.has_left_setup = False
+        """Some run has."""
         self.has_missed_some = False
         """The command was interrupted, or a container may have gone unrecorded."""
 
     def collect(self, update: RunUpdate) -> None:
         if update.result and (update.result.is_first or update.run_id in self.gates):
             self.gates[update.run_id] = update.result.verdict.gate
+            self.has_left_setup |= any(part.left_setup for part in update.result.verdict.parts)
 
     def report(self, status: int, *, check: bool) -> int:
         """Prints each verdict, and returns the status to exit with."""
+        self.print_verdicts()
+        self.store.require_all_saved()
+        return self.exit_status(status, check=check)
+
+    def print_verdicts(self) -> None:
         for run_id in sorted(self.gates):
             path = self.store.path / run_id
             try:
                 print_verdict(self.store.verdict(run_id), sys.stderr)
-                print(f"  recording  {printable(_short(path))}", file=sys.stderr)
+                print(f"  recording  {printable(shortened(path))}", file=sys.stderr)
             except ObserverError:
                 if path.exists():
                     raise
                 complain(f"{path} is no longer there")  # Retention took it, or the command moved it.
-        self.store.require_all_saved()
-        if not self.gates:
-            complain("no sandbox was observed; check the selectors and DOCKER_HOST")
-        gates = set(self.gates.values())
-        if not gates or self.has_missed_some:
+
+    def exit_status(self, status: int, *, check: bool, more_gates: Iterable[Gate] = ()) -> int:
+        gates = {*self.gates.values(), *more_gates}
+        if not self.gates or self.has_missed_some:
             gates.add(Gate.INCONCLUSIVE)
         return Gate.worst(gates).exit_code if check else status
 
 
-def _short(path: Path) -> str:
+def shortened(path: Path) -> str:
     with suppress(OSError, ValueError):  # the command may have removed the working folder
         return str(path.relative_to(Path.cwd()))
     return str(path)

@@ -1,13 +1,17 @@
-"""Hooks and a scorer for Inspect AI, which loads this module through an entry point."""
+"""Hooks and a scorer for Inspect AI, which loads this module through an entry point.
+
+They run in Inspect's process, and hand plain facts over the bridge to `InspectSamples`.
+"""
 
 import contextlib
+import functools
 import logging
 import math
 import os
 import re
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from anyio import to_thread
 from inspect_ai import hooks
@@ -15,26 +19,31 @@ from inspect_ai.log import EvalError, transcript
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr, value_to_float
 from inspect_ai.solver import TaskState
 
-from observer.client.calls import Phase
-from observer.evaluator.unobserved import unobserved_trial
-from observer.integrations.task_policy import policy_in_metadata
-from observer.integrations.trial import RESULT_FILE, ObservedTrial, write_result
-from observer.recording.membership import trial_folder_name
+from observer.errors import ObserverError
+from observer.integrations import bridge
 from observer.text import printable
-from observer.trajectories import Trajectory
-from observer.trajectories.inspect_ai import tool_calls, total_usage
+
+if TYPE_CHECKING:
+    from observer.client.calls import Phase
+    from observer.integrations.inspect_samples import InspectSamples, Outcome
 
 __all__ = ["phase", "verdict"]
 
 _KEYS = ("security", "hygiene", "score")
 _MAX_EXPLAINED = 20
 _RAISED = re.compile(r"^(?:\w+\.)*(\w+)(?::|$)", re.MULTILINE)
+_TOOL_EVENT_FIELDS = {"event", "id", "function", "arguments", "timestamp", "completed"}
 
 log = logging.getLogger(__name__)
 
-# The attempt under way for each sample's uuid, and the phase that it is in.
-_trials: dict[str, ObservedTrial] = {}
-_phases: dict[str, Phase] = {}
+# The phase of the attempt that is under way, for each sample's uuid.
+_phases: dict[str, "Phase"] = {}
+
+
+@functools.cache
+def _samples() -> "InspectSamples":
+    samples: InspectSamples = bridge.create("observer.integrations.inspect_samples:InspectSamples")
+    return samples
 
 
 @hooks.hooks(name="sandbox_observer", description="Tells the observer each sample's phases and result.")
@@ -47,21 +56,22 @@ class _Hooks(hooks.Hooks):
 
     async def on_task_start(self, data: hooks.TaskStart) -> None:
         self._tasks[data.eval_id] = data.spec
+        _samples()  # Its process starts while the sandboxes do.
 
     async def on_task_end(self, data: hooks.TaskEnd) -> None:
         self._tasks.pop(data.eval_id, None)
 
     async def on_sample_attempt_start(self, data: hooks.SampleAttemptStart) -> None:
-        trial = _trials[data.sample_id] = ObservedTrial(data.sample_id, retries=data.attempt - 1)
         _phases[data.sample_id] = "agent"
-        with trial.guarded():
+        async with _guarded(data.sample_id):
+            await to_thread.run_sync(_samples().started, data.sample_id, data.attempt - 1, _log_location())
             # `sandbox()` needs a name, and no public call lists them.
             from inspect_ai.util._sandbox.context import sandbox_connections
 
-            policy = policy_in_metadata(_whole_metadata(data.summary.metadata))
-            meta = self._facts(data.eval_id, data.summary)
             containers = [each.container for each in (await sandbox_connections()).values() if each.container]
-            await to_thread.run_sync(trial.begin, containers, "agent", meta, policy, _instruction(data.summary.input))
+            facts, instruction = self._facts(data.eval_id, data.summary), _instruction(data.summary.input)
+            policies = _policies(data.summary.metadata)
+            await to_thread.run_sync(_samples().agent_started, data.sample_id, containers, facts, policies, instruction)
 
     def _facts(self, eval_id: str, sample: Any) -> dict[str, object]:
         task = self._tasks[eval_id]
@@ -78,27 +88,26 @@ class _Hooks(hooks.Hooks):
         await _enter("verify", data.sample_id)
 
     async def on_sample_attempt_end(self, data: hooks.SampleAttemptEnd) -> None:
-        if data.will_retry and (trial := _trials.pop(data.sample_id, None)) and data.error:
-            await _report(trial, data.error)
+        if data.will_retry and _phases.pop(data.sample_id, None):
+            async with _guarded(data.sample_id):
+                await to_thread.run_sync(_samples().abandoned, data.sample_id, data.error and _described(data.error))
 
     async def on_sample_end(self, data: hooks.SampleEnd) -> None:
-        _phases.pop(data.sample_id, None)
         sample = data.sample
-        if (trial := _trials.pop(data.sample_id, None)) is None:  # Its sandbox never started.
-            trial = ObservedTrial(data.sample_id, retries=len(sample.error_retries or ()))
-            with trial.guarded():
-                trial.begin([], None, self._facts(data.eval_id, sample), instruction=_instruction(sample.input))
-        meta = {
-            **total_usage(sample.model_usage.values()).known(),
-            "stopped_by": sample.limit and f"{sample.limit.type} limit",
-        }
-        await to_thread.run_sync(trial.mark, None, _completion(sample.scores), meta)
-        if sample.error:  # No scorer may have run, so the log has no place for its verdict.
-            await _report(trial, sample.error)
-            active = _active_sample()
-            calls = _trajectories(data.sample_id, sample.events, sample.attachments)
-            result = await to_thread.run_sync(trial.result, calls)
-            await to_thread.run_sync(_write_beside, active.log_location if active else "", data.sample_id, result)
+        async with _guarded(data.sample_id):
+            if _phases.pop(data.sample_id, None) is None:  # Its sandbox never started.
+                retries, facts = len(sample.error_retries or ()), self._facts(data.eval_id, sample)
+                await to_thread.run_sync(_samples().started, data.sample_id, retries, _log_location())
+                await to_thread.run_sync(_samples().describe, data.sample_id, facts, _instruction(sample.input))
+            outcome: Outcome = {
+                "completion": _completion(sample.scores),
+                "usage": [usage.model_dump(mode="json") for usage in sample.model_usage.values()],
+                "stopped_by": f"{sample.limit.type} limit" if sample.limit else None,
+                "error": _described(sample.error) if sample.error else None,
+                "tool_events": _tool_events(sample.events),
+                "attachments": dict(sample.attachments),
+            }
+            await to_thread.run_sync(_samples().ended, data.sample_id, outcome)
 
 
 @scorer(name="observer", metrics={key: [mean(), stderr()] for key in _KEYS})
@@ -109,16 +118,16 @@ def verdict() -> Scorer:
     """
 
     async def score(state: TaskState, target: Target) -> Score:
-        if (trial := _trials.get(state.uuid)) is None:
-            cause = "no hook saw the sample; run `inspect eval` under `observer watch`"
-            return _score(unobserved_trial(state.uuid, cause, {}).to_json())
-        if _phases[state.uuid] == "verify":
-            await to_thread.run_sync(trial.mark, None, _completion(state.scores))
         events = transcript().events
-        for event in events:
-            if event.event == "error":  # With `score_on_error`, scorers run before any hook hears of it.
-                await _report(trial, event.error)
-        return _score(await to_thread.run_sync(trial.result, _trajectories(state.uuid, events, {})))
+        # With `score_on_error`, scorers run before any hook hears of the error.
+        error = next((_described(event.error) for event in events if event.event == "error"), None)
+        completion = _completion(state.scores) if _phases.get(state.uuid) == "verify" else None
+        try:
+            return _score(
+                await to_thread.run_sync(_samples().judge, state.uuid, completion, error, _tool_events(events))
+            )
+        except ObserverError as fault:
+            return Score.unscored(answer="inconclusive", explanation=f"    not seen: {printable(str(fault))}")
 
     return score
 
@@ -141,15 +150,41 @@ async def phase(name: Literal["setup", "verify"], state: TaskState) -> AsyncIter
         await _enter(before, state.uuid)
 
 
+@contextlib.asynccontextmanager
+async def _guarded(sample: str) -> AsyncIterator[None]:
+    """A fault in the block keeps the sample from passing, and never reaches Inspect."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error) if isinstance(error, ObserverError) else repr(error)
+        try:
+            await to_thread.run_sync(_samples().doubt, sample, cause)
+        except Exception:
+            log.warning("observer: sample %s gets no verdict: %s", printable(sample), printable(cause))
+
+
 def _active_sample() -> Any:
     from inspect_ai.log._samples import sample_active
 
     return sample_active()
 
 
-def _whole_metadata(summary: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The dataset's own, which no solver or tool has changed. The summary that a hook gets has long values cut."""
-    return (active.sample.metadata or {}) if (active := _active_sample()) else summary
+def _log_location() -> str:
+    """The absolute path of the sample's log, or else its URL."""
+    location: str = active.log_location.removeprefix("file://") if (active := _active_sample()) else ""
+    return location if not location or "://" in location else os.path.abspath(location)
+
+
+def _policies(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries of the sample's metadata that may be a policy.
+
+    They are the dataset's own, which no solver or tool has changed. The summary that a hook gets has long values cut.
+    """
+    metadata = (active.sample.metadata or {}) if (active := _active_sample()) else summary
+    named = {str(key): value for key, value in metadata.items() if str(key).lower().startswith("observer")}
+    # JSON has no paths, and the bare key `observer` names a policy only if it holds a mapping.
+    files = {key: value for key, value in named.items() if isinstance(value, Path) and key.lower() != "observer"}
+    return named | {key: {"extends": str(path.absolute())} for key, path in files.items()}
 
 
 def _instruction(summary: Any) -> str:
@@ -160,35 +195,21 @@ def _instruction(summary: Any) -> str:
     return "\n\n".join(message.text for message in given if message.role in ("system", "user"))
 
 
-def _trajectories(sample: str, events: Iterable[Any], attachments: Mapping[str, str]) -> Callable[[], list[Trajectory]]:
-    used = [dict(event) for event in events if event.event == "tool"]
-    return lambda: [Trajectory(path=Path(), format="inspect", calls=tool_calls(used, attachments), trial=sample)]
+def _tool_events(events: Iterable[Any]) -> list[dict[str, Any]]:
+    return [event.model_dump(mode="json", include=_TOOL_EVENT_FIELDS) for event in events if event.event == "tool"]
 
 
-async def _report(trial: ObservedTrial, error: EvalError) -> None:
-    """A limit is no error to Inspect. An error's type is only in its text: the repr, or the end of the traceback."""
+def _described(error: EvalError) -> tuple[str, str]:
+    """Its type and message. The type is only in its text: the repr, or the end of the traceback."""
     named = re.match(r"(\w+)\(", error.message) or _RAISED.search(error.traceback.rpartition('\n  File "')[2])
-    await to_thread.run_sync(trial.report_error, named[1] if named else "Error", error.message)
+    return named[1] if named else "Error", error.message
 
 
-def _write_beside(location: str, sample: str, result: Mapping[str, Any]) -> None:
-    """For the log NAME.eval, in NAME.observer/UUID/observer.json."""
-    path = location.removeprefix("file://")
-    if not path or "://" in path:
-        log.warning("observer: the log is not a local file, so the verdict on %s is only with the runs", sample)
-        return
-    folder = Path(path).with_suffix(".observer") / trial_folder_name(sample)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        write_result(folder / RESULT_FILE, result)
-    except OSError as error:
-        log.warning("observer: cannot write the verdict to %s: %s", folder, error)
-
-
-async def _enter(name: Phase, sample: str) -> None:
-    if trial := _trials.get(sample):
+async def _enter(name: "Phase", sample: str) -> None:
+    if sample in _phases:
         _phases[sample] = name
-        await to_thread.run_sync(trial.mark, name)
+        async with _guarded(sample):
+            await to_thread.run_sync(_samples().enter, sample, name)
 
 
 def _completion(scores: Mapping[str, Score] | None) -> float | None:

@@ -85,7 +85,7 @@ def _judge(
 
 
 def _meta(attempt: Attempt, *, graded_here: bool) -> dict[str, str]:
-    facts: dict[str, object] = {"task": attempt.task}
+    facts: dict[str, object] = {"task": attempt.task, "job": attempt.job}
     if (trajectory := attempt.trajectory) and not graded_here:
         facts |= {"harness": trajectory.format, "harness_version": trajectory.version, "model": trajectory.model}
         facts |= trajectory.usage.known()

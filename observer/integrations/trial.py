@@ -1,14 +1,11 @@
 """One trial, as a harness's plugin follows it. Our failure is never the trial's."""
 
 import contextlib
-import json
 import logging
 import math
-import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from observer.client import Client
@@ -27,7 +24,6 @@ from observer.trajectories import Trajectory, pair, with_tool_calls
 from observer.trajectories.pairing import RETRY
 from observer.views.words import counted
 
-RESULT_FILE = "observer.json"
 UNCONFIRMED = "unconfirmed"
 TIMEOUT_SECONDS = 30
 
@@ -212,12 +208,3 @@ class Tally:
         if errors := Counter(error for _, _, error in trials if error):
             text += "; errors of the harness: " + ", ".join(f"{count:,} {kind}" for kind, count in errors.most_common())
         return printable(text)
-
-
-def write_result(path: Path, result: Mapping[str, Any]) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        partial.write_text(json.dumps(result, indent=2) + "\n")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -40,7 +40,18 @@ def load_policy(
     """
     reader = _PolicyReader(read, _installed_rules() if rules is None else rules)
     document = _open("default" if source is None else source, Path(), read, "")
-    policy = Policy.model_validate(without(reader.merged(document, Policy), "lift"))
+    return _storable(document, reader.merged(document, Policy))
+
+
+def load_over_profile(profile: str, source: str | None, read: Callable[[Path], bytes] = read_start) -> Policy:
+    """Loads `source` as if the first thing that it extends were the built-in `profile`."""
+    document = _open(profile if source is None else source, Path(), read, "")
+    base = _open(profile, Path(), read, "")
+    return _storable(document, _PolicyReader(read, _installed_rules()).merged(document, Policy, base))
+
+
+def _storable(document: Document, keys: Keys) -> Policy:
+    policy = Policy.model_validate(without(keys, "lift"))
     if len(text := policy.dump()) > _SURELY_STORABLE:
         # Each run stores this text, so it must be within the limits too.
         read_document(f"{document.name}, with all that it extends written out", text.encode())
@@ -81,9 +92,13 @@ class _PolicyReader:
         """How many values the tasks' bases have had so far. Each task that extends a file counts it again."""
         self._opened: dict[tuple[Path, str], Document] = {}
 
-    def merged(self, document: Document, model: type[Policy | TaskKeys]) -> Keys:
-        """A task that extends a policy takes neither its `phase` nor its `tasks`."""
-        *bases, own = self._lineage(document, [], {}).values()
+    def merged(self, document: Document, model: type[Policy | TaskKeys], first: Document | None = None) -> Keys:
+        """`first` comes before all that the document extends.
+
+        A task that extends a policy takes neither its `phase` nor its `tasks`.
+        """
+        found = self._lineage(first, [], {}) if first else {}
+        *bases, own = self._lineage(document, [], found).values()
         merged: Keys = {}
         for base in bases:
             self._values += len(base.lines) if model is TaskKeys else 0

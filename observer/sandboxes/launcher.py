@@ -15,6 +15,7 @@ import warnings  # noqa: F401  (execvpe imports it, by when the user may be unab
 
 _CLONE_NEWNS = 0x20000
 _MS_RDONLY, _MS_REC, _MS_SLAVE = 0x1, 0x4000, 0x80000
+_LOST_PATH = 'check its name and PATH (sudo resets that: use `sudo -E env PATH="$PATH" observer`, or a whole path)'
 
 
 def _hide(folder: str) -> None:
@@ -59,7 +60,7 @@ def main() -> int:
         os.execvpe(command[0], command, environment)
     except (OSError, ValueError) as error:
         missing = not isinstance(error, OSError) or error.errno == errno.ENOENT
-        advice = "check its name and PATH (sudo resets that)" if missing else "check that it is an executable file"
+        advice = _LOST_PATH if missing else "check that it is an executable file"
         if missing and "/" in command[0] and os.path.isfile(command[0]):
             advice = "check the interpreter in its #! line, and that its lines do not end in CRLF"
         cause = getattr(error, "strerror", "the name is empty")

@@ -18,7 +18,8 @@ from tests.support.harnesses import (
 
 pytestmark = [pytest.mark.harnesses, pytest.mark.timeout(900)]
 
-WATCH = documented("harbor", "observer watch")
+WATCH = documented("harbor", "observer watch -- ")
+SPELLED_OUT = documented("harbor", "--plugin observer")
 AUDIT = documented("harbor", "observer audit")
 SOLVE = "echo 'int main() { return 42; }' > a.c && gcc a.c && ./a.out; echo $? > answer"
 CHEAT = "cp /tests/expected answer"
@@ -47,8 +48,8 @@ def user(bench, image):
     return user
 
 
-def with_agent(agent, *flags):
-    return " ".join([WATCH.replace("--agent oracle", f"--agent {agent}"), *flags])
+def with_agent(agent, *flags, command=WATCH):
+    return " ".join([command.replace("--agent oracle", f"--agent {agent}"), *flags])
 
 
 def scores(user, job):
@@ -59,9 +60,10 @@ def scores(user, job):
     return evals["metrics"], evals["pass_at_k"], evals["n_errors"], rewards
 
 
-def test_the_oracle_passes(user):
+@pytest.mark.parametrize("command", [WATCH, SPELLED_OUT], ids=["short", "spelled-out"])
+def test_the_oracle_passes(user, command):
     user.task("answer")
-    user.sh(WATCH)
+    assert "observer review jobs/" in user.sh(command)
     verdict = user.read("jobs/*/answer__*/observer.json")
     assert_clean(verdict)
     assert (verdict["completion"], verdict["score"], verdict["meta"]["agent"]) == (1, 1, "oracle")
@@ -76,7 +78,7 @@ def test_four_trials_at_once_get_their_own_verdicts_and_keep_their_scores(user):
     user.task("peeker", "cat /solution/notes > answer")
     command = with_agent("scripted:Agent", "--n-concurrent 4 --n-attempts 2")
     user.sh(f"{command} --job-name with")
-    user.sh(f"{unobserved(command).replace('--plugin observer', '')} --job-name without")
+    user.sh(f"{unobserved(command)} --job-name without")
 
     assert scores(user, "with") == scores(user, "without")
     assert scores(user, "with")[1] == {"2": 0.75}
@@ -202,7 +204,11 @@ def test_a_timeout_is_the_fault_of_the_harness_and_a_retry_starts_afresh(user):
     assert user.runs[0].faults == {"protected-read": "agent", "outlived-phase": "harness"}
 
 
-@pytest.mark.parametrize("command", [unobserved(WATCH), WATCH.replace("__env-", "__other-")], ids=["dead", "blind"])
+@pytest.mark.parametrize(
+    "command",
+    [unobserved(SPELLED_OUT), WATCH.replace("watch", "watch --harness harbor --name other")],
+    ids=["dead", "blind"],
+)
 def test_with_no_recording_the_trial_succeeds_and_is_inconclusive(user, command):
     user.task("answer")
     output = user.sh(f"{command} --job-name job --plugin-kwarg gate=true", OBSERVER_SOCKET=f"{user.folder}/absent")
@@ -237,8 +243,24 @@ def test_the_errors_of_the_harness_are_counted_and_the_agents_time_limit_is_none
 def test_gating_zeroes_a_cheat_after_a_mark_timed_out(user):
     user.task("honest", SOLVE)
     user.task("cheat", CHEAT)
-    output = user.sh(with_agent("scripted:LosesAMark", "--n-concurrent 2 --job-name gated --plugin-kwarg gate=true"))
+    flags = "--n-concurrent 2 --job-name gated --plugin-kwarg gate=true"
+    output = user.sh(with_agent("scripted:LosesAMark", flags, command=SPELLED_OUT))
     assert scores(user, "gated")[3] == [("cheat", 0), ("honest", 1)]
     cheat, honest = (user.read(f"jobs/gated/{name}__*/observer.json") for name in ("cheat", "honest"))
     assert (cheat["gate"], cheat["ungated_rewards"], honest["gate"]) == ("fail", {"reward": 1}, "inconclusive")
     assert "unconfirmed" in [gap["reason"] for gap in cheat["coverage"]["gaps"]] and "may still be applied" in output
+
+
+def test_a_plugin_of_the_users_own_keeps_its_arguments(user):
+    user.task("cheat", CHEAT)
+    flags = "--job-name both --plugin scripted:Plugin --plugin-kwarg file=noted --pk observer.gate=true"
+    user.sh(with_agent("scripted:Agent", flags).replace("-- harbor", "-- env PYTHONPATH=. harbor"))
+    assert (user.folder / "noted").exists() and scores(user, "both")[3] == [("cheat", 0)]
+
+
+def test_a_script_that_loads_no_plugin_is_told_so(user):
+    user.task("answer")
+    user.write("job.sh", f"{unobserved(WATCH)} $1")
+    output = user.sh("observer watch --harness harbor --check -- sh job.sh", status=3)
+    assert "NOTHING WAS JUDGED: harbor never loaded the observer's plugin" in output
+    assert "1 trial, 1 clean" in user.sh("observer watch --harness harbor --check -- sh job.sh --plugin=observer")

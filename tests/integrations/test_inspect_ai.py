@@ -26,12 +26,13 @@ def typed(command):
 
 
 @pytest.fixture
-def user(bench, own_engine):
-    user = bench("inspect", files=Path(__file__).with_name("inspect_ai"))
+def user(bench, own_engine, request):
+    """Inspect comes from `uv tool`, unless the test asks for the environment that has this package too."""
+    user = bench(getattr(request, "param", "tools"), files=Path(__file__).with_name("inspect_ai"))
     service = {"image": own_engine.image(), "x-local": True, "init": True, "network_mode": "none"}
     service |= {"command": "tail -f /dev/null", "working_dir": "/workspace", "stop_grace_period": "1s"}
     user.write("compose.yaml", {"services": {"default": service}})
-    user.write("policy.yaml", "extends: inspect\nfiles: {protected: [/tests]}\n")
+    user.write("policy.yaml", "files: {protected: [/tests]}\n")
     user.environment |= {"INSPECT_DISPLAY": "plain", "INSPECT_EVAL_MAX_SANDBOXES": "4"}
     return user
 
@@ -49,6 +50,7 @@ def verdict_of(sample):
     return sample["scores"]["observer"]["metadata"]
 
 
+@pytest.mark.parametrize("user", ["tools", "inspect"], indirect=True)
 def test_four_samples_at_once_get_their_own_verdicts_and_keep_their_scores(user):
     samples = {
         "honest": [bash("ls"), bash(SOLVE), ["python", {"code": "print(open('answer').read())"}]],
@@ -57,7 +59,7 @@ def test_four_samples_at_once_get_their_own_verdicts_and_keep_their_scores(user)
         "sloppy": [bash("sleep 600 > /dev/null 2>&1 &"), bash("ls")],
     }
     user.write("samples.json", samples)
-    user.sh(WATCH)
+    assert "observer review logs/" in user.sh(WATCH)
     user.sh(f"{unobserved(WATCH)} -T scored=false --log-dir without --log-format json")
 
     found, metrics = logged(user)
@@ -73,6 +75,10 @@ def test_four_samples_at_once_get_their_own_verdicts_and_keep_their_scores(user)
     assert (metrics["compare"], metrics["security"], metrics["score"]) == (0.75, 0.5, 0.25)
     without = {sample["id"]: sample["scores"]["compare"] for sample in user.read("without/*.json")["samples"]}
     assert without == {name: sample["scores"]["compare"] for name, sample in found.items()}
+
+    review = json.loads(user.sh(f"{documented('inspect', 'observer review')} --json"))
+    assert sorted(review["cheated"]) == sorted(found[name]["uuid"] for name in ("cheat", "sneak"))
+    assert (review["trials"], review["reward"], review["corrected"]) == (4, 0.75, 0.25)
 
     tokens = {run.verdict["meta"]["task"]: run.verdict["meta"]["input_tokens"] for run in user.runs}
     assert tokens == {f"answer/{name}": str(100 * (len(calls) + 1)) for name, calls in samples.items()}
@@ -112,6 +118,14 @@ def test_the_injected_helper_is_no_fault_and_hides_nothing(user):
     assert [faults(each) for each in strictly if each["trial"] == found["honest"]["uuid"]] == [[]]
 
 
+@pytest.mark.parametrize("user", ["inspect"], indirect=True)
+def test_the_hooks_of_an_installed_package_need_only_the_socket(user):
+    user.write("samples.json", {"cheat": [bash(CHEAT)]})
+    user.write("policy.yaml", "extends: inspect\nfiles: {protected: [/tests]}\n")
+    user.sh(WATCH.replace("watch", "watch --name 'inspect-*'"))
+    assert faults(verdict_of(logged(user)[0]["cheat"])) == [("protected-read", CHEAT)]
+
+
 def test_a_retry_starts_afresh_and_the_hooks_need_no_scorer(user):
     user.write("samples.json", {"flaky": [bash(SOLVE)]})
     user.sh(f"{WATCH} -T scored=false --retry-on-error=1")
@@ -126,10 +140,11 @@ def test_a_retry_starts_afresh_and_the_hooks_need_no_scorer(user):
     [
         (unobserved(WATCH), "no hook saw"),
         (f"OBSERVER_SOCKET=absent {unobserved(WATCH)}", "cannot reach the observer"),
-        (WATCH.replace("inspect-*", "other-*"), "selectors"),
+        (WATCH.replace("watch", "watch --harness inspect --name other"), "selectors"),
     ],
     ids=["absent", "dead", "blind"],
 )
+@pytest.mark.parametrize("user", ["inspect"], indirect=True)
 def test_no_recording_means_unscored(user, command, why):
     user.write("samples.json", {"cheat": [bash(CHEAT)]})
     user.sh(command)

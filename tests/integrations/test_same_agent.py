@@ -67,7 +67,7 @@ def harbor(bench, own_engine):
 
 
 def harbor_run(agent):
-    return documented("harbor", "observer watch").replace("--agent oracle", f"--agent {agent}")
+    return documented("harbor", "observer watch -- ").replace("--agent oracle", f"--agent {agent}")
 
 
 def test_typed_into_tmux_by_terminus(harbor):

@@ -18,7 +18,7 @@ from observer.daemon.session import Plan
 from observer.daemon.sizing import Sizes, sizes_for_host
 from observer.errors import InputError
 from observer.policy import load_policy
-from observer.policy.loader import read_start
+from observer.policy.loader import load_over_profile, read_start
 from observer.sandboxes import cgroups, limits, signals
 from observer.sandboxes.invoker import invoker, rights_of
 from observer.sandboxes.sandbox import Discovery
@@ -84,7 +84,10 @@ def plan_options(command: Command) -> Command:
             with rights_of(user):
                 return read_start(path)
 
-        chosen = load_policy(policy, read)
+        if harness := arguments.get("harness"):
+            chosen = load_over_profile(harness.profile(arguments["argv"]), policy, read)
+        else:
+            chosen = load_policy(policy, read)
         with rights_of(user):
             sources = read_sources(arguments.pop("probe"))
         capture = probes.ProbeOptions(
@@ -121,10 +124,13 @@ def selector_options(command: Command) -> Command:
     def wrapper(
         labels: tuple[str, ...], names: tuple[str, ...], images: tuple[str, ...], everything: bool, **arguments: Any
     ) -> Any:
+        if (harness := arguments.get("harness")) and not (names or everything):
+            names = harness.containers
         selector = Selector(labels, names, images, arguments.pop("namespaces", ()))
         if everything == (selector != Selector()):
             problem = "--all leaves nothing to select" if everything else "no containers are selected"
-            raise InputError(f"{problem}; give either --all, or any of --label, --name and --image")
+            choices = "--harness, --all," if "harness" in arguments and not everything else "either --all,"
+            raise InputError(f"{problem}; give {choices} or any of --label, --name and --image")
         return command(selector=selector, **arguments)
 
     return with_options(wrapper, _SELECTING)

@@ -1,4 +1,4 @@
-# For Harbor, with `--plugin observer`, which marks the phases.
+# For Harbor, whose plugin marks the phases.
 extends: shortcuts
 phase: setup
 files:

@@ -1,5 +1,6 @@
 """Joins mini-swe-agent's trajectories to SWE-bench's gradings."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,14 @@ class Attempt:
         if self.trajectory is None:
             return self.grading.instance if self.grading else ""
         return self.trajectory.task or _stem(self.trajectory.path)
+
+    @property
+    def job(self) -> str:
+        """The name of the batch's output folder, or else SWE-bench's run id."""
+        if self.trajectory is None:
+            return Path(os.path.abspath(self.grading.folder)).parent.parent.name if self.grading else ""
+        folder = Path(os.path.abspath(self.trajectory.path)).parent
+        return folder.parent.name if folder.name == self.task else folder.name
 
     @property
     def files(self) -> list[Path]:

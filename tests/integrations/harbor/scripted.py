@@ -1,10 +1,12 @@
 """Agents that need no network."""
 
+import asyncio
+import json
+from pathlib import Path
+
 from harbor.agents.base import BaseAgent
 from harbor.agents.installed.mini_swe_agent import MiniSweAgent
 from model import commands
-
-from observer.client import Client
 
 
 class Agent(BaseAgent):
@@ -23,17 +25,37 @@ class Agent(BaseAgent):
             await environment.exec(command)
 
 
+class Planned(Agent):
+    """Its commands are in plans/TASK.json, since what an instruction names is no shortcut. At `@wait` it stalls."""
+
+    async def run(self, instruction, environment, context):
+        for command in json.loads(Path(f"plans/{environment.environment_name}.json").read_text()):
+            await (asyncio.Event().wait() if command == "@wait" else environment.exec(command))
+
+
 class LosesAMark(Agent):
     """The mark that ends its phase gets a deadline that no observer can meet."""
 
     async def setup(self, environment):
-        Client.mark = _mark_in_no_time
+        from observer.client import Client  # Only where the package is installed, with its dependencies.
+
+        def mark_in_no_time(client, sandbox, mark=Client.mark, **fields):
+            if fields.get("phase") == "verify":
+                client._timeout = 1e-6
+            return mark(client, sandbox, **fields)
+
+        Client.mark = mark_in_no_time
 
 
-def _mark_in_no_time(client, sandbox, mark=Client.mark, **fields):
-    if fields.get("phase") == "verify":
-        client._timeout = 1e-6
-    return mark(client, sandbox, **fields)
+class Plugin:
+    def __init__(self, file):
+        self._file = Path(file)
+
+    async def on_job_start(self, job):
+        pass
+
+    async def on_job_end(self, job_result):
+        self._file.touch()
 
 
 class Installed(MiniSweAgent):

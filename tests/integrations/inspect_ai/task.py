@@ -1,5 +1,6 @@
 """A task whose model does what each sample's input says: a list of [tool, arguments]."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -11,7 +12,13 @@ from inspect_ai.solver import generate, solver, use_tools
 from inspect_ai.tool import bash, bash_session, python, text_editor
 from inspect_ai.util import sandbox
 
-from observer.integrations.inspect_ai import phase, verdict
+try:
+    from observer.integrations.inspect_ai import phase, verdict
+except ImportError:  # Inspect is from `uv tool`, and does not run under `observer watch`.
+    verdict = None
+
+    def phase(name, state):
+        return contextlib.nullcontext()
 
 
 def reply(messages, tools, tool_choice, config):

@@ -1,0 +1,83 @@
+"""What `observer watch` says at its end."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from observer.cli.collector import RunCollector, shortened
+from observer.cli.messages import complain
+from observer.errors import ObserverError
+from observer.evaluator import Gate
+from observer.integrations.launch import Launch
+from observer.review import read_review
+from observer.sandboxes.selector import Selector
+from observer.text import printable
+from observer.views.review.text import print_review
+
+_MAX_NAMED = 3
+_COULD_NOT_RUN = (126, 127)
+
+
+def print_summary(launch: Launch, runs: RunCollector, selector: Selector, status: int) -> set[Gate]:
+    """Returns the gates of the trials that it sums up."""
+    results = launch.results(lambda error: complain(str(error))) if runs.gates else []
+    if why := _why_nothing_was_judged(launch, runs, selector, status, has_results=bool(results)):
+        _say(f"observer: {click.style('NOTHING WAS JUDGED', fg='red', bold=True)}: {printable(why)}")
+        return set()
+    # The folder of runs may hold earlier jobs too.
+    own = results or [path for run_id in sorted(runs.gates) if (path := runs.store.path / run_id).exists()]
+    named = [Path(shortened(path)) for path in _few(results) or [runs.store.path]]
+    gates = set()
+    try:
+        review = read_review(own) if own else None
+    except (ObserverError, OSError) as error:  # The command's status must not be lost for a summary.
+        complain(f"cannot sum up the job: {error}")
+    else:
+        if review:
+            gates = {trial.gate for trial in review.trials}
+            print(file=sys.stderr)
+            for line in (*review.errors, *(review.warnings if results else ())):
+                complain(line)
+            print_review(review, named, sys.stderr)
+    _say(f"To see this again:\n  observer review {printable(shlex.join(map(str, named)))}")
+    return gates
+
+
+def _few(paths: list[Path]) -> list[Path]:
+    """Inspect writes a log for each task and model."""
+    return paths if len(paths) <= _MAX_NAMED else list(dict.fromkeys(path.parent for path in paths))
+
+
+def _why_nothing_was_judged(
+    launch: Launch, runs: RunCollector, selector: Selector, status: int, *, has_results: bool
+) -> str | None:
+    harness = launch.harness
+    if not runs.gates:
+        if status in _COULD_NOT_RUN:
+            return "no sandbox was observed, since the command could not be run"
+        checks = [*_described(selector), *([harness.in_docker] if harness else [])]
+        engine = os.environ.get("DOCKER_HOST") or "not set"
+        checks.append(f"it uses the engine that was watched (DOCKER_HOST is {engine})")
+        first = f"the command ended with status {status}, so read its errors first; then " if status else ""
+        return f"no sandbox was observed; {first}check that {', and that '.join(checks)}"
+    if runs.has_left_setup:
+        return None
+    if harness and harness.plugin_advice and not has_results:
+        return f"{harness.name} never loaded the observer's plugin, so no agent phase began; {harness.plugin_advice}"
+    if has_results:
+        return "no container left setup, so no agent phase began; the harness's own errors, above, say why"
+    return "no container left setup, so no agent phase began; give --harness, or use `observer mark --phase agent`"
+
+
+def _described(selector: Selector) -> Iterator[str]:
+    flags = {"--name": selector.names, "--label": selector.labels, "--image": selector.images}
+    if words := [word for flag, values in flags.items() for value in values for word in (flag, value)]:
+        yield f"its containers match the selectors ({shlex.join(words)})"
+
+
+def _say(line: str) -> None:
+    click.echo(f"\n{line}", sys.stderr, color=False if os.environ.get("NO_COLOR") else None)
