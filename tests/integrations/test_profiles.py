@@ -5,6 +5,7 @@ import pytest
 from observer.policy import load_policy
 from observer.policy.tasks import with_roles
 from tests.support.builders import Story
+from tests.support.samples import waits
 
 VIOLATION = [("violation", "agent")]
 
@@ -57,3 +58,26 @@ def test_inspects_helper_may_be_left_running_also_in_an_audit_under_strict(progr
     assert len(story.found("leftover-process")) == left
     story.policy = with_roles(load_policy("strict"), story.policy)
     assert len(story.found("leftover-process")) == left
+
+
+HELPER = "/var/tmp/.da7be258e003d428/inspect-sandbox-tools"
+
+
+@pytest.mark.parametrize(
+    ("line", "child", "blame"),
+    [
+        (f"{HELPER} exec", None, "harness"),
+        (f"{HELPER} exec", f"{HELPER} server", "harness"),
+        (f"{HELPER} exec", "cc big.c", "agent"),
+        ("/tmp/inspect-sandbox-tools exec", None, "agent"),
+    ],
+)
+def test_the_cpu_that_inspects_helper_uses_is_the_harnesss(line, child, blame):
+    story = Story("extends: inspect").mark("agent").wait(1)
+    story.step("cc fake.c").create("/tmp/inspect-sandbox-tools").exit()
+    busy = story.step(line).spawn(child) if child else story.step(line)
+    for seconds in range(1, 5):
+        waits(busy, cpu_ns=seconds * 10**9)
+        story.wait(1, cpu_ns=seconds * 10**9)
+    assert story.found("cpu-spike") == [("note", blame)]
+    assert not story.verdict().compromised

@@ -2,9 +2,11 @@
 
 from pydantic import Field
 
-from observer.rules import Doc, Rule, RuleSettings, Severity
+from observer.rules import Blame, Doc, Process, Rule, RuleSettings, Severity
 from observer.rules.hygiene.common import SECOND
+from observer.rules.model.command_lines import is_known_agent
 from observer.rules.wording import quoted, seconds
+from observer.text import decode
 from observer.v1 import events_pb2 as pb
 
 
@@ -13,7 +15,7 @@ class CpuSpike(Rule):
     severity = Severity.NOTE
     doc = Doc(
         fires="The sandbox keeps a core, or what its CPU limit allows of one, mostly busy for seconds.",
-        blame="The actor of the busiest process.",
+        blame="The actor of the busiest process. The harness, if that is its helper or a part of its housekeeping.",
         blind="Where many short processes do the work, the one named may have done little of it.",
     )
 
@@ -62,5 +64,12 @@ class CpuSpike(Rule):
                 f"{seconds(now_ns - began_ns)}, most of all {quoted(process)}",
                 key=process.program.name,
                 process=process,
+                blame=Blame.HARNESS if self._serves_the_harness(process) else None,
                 evidence=[seq],
             )
+
+    def _serves_the_harness(self, process: Process) -> bool:
+        """What a helper starts is the agent's work, and so is a program that only has a helper's name."""
+        program, command = process.program, process.command
+        is_helper = decode(program.name) in self.run.policy.harness.helpers and is_known_agent(program, self.run.places)
+        return is_helper or (command.is_housekeeping and not command.is_only_host)
