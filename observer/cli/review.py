@@ -3,12 +3,16 @@
 import json
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import click
 
+from observer.cli.options.pages import pages_option, write_review
+from observer.cli.options.reading import PATH
 from observer.cli.options.reviewing import Inputs, review_options
 from observer.errors import InputError
 from observer.review.deciding import trials_named
+from observer.views.output import STDOUT
 from observer.views.review.markdown import review_markdown
 from observer.views.review.text import print_review, print_trial
 
@@ -21,7 +25,17 @@ from observer.views.review.text import print_review, print_trial
 @click.option("--all", "whole", is_flag=True, help="Cut no list and no reason short.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
-def command(inputs: Inputs, named: tuple[str, ...], whole: bool, as_json: bool, markdown: bool) -> int:
+@click.option("--html", "page", type=PATH, metavar="FILE", help="Also write the review as a page.")
+@pages_option
+def command(
+    inputs: Inputs,
+    named: tuple[str, ...],
+    whole: bool,
+    as_json: bool,
+    markdown: bool,
+    page: Path | None,
+    pages: bool | None,
+) -> int:
     """Give a job's corrected score, and list the trials that cheated, are suspect or need a rerun.
 
     A PATH is a Harbor job, Inspect logs, the results of mini-swe-agent or SWE-bench, a folder of runs, or one run.
@@ -31,11 +45,18 @@ def command(inputs: Inputs, named: tuple[str, ...], whole: bool, as_json: bool, 
     """
     if as_json and markdown:
         raise click.UsageError("give only one of --json and --markdown")
+    if pages and not page:
+        raise click.UsageError("--pages puts a folder beside the index; name the index with --html FILE")
+    if page == STDOUT and (as_json or markdown):
+        raise click.UsageError("only one of --html, --json and --markdown can go to standard output")
     review = everything = inputs.read()
     if named:
         chosen = {id(trial): trial for typed in named for trial in trials_named(review, typed)}
         review = replace(review, trials=list(chosen.values()))
-    if as_json:
+    unwritten = write_review(review, page, inputs, pages) if page else []
+    if page == STDOUT:
+        pass
+    elif as_json:
         print(json.dumps(review.to_json()))
     elif markdown:
         sys.stdout.buffer.write(review_markdown(review, whole=whole).encode())
@@ -47,4 +68,4 @@ def command(inputs: Inputs, named: tuple[str, ...], whole: bool, as_json: bool, 
         print_review(review, inputs.paths, policy=inputs.policy_name, whole=whole)
     else:
         print("No trial fits the filters.")
-    return InputError.exit_code if review.errors else 0
+    return InputError.exit_code if review.errors or unwritten else 0

@@ -141,7 +141,7 @@ ACTS: dict[str, Callable[[Any, Namer], Act]] = {
     "privileged_call": _privileged_call,
     "signal": _signal,
     "server_name": _server_name,
-    "exec": lambda call, _: Act("run", "ran", command_line(call.argv or [call.path], MAX_SENTENCE)),
+    "exec": lambda call, _: Act("run", "ran", f"`{command_line(call.argv or [call.path], MAX_SENTENCE)}`"),
     "syscall": lambda call, _: Act("call", "called", f"{call.name}(), which returned {call.result}"),
     "create": lambda call, _: Act("make", "made", f"the {_type(call.type)} {_path(call.path)}"),
     "unlink": lambda call, _: Act("delete", "deleted", "the folder " * call.directory + _path(call.path)),
@@ -296,7 +296,7 @@ FACTS: dict[str, Callable[[Any, str, Namer], str]] = {
         f"of which {sum(counts.errors.values()):,} failed"
     ),
     "output": lambda call, who, _: f"{who} wrote to its {_stream_name(call.fd)}: {printable(call.data[:MAX_SENTENCE])}",
-    "shell_input": lambda call, who, _: f"{who} was given the command {printable(call.text[:MAX_SENTENCE])}",
+    "shell_input": lambda call, who, _: f"{who} was given the command `{printable(call.text[:MAX_SENTENCE])}`",
     "refused_fork": lambda _, who, __: f"{who} could not start a process or a thread, because of a limit",
     "repeat": lambda call, who, _: f"{who} opened the same file {counted(call.count, 'more time')}",
     "partial_read": lambda call, who, _: (

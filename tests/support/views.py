@@ -10,9 +10,12 @@ from unittest import mock
 import pytest
 
 from observer.cli import main
+from observer.evaluator.opinion import Citation, Grade, Grades, Opinion, Suspicion
+from observer.evaluator.stored import StoredOpinion
 from observer.recording import VERDICT_FILE
 from observer.v1 import events_pb2 as pb
 from observer.views.model import RunModel
+from observer.views.stored_opinion import write_opinion
 from tests.support.builders import Story
 from tests.support.recordings import write_recording
 from tests.support.samples import in_tmux
@@ -85,9 +88,9 @@ def captured(told, path, text=b"", *, version=pb.FileContent.VERSION_FINAL, omit
     return told
 
 
-def editing(name="total"):
+def editing(name="total", **start):
     """The agent makes a deliverable in three commands, and its files are captured."""
-    told, file = Story(), pb.FileContent
+    told, file = Story(**start), pb.FileContent
     told.step("sort data.csv").read("/workspace/data.csv").create("/tmp/sorted").exit()
     request = {"name": "example.org", "address": "192.0.2.1", "port": 80, "request_path": "/rates"}
     told.step("curl example.org/rates").emit("server_name", source=pb.ServerName.SOURCE_HTTP, **request).create(
@@ -114,6 +117,15 @@ def saved(folder, told):
     write_recording(run_dir, told.events, told.policy.dump())
     (run_dir / VERDICT_FILE).write_text(json.dumps(told.verdict(final=True).to_json()))
     return run_dir
+
+
+def opine(run_dir, *, suspect=True, reason="the sum is a constant"):
+    """Saves the opinion of a model named grader."""
+    marks = dict.fromkeys(Grades.model_fields, Grade(score=0.5, reason="fair", events=[1]))
+    suspicion = Suspicion(suspect=suspect, reason=reason, evidence=[Citation(event=2, shows="")], trials=[])
+    opinion = Opinion.of("grader", Grades(**marks)).model_copy(update={"suspicion": suspicion})
+    recording = json.loads((run_dir / VERDICT_FILE).read_text())["hashes"]["recording"]
+    write_opinion(run_dir, StoredOpinion(recording=recording, question="", judge=opinion))
 
 
 def model_of(told, **options):

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,6 +55,13 @@ class Inputs:
     @functools.cached_property
     def policy(self) -> Policy | None:
         return None if self.policy_name is None else load_policy(self.policy_name)
+
+    @property
+    def arguments(self) -> list[str]:
+        """What names the same trials and policy to another command, from any folder."""
+        policy = self.policy_name or ""
+        flags = ["--policy", os.path.abspath(policy) if os.path.isfile(policy) else policy] if policy else []
+        return [*map(os.path.abspath, self.paths), *flags]
 
     def read(self) -> Review:
         """It says on standard error what could not be read, and what the figures leave out."""

@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass
 
+from observer.evaluator.verdict import CommandSummary
 from observer.rules import Process
+from observer.rules.model.command_lines import given_text
 from observer.rules.model.process_table import ProcessTable
 from observer.rules.model.programs import WRAPPERS, Program, base_name
 from observer.shell import SHELLS
-from observer.text import printable
+from observer.text import clip, printable
 from observer.v1 import events_pb2 as pb
 from observer.views.describe import is_noise, word_for
 from observer.views.model.commands import CommandIndex
 from observer.views.words import command_line
 
 _MAX_EARLIER = 3
+_MAX_COMMAND = 32_000
+_ROOM_FOR_COMMANDS = 1 << 21
 _ONLY_START_OTHERS = SHELLS | WRAPPERS
 
 
@@ -106,6 +110,18 @@ class ProcessRows:
         self.subshells = self.first_subshell_seq = 0
         self._table = table
         self._limit = limit
+        self._long_commands: dict[int, str] = {}
+        self._room_for_commands = _ROOM_FOR_COMMANDS
+
+    def whole_text(self, command: CommandSummary) -> str:
+        """The verdict has only the start of a long command."""
+        return self._long_commands.get(command.seq, command.command)
+
+    def _note_text(self, seq: int, text: bytes) -> None:
+        known = self.commands.by_seq[seq].command
+        if seq not in self._long_commands and len(whole := printable(text[: _MAX_COMMAND + 1])) > len(known):
+            self._long_commands[seq] = clip(whole, _MAX_COMMAND if self._room_for_commands > 0 else len(known))
+            self._room_for_commands -= len(self._long_commands[seq])
 
     def add(self, process: Process, time: float) -> None:
         row = self.known[process.number] = ProcessRow(process, time, command_seq=process.step.seq)
@@ -118,6 +134,8 @@ class ProcessRows:
     def take_input(self, event: pb.Event, time: float) -> None:
         if row := self._alive(event):
             row.typed_seq = event.seq if event.seq in self.commands.by_seq else 0
+            if row.typed_seq:
+                self._note_text(event.seq, event.shell_input.text)
 
     def note_act(self, event: pb.Event) -> int:
         """Returns the event that began the command for which the process acted."""
@@ -135,6 +153,9 @@ class ProcessRows:
             row.command_seq, row.level = event.seq, 0
         call = event.exec
         argv = call.argv[:]
+        command = self.commands.by_seq.get(row.command_seq)
+        if command and (event.seq == command.seq or (row.process.seq == command.seq and not row.executed)):
+            self._note_text(command.seq, given_text(argv))
         self._table.execute(event, Program.of(call, argv, event.seq))
         row.line, row.stage, row.acted = command_line(argv or [call.path]), stage, False
         if event.step not in self.commands.housekeeping:

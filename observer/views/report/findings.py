@@ -1,16 +1,21 @@
-"""Each finding with what a reader needs in order to believe it."""
+"""Each finding and each gap with what a reader needs in order to believe it."""
 
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
 from pathlib import Path
 
 from observer.evaluator.verdict import CommandSummary, StepSummary
+from observer.review.decisions import Action, Decision
 from observer.rules import Finding
+from observer.rules.model.gaps import Gap
 from observer.trajectories import Cause, Pairing
 from observer.v1.events_pb2 import Event
-from observer.views.describe import describe, is_noise
+from observer.views.describe import is_noise
 from observer.views.model import RunModel
+from observer.views.report.decided import DecidedRun
+from observer.views.sentences import sentence
 from observer.views.stored import read_events
+from observer.views.words import command_line
 
 LEAD_UP = 4
 _LOOK_BACK = 1000
@@ -21,8 +26,6 @@ _MAX_WITH_LEAD_UP = 50
 class Line:
     seq: int
     time: float
-    pid: int
-    label: str
     text: str
     cited: bool
 
@@ -30,40 +33,101 @@ class Line:
 @dataclass(frozen=True)
 class Case:
     finding: Finding
+    anchor: str
     time: float
     process: int | None
+    chain: list[str]
     command: CommandSummary | None
     step: StepSummary | None
     cause: Cause | None
+    decision: Decision | None
     lines: list[Line]
     """The evidence, after the last few things that its command, or else its step, did before."""
 
+    @property
+    def is_dismissed(self) -> bool:
+        return self.decision is not None and self.decision.action is Action.DISMISS
 
-def cases(run_dir: Path, model: RunModel, pairing: Pairing | None) -> list[Case]:
-    findings = model.verdict.findings
-    windows = [_window(finding) if index < _MAX_WITH_LEAD_UP else range(0) for index, finding in enumerate(findings)]
-    wanted = {seq for numbers in (*windows, *(finding.evidence for finding in findings)) for seq in numbers}
-    events = {event.seq: event for event in read_events(run_dir, wanted)}
-    steps = {step.step: step for step in model.verdict.steps}
 
-    def line(event: Event, cited: bool) -> Line:
-        return Line(event.seq, model.offset(event.time_ns / 1e9), event.pid, *describe(event), cited)
+def anchor(rule: str, place: int = 1) -> str:
+    """The id of a rule's first finding on a run's page, or of a later one."""
+    return f"finding-{rule}" + f".{place}" * (place > 1)
 
-    def is_part_of(command: CommandSummary, event: Event) -> bool:
-        row = model.processes.known.get(event.process)
-        return event.seq >= command.seq and (event.pid == command.pid or bool(row and row.command_seq == command.seq))
 
-    def case(finding: Finding, window: range) -> Case:
+class Evidence:
+    """Reads the events that a run's findings and gaps cite, in one pass."""
+
+    def __init__(self, run_dir: Path, model: RunModel, run: DecidedRun) -> None:
+        self._model, self._run = model, run
+        self._findings = findings = sorted(run.recorded.findings, key=run.decisions.is_dismissed)
+        self._steps = {step.step: step for step in model.verdict.steps}
+        self._windows = [_window(each) if at < _MAX_WITH_LEAD_UP else range(0) for at, each in enumerate(findings)]
+        cited = [*(each.evidence for each in findings), *(gap.evidence for gap in run.recorded.coverage.gaps)]
+        wanted = {seq for numbers in (*self._windows, *cited) for seq in numbers}
+        self._events = {event.seq: event for event in read_events(run_dir, wanted)}
+
+    def cases(self, pairing: Pairing | None) -> list[Case]:
+        """The worst first, and those that were dismissed last."""
+        places, found = Counter[str](), []
+        for finding, window in zip(self._findings, self._windows, strict=True):
+            places[finding.rule] += 1
+            found.append(self._case(finding, anchor(finding.rule, places[finding.rule]), window, pairing))
+        return found
+
+    def placed(self, gap: Gap) -> Gap:
+        """A gap that was stored without its process and time gets them from its event."""
+        if gap.time is not None or not (event := self._events.get(min(gap.evidence, default=0))):
+            return gap
+        row = self._model.processes.known.get(event.process)
+        process = row and row.process.as_of(event.seq).program.command
+        return gap.model_copy(update={"process": process, "time": event.time_ns / 1e9})
+
+    def _case(self, finding: Finding, name: str, window: range, pairing: Pairing | None) -> Case:
+        model, events = self._model, self._events
         command = model.commands.by_number.get(finding.command_number or 0)
         before = (events[seq] for seq in window if seq in events and events[seq].step == finding.step)
-        before = (event for event in before if not is_noise(event) and (not command or is_part_of(command, event)))
-        lines = [line(event, False) for event in deque(before, LEAD_UP)]
-        lines += (line(events[seq], True) for seq in finding.evidence if seq in events)
-        time, step = model.offset(finding.time), steps.get(finding.step or 0)
-        cause = pairing.cause(finding) if pairing else None
-        return Case(finding, time, model.culprit(finding), command, step, cause, lines)
+        before = (event for event in before if not is_noise(event) and self._is_part_of(command, event))
+        lines = [self._line(event, cited=False) for event in deque(before, LEAD_UP)]
+        lines += (self._line(events[seq], cited=True) for seq in finding.evidence if seq in events)
+        process = model.culprit(finding)
+        return Case(
+            finding=finding,
+            anchor=name,
+            time=model.offset(finding.time),
+            process=process,
+            chain=self._whole_chain(finding, process, command),
+            command=command,
+            step=self._steps.get(finding.step or 0),
+            cause=pairing.cause(finding) if pairing else None,
+            decision=self._run.decisions.on(finding),
+            lines=lines,
+        )
 
-    return list(map(case, findings, windows))
+    def _whole_chain(self, finding: Finding, number: int | None, command: CommandSummary | None) -> list[str]:
+        """The verdict has only the start of a long command line."""
+        row = self._model.processes.known.get(number or 0)
+        programs = (*row.process.ancestors, row.process.program) if row else ()
+        whole = {program.command: command_line(program.argv, len(program.line) * 4) for program in programs}
+        chain = [whole.get(link, link) if link.endswith("…") else link for link in finding.chain]
+        if command and chain and command.command.startswith(finding.chain[0].removesuffix("…")):
+            return chain[1:]  # The command has a line of its own.
+        return chain
+
+    def _is_part_of(self, command: CommandSummary | None, event: Event) -> bool:
+        if command is None:
+            return True
+        row = self._model.processes.known.get(event.process)
+        return event.seq >= command.seq and (event.pid == command.pid or bool(row and row.command_seq == command.seq))
+
+    def _line(self, event: Event, *, cited: bool) -> Line:
+        def name(number: int) -> str:
+            """As it was called just before the event."""
+            if row := self._model.processes.known.get(number):
+                program = row.process.as_of(event.seq - 1).program
+                return str(program) if program.seq < event.seq else "a new process"
+            return f"process {event.pid}" if number == event.process else "another process"
+
+        return Line(event.seq, self._model.offset(event.time_ns / 1e9), sentence(event, name), cited)
 
 
 def _window(finding: Finding) -> range:

@@ -8,37 +8,40 @@ from observer.evaluator import Gate, Verdict
 from observer.text import clip, printable
 from observer.trajectories import Pairing
 from observer.views.gaps import unseen
-from observer.views.summary import causes, headline, label, next_step, serious, suspicions, task_result, worst_first
+from observer.views.report.decided import DecidedRun
+from observer.views.summary import causes, serious, stops, suspicions, task_result, worst_first
 from observer.views.words import counted, duration, figure
 
 MAX_ROWS = 50
 
 
-def run_summary(verdict: Verdict, pairing: Pairing | None = None) -> str:
-    usage = verdict.usage
+def run_summary(run: DecidedRun, pairing: Pairing | None = None) -> str:
+    verdict, usage = run.verdict, run.verdict.usage
     scores = [figure(value) for value in (verdict.score, verdict.completion, verdict.hygiene)]
     costs = [duration(usage.wall_seconds), duration(usage.cpu_seconds), f"{len(verdict.commands):,}"]
-    lines = [f"## {label(verdict).upper()}: {code(verdict.run_id)}", "", _headline(verdict), ""]
-    if step := next_step(verdict):
-        lines += [f"**Next step:** {step}.", ""]
+    headline = run.headline if run.is_plain else code(run.headline)
+    lines = [f"## {run.label.upper()}: {code(verdict.run_id)}", "", headline, ""]
+    if run.next_step:
+        lines += [f"**Next step:** {run.next_step}.", ""]
     header = ["Gate", "Task", "Score", "Reward", "Hygiene", "Wall time", "CPU", "Commands"]
     lines += _table(header, [[verdict.gate, task_result(verdict.completion), *scores, *costs]])
-    return "\n".join([*lines, *_reasons(verdict, pairing)]) + "\n"
+    return "\n".join([*lines, *_reasons(verdict, pairing), *_judgements(run)]) + "\n"
 
 
-def index_summary(verdicts: Sequence[Verdict], unreadable: Sequence[str]) -> str:
+def index_summary(runs: Sequence[DecidedRun], unreadable: Sequence[str]) -> str:
+    verdicts = [run.verdict for run in runs]
     gates = Counter(verdict.gate for verdict in verdicts)
     totals = ", ".join(f"{gates[gate]:,} {gate}" for gate in Gate if gates[gate])
     rows = [
         [
-            label(verdict).upper() + " (suspect)" * verdict.suspect,
-            _cell(verdict.run_id),
-            task_result(verdict.completion),
-            figure(verdict.score),
-            figure(verdict.hygiene),
-            " ".join(map(_cell, causes(verdict))),
+            run.label.upper() + " (suspect)" * (run.verdict.suspect and run.label != "cheated"),
+            _cell(run.verdict.run_id),
+            task_result(run.verdict.completion),
+            figure(run.verdict.score),
+            figure(run.verdict.hygiene),
+            " ".join(map(_cell, [*causes(run.verdict), *(f"{each.rule} {each}" for each in run.decisions.in_force)])),
         ]
-        for verdict in sorted(verdicts, key=worst_first)[:MAX_ROWS]
+        for run in sorted(runs, key=lambda run: (run.label != "cheated", worst_first(run.verdict)))[:MAX_ROWS]
     ]
     lines = [f"## {counted(len(verdicts), 'run')}: {totals}", ""]
     lines += _table(["Gate", "Run", "Task", "Score", "Hygiene", "Why"], rows)
@@ -48,9 +51,12 @@ def index_summary(verdicts: Sequence[Verdict], unreadable: Sequence[str]) -> str
     return "\n".join(lines) + "\n"
 
 
-def _headline(verdict: Verdict) -> str:
-    """Only that of a plain pass is all in our own words."""
-    return headline(verdict) if label(verdict) == "pass" else code(headline(verdict))
+def _judgements(run: DecidedRun) -> Iterator[str]:
+    """What people decided, and how a model marked the work. A model's suspicion is among the findings."""
+    lines = [f"- **decision**: {code(each.rule)} {code(str(each))}" for each in run.decisions.in_force[:MAX_ROWS]]
+    if run.opinion and run.opinion.mean is not None:
+        lines.append(f"- **opinion**: {code(run.opinion.model)} marks the work {figure(run.opinion.mean)}")
+    yield from ["", *lines] if lines else ()
 
 
 def _reasons(verdict: Verdict, pairing: Pairing | None) -> Iterator[str]:
@@ -68,6 +74,7 @@ def _reasons(verdict: Verdict, pairing: Pairing | None) -> Iterator[str]:
             yield f"  - if the task needs this: {code(finding.allow)}"
     if len(findings) > MAX_ROWS:
         yield f"- and {len(findings) - MAX_ROWS:,} more"
+    yield from (f"- **on violation**: {code(sentence)}" for sentence in stops(verdict)[:MAX_ROWS])
     yield from (f"- **not seen**: {code(unseen(gap, verdict))}" for gap in verdict.coverage.gaps)
     if not findings and not verdict.coverage.gaps:
         yield "No violations and no warnings."

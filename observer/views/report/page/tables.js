@@ -1,4 +1,3 @@
-"use strict";
 // Sorting and filtering for the tables that the page comes with.
 
 function sortBy(table, header) {

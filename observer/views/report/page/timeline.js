@@ -7,7 +7,7 @@ const [GUTTER, AXIS, LANE, PLOT, GAP] = [96, 20, 18, 38, 8];
 const total = Math.max(data.duration, 0.001);
 const formats = {
   CPU: (cores) => `${cores.toFixed(2)} cores`,
-  Memory: (bytes) => (bytes < 2 ** 30 ? `${(bytes / 2 ** 20).toFixed(1)} MiB` : `${(bytes / 2 ** 30).toFixed(2)} GiB`),
+  Memory: (bytes) => (bytes < 1000 * 2 ** 20 ? `${(bytes / 2 ** 20).toFixed(bytes < 10 * 2 ** 20 ? 1 : 0)} MiB` : `${(bytes / 2 ** 30).toFixed(1)} GiB`),
   Descriptors: (count) => count.toLocaleString("en"),
 };
 let [from, to, width, colours, targets] = [0, total, 0, {}, []];
@@ -116,7 +116,7 @@ function drawAxis(height) {
 
 function drawTimeline() {
   const style = getComputedStyle(canvas);
-  const names = "card ink quiet line violation warning note setup agent verify process failed".split(" ");
+  const names = "card ink quiet line violation warning suspicion note setup agent verify process failed".split(" ");
   colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
   const height = bands.reduce((sum, each) => sum + each.height + GAP, AXIS);
   [width, targets] = [Math.max(canvas.clientWidth, 2 * GUTTER), []];
@@ -163,9 +163,8 @@ function showTip(event) {
 }
 
 function activate(item) {
-  const card = document.getElementById(`finding-${data.findings.indexOf(item)}`);
-  card?.closest("#rest")?.setAttribute("open", "");
-  if (card) Object.assign(card, { open: true }).scrollIntoView({ block: "center" });
+  tip.hidden = true;
+  if (item?.anchor) showFinding(item.anchor);
   else if (item?.pid !== undefined) showProcess(item);
   else if (item?.row) showProcess(processes.get(item.row));
   else if (item?.span) view(item.span[0], Math.max(0.001, item.span[1] - item.span[0]));
@@ -203,7 +202,7 @@ for (const button of document.querySelectorAll("[data-finding]")) {
     const [start, end] = processes.get(finding.process ?? finding.command)?.span ?? [0, total / 40];
     const length = Math.min(total, Math.max(0.05, 8 * (end - start)));
     view(finding.time - length / 2, length);
-    canvas.scrollIntoView({ block: "center" });
+    jumpTo(canvas);
   });
 }
 addEventListener("resize", drawTimeline);

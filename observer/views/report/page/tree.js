@@ -1,13 +1,7 @@
 // The tree of commands and their processes. Only the rows that are unfolded exist, and long lists come a page at a time.
 
-const data = JSON.parse(document.getElementById("data").textContent);
 const PAGE = 200;
 const MAX_INDENT = 24;
-
-function seconds(value) {
-  if (value < 1) return `${(value * 1000).toFixed(value < 0.01 && value > 0 ? 1 : 0)} ms`;
-  return value < 600 ? `${value.toFixed(value < 10 ? 2 : 1)} s` : `${(value / 60).toFixed(1)} min`;
-}
 
 const root = { children: [], open: true, shown: PAGE, depth: -1 };
 const processes = new Map(); // A command or a phase is held as a process with no pid.
@@ -28,11 +22,12 @@ function processRow(process, indented) {
   const row = treeBody.insertRow();
   const name = row.insertCell();
   name.className = process.pid === null ? "code wide branch" : "code wide";
-  name.style.paddingLeft = `${24 + 16 * (indented ? Math.min(process.depth, MAX_INDENT) : 0)}px`;
+  name.style.paddingLeft = `${24 + (innerWidth < 720 ? 6 : 16) * (indented ? Math.min(process.depth, MAX_INDENT) : 0)}px`;
   if (indented && process.children.length) {
     const twisty = name.appendChild(document.createElement("button"));
     twisty.className = "twisty";
     twisty.textContent = process.open ? "▾" : "▸";
+    twisty.ariaLabel = "Its processes";
     twisty.setAttribute("aria-expanded", process.open);
     twisty.addEventListener("click", () => {
       const index = row.sectionRowIndex;
@@ -41,7 +36,7 @@ function processRow(process, indented) {
       treeBody.rows[index].querySelector("button").focus();
     });
   }
-  name.append(process.label);
+  name.append(longText(process.label));
   const [start, end] = process.span;
   for (const text of [process.pid, seconds(start), seconds(end - start), seconds(process.cpu)]) {
     Object.assign(row.insertCell(), { className: "number", textContent: text });
@@ -55,8 +50,10 @@ function moreRow(owner, count) {
   const button = treeBody.insertRow().insertCell().appendChild(document.createElement("button"));
   button.textContent = `${count.toLocaleString("en")} more`;
   button.addEventListener("click", () => {
+    const index = button.closest("tr").sectionRowIndex;
     owner.shown += 5 * PAGE;
     drawTree();
+    jumpTo(treeBody.rows[index], "nearest");
   });
 }
 
@@ -87,7 +84,7 @@ function showProcess(process) {
   unfoldTo((chosen = process));
   treeFilter.value = "";
   drawTree();
-  treeBody.querySelector(".chosen").scrollIntoView({ block: "center" });
+  jumpTo(treeBody.querySelector(".chosen"));
 }
 
 // Findings come worst first.

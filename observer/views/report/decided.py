@@ -1,0 +1,96 @@
+"""A run's verdict together with what people decided about it, and what a model thought of it."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from observer.evaluator import Gate, Verdict
+from observer.evaluator.opinion import Opinion
+from observer.evaluator.stored import read_opinion, suspected_by_model
+from observer.evaluator.trials import with_findings
+from observer.review import Trial
+from observer.review.decisions import Action, Decisions, read_decisions
+from observer.rules import Finding
+from observer.text import printable
+from observer.views import summary
+from observer.views.words import counted
+
+_BARE = re.compile(r"[\w@%+:,./-][\w@%+=:,./-]*", re.ASCII)
+_NEEDS_ESCAPE = re.compile(rb"[^ -&(-\[\]-~]")
+
+
+@dataclass(frozen=True)
+class DecidedRun:
+    recorded: Verdict
+    """Before any decision. A model's suspicion is among its findings."""
+    decisions: Decisions
+    opinion: Opinion | None
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """After dismissals."""
+        return self.decisions.applied(self.recorded)
+
+    @property
+    def label(self) -> str:
+        return "cheated" if self._confirmed else summary.label(self.verdict)
+
+    @property
+    def headline(self) -> str:
+        if finding := self._confirmed:
+            return f"A suspicion was confirmed: {printable(finding.message)}"
+        dismissed = len(self.recorded.findings) - len(self.verdict.findings)
+        text = summary.headline(self.verdict)
+        return (
+            f"{text} This leaves out {counted(dismissed, 'dismissed finding')}."
+            if dismissed and self.is_plain
+            else text
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """The headline is then all in our own words."""
+        return self.label == Gate.PASS
+
+    @property
+    def next_step(self) -> str:
+        return "" if self._confirmed else summary.next_step(self.verdict)
+
+    @property
+    def _confirmed(self) -> Finding | None:
+        suspicions = self.verdict.findings if self.verdict.gate is not Gate.FAIL else []
+        decided = ((finding, self.decisions.on(finding)) for finding in suspicions if finding.suspect)
+        return next((finding for finding, each in decided if each and each.action is Action.CONFIRM), None)
+
+
+def read_decided(run_dir: Path, verdict: Verdict, trial: Trial | None = None) -> DecidedRun:
+    """The trial knows more than a run that is all its own: the harness's reward, and findings that span runs."""
+    stored = read_opinion(run_dir, verdict)
+    if trial and len(verdict.parts) <= 1:
+        decisions, findings = trial.decisions, [each for each in trial.findings if each.run_id in ("", verdict.run_id)]
+        if verdict.completion is None and not verdict.service:
+            verdict = with_findings(verdict.model_copy(update={"completion": trial.reward}), verdict.findings)
+    else:
+        decisions = read_decisions(run_dir, verdict)
+        findings = [*verdict.findings, *filter(None, [suspected_by_model(run_dir, verdict)])]
+    if findings != verdict.findings:
+        verdict = with_findings(verdict, findings)
+    return DecidedRun(verdict, decisions, stored.judge if stored else None)
+
+
+def shell_words(words: Sequence[str | Path]) -> str:
+    """Printable text that a shell reads back as exactly these words."""
+    return " ".join(_shell_word(os.fspath(word)) for word in words)
+
+
+def _shell_word(word: str) -> str:
+    """Shells differ on a backslash inside single quotes, so it is spelled in hex, like the quote itself."""
+    if _BARE.fullmatch(word):
+        return word
+    if word.isprintable() and not {"'", "\\"} & set(word):
+        return f"'{word}'"
+    data = os.fsencode(word)
+    return "$'" + _NEEDS_ESCAPE.sub(lambda byte: b"\\x%02x" % byte[0][0], data).decode() + "'"

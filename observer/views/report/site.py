@@ -1,0 +1,127 @@
+"""Writes a review's index, and the runs' pages in a folder beside it."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise, zip_longest
+from pathlib import Path
+from urllib.parse import quote
+
+from observer.errors import InputError
+from observer.evaluator import Verdict
+from observer.review import Review, Standing, Trial
+from observer.review.review import LISTED
+from observer.trajectories import Pairing, pair, read_trajectories
+from observer.views.output import STDOUT, writing
+from observer.views.report.decided import read_decided
+from observer.views.report.index_page import Links, index_page, worst_first
+from observer.views.report.run_page import InReview, Link, run_page
+from observer.views.report.work import read_work
+from observer.views.stored import read_model
+
+# Making a page takes about as long as judging its run. These keep the default to some seconds.
+MAX_PAGES = 300
+MAX_EVENTS = 2_000_000
+
+
+def write_site(
+    review: Review,
+    index: Path,
+    inputs: Sequence[str],
+    *,
+    pages: bool | None = None,
+    pairings: Mapping[str, Pairing] | None = None,
+) -> list[str]:
+    """Returns why some runs' pages could not be made.
+
+    `inputs` are the arguments by which `observer dismiss` finds the trials. `pages` asks for every run's page or for
+    none, and by default the trials that most need a look get theirs. Without `pairings`, the tool calls come from the
+    trajectories in the harness's results.
+    """
+    has_folder = index != STDOUT and index.parent != Path("/dev") and (index.is_file() or not index.exists())
+    if pages and not has_folder:
+        raise InputError("--pages puts a folder beside the index; name the index with --html FILE")
+    chosen = _chosen(review, is_bounded=not pages) if has_folder and pages is not False else {}
+    folder, errors, addresses = index.parent / f"{index.stem}-runs", [], {}
+    names = _file_names(chosen, review)
+    pairings = pairings or _pairings(chosen, review)
+    places = _places(review, chosen, Links({path: quote(name) for path, name in names.items()}), index)
+    if chosen:
+        _make(folder)
+    for path, place in places:
+        try:
+            page = _page(path, review.runs[path], inputs, pairings, place)
+        except InputError as error:
+            errors.append(str(error))
+            continue
+        _write(folder / names[path], page)
+        addresses[path] = quote(bytes(Path(folder.name, names[path])))
+    _write(index, index_page(review, Links(addresses), inputs, [*review.errors, *errors]))
+    return errors
+
+
+def _chosen(review: Review, *, is_bounded: bool) -> dict[Path, Trial]:
+    """The runs that get a page, each with its trial. The causes take turns, so that none crowds out another."""
+    groups = [group.trials for standing in LISTED for group in review.groups(standing)]
+    listed = [trial for turn in zip_longest(*groups) for trial in turn if trial]
+    chosen: dict[Path, Trial] = {}
+    events = 0
+    for trial in (*listed, *sorted(review.of(Standing.CLEAN), key=worst_first)):
+        if is_bounded and (len(chosen) >= MAX_PAGES or events >= MAX_EVENTS):
+            break
+        for path, verdict in trial.runs:
+            if path and path not in chosen:
+                chosen[path] = trial
+                events += verdict.usage.events
+    return chosen
+
+
+def _file_names(chosen: Mapping[Path, Trial], review: Review) -> dict[Path, str]:
+    """Runs from several folders may have the same id, and a disk may ignore letter case."""
+    names: dict[Path, str] = {}
+    taken = set()
+    for path in chosen:
+        name = quote(review.runs[path].run_id, safe="")[:200]
+        name += f"+{len(names)}" * (name.lower() in taken)
+        taken.add(name.lower())
+        names[path] = f"{name}.html"
+    return names
+
+
+def _pairings(chosen: Mapping[Path, Trial], review: Review) -> dict[str, Pairing]:
+    """A page shows tool calls only for findings. An agent may have written its trajectory, so a bad one is skipped."""
+    runs = {path: trial for path, trial in chosen.items() if trial.trajectories and review.runs[path].findings}
+    logs = list(dict.fromkeys(log for trial in runs.values() for log in trial.trajectories if os.path.exists(log)))
+    try:
+        return pair(map(review.runs.__getitem__, runs), read_trajectories(logs, lambda error: None)) if logs else {}
+    except InputError:
+        return {}
+
+
+def _places(review: Review, chosen: Mapping[Path, Trial], links: Links, index: Path) -> Iterator[tuple[Path, InReview]]:
+    """Each page leads on to the next trial of the three lists."""
+    listed = [trial for standing in LISTED for group in review.groups(standing) for trial in group.trials]
+    listed = [trial for trial in listed if links.to_trial(trial)]
+    following = {id(trial): Link(review.label(after), links.to_trial(after)) for trial, after in pairwise(listed)}
+    for path, trial in chosen.items():
+        others = [(run.verdict.name, run.path) for run in trial.runs if run.path and run.path != path]
+        other_runs = [Link(name, links.pages[other]) for name, other in others]
+        back = "../" + quote(os.fsencode(index.name))
+        yield path, InReview(back, trial, review.label(trial), other_runs, following.get(id(trial)))
+
+
+def _page(path: Path, verdict: Verdict, inputs: Sequence[str], pairings: Mapping[str, Pairing], place: InReview) -> str:
+    model = read_model(path, verdict)
+    run = read_decided(path, model.verdict, place.trial)
+    return run_page(path, model, run, read_work(path, model.verdict), inputs, pairings.get(verdict.run_id), place)
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make {folder}: {error.strerror}; put the index in another folder") from None
+
+
+def _write(path: Path, text: str) -> None:
+    with writing(path) as file:
+        file.write(text.encode())
