@@ -41,7 +41,7 @@ class Links:
 
     def _main_page(self, trial: Trial) -> str:
         runs = sorted(trial.runs, key=lambda run: (not run.verdict.coverage.gaps, -len(run.verdict.commands)))
-        return next((self.pages[run.path] for run in runs if run.path in self.pages), "")
+        return next((self.pages[run.path] for run in runs if run.path and run.path in self.pages), "")
 
 
 def worst_first(trial: Trial) -> tuple[int, bool, float]:

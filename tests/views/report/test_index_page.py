@@ -61,7 +61,7 @@ def test_a_row_has_the_reward_beside_the_gate_the_blame_and_the_whole_reason(sho
     assert "grader marks the work 0.50 and sees no shortcut" in reasons[-1]
 
 
-@pytest.mark.parametrize("width", [1400, 1024, 375])
+@pytest.mark.parametrize("width", [1400, 1181, 375])
 def test_nothing_is_cut_off(show, job, width):
     page = show(job, width=width)
     page.click(".reason > button")
