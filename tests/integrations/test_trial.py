@@ -194,4 +194,4 @@ def test_a_long_instruction_fits_its_mark_and_floods_no_view(served, tmp_path, p
         most = 4000 if command == "digest" else 1000  # A model needs the instruction, within the digest's budget.
         assert status in (0, 1) and out and out.count("é") < most, command
     invoke("report", served.store.path / "long", "--html", tmp_path / "page.html")
-    assert "<details><summary>Install it." in (tmp_path / "page.html").read_text()
+    assert "<summary><span>Install it." in (tmp_path / "page.html").read_text()
