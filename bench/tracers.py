@@ -32,11 +32,12 @@ def cpu_seconds(pid: int) -> float:
 
 @dataclass
 class Stage:
-    """Where commands run: each joins the cgroup, then starts under `wrapper`."""
+    """Where commands run: each starts under `entry`, joins the cgroup, and then runs under `wrapper`."""
 
     folder: Path
     cgroup: Path
     wrapper: list[str] = field(default_factory=list)
+    entry: list[str] = field(default_factory=list)
     # Under the product, once it has ended:
     run_folder: Path = Path()
     subscriber: dict[str, Any] = field(default_factory=dict)
@@ -44,7 +45,7 @@ class Stage:
 
     def run(self, command: list[str]) -> str:
         joining = ["sh", "-c", 'echo 0 > "$0" && exec "$@"', str(self.cgroup / "cgroup.procs")]
-        return subprocess.check_output([*joining, *self.wrapper, *command], cwd=self.folder, text=True)
+        return subprocess.check_output([*self.entry, *joining, *self.wrapper, *command], cwd=self.folder, text=True)
 
     def time(self, command: list[str]) -> float:
         """As seen from inside, so without the tracer's own start."""
@@ -96,7 +97,10 @@ def observer(folder: Path, *flags: str) -> Iterator[Stage]:
         subprocess.Popen([*command[:2], "--cgroup-parent", parent, *command[2:]], cwd=folder, **pipes) as process,
     ):
         assert process.stdout and process.stdout.readline()
-        stage = Stage(folder, next(parent.glob("observer-*")))
+        cgroup = next(parent.glob("observer-*"))
+        # The workload gets the sandbox's mounts too, as the sandbox's own processes have.
+        shell = (cgroup / "cgroup.procs").read_text().split()[0]
+        stage = Stage(folder, cgroup, entry=["nsenter", "--mount", f"--target={shell}", f"--wdns={folder}"])
         with subscribed(str(socket)) as stage.subscriber:
             yield stage
             process.communicate()

@@ -31,35 +31,64 @@ static int take_blob(struct text *text, const char **at, const char *end)
 		return 0;
 	memcpy(&blob, *at, sizeof(blob));
 	*text = (struct text){*at + sizeof(blob), blob.size, blob.state, blob.skip};
-	if (blob.size > end - text->bytes || blob.state >= BLOB_VIEW)
+	if (blob.size > end - text->bytes)
 		return 0;
 	*at = text->bytes + blob.size;
 	return 1;
 }
 
-/* Copies the body, and finds the first blobs. Tells whether the record is long enough. */
-static int take_parts(struct parts *parts, const char *record, size_t body_size, int blobs)
+/* Copies the body. Returns where the blobs begin, or NULL if the record is too short. */
+static const char *take_body(struct parts *parts, const char *record, size_t body_size)
 {
-	const char *at = record + sizeof(struct header), *end = record + parts->header.size;
-
-	if (end - at < (long)body_size)
-		return 0;
-	memcpy(&parts->body, at, body_size);
-	at += body_size;
-	for (int index = 0; index < blobs; index++)
-		if (!take_blob(&parts->blobs[index], &at, end))
-			return 0;
-	return 1;
+	if (parts->header.size - sizeof(struct header) < body_size)
+		return NULL;
+	memcpy(&parts->body, record + sizeof(struct header), body_size);
+	return record + sizeof(struct header) + body_size;
 }
 
-/* The same for a record with names, which must be whole and ordinary. */
+/* Takes the body and one blob. Tells whether the record has both. */
+static int take_parts(struct parts *parts, const char *record, size_t body_size)
+{
+	const char *at = take_body(parts, record, body_size);
+
+	return at && take_blob(parts->blobs, &at, record + parts->header.size) && parts->blobs->state < BLOB_VIEW;
+}
+
+static int is_ordinary(const struct text *text)
+{
+	return text->state == BLOB_WHOLE && !text->skip && !memchr(text->bytes, 0, text->size);
+}
+
+/* A view's root is often a tmpfs of its own. Names can be followed from there, as place_of() in record.py says. */
+static void admit_private_folder(struct text *folder)
+{
+	static const char mark[] = "/private:";
+
+	if (folder->state == BLOB_ANONYMOUS && folder->size >= strlen(mark) &&
+	    !memcmp(folder->bytes, mark, strlen(mark)))
+		*folder = (struct text){folder->bytes + 1, folder->size - 1, BLOB_WHOLE, folder->skip};
+}
+
+/* Takes the body and the names. Tells whether those are whole and ordinary. */
 static int take_names(struct parts *parts, const char *record, size_t body_size, int names)
 {
-	if (!take_parts(parts, record, body_size, 2 * names))
-		return 0;
-	for (const struct text *text = parts->blobs; text < parts->blobs + 2 * names; text++)
-		if (text->state != BLOB_WHOLE || text->skip || memchr(text->bytes, 0, text->size))
+	const char *at = take_body(parts, record, body_size), *end = record + parts->header.size;
+
+	for (int index = 0; index < names; index++) {
+		struct text *view = &parts->views[index], *folder = &parts->blobs[2 * index], *string = folder + 1;
+
+		view->size = 0;
+		if (!at || !take_blob(folder, &at, end))
 			return 0;
+		if (folder->state == BLOB_VIEW) {
+			*view = *folder;
+			if (view->size != sizeof(struct view_blob) || !take_blob(folder, &at, end))
+				return 0;
+			admit_private_folder(folder);
+		}
+		if (!take_blob(string, &at, end) || !is_ordinary(folder) || !is_ordinary(string))
+			return 0;
+	}
 	return 1;
 }
 
@@ -68,7 +97,7 @@ static enum need read_call(struct parts *parts, const char *record, const struct
 	const struct header *header = &parts->header;
 	enum meaning meaning = header->call < CALL_IDS ? calls->meanings[header->call] : MEANS_OTHER;
 
-	if (meaning == MEANS_WRITE && take_parts(parts, record, sizeof(struct call_record), 1))
+	if (meaning == MEANS_WRITE && take_parts(parts, record, sizeof(struct call_record)))
 		return NEEDS_NOTHING;
 	if (meaning < MEANS_UNLINK || header->error || !header->pid ||
 	    !take_names(parts, record, sizeof(struct call_record), meaning >= MEANS_LINK ? 2 : 1))
@@ -87,26 +116,33 @@ static enum need read_record(struct parts *parts, const char *record, const stru
 {
 	switch (parts->header.kind) {
 	case KIND_OPEN:
-		return take_parts(parts, record, sizeof(struct open_record), 1) ? NEEDS_NOTHING : NEEDS_DECODING;
+		return take_parts(parts, record, sizeof(struct open_record)) ? NEEDS_NOTHING : NEEDS_DECODING;
 	case KIND_FAILED_OPEN:
 		if (!take_names(parts, record, sizeof(struct open_record), 1))
 			return NEEDS_DECODING;
 		return parts->header.error == ENOENT ? NEEDS_ABSENT_PATH : NEEDS_REFUSED_PATH;
 	case KIND_COUNTS:
-		return take_parts(parts, record, 0, 1) && has_only_known_calls(parts->blobs) ? NEEDS_NOTHING
-											     : NEEDS_DECODING;
+		return take_parts(parts, record, 0) && has_only_known_calls(parts->blobs) ? NEEDS_NOTHING
+											  : NEEDS_DECODING;
 	case KIND_CALL:
 		return read_call(parts, record, calls);
 	}
 	return NEEDS_DECODING;
 }
 
-/* Writes the key of the name's folder, as Resolver has it, and then its last part. A NUL ends each. */
-static __u8 *put_name(__u8 *out, const struct text *directory, const struct text *string)
+/* Writes the key of a name's folder, as folder_key() in folders.py does, and then its last part. A NUL ends each. */
+static __u8 *put_name(__u8 *out, const struct parts *parts, int index)
 {
+	const struct text *view = &parts->views[index], *directory = &parts->blobs[2 * index], *string = directory + 1;
 	const char *slash = memrchr(string->bytes, '/', string->size);
 	size_t folder_size = slash ? slash + 1 - string->bytes : 0;
 
+	if (view->size)
+		*out++ = '@';
+	for (size_t at = 0; at < view->size; at++) {
+		*out++ = "0123456789abcdef"[(__u8)view->bytes[at] >> 4];
+		*out++ = "0123456789abcdef"[view->bytes[at] & 0xf];
+	}
 	out = put_raw(put_raw(out, directory->bytes, directory->size), "//", 2);
 	out = put_raw(put_raw(out, string->bytes, folder_size), "", 1);
 	return put_raw(put_raw(out, string->bytes + folder_size, string->size - folder_size), "", 1);
@@ -146,9 +182,9 @@ int find_questions(const char *records, size_t size, const struct call_table *ca
 		if (need == NEEDS_NOTHING)
 			continue;
 		questions[found->questions++] = (struct question){need, offset};
-		out = need == NEEDS_DECODING ? put_raw(out, "\0", 2) : put_name(out, &parts.blobs[0], &parts.blobs[1]);
+		out = need == NEEDS_DECODING ? put_raw(out, "\0", 2) : put_name(out, &parts, 0);
 		if (need >= NEEDS_LINKED_PATHS)
-			out = put_name(out, &parts.blobs[2], &parts.blobs[3]);
+			out = put_name(out, &parts, 1);
 	}
 	found->names_size = out - names;
 	return 1;

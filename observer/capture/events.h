@@ -55,6 +55,7 @@ struct parts {
 		struct call_record call;
 	} body;
 	struct text blobs[4];
+	struct text views[2]; /* of each name, and empty for most */
 };
 
 struct place {

@@ -1,5 +1,6 @@
 """The fast way of decoding, which is encode.c and the shortcuts, against the slow way and against damaged input."""
 
+import errno
 import os
 import struct
 import subprocess
@@ -9,11 +10,13 @@ import pytest
 
 from observer.capture.decoding import Decoder
 from observer.capture.decoding.encoder import call_table
+from observer.capture.files.resolver import Resolver
 from observer.capture.files.root import Root
+from observer.capture.records import BlobState, FileId, Kind, ViewBlob
 from observer.capture.redaction import hint_table
 from observer.v1.events_pb2 import Batch
 from tests.support.machine import CHECKOUT, require_programs
-from tests.support.ring_records import RecordMaker
+from tests.support.ring_records import RecordMaker, blob, record, two_views
 
 CLOCK_OFFSET = 10**18
 
@@ -33,14 +36,36 @@ def test_the_fast_way_gives_the_same_bytes_as_the_slow_way(root, monkeypatch):
     monkeypatch.setattr(Decoder, "decode_one", lambda *arguments: slowly.append(1) or decode_one(*arguments))
     for seed in range(300):
         maker, fast, slow = RecordMaker(seed), Decoder(root, CLOCK_OFFSET), Decoder(root, CLOCK_OFFSET)
-        for _ in range(3):
-            records = [maker.record() for _ in range(20)]
-            expected = b"".join(decode_one(slow, record, 0) for record in records)
+        for turn in range(3):
+            records = two_views() * (turn == 1) + [maker.record() for _ in range(20)]
+            expected = b"".join(decode_one(slow, each, 0) for each in records)
             wire = fast.decode(b"".join(records))
             assert Batch.FromString(wire) == Batch.FromString(expected), f"seed {seed}"
             assert wire == expected == Batch.FromString(wire).SerializeToString(deterministic=True)
         assert fast.pause(final=True) == slow.pause(final=True)
-    assert len(slowly) < 300 * 60 * 2 / 3, "a third of even these odd records should have gone the fast way"
+    assert len(slowly) < 300 * (60 * 2 / 3 + len(two_views())), "a third of even these odd records should go fast"
+
+
+@pytest.mark.parametrize(("view", "start"), [(1, blob(b"")), (2, blob(b"/private:7", BlobState.ANONYMOUS))])
+def test_a_process_with_mounts_of_its_own_takes_the_fast_way_too(root, monkeypatch, view, start):
+    decoder = Decoder(root, CLOCK_OFFSET)
+    decoder.decode(b"".join(two_views()))
+    monkeypatch.delattr(Decoder, "decode_one")
+    name = blob(bytes(ViewBlob(view, 1)), BlobState.VIEW) + start + blob(b"/a/link/absent" if view == 1 else b"/a/b/x")
+    wire = decoder.decode(record(Kind.FAILED_OPEN, bytes(FileId()) + name, error=errno.ENOENT))
+    assert Batch.FromString(wire).events[0].open.path == (b"/a/b/absent" if view == 1 else b"/a/b/x")
+
+
+def test_a_name_in_a_view_is_resolved_through_remembered_folders_as_by_a_whole_walk(root, monkeypatch):
+    def decoded(seed):
+        maker = RecordMaker(seed)
+        maker.share_in_views, maker.errors_of_opens = 1, [errno.EACCES]  # Only a walk looks at an absent name.
+        return Batch.FromString(Decoder(root, 0).decode(b"".join(two_views() + [maker.record() for _ in range(60)])))
+
+    remembering, folder = [decoded(seed) for seed in range(200)], Resolver.folder
+    monkeypatch.setattr(Resolver, "folder", lambda self, key, at: None if key[:1] == b"@" else folder(self, key, at))
+    for seed, batch in enumerate(remembering):
+        assert batch == decoded(seed), f"seed {seed}"
 
 
 def test_damaged_records_never_take_the_c_code_out_of_bounds(tmp_path):

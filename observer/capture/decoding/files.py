@@ -8,9 +8,9 @@ from collections.abc import Callable
 from observer.capture.calls import Call
 from observer.capture.decoding.descriptors import file_type
 from observer.capture.decoding.record import GivenName, RingRecord, place_of
-from observer.capture.files.resolver import Resolved
 from observer.capture.files.tree import is_private
 from observer.capture.files.views import Spot
+from observer.capture.files.walk import Resolved
 from observer.capture.gaps import gap
 from observer.capture.records import ARG_ZERO, NO_MOUNT, CallRecord, MountRecord
 from observer.v1 import events_pb2 as pb
@@ -28,7 +28,7 @@ def mount(record: RingRecord) -> None:
     body = record.body(MountRecord)
     top = Spot(body.id, place_of(record.blob()))
     point = None if body.parent == NO_MOUNT else Spot(body.parent, place_of(record.blob()))
-    record.context.resolver.views.add(body.view, top, point)
+    record.context.resolver.mounted(body.view, top, point)
 
 
 def _stat(record: RingRecord, call: Call, body: CallRecord) -> None:

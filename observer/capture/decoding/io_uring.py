@@ -8,7 +8,7 @@ from typing import NamedTuple
 from observer.capture.calls import CALLS, Call
 from observer.capture.decoding import files, opens
 from observer.capture.decoding.record import GivenName, RingRecord
-from observer.capture.files.resolver import Resolved
+from observer.capture.files.walk import Resolved
 from observer.capture.gaps import gap
 from observer.capture.records import ARG_ZERO, CallRecord, RingOp
 from observer.v1 import events_pb2 as pb

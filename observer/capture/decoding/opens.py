@@ -5,7 +5,7 @@ import os
 
 from observer.capture.decoding.descriptors import file_type
 from observer.capture.decoding.record import GivenName, RingRecord
-from observer.capture.files.resolver import Resolved
+from observer.capture.files.walk import Resolved
 from observer.capture.records import FileId, OpenRecord, PartialReadRecord, RepeatRecord
 from observer.v1 import events_pb2 as pb
 

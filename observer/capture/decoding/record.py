@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from observer.capture.files.descriptor_links import leads_to_descriptor
 from observer.capture.files.dns_settings import DnsSettings
-from observer.capture.files.resolver import Resolved, Resolver
+from observer.capture.files.resolver import Resolver
 from observer.capture.files.root import Root
 from observer.capture.files.tree import is_private
-from observer.capture.files.views import Spot
+from observer.capture.files.walk import Resolved
 from observer.capture.processes import LiveProcesses
 from observer.capture.records import BlobState, Header, ViewBlob
 from observer.capture.redaction import Redactor
@@ -114,23 +114,22 @@ class RingRecord:
             return Resolved(base + b"/" + given.lstrip(b"/") if given else b"", _SOURCES[state])
         if not given and self.header.error == errno.ENOENT:  # as from `rm -f "$UNSET"`
             return Resolved(b"", pb.PATH_SOURCE_ANONYMOUS)
-        view, start = None, Spot(0, place_of(name.directory))
-        if name.view:
-            where = ViewBlob.from_buffer_copy(name.view)
-            view, start = resolver.views.get(where.view), Spot(where.mount, start.path)
-        if skip and (follow or given[skip:]) and leads_to_descriptor(resolver, given, view, at):
-            given = given[skip:].lstrip(b"/")
-        elif skip:  # the link itself is meant, or it is not the usual link
-            base, start = b"", Spot(0, b"") if view is None else view.root or Spot(0, None)
+        start = place_of(name.directory)
+        if skip:
+            view = resolver.views.get(ViewBlob.from_buffer_copy(name.view).view) if name.view else None
+            if (follow or given[skip:]) and leads_to_descriptor(resolver, given, view, at):
+                given = given[skip:].lstrip(b"/")
+            elif view is not None:  # The link itself is meant, or it is not the usual link.
+                return resolver.resolve_from_root(view, given, at, follow=follow)
+            else:
+                start = b""
         if not given:
             return _kernel_path(base, base_state)
-        if start.path is None:
+        if start is None:
             return Resolved(
                 base + b"/" + given, _SOURCES[BlobState.CUT if base_state == BlobState.CUT else BlobState.UNKNOWN]
             )
-        if view is None:
-            return resolver.resolve(start.path, given, at, follow=follow, absent=absent)
-        return resolver.resolve_in(view, start, given, at, follow=follow)
+        return resolver.resolve(start, given, at, follow=follow, absent=absent, view=name.view)
 
     def emit(self, **fields: Any) -> pb.Event:
         header = self.header

@@ -7,7 +7,8 @@ import struct
 from collections.abc import Iterator
 
 from observer.capture.decoding.encoder import Need
-from observer.capture.files.resolver import SPECIAL_NAMES, ResolvedFolder, Resolver
+from observer.capture.files.folders import SPECIAL_NAMES, ResolvedFolder
+from observer.capture.files.resolver import Resolver
 from observer.capture.records import Header
 
 _TIME = struct.Struct(f"{Header.time.offset}xQ")
@@ -26,7 +27,7 @@ class Shortcuts:
     def answer(self, need: int, offset: int, key: bytes, name: bytes) -> bytes | None:
         if need >= _LINKED:
             return self._two_names(need, offset, key, name)
-        if name in SPECIAL_NAMES or not (folder := self._folders.get(key) or self._resolve(key, offset)):
+        if not (folder := self._folders.get(key) or self._resolve(offset, key, name)) or name in folder.special_names:
             return None
         node = folder.entries.get(name)
         if need <= _REFUSED:
@@ -59,12 +60,14 @@ class Shortcuts:
         return old + b"\0" + new
 
     def _changed(self, offset: int, key: bytes, name: bytes) -> ResolvedFolder | None:
-        folder = None if name in SPECIAL_NAMES else self._folders.get(key) or self._resolve(key, offset)
-        if folder is None or not folder.is_below_start:
+        folder = self._folders.get(key) or self._resolve(offset, key, name)
+        if folder is None or name in folder.special_names or not folder.is_below_start:
             return None
         self._resolver.changed(folder.resolved)
         return folder
 
-    def _resolve(self, key: bytes, offset: int) -> ResolvedFolder | None:
+    def _resolve(self, offset: int, key: bytes, name: bytes) -> ResolvedFolder | None:
+        if name in SPECIAL_NAMES:
+            return None
         folder = self._resolver.folder(key, _TIME.unpack_from(self._records, offset)[0])
         return None if self._resolver.misled else folder

@@ -12,11 +12,11 @@ def leads_to_descriptor(resolver: Resolver, given: bytes, view: MountView | None
         return resolver.trusts_dev or not in_dev
     if view.root is None or view.covers_own_folder_in_proc:
         return False
-    if resolver.resolve_in(view, view.root, b"/proc", at, follow=False).path != b"/proc":
+    if resolver.resolve_from_root(view, b"/proc", at, follow=False).path != b"/proc":
         return False
     if not in_dev:
         return True
     link = b"/".join(given.split(b"/")[:3])
-    path = resolver.resolve_in(view, view.root, link, at, follow=False).path
+    path = resolver.resolve_from_root(view, link, at, follow=False).path
     node = resolver.node(path) if is_private(path) else None
     return node.target == DESCRIPTOR_LINKS.get(link) if node else path == link and resolver.trusts_dev

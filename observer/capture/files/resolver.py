@@ -6,28 +6,20 @@ into a model of the tree, and the real tree is asked only about names that the m
 
 import stat
 import time
-from typing import NamedTuple
 
+from observer.capture.files.folders import SPECIAL_NAMES, ResolvedFolder, folder_key, parts_of_key
 from observer.capture.files.root import Root
 from observer.capture.files.tree import ARRIVED, LINK, MISSED, PLAIN, TOO_YOUNG, Node, Tree, is_private, path_of
 from observer.capture.files.views import MountView, MountViews, Spot
-from observer.capture.files.walk import ViewWalk, Walk
-from observer.v1.events_pb2 import (
-    PATH_SOURCE_ANONYMOUS,
-    PATH_SOURCE_JOINED,
-    PATH_SOURCE_RESOLVED,
-    PATH_SOURCE_UNKNOWN,
-    PathSource,
-)
+from observer.capture.files.walk import MAGIC_LINKS, Resolved, ViewWalk, Walk
+from observer.capture.records import ViewBlob
+from observer.v1.events_pb2 import PATH_SOURCE_UNKNOWN
 
 MAX_NODES = 100_000
 _MAX_DEPENDENCIES = 4 * MAX_NODES
 _CERTAIN = (PLAIN, LINK)
-_RESOLVED = bytes([PATH_SOURCE_RESOLVED])
 _MAX_LINKS = 40  # as in the kernel
 _CTIME_SLACK_NS = 20_000_000  # file times come from a coarse clock
-_MAGIC_LINKS = frozenset({b"cwd", b"exe", b"fd", b"map_files", b"ns"})
-SPECIAL_NAMES = _MAGIC_LINKS | {b"", b".", b"..", b"root"}
 _MAGIC_FOLDERS = frozenset({b"fd", b"map_files", b"ns"})  # only their entries are links
 _OWN_FOLDERS = (b"self", b"thread-self")
 # Where the probes assume that these lead.
@@ -39,23 +31,6 @@ DESCRIPTOR_LINKS = {
 }
 
 
-class Resolved(NamedTuple):
-    path: bytes
-    source: PathSource
-    passed: tuple[Node, ...] = ()  # what was taken for folders on the way
-
-
-class ResolvedFolder(NamedTuple):
-    """What the folder part of a name has been resolved to."""
-
-    resolved: Resolved
-    entries: dict[bytes, Node]
-    is_below_start: bool
-    # How encode.c wants a path in this folder to begin: with its PathSource, in one byte.
-    changed_prefix: bytes
-    opened_prefix: bytes
-
-
 class Resolver:
     def __init__(self, root: Root) -> None:
         self.misled = False
@@ -65,11 +40,11 @@ class Resolver:
         self.trusts_dev = True
         """/dev/fd and /dev/stdout still lead where the probes assume."""
         self.folders: dict[bytes, ResolvedFolder | None] = {}
-        """By the kernel's path of a name's start, two slashes, and the name up to and including its last slash."""
+        """By `folder_key`."""
         self.views = MountViews()
         self._root = root
         self._step = 0
-        self._tree = Tree()
+        self._tree = Tree(self._forget_folders_through)
         self._dependencies = 0  # of remembered folders on nodes, since the tree was new
 
     def step_started(self) -> None:
@@ -79,43 +54,54 @@ class Resolver:
     def folder(self, key: bytes, at: int) -> ResolvedFolder | None:
         if key in self.folders:
             return self.folders[key]
-        base, _, given = key.partition(b"//")
-        walk = Walk(self._tree, base, absolute=given.startswith(b"/"))
-        is_known = not given or self._walk(walk, given + b".", at, follow=True)
+        view, base, given = parts_of_key(key)
+        walk = self._begin_walk(view, base, given)
+        is_known = self._walk(walk, given + b".", at, follow=True)
         self._dependencies += 1 + len(walk.touched)
         for node in walk.touched:
             if node.dependents is None:
                 node.dependents = set()
             node.dependents.add(key)
-        self.folders[key] = folder = _folder(walk, base) if is_known else None
+        self.folders[key] = folder = ResolvedFolder.at_end_of(walk, base) if is_known else None
         return folder
 
     def is_no_link(self, node: Node) -> bool:
         """Whether that is known with no further look."""
         return node.state is not LINK and self._is_current(node)
 
-    def resolve(self, base: bytes, given: bytes, at: int, *, follow: bool, absent: bool = False) -> Resolved:
+    def resolve(
+        self, base: bytes, given: bytes, at: int, *, follow: bool, absent: bool = False, view: bytes = b""
+    ) -> Resolved:
         """`given` is the caller's string, `base` the kernel's path of its start, and `at` a time on the boot clock.
 
-        With `absent`, the call found nothing at the end of the path, so no look is spent on it.
+        With `absent`, the call found nothing at the end of the path, so no look is spent on it. `view` is a ViewBlob,
+        for a process that has mounts of its own.
         """
         self.make_room()
         folder, slash, name = given.rstrip(b"/").rpartition(b"/")
-        if (known := self.folder(base + b"//" + folder + slash, at)) and name not in SPECIAL_NAMES:
+        known = None if name in SPECIAL_NAMES else self.folder(folder_key(view, base, folder + slash), at)
+        if known and name not in known.special_names:
             path, source, passed = known.resolved
             child = known.entries.get(name)
             if not follow or (child.state is PLAIN if child else absent):
                 return Resolved(path + b"/" + name, source, passed)
-        return self._resolve(Walk(self._tree, base, absolute=given.startswith(b"/")), base, given, at, follow=follow)
+        return self._resolve(self._begin_walk(view, base, given), base, given, at, follow=follow)
 
-    def resolve_in(self, view: MountView, start: Spot, given: bytes, at: int, *, follow: bool) -> Resolved:
-        """The same for a process that has mounts of its own."""
+    def resolve_from_root(self, view: MountView, given: bytes, at: int, *, follow: bool) -> Resolved:
+        """The same for an absolute name in a view, when the kernel has not given the root as its start."""
         self.make_room()
-        return self._resolve(ViewWalk(self._tree, view, start), start.path or b"", given, at, follow=follow)
+        root = view.root or Spot(0, None)
+        return self._resolve(ViewWalk(self._tree, view, root), root.path or b"", given, at, follow=follow)
+
+    def _begin_walk(self, view: bytes, base: bytes, given: bytes) -> Walk:
+        if not view:
+            return Walk(self._tree, base, absolute=given.startswith(b"/"))
+        where = ViewBlob.from_buffer_copy(view)
+        return ViewWalk(self._tree, self.views.get(where.view), Spot(where.mount, base))
 
     def _resolve(self, walk: Walk, base: bytes, given: bytes, at: int, *, follow: bool) -> Resolved:
         if self._walk(walk, given, at, follow=follow):
-            return _result(walk, b"/")
+            return walk.result(b"/")
         if walk.descriptor and not isinstance(walk, ViewWalk):
             return Resolved(b"fd:" + walk.descriptor, PATH_SOURCE_UNKNOWN)
         return Resolved(base + b"/" + given.lstrip(b"/"), PATH_SOURCE_UNKNOWN)
@@ -133,7 +119,7 @@ class Resolver:
             follows = bool(pending) or follow
             # The links in /proc mean something else to us than to the sandbox.
             in_proc = len(names) > 1 and names[0] == b"proc"
-            if in_proc and (name == b".." or (follows and name in _MAGIC_LINKS)):
+            if in_proc and (name == b".." or (follows and name in MAGIC_LINKS)):
                 if name == b"fd" and follow and len(pending) == 1 and names[-1] in _OWN_FOLDERS:
                     walk.descriptor = pending[0]
                 if pending or name not in _MAGIC_FOLDERS:
@@ -186,7 +172,7 @@ class Resolver:
         if self._tree.size <= MAX_NODES and self._dependencies <= _MAX_DEPENDENCIES:
             return
         links = [(path, node.target) for path, node in self._tree.nodes() if node.state is LINK]
-        self._tree, self._dependencies = Tree(), 0
+        self._tree, self._dependencies = Tree(self._forget_folders_through), 0
         self.folders.clear()
         for path, target in links:
             if self._tree.size > MAX_NODES // 2:
@@ -200,6 +186,10 @@ class Resolver:
         for node in resolved.passed:
             node.trusted = True
 
+    def mounted(self, view: int, top: Spot, point: Spot | None) -> None:
+        self.views.add(view, top, point)
+        self.folders.clear()
+
     def made(self, path: bytes, target: bytes | None = None) -> None:
         self._replace(path, Node(PLAIN) if target is None else Node(LINK, target))
 
@@ -208,7 +198,8 @@ class Resolver:
         self._replace(new_path, Node(LINK, old.target) if old and old.state is LINK else Node(ARRIVED))
 
     def renamed(self, path: bytes, new_path: bytes, *, exchange: bool) -> None:
-        self.views.renamed(path, new_path, exchange=exchange)
+        if self.views.renamed(path, new_path, exchange=exchange):
+            self.folders.clear()
         moved = _arrived(self._replace(path, None))
         replaced = self._replace(new_path, moved)
         if exchange:
@@ -268,25 +259,3 @@ def _arrived(node: Node | None) -> Node:
     if node.state in (MISSED, TOO_YOUNG):  # we had looked after it left
         node.state = ARRIVED
     return node
-
-
-def _folder(walk: Walk, base: bytes) -> ResolvedFolder:
-    path, source, _ = resolved = _result(walk, b"")
-    prefix = path + b"/"
-    return ResolvedFolder(
-        resolved,
-        walk.nodes[-1].children,
-        prefix.startswith(base + b"/"),
-        b"%c%b" % (source, prefix),
-        _RESOLVED + prefix,
-    )
-
-
-def _result(walk: Walk, top: bytes) -> Resolved:
-    path = path_of(walk.names) or top
-    if is_private(path):
-        return Resolved(path, PATH_SOURCE_ANONYMOUS)
-    for node in walk.passed:
-        if node.state is not PLAIN:
-            return Resolved(path, PATH_SOURCE_JOINED, tuple(walk.passed))
-    return Resolved(path, PATH_SOURCE_RESOLVED, tuple(walk.passed))

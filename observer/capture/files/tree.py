@@ -1,6 +1,6 @@
 """A model of the part of a sandbox's tree that its calls have named. Paths here hold no symlinks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -46,7 +46,9 @@ class Node:
 
 
 class Tree:
-    def __init__(self) -> None:
+    def __init__(self, on_corrected: Callable[[Node], None]) -> None:
+        """`on_corrected` hears of a node that was taken for a link, and has turned out to be a folder."""
+        self._on_corrected = on_corrected
         self.root = Node(PLAIN)
         self.size = 0  # of all that was ever put in it
 
@@ -62,6 +64,7 @@ class Tree:
             node = node.children.get(name) or self.put(node, name, Node(PLAIN))
             if node.state is LINK:  # it was replaced from outside the sandbox
                 node.state = PLAIN
+                self._on_corrected(node)
             nodes.append(node)
         return nodes
 

@@ -76,11 +76,11 @@ class MountViews:
         if max(self._mounts, len(self._ancestors)) > MAX_MOUNTS:
             self._forget_oldest()
 
-    def renamed(self, path: bytes, new_path: bytes, *, exchange: bool) -> None:
-        """A mount stays with its files when a folder above them moves."""
+    def renamed(self, path: bytes, new_path: bytes, *, exchange: bool) -> bool:
+        """A mount stays with its files when a folder above them moves. Tells whether any view may have changed."""
         moves = [(path, new_path), (new_path, path)] if exchange else [(path, new_path)]
         if not any(old in self._ancestors for old, _ in moves):
-            return
+            return False
 
         def moved(spot: Spot) -> Spot:
             for old, new in moves:
@@ -91,6 +91,7 @@ class MountViews:
         for view in self._views.values():
             view.root = view.root and moved(view.root)
             view.mounted_at = {moved(point): moved(top) for point, top in view.mounted_at.items()}
+        return True
 
     def _note(self, spot: Spot) -> Spot:
         path = spot.path

@@ -1,8 +1,19 @@
 """Where the resolution of one name has got to."""
 
-from observer.capture.files.tree import Node, Tree, names_of, path_of
+from typing import NamedTuple
+
+from observer.capture.files.tree import PLAIN, Node, Tree, is_private, names_of, path_of
 from observer.capture.files.views import MountView, Spot
 from observer.capture.records import NO_MOUNT
+from observer.v1.events_pb2 import PATH_SOURCE_ANONYMOUS, PATH_SOURCE_JOINED, PATH_SOURCE_RESOLVED, PathSource
+
+MAGIC_LINKS = frozenset({b"cwd", b"exe", b"fd", b"map_files", b"ns"})
+
+
+class Resolved(NamedTuple):
+    path: bytes
+    source: PathSource
+    passed: tuple[Node, ...] = ()  # what was taken for folders on the way
 
 
 class Walk:
@@ -30,6 +41,20 @@ class Walk:
     def cross(self, name: bytes) -> bool:
         """If something is mounted on `name`, goes there, and says so."""
         return False
+
+    def mount_points(self) -> set[bytes]:
+        """The names here that `cross` would leave by."""
+        return set()
+
+    def result(self, top: bytes) -> Resolved:
+        """Where the walk stands. `top` is the path to give for the root."""
+        path = path_of(self.names) or top
+        if is_private(path):
+            return Resolved(path, PATH_SOURCE_ANONYMOUS)
+        for node in self.passed:
+            if node.state is not PLAIN:
+                return Resolved(path, PATH_SOURCE_JOINED, tuple(self.passed))
+        return Resolved(path, PATH_SOURCE_RESOLVED, tuple(self.passed))
 
     def _back_to(self, depth: int) -> None:
         del self.names[depth:], self.nodes[depth + 1 :]
@@ -60,6 +85,11 @@ class ViewWalk(Walk):
             self._jump(self._view.enter(point))
         return point in self._view.mounted_at
 
+    def mount_points(self) -> set[bytes]:
+        points = (point.path.rpartition(b"/") for point in self._view.mounted_at if point.path)
+        here = path_of(self.names)
+        return {name for folder, _, name in points if folder == here}
+
     def _here(self) -> Spot:
         return Spot(self._mount, path_of(self.names))
 
@@ -68,3 +98,4 @@ class ViewWalk(Walk):
         self.is_lost |= spot.path is None
         self.names = names_of(spot.path or b"")
         self.nodes = self._tree.folders(self.names)
+        self.touched += self.nodes[1:]
