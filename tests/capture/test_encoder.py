@@ -52,7 +52,7 @@ def test_a_process_with_mounts_of_its_own_takes_the_fast_way_too(root, monkeypat
     decoder.decode(b"".join(two_views()))
     monkeypatch.delattr(Decoder, "decode_one")
     name = blob(bytes(ViewBlob(view, 1)), BlobState.VIEW) + start + blob(b"/a/link/absent" if view == 1 else b"/a/b/x")
-    wire = decoder.decode(record(Kind.FAILED_OPEN, bytes(FileId()) + name, error=errno.ENOENT))
+    wire = decoder.decode(record(Kind.FAILED_OPEN, bytes(FileId()) + name, error=errno.ENOENT, time=2**62))
     assert Batch.FromString(wire).events[0].open.path == (b"/a/b/absent" if view == 1 else b"/a/b/x")
 
 
