@@ -20,6 +20,7 @@ from tests.support.engine import Engine
 from tests.support.scenario import Container, Daemon
 
 _IDLE_CONTAINERS = 200
+_IDLE_ROUND_SECONDS = 11  # Each idle container is sampled once in this time.
 # Copies, searches and deletes a tree, imports many modules, and runs many short programs.
 _FILE_HEAVY = """
 for round in $(seq 8); do
@@ -78,12 +79,12 @@ def idle(folder: Path, rounds: int) -> Iterator[str]:
     with daemon_with(folder) as daemon:
         for _ in range(_IDLE_CONTAINERS):
             daemon.start(image="tiny")
-        time.sleep(10)
+        time.sleep(_IDLE_ROUND_SECONDS)
         processes, shares = family(daemon), []
         for _ in range(min(rounds, 6)):
             before = sum(cpu_seconds(processes))
-            time.sleep(6)
-            shares.append(100 * (sum(cpu_seconds(processes)) - before) / 6)
+            time.sleep(_IDLE_ROUND_SECONDS)
+            shares.append(100 * (sum(cpu_seconds(processes)) - before) / _IDLE_ROUND_SECONDS)
         memory = sum(process.memory_info().rss for process in processes) / 1e6
     title = f"{_IDLE_CONTAINERS} idle containers, 2 workers"
     yield row(f"{title}: resident memory of all processes", estimate([memory]), "{:.0f} MB", most=400)

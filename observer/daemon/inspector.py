@@ -25,7 +25,7 @@ _SAMPLE_SPACING_NS = 50_000_000  # between samples that events ask for
 _STALE_NS = 1_000_000_000  # A sample of now would misdescribe a moment further back than this.
 # A sandbox in which nothing has run for longer than the rules wait by default is sampled less often.
 _IDLE_AFTER_NS = 8_000_000_000
-_IDLE_SAMPLE_NS = 5_000_000_000
+_IDLE_SAMPLE_NS = 10_000_000_000
 _CPU_ACCOUNTING_NS = 20_000_000  # A running task's time reaches its cgroup at the next tick, at most 10 ms away.
 
 
