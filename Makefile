@@ -26,12 +26,12 @@ AS_ROOT := @trap 'find . -xdev -name .git -prune -o -uid 0 -exec chown -h $(SUDO
   trap 'exit 130' INT TERM;
 endif
 
-.PHONY: help demo test setup setup-tests probes proto docs pictures lint format test-harnesses test-deploy test-kernels bench engine engine-stop wheel clean root packages
+.PHONY: help demo test setup setup-tests probes proto docs pictures lint format test-harnesses test-deploy test-kernels bench engine engine-stop wheel clean root packages bytecode
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' Makefile
 
-demo: root .venv/.runtime $(PROBES) ## Install what is missing, then observe three scripted agents (root)
+demo: root .venv/.runtime $(PROBES) bytecode ## Install what is missing, then observe three scripted agents (root)
 	@$(AS_ROOT) $(BIN)/observer demo
 
 test: root lint setup-tests .harnesses/mini-swe-agent/.installed ## Install what is missing, then run the linters and the tests (root)
@@ -56,7 +56,7 @@ bench: root setup-tests ## Measure cost, speed and loss beside strace and bpftra
 	@tools/install_packages.sh bench
 	$(AS_ROOT) $(BIN)/python -m bench $(PARTS)
 
-setup: .venv/.dev $(PROBES) ## Install the build tools, and the package with its development tools in .venv
+setup: .venv/.dev $(PROBES) bytecode ## Install the build tools, and the package with its development tools in .venv
 
 setup-tests: root setup ## Also install what the tests need: packages, an engine, images and a kernel (root)
 	@tools/install_packages.sh tests
@@ -109,6 +109,10 @@ root:
 
 packages:
 	@tools/install_packages.sh build
+
+# As pip does for a wheel. Where Python may not write bytecode itself, every start would compile the package anew.
+bytecode: | $(BIN)/pip
+	@$(AS_OWNER) $(BIN)/python -m compileall -q observer
 
 $(BIN)/pip: | packages
 	$(AS_OWNER) $(or $(PYTHON),$(error no Python 3.11 or newer was found: install one, or name it with PYTHON=)) -m venv .venv
