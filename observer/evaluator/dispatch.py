@@ -27,6 +27,7 @@ class Dispatcher:
             **dict.fromkeys(EVENT_KINDS, self._take_other),
             **dict.fromkeys(changes.KINDS, self._take_change),
             **dict.fromkeys(_ABOUT_THE_SANDBOX, self._take_fact),
+            "write": self._take_write,
             "exec": self._take_exec,
             "mark": self._take_mark,
             "run_end": self._take_end,
@@ -73,6 +74,12 @@ class Dispatcher:
             rules.call(handlers, event)
         if run.filters_stale:
             self._refilter()
+
+    def _take_write(self, event: pb.Event, kind: str) -> None:
+        if self._run.take_write(call := event.write):
+            self._take_change(event, kind, call)
+        else:
+            self._take_other(event, kind)
 
     def _take_other(self, event: pb.Event, kind: str) -> None:
         run, route = self._run, self._routes[kind]

@@ -52,8 +52,10 @@ class Route:
             mask |= screen.unplaced
         if file_type == _BLOCK_DEVICE:
             mask |= screen.block_device
-        if screen.by_flags:
-            mask |= screen.failed * (event.error != 0) | screen.hard_linked * event.open.hard_linked
+        if screen.failed and event.error:
+            mask |= screen.failed
+        if screen.hard_linked and event.open.hard_linked:
+            mask |= screen.hard_linked
         if not mask:
             return self.unfiltered
         return self._by_mask.get(mask) or self._of_mask(mask)

@@ -34,7 +34,6 @@ class Screen:
         starts = {start for each in filters for start in (*each.starts, *(each.outside or ()))}
         self._spanned_ends = tuple(_spanned_folders(needles) - {b"/"})
         self._spanned_starts = _spanned_folders(starts)
-        self.by_flags = any(each.failed or each.hard_linked for each in filters)
         self.only_failures = all(each == _FAILURES for each in filters)
         self.unplaced, self.failed, self.hard_linked, self.block_device = (
             sum(getattr(each, condition) << place for place, each in enumerate(filters))

@@ -45,8 +45,6 @@ class Step:
     """When its first process exited."""
     code: int | None = None
     signal: int | None = None
-    changed_ns: int = 0
-    """When one of its processes last changed a file."""
     streams: tuple[Descriptor, ...] = ()
     entrypoint: bool = False
     """It is step 1 of a container."""

@@ -107,12 +107,13 @@ class Run:
         """The number of the trial that answers for what the process does now."""
         return process.command.part if self.is_left_over(process) else self.timeline.part.number
 
+    def take_write(self, call: pb.Write) -> bool:
+        """Whether it is a change. It is where its open was none, but never through a descriptor that others opened."""
+        file = (call.device, call.inode)
+        self.files.identities.empty.discard(file)
+        return file in self._open_for_update
+
     def changes(self, event: pb.Event, kind: str, call: Any) -> Sequence[Change]:
-        """A write counts where its open did not, and never through a descriptor that others opened."""
-        if kind == "write":
-            file = (call.device, call.inode)
-            self.files.identities.empty.discard(file)
-            return changes_in(kind, call) if file in self._open_for_update else ()
         changes = changes_in(kind, call)
         if kind != "open":
             return changes
@@ -130,7 +131,7 @@ class Run:
             if agent and kind == "rename" and event.error == errno.EXDEV:
                 agent.moving = (event.rename.path, event.rename.new_path)
             return
-        process.step.changed_ns = process.command.changed_ns = event.time_ns
+        process.command.changed_ns = event.time_ns
         if process.command.tends_tools:
             self.commands.take_change(process, changes[0])
         part = self.timeline.part.number and self.part_of(process)
