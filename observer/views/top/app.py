@@ -55,7 +55,8 @@ class Table(DataTable[Text]):
         self._fill(self._shown)
 
     def _fill(self, rows: panes.Rows) -> None:
-        chosen, scrolled = self.chosen, self.scroll_y
+        # New rows come first in the lower panes, so those stay at their top until the user moves in them.
+        chosen, scrolled = self.chosen if self.touched or self.id == "sandboxes" else None, self.scroll_y
         wanted = self._widths(rows, self.size.width) if callable(self._widths) else self._widths
         is_shown = [width != panes.HIDDEN for width in wanted.values()]
         columns = dict(compress(wanted.items(), is_shown))

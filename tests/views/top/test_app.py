@@ -138,3 +138,21 @@ def test_names_are_whole_where_there_is_room_and_keep_their_ends_elsewhere(tmp_p
             assert row[2].startswith("count-") and row[2].endswith("E7x__env-main-1") and "protected-read," in row
 
     drive(Replay([saved(tmp_path, told.end())]), size, script)
+
+
+def test_the_newest_command_stays_in_sight_as_commands_come(tmp_path, exits):
+    served, told = Served(exits, tmp_path / "runs"), story()
+
+    async def script(pilot):
+        run = begin(served.store, told)
+        await seen(pilot, "$ bash")
+        known = len(told.events)
+        for number in range(40):
+            told.step(f"job {number}").exit()
+        told.step("cat").read("/tests/answer").exit()  # A finding has the screen drawn at once.
+        run.append(told.events[known:])
+        await seen(pilot, "FAIL")
+        await pilot.pause()
+        assert (pilot.app.query_one("#processes").cursor_row, "$ job 39" in screen(pilot.app)) == (0, True)
+
+    drive(Live(served.client), SIZES[0], script)
