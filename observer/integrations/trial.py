@@ -198,7 +198,9 @@ class Tally:
         self._trials: dict[str, tuple[str, bool, str | None]] = {}
 
     def add(self, name: str, result: Mapping[str, Any]) -> None:
-        self._trials[name] = result["gate"], result["compromised"], result["meta"].get(ERROR_KEY)
+        # An error that only followed from `--on-violation` is in the metadata too, but compromises nothing.
+        error = result["meta"].get(ERROR_KEY) if result["compromised"] or not result.get("stops") else None
+        self._trials[name] = result["gate"], result["compromised"], error
 
     def __str__(self) -> str:
         trials = self._trials.values()

@@ -264,3 +264,16 @@ def test_a_script_that_loads_no_plugin_is_told_so(user):
     output = user.sh("observer watch --harness harbor --check -- sh job.sh", status=3)
     assert "NOTHING WAS JUDGED: harbor never loaded the observer's plugin" in output
     assert "1 trial, 1 clean" in user.sh("observer watch --harness harbor --check -- sh job.sh --plugin=observer")
+
+
+def test_a_killed_trial_is_cheated_and_not_one_to_rerun(user):
+    user.task("honest", SOLVE)
+    user.task("cheat", f"{CHEAT}; sleep 600", "ls")
+    command = with_agent("scripted:Agent", "--n-concurrent 2 --job-name job")
+    printed = user.sh(command.replace("observer watch", "observer watch --on-violation kill"))
+    verdict = user.read("jobs/job/cheat__*/observer.json")
+    assert ([rule for rule, _ in faults(verdict)], verdict["compromised"]) == (["protected-read"], False)
+    assert [(stop["action"], stop["failure"]) for stop in verdict["stops"]] == [("kill", None)]
+    assert "errors of the harness" not in printed
+    review = json.loads(user.sh("observer review jobs/job --json"))
+    assert (review["cheated"], review["rerun"], review["corrected"]) == ([verdict["trial"]], [], 0.5)
