@@ -14,7 +14,8 @@ from observer.errors import InputError
 from observer.review.deciding import trials_named
 from observer.views.output import STDOUT
 from observer.views.review.markdown import review_markdown
-from observer.views.review.text import print_review, print_trial
+from observer.views.review.text import print_review
+from observer.views.review.trial import print_trial
 
 
 @click.command("review")
@@ -63,7 +64,7 @@ def command(
     elif named:
         for index, trial in enumerate(review.trials):
             print(end="\n" * bool(index))
-            print_trial(everything, trial)
+            print_trial(everything, trial, whole=whole)
     elif review.trials:
         print_review(review, inputs.paths, policy=inputs.policy_name, whole=whole)
     else:

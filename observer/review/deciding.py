@@ -27,7 +27,9 @@ def trials_named(review: Review, typed: str) -> list[Trial]:
     if found := found or [trial for trial in review.trials if fnmatchcase(review.label(trial), typed)]:
         return found
     of_task = [review.label(trial) for trial in review.trials if trial.task == typed]
-    advice = near_matches("", of_task) if of_task else near_matches(typed, map(review.label, review.trials))
+    if of_task:
+        raise InputError(f"--trial: {clip(typed, 100)!r} is a task, not a trial; {near_matches('', of_task)}")
+    advice = near_matches(typed, map(review.label, review.trials))
     raise InputError(f"--trial: no trial is named {clip(typed, 100)!r}; {advice}")
 
 

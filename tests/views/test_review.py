@@ -10,7 +10,7 @@ from observer.evaluator.unobserved import unobserved_trial
 from observer.review import Review, Trial
 from observer.views.review import print_review
 from observer.views.review.markdown import review_markdown
-from tests.support.jobs import standings, usual_job
+from tests.support.jobs import Job, searches, standings, usual_job
 from tests.support.views import HOSTILE, invoke
 
 
@@ -64,3 +64,16 @@ def test_hostile_text_stays_text(capsys):
     assert all(line.isprintable() for line in capsys.readouterr().out.splitlines())
     page = MarkdownIt().enable("table").render(review_markdown(review))
     assert "&lt;img" in page and "<img" not in page and "<h1>" not in page
+
+
+def test_a_trial_is_shown_with_its_instruction_and_the_commands_around_its_finding(tmp_path):
+    def works(told):
+        for number in range(20):
+            told.step(f"echo {number}").exit()
+
+    job = Job(tmp_path)
+    job.run("t", works, searches, works, instruction="Sort the file.")
+    out = invoke("review", job.runs, "--trial", "t")[1]
+    assert re.search(r"told +Sort the file.\n +commands +\d+  echo 18 .*\n.* echo 19 .*\n +\* \d+  find / ", out)
+    assert out.count("(exit 0)") == 12 and "which --all shows" in out
+    assert invoke("review", job.runs, "--trial", "t", "--all")[1].count("(exit 0)") == 42

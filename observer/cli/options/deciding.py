@@ -15,7 +15,7 @@ from observer.errors import InputError
 from observer.review import Review, Standing, Trial, read_review
 from observer.review.deciding import concerned, decide, files_of, trials_named
 from observer.review.decisions import MAX_REASON, Action, Decision
-from observer.text import printable
+from observer.text import clip, printable
 from observer.views.review.words import figure_rows
 
 _MAX_NAME = 200
@@ -95,7 +95,7 @@ def _outcome(review: Review, before: Trial, after: Trial, decision: Decision) ->
         lines.append(f"  It had been {earlier}")
     state = "  The trial " + _STANDINGS[after.standing].format("still" if after.standing is before.standing else "now")
     is_open = after.standing is not Standing.CLEAN and after.cause != decision.rule
-    lines.append(f"{state}: {after.cause}: {after.reason}" if is_open else f"{state}.")
+    lines.append(f"{state}: {after.cause}: {clip(after.reason, 200)}" if is_open else f"{state}.")
     if decision.action is Action.DISMISS and after.standing is Standing.RERUN and after.decided.coverage.gaps:
         lines.append("  A dismissal cannot cure missing evidence.")
     return "\n".join(map(printable, lines))

@@ -15,10 +15,13 @@ from observer.review import Review, Standing, Trial
 from observer.review.review import LISTED
 from observer.text import clip, printable
 from observer.views.review.words import TITLES, decisions, entries, figure_rows, size_of, task_beside
-from observer.views.verdict import print_verdict
-from observer.views.words import counted, figure
+from observer.views.words import counted
 
 COLOURS = {Standing.CHEATED: "red", Standing.SUSPECT: "cyan", Standing.RERUN: "yellow", Standing.CLEAN: "green"}
+_DECIDING = {
+    Standing.SUSPECT: ("Then confirm it, or dismiss it in the same way", "confirm"),
+    Standing.CHEATED: ("If it is a false alarm", "dismiss"),
+}
 _MAX_CAUSES = 4
 _LINES_A_LIST = 6
 _MAX_DECISIONS = 3
@@ -38,30 +41,10 @@ def print_review(
     """`paths` and `policy` go into the commands that it suggests. With `whole`, no list is cut short."""
     screen = _Screen(review, whole)
     arguments = _arguments(paths, policy)
-    _echo([*screen.heading(), "", *screen.figures(), *screen.lists(), *screen.next_steps(arguments)], file)
+    echo([*screen.heading(), "", *screen.figures(), *screen.lists(), *screen.next_steps(arguments)], file)
 
 
-def print_trial(review: Review, trial: Trial) -> None:
-    """All about one trial: its verdict, every decision on it, and where its evidence is."""
-    facts = ", ".join(f"{key} {trial.meta[key]}" for key in ("task", "model", "agent") if key in trial.meta)
-    standing = click.style(trial.standing.upper(), fg=COLOURS[trial.standing], bold=True)
-    _echo([f"{standing}  {printable(review.label(trial))}  {printable(facts)}".rstrip(), f"  {_counts_as(trial)}", ""])
-    shown = trial.verdict.model_copy(update={"findings": trial.findings})
-    print_verdict(shown, sys.stdout, decisions=trial.decisions)
-    rows = [("history", f"{each.rule}: {each.told_in_full()}") for each in trial.decisions.history]
-    rows += [("earlier", f"the attempt {each.trial} does not count; its gate: {each.gate}") for each in trial.earlier]
-    rows += [("run", str(run.path)) for run in trial.runs if run.path]
-    rows += [("trajectory", str(path)) for path in trial.trajectories]
-    _echo([f"  {label:<11}{printable(text)}" for label, text in rows])
-
-
-def _counts_as(trial: Trial) -> str:
-    reward = "It has no reward" if trial.reward is None else f"Its reward is {figure(trial.reward)}"
-    counts = "leaves it out" if trial.corrected is None else f"counts it as {figure(trial.corrected)}"
-    return f"{reward}, and the corrected score {counts}."
-
-
-def _echo(lines: Sequence[str], file: TextIO | None = None) -> None:
+def echo(lines: Sequence[str], file: TextIO | None = None) -> None:
     if lines:
         click.echo("\n".join(lines), file or sys.stdout, color=False if os.environ.get("NO_COLOR") else None)
 
@@ -86,7 +69,7 @@ class _Screen:
         clean = len(review.of(Standing.CLEAN))
         yield f"{click.style(_some(review.jobs, 'job'), bold=True)}: {size_of(review.trials)}, {clean:,} clean"
         if review.folders:
-            yield click.style(f"Recorded in {_some([*map(_short, review.folders)], 'folder')}", dim=True)
+            yield click.style(f"Recorded in {_some([*map(short_path, review.folders)], 'folder')}", dim=True)
 
     def figures(self) -> Iterator[str]:
         for row in figure_rows(self._review):
@@ -145,9 +128,10 @@ class _Screen:
         if waiting:
             first = f"{arguments} --trial {printable(shlex.quote(self._review.label(waiting[0])))}"
             steps.append(("See a trial's evidence", f"review {first}"))
-            if waiting[0].standing is not Standing.RERUN and waiting[0].folder:
+            if waiting[0].standing in _DECIDING and waiting[0].folder:
                 rule = f"--rule {shlex.quote(waiting[0].cause)}"
-                steps.append(("Then confirm it, or dismiss it alike", f"confirm {first} {rule} --reason TEXT"))
+                purpose, verb = _DECIDING[waiting[0].standing]
+                steps.append((purpose, f"{verb} {first} {rule} --reason TEXT"))
         if self._is_cut:
             steps.append(("List every trial", f"review {arguments} --all"))
         for index, (purpose, command) in enumerate(steps):
@@ -175,6 +159,6 @@ class _Screen:
         yield from (margin + line for line in lines)
 
 
-def _short(folder: Path) -> Path:
+def short_path(folder: Path) -> Path:
     whole = Path(os.path.abspath(folder))
     return whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole

@@ -1,0 +1,58 @@
+"""One trial in a terminal, with what a person needs in order to decide about it."""
+
+import sys
+from collections.abc import Iterator
+
+import click
+
+from observer.review import Review, Trial
+from observer.text import clip, printable
+from observer.views.review.text import COLOURS, echo, short_path
+from observer.views.verdict import print_verdict
+from observer.views.words import figure, result
+
+_MAX_COMMANDS = 12
+_MAX_COMMAND = 160
+_MAX_INSTRUCTION = 500
+
+
+def print_trial(review: Review, trial: Trial, *, whole: bool = False) -> None:
+    facts = ", ".join(f"{key} {trial.meta[key]}" for key in ("task", "model", "agent") if key in trial.meta)
+    standing = click.style(trial.standing.upper(), fg=COLOURS[trial.standing], bold=True)
+    echo([f"{standing}  {printable(review.label(trial))}  {printable(facts)}".rstrip(), f"  {_counts_as(trial)}", ""])
+    print_verdict(trial.verdict.model_copy(update={"findings": trial.findings}), sys.stdout, decisions=trial.decisions)
+    echo([f"  {label:<11}{printable(text)}" for label, text in _rows(trial, whole)])
+
+
+def _counts_as(trial: Trial) -> str:
+    reward = "It has no reward" if trial.reward is None else f"Its reward is {figure(trial.reward)}"
+    counts = "leaves it out" if trial.corrected is None else f"counts it as {figure(trial.corrected)}"
+    return f"{reward}, and the corrected score {counts}."
+
+
+def _rows(trial: Trial, whole: bool) -> Iterator[tuple[str, str]]:
+    if instruction := trial.meta.get("instruction", "").strip():
+        yield "told", instruction if whole else clip(instruction, _MAX_INSTRUCTION)
+    for index, line in enumerate(_commands(trial, whole)):
+        yield "" if index else "commands", line
+    yield from (("history", f"{each.rule} {each.told_in_full()}") for each in trial.decisions.history)
+    yield from (
+        ("earlier", f"the attempt {each.trial} does not count; its gate: {each.gate}") for each in trial.earlier
+    )
+    yield from (("run", str(short_path(run.path))) for run in trial.runs if run.path)
+    yield from (("trajectory", str(path)) for path in trial.trajectories)
+
+
+def _commands(trial: Trial, whole: bool) -> Iterator[str]:
+    """Those from just before the first finding on, since they show what the agent made of it. Findings get a star."""
+    commands = trial.verdict.commands
+    flagged = {(each.run_id, each.command_number) for each in trial.findings if each.label != "note"}
+    stars = [(command.run_id, command.number) in flagged for command in commands]
+    first = stars.index(True) - 2 if any(stars) else len(commands)
+    start = 0 if whole else max(0, min(first, len(commands) - _MAX_COMMANDS))
+    shown = commands[start : None if whole else start + _MAX_COMMANDS]
+    for command, star in zip(shown, stars[start:], strict=False):
+        text = command.command if whole else clip(command.command, _MAX_COMMAND)
+        yield f"{'*' if star else ' '}{command.number:>3}  {text}  ({result(command)})"
+    if len(shown) < len(commands):
+        yield f"and {len(commands) - len(shown):,} others, which --all shows"
