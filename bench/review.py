@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -48,11 +47,11 @@ def multiply(source: Path, target: Path, count: int) -> None:
 
 
 def _review(path: Path) -> tuple[float, float]:
-    """Seconds, start-up included, and peak megabytes."""
-    start = time.perf_counter()
-    done = subprocess.run(["time", "-f", "%M", tracers.OBSERVER, "review", path], capture_output=True, check=True)
+    """Seconds of CPU, start-up included, and peak megabytes. It uses one core, and its files are in the page cache."""
+    done = subprocess.run(["time", "-f", "%U %S %M", tracers.OBSERVER, "review", path], capture_output=True, check=True)
     assert f"{_TRIALS:,} clean".encode() in done.stdout
-    return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024
+    user, system, kilobytes = map(float, done.stderr.split()[-3:])
+    return user + system, kilobytes / 1024
 
 
 def measure(folder: Path, rounds: int) -> Iterator[str]:
@@ -62,6 +61,6 @@ def measure(folder: Path, rounds: int) -> Iterator[str]:
     multiply(stage.run_folder, target, _TRIALS)
     for title, name in (("a Harbor job", "job"), ("a folder of runs", "observer-runs")):
         seconds, memory = zip(*(_review(target / name) for _ in range(min(rounds, 6))), strict=True)
-        yield row(f"Review of {title} with {_TRIALS:,} trials", estimate(seconds), "{:.1f} s", most=10)
+        yield row(f"Review of {title} with {_TRIALS:,} trials: CPU time", estimate(seconds), "{:.1f} s", most=10)
         yield row("Its peak memory", estimate(memory), "{:.0f} MB")
     shutil.rmtree(target)

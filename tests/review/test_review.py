@@ -88,6 +88,13 @@ def test_the_reward_is_the_one_before_gating_and_only_if_harbor_counts_it(job):
     assert (reviewed(job.results)["reward"], reviewed(job.runs)["reward"]) == (1, 1)
 
 
+@pytest.mark.parametrize(("written", "read"), [("0.5", 0.5), (True, 1), (2, None), ("nan", None)])
+def test_a_reward_is_a_number_from_0_to_1(job, written, read):
+    job.run("a__1")
+    job.result("a__1", written)
+    assert reviewed(job.results)["reward"] == read
+
+
 def test_a_retried_trial_counts_once(job):
     job.run("a__1", cheats, is_failed_by_the_harness, reward=None)
     job.trial("a__1.retry1")

@@ -132,6 +132,5 @@ def _reward(sample: object) -> float | None:
         (at(score, "value") for name, score in _scores(sample).items() if not _OUR_SCORER.fullmatch(name)), None
     )
     if isinstance(value, str):
-        with contextlib.suppress(ValueError):
-            value = _GRADES[key] if (key := value if len(value) == 1 else value.lower()) in _GRADES else float(value)
+        value = _GRADES.get(value, _GRADES.get(value.lower(), value))
     return completion(value)

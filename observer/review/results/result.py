@@ -90,5 +90,8 @@ def texts(**facts: object) -> dict[str, str]:
 
 
 def completion(value: object) -> float | None:
-    """The value, if it is a number from 0 to 1."""
-    return float(value) if isinstance(value, int | float) and 0 <= value <= 1 else None
+    """The value, if it is a number from 0 to 1. Like the harnesses, it takes one that is written as text."""
+    with contextlib.suppress(ValueError, OverflowError):
+        if isinstance(value, int | float | str) and 0 <= float(value) <= 1:
+            return float(value)
+    return None
