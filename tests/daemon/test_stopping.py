@@ -6,6 +6,7 @@ import signal
 import subprocess
 
 import pytest
+from structlog.testing import capture_logs
 
 from observer.client import Client
 from observer.daemon.messages import BeginRun, Stopping
@@ -121,7 +122,7 @@ def test_run_kills_its_paused_container_when_it_is_interrupted(exits, engine, tm
 
 
 @pytest.mark.parametrize("action", ["pause", "kill"])
-def test_without_its_engine_a_kill_goes_through_the_cgroup_and_a_pause_fails_loudly(cgroup_parent, capfd, action):
+def test_without_its_engine_a_kill_goes_through_the_cgroup_and_a_pause_fails_loudly(cgroup_parent, action):
     cgroup = cgroups.V2_ROOT / cgroup_parent
     sandbox = Sandbox(RunStart(name="box", container_id="c" * 64), Environment(), cgroup)
     stopper = Stopper(Stopping(action, by_engine=True))  # The tests' DOCKER_HOST names no socket.
@@ -129,10 +130,11 @@ def test_without_its_engine_a_kill_goes_through_the_cgroup_and_a_pause_fails_lou
     assert stopper.stop(*arguments) is None  # It is empty, so there is nothing to stop.
     process = subprocess.Popen([*cgroups.entering(cgroup), "sleep", "600"])
     wait_until((cgroup / "cgroup.procs").read_text, "the process to enter")
-    stop = stopper.stop(*arguments).stop
+    with capture_logs() as logged:
+        stop = stopper.stop(*arguments).stop
     if action == "pause":
         assert "cannot reach the Docker engine" in stop.failure and not is_frozen(cgroup)
-        assert "STILL RUNNING" in "".join(capfd.readouterr())
+        assert [(each["log_level"], "STILL RUNNING" in each["event"]) for each in logged] == [("error", True)]
         process.terminate()
     assert process.wait(PATIENCE) == (-signal.SIGTERM if stop.failure else -signal.SIGKILL)
     assert bool(stop.failure) == (action == "pause")
