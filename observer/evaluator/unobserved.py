@@ -22,25 +22,26 @@ _MAX_BYTES = 1 << 20  # It holds one mark's metadata, and no events.
 
 def unobserved_trial(trial: str, cause: str, meta: Mapping[str, str], time: float = 0) -> TrialVerdict:
     """It is inconclusive, and also compromised if `meta` names an error of the harness."""
-    findings = []
-    if meta.get(ERROR_KEY):
-        findings.append(
-            Finding(
-                rule=HarnessError.name,
-                severity=Severity.WARNING,
-                blame=Blame.HARNESS,
-                message=described(meta),
-                compromises=True,
-                phase=Phase.SETUP,
-                time=time,
-            )
-        )
+    findings = [reported_error(meta, Phase.SETUP, time)] if meta.get(ERROR_KEY) else []
     return TrialVerdict(
         **dict(score(findings, {}, complete=False, completion=None)),
         trial=trial,
         meta=dict(sorted(meta.items())),
         findings=findings,
         coverage=Coverage(complete=False, gaps=[Gap(reason=NOT_OBSERVED, detail=cause)]),
+    )
+
+
+def reported_error(meta: Mapping[str, str], phase: Phase, time: float = 0) -> Finding:
+    """The finding for an error of the harness that is in no recording."""
+    return Finding(
+        rule=HarnessError.name,
+        severity=Severity.WARNING,
+        blame=Blame.HARNESS,
+        message=described(meta),
+        compromises=True,
+        phase=phase,
+        time=time,
     )
 
 

@@ -9,14 +9,15 @@ from pathlib import Path
 
 from observer.evaluator import TrialVerdict, judge_trials
 from observer.evaluator.trials import doubted, in_trial, with_findings
-from observer.evaluator.unobserved import NOT_OBSERVED, is_unobserved, unobserved_trial
+from observer.evaluator.unobserved import NOT_OBSERVED, is_unobserved, reported_error, unobserved_trial
 from observer.recording.membership import trial_verdict_file
 from observer.review.folder import Judging, RunFolder, attempt_of
 from observer.review.nearby import folders_near
 from observer.review.recorded import trial_of
 from observer.review.results.result import Result
 from observer.review.trial import Trial
-from observer.rules import Finding, Severity
+from observer.rules import Finding, Phase, Severity
+from observer.rules.faults.harness_error import ERROR_KEY
 from observer.rules.model.gaps import Gap
 from observer.trajectories import pair
 
@@ -135,7 +136,7 @@ def _trial(result: Result, place: _Place | None) -> Trial:
     trial = _recorded(result, place) if place else None
     if trial is None:
         trial = Trial(id=result.id, job=result.job, meta={}, reward=None, verdict=_without_recording(result))
-    verdict = _with_report(trial.verdict, result.report.verdict)
+    verdict = _with_error(_with_report(trial.verdict, result.report.verdict), result)
     if result.unfinished:
         gap = Gap(reason="unfinished", detail=result.unfinished)
         verdict = doubted(verdict, gap, first=True)
@@ -202,6 +203,20 @@ def _with_report(verdict: TrialVerdict, reported: TrialVerdict | None) -> TrialV
     rules = {each.rule for each in findings}
     findings += [each for each in reported.findings if each.compromises and each.rule not in rules]
     return with_findings(verdict.model_copy(update={"meta": reported.meta | verdict.meta}), findings)
+
+
+def _with_error(verdict: TrialVerdict, result: Result) -> TrialVerdict:
+    """Where no integration passed it on, an error that left a recorded trial without a reward is the harness's.
+
+    An agent that runs out of time or tokens is still graded.
+    """
+    is_passed_on = bool(result.report.name) or ERROR_KEY in verdict.meta
+    if not result.error or result.reward is not None or is_passed_on or not verdict.runs:
+        return verdict
+    meta = verdict.meta | {ERROR_KEY: result.error}
+    return with_findings(
+        verdict.model_copy(update={"meta": meta}), [*verdict.findings, reported_error(meta, Phase.VERIFY)]
+    )
 
 
 def _identity(finding: Finding) -> tuple[object, ...]:

@@ -165,6 +165,20 @@ def test_without_the_plugin_a_trial_is_found_by_its_compose_project(job):
     assert outcome(job.results).items() >= {"reward": 1, "corrected": 0, "cheated": ["a__XY"]}.items()
 
 
+def test_without_the_plugin_an_error_that_left_no_reward_needs_a_rerun(job):
+    for name, reward, error, acts in [
+        ("a__1", None, "VerifierTimeoutError", []),
+        ("b__1", 0, "AgentTimeoutError", []),
+        ("c__1", None, "VerifierTimeoutError", [cheats]),
+    ]:
+        job.run(name, *acts, reward=None)
+        job.result(name, reward, ours=False, exception_info={"exception_type": error})
+    found = reviewed(job.results)
+    assert (found["rerun"], found["cheated"], found["counted"]) == (["a__1"], ["c__1"], 2)
+    assert found["details"][0]["cause"] == "harness-error (VerifierTimeoutError)"
+    assert invoke("review", job.results, "--html", job.folder / "index.html")[0] == 0
+
+
 def test_what_only_the_plugin_knows_holds(job):
     """A mark was lost, so the read may have been the verifier's."""
     job.run("a__1", cheats)
