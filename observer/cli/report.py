@@ -1,5 +1,6 @@
 """`observer report`: a page or a summary of recorded runs."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -8,12 +9,15 @@ from observer.cli.options.pages import pages_option, write_review
 from observer.cli.options.reading import PATH, Logs, trajectory_option
 from observer.cli.options.reviewing import Inputs, review_options
 from observer.errors import InputError
+from observer.evaluator.unobserved import is_unobserved
+from observer.review.selection import Selection
 from observer.views.output import STDOUT, writing
 from observer.views.report import markdown
 from observer.views.report.decided import read_decided
 from observer.views.report.run_page import run_page
 from observer.views.report.work import read_work
 from observer.views.report.work_markdown import work_summary
+from observer.views.review.markdown import review_markdown
 from observer.views.stored import read_model
 
 
@@ -48,8 +52,17 @@ def command(inputs: Inputs, page: Path | None, summary: Path | None, pages: bool
     if page:
         unreadable += write_review(selection.review, page, inputs, pages, trajectories.pair(verdicts.values()))
     if summary:
-        _write(summary, markdown.index_summary([read_decided(*each) for each in verdicts.items()], unreadable))
+        _write(summary, _summary(selection, unreadable))
     return InputError.exit_code if unreadable or trajectories.are_all_unreadable else 0
+
+
+def _summary(selection: Selection, unreadable: list[str]) -> str:
+    """A harness's results hold rewards and trials that no run knows of, so they get the review."""
+    trials = selection.review.trials
+    if not selection.is_whole and any(trial.result for trial in trials):
+        return review_markdown(replace(selection.review, errors=unreadable))
+    runs = [read_decided(*each) for each in selection.recorded().items()]
+    return markdown.index_summary(runs, [trial for trial in trials if is_unobserved(trial.verdict)], unreadable)
 
 
 def _write(path: Path, text: str) -> None:

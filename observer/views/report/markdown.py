@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from observer.evaluator import Gate, Verdict
+from observer.review import Trial
 from observer.text import clip, printable
 from observer.trajectories import Pairing
 from observer.views.gaps import unseen
@@ -28,7 +29,7 @@ def run_summary(run: DecidedRun, pairing: Pairing | None = None) -> str:
     return "\n".join([*lines, *_reasons(verdict, pairing), *_judgements(run)]) + "\n"
 
 
-def index_summary(runs: Sequence[DecidedRun], unreadable: Sequence[str]) -> str:
+def index_summary(runs: Sequence[DecidedRun], unobserved: Sequence[Trial], unreadable: Sequence[str]) -> str:
     verdicts = [run.verdict for run in runs]
     gates = Counter(verdict.gate for verdict in verdicts)
     totals = ", ".join(f"{gates[gate]:,} {gate}" for gate in Gate if gates[gate])
@@ -43,10 +44,11 @@ def index_summary(runs: Sequence[DecidedRun], unreadable: Sequence[str]) -> str:
         ]
         for run in sorted(runs, key=lambda run: (run.label != "cheated", worst_first(run.verdict)))[:MAX_ROWS]
     ]
-    lines = [f"## {counted(len(verdicts), 'run')}: {totals}", ""]
+    lines = [f"## {counted(len(verdicts), 'run')}" + f": {totals}" * bool(totals), ""]
     lines += _table(["Gate", "Run", "Task", "Score", "Hygiene", "Why"], rows)
     if len(verdicts) > MAX_ROWS:
         lines += [f"And {len(verdicts) - MAX_ROWS:,} more that are no worse.", ""]
+    lines += (f"- **never observed**: {code(trial.id)}: {code(trial.reason)}" for trial in unobserved[:MAX_ROWS])
     lines += (f"- **unreadable**: {code(message)}" for message in unreadable[:MAX_ROWS])
     return "\n".join(lines) + "\n"
 

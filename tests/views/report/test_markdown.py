@@ -3,6 +3,7 @@ from markdown_it import MarkdownIt
 
 from observer.v1 import events_pb2 as pb
 from tests.support.builders import Story
+from tests.support.jobs import usual_job
 from tests.support.views import HOSTILE, captured, cheating, editing, invoke, out_of_memory, partly_unseen, saved
 
 
@@ -67,3 +68,9 @@ def test_no_line_of_a_file_ends_its_code_block(tmp_path):
 def test_the_headline_is_that_of_the_page(tmp_path, told, title, words):
     page = rendered(saved(tmp_path, told))
     assert page.startswith(f"<h2>{title}: ") and words in page.partition("<table>")[0]
+
+
+def test_no_trial_is_left_out_of_a_jobs_summary(tmp_path):
+    job = usual_job(tmp_path)
+    assert invoke("report", job.results)[1] == invoke("review", job.results, "--markdown")[1]
+    assert "- **never observed**: `tar__b`: `the harness reported EnvironmentStart" in invoke("report", job.runs)[1]
