@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -22,10 +23,20 @@ from observer.views.query.database import Database, listing
 from observer.views.query.files import RowFile, write_events, write_rows
 from observer.views.query.tables import ROWS, SCHEMA
 
+_LEADING_COMMENT = re.compile(r"--[^=\s]*\s")
 _EVENTS_FOR_A_PROCESS = 100_000  # Fewer are written sooner than another process starts.
 
 
-@click.command("query", epilog=f"\b\nThe tables:\n{listing(SCHEMA, 76)}")
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """SQL that begins with a comment is no option. And click would take a lone PATH for the SQL."""
+        try:
+            return super().parse_args(ctx, [f" {word}" if _LEADING_COMMENT.match(word) else word for word in args])
+        except click.MissingParameter:
+            raise click.UsageError("give a PATH, and then the SQL", ctx) from None
+
+
+@click.command("query", cls=_Command, epilog=f"\b\nThe tables:\n{listing(SCHEMA, 76)}")
 @review_options
 @click.argument("sql")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a row.")

@@ -249,3 +249,13 @@ def test_a_query_past_its_memory_says_so_and_leaves_no_file(job, tmp_path, monke
     sql = "select len(list(repeat('x', 1000) || range)) from events, range(2000)"
     status, _, complaint = invoke("query", job, sql, "--memory", 64)
     assert (status, "raise --memory" in complaint, list(tmp_path.iterdir())) == (2, True, [])
+
+
+@pytest.mark.parametrize("comment", ["-- a = 1", "--note"])
+def test_sql_may_begin_with_a_comment(tmp_path, comment):
+    assert invoke("query", saved(tmp_path, cheating()), f"{comment}\nselect 1 as n", "--json")[:2] == (0, '{"n": 1}\n')
+
+
+def test_sql_that_is_left_out_is_asked_for(tmp_path):
+    status, _, err = invoke("query", tmp_path)
+    assert status == 2 and "give a PATH, and then the SQL" in err
