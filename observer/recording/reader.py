@@ -218,6 +218,8 @@ class Recording:
     def _missing(self, name: str) -> InputError:
         if name == format.POLICY_FILE:
             return DamagedRecording(f"{self.path / name} is missing; restore it, or name a policy with --policy")
+        if os.path.lexists(self.path / format.SUMMARY_FILE):
+            return InputError(f"{self.path / name} is missing; restore it from a copy, or rerun")
         if inner := next(self.path.glob(f"*/{name}"), None):
             return InputError(f"{self.path} is a folder of runs; name one of them, such as {inner.parent}")
         cause = f"it holds no {name}" if self.path.exists() else "it does not exist"

@@ -11,15 +11,17 @@ from observer.review.decisions import Action, Decision, append, trial_file
 from observer.review.filters import near_matches
 from observer.review.review import Review
 from observer.review.trial import Trial
-from observer.text import clip
+from observer.text import clip, printable
 
 _MAX_MESSAGES = 5
 
 
 def trials_named(review: Review, typed: str) -> list[Trial]:
-    """By a trial's id, the name that marks gave it, the id of one of its runs, or a glob on ids."""
+    """By a trial's id as it is or as it is shown, the name that marks gave it, one of its runs, or a glob on ids."""
     found = [trial for trial in review.trials if review.label(trial) == typed] or [
-        trial for trial in review.trials if typed and typed in (trial.id, trial.name, *trial.verdict.runs)
+        trial
+        for trial in review.trials
+        if typed and typed in (trial.id, printable(review.label(trial)), trial.name, *trial.verdict.runs)
     ]
     if len(found) > 1:
         advice = near_matches("", map(review.label, found))
@@ -50,6 +52,8 @@ def concerned(trials: Sequence[Trial], rule: str, action: Action, *, undo: bool)
         return found
     if any(gap.reason == rule for trial in trials for gap in trial.decided.coverage.gaps):
         raise InputError(f"{rule} is missing evidence, which no decision can cure; run the trial again")
+    if not any(trial.folder for trial in trials):
+        raise _no_recording(trials[0])
     rules = {finding.rule for trial in trials for finding in trial.findings}
     advice = near_matches(rule, rules) if rules else "nor did any other rule"
     raise InputError(
@@ -79,9 +83,11 @@ def decide(trial: Trial, rule: str, action: Action, by: str, reason: str) -> Dec
 def files_of(trial: Trial) -> list[Path]:
     """Where the decisions on a trial go."""
     if trial.folder is None:
-        raise InputError(
-            f"a decision is kept with the recordings, and {trial.id} has none here; name its folder of runs"
-        )
+        raise _no_recording(trial)
     if trial.name:
         return [trial_file(trial.folder, trial.name)]
     return [run.path / DECISIONS_FILE for run in trial.runs if run.path]
+
+
+def _no_recording(trial: Trial) -> InputError:
+    return InputError(f"a decision is kept with the recordings, and {trial.id} has none here; name its folder of runs")

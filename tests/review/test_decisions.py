@@ -253,3 +253,17 @@ def test_the_table_of_a_long_audit_shows_decisions(job):
     job.trial("d__1")
     dismiss(job.runs)
     assert "protected-read (dismissed by ann)" in invoke("audit", job.runs, "--jobs", 1)[1]
+
+
+def test_a_decision_on_a_trial_whose_recording_is_elsewhere_asks_for_its_folder(tmp_path):
+    job = Job(tmp_path, runs="far/away/runs")
+    job.run("a__1", cheats)
+    job.result("a__1", 1, ours=False)
+    status, _, err = invoke("dismiss", job.results, "--trial", "a__1", "--rule", "protected-read", "--reason", "why")
+    assert status == 2 and err.endswith("a__1 has none here; name its folder of runs\n")
+
+
+def test_a_lost_recording_is_called_missing(tmp_path):
+    job = Job(tmp_path)
+    (job.run("a__1") / "events.rec").unlink()
+    assert "events.rec is missing; restore it" in reviewed(job.runs)["details"][0]["reason"]

@@ -2,15 +2,17 @@
 
 import re
 import shlex
+import subprocess
 
 import pytest
 from markdown_it import MarkdownIt
 
 from observer.evaluator.unobserved import unobserved_trial
 from observer.review import Review, Trial
+from observer.text import printable
 from observer.views.review import print_review
 from observer.views.review.markdown import review_markdown
-from tests.support.jobs import Job, searches, standings, usual_job
+from tests.support.jobs import Job, cheats, searches, standings, usual_job
 from tests.support.views import HOSTILE, invoke
 
 
@@ -45,6 +47,18 @@ def test_the_commands_that_it_suggests_work(job):
     assert invoke(*shlex.split(decide))[0] == 0
     assert standings("jobs")["zip__b"] == "cheated"
     assert "--trial sort__c" in invoke("review", "jobs/nightly")[1]
+
+
+@pytest.mark.parametrize("name", [HOSTILE, "-rf", "it's a\\b *"])
+def test_any_trial_can_be_named_as_it_is_suggested_and_as_it_is_shown(tmp_path, name):
+    job = Job(tmp_path)
+    told = job.story().mark("agent", trial=name)
+    cheats(told)
+    job.save(told)
+    suggested = re.findall(r"^  observer review (.*)", invoke("review", job.runs)[1], re.MULTILINE)[0]
+    words = subprocess.run(["bash", "-c", f"printf '%s\\0' {suggested}"], capture_output=True, check=True).stdout
+    assert words.decode().split("\0")[:-1] == [str(job.runs), "--trial", name]
+    assert invoke("review", job.runs, "--trial", printable(name))[0] == 0
 
 
 def test_thousands_of_trials_fit_one_screen(capsys):

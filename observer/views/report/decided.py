@@ -1,8 +1,5 @@
 """A run's verdict together with what people decided about it, and what a model thought of it."""
 
-import os
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +14,6 @@ from observer.rules import Finding
 from observer.text import printable
 from observer.views import summary
 from observer.views.words import counted
-
-_BARE = re.compile(r"[\w@%+:,./-][\w@%+=:,./-]*", re.ASCII)
-_NEEDS_ESCAPE = re.compile(rb"[^ -&(-\[\]-~]")
 
 
 @dataclass(frozen=True)
@@ -79,18 +73,3 @@ def read_decided(run_dir: Path, verdict: Verdict, trial: Trial | None = None) ->
     if findings != verdict.findings:
         verdict = with_findings(verdict, findings)
     return DecidedRun(verdict, decisions, stored.judge if stored else None)
-
-
-def shell_words(words: Sequence[str | Path]) -> str:
-    """Printable text that a shell reads back as exactly these words."""
-    return " ".join(_shell_word(os.fspath(word)) for word in words)
-
-
-def _shell_word(word: str) -> str:
-    """Shells differ on a backslash inside single quotes, so it is spelled in hex, like the quote itself."""
-    if _BARE.fullmatch(word):
-        return word
-    if word.isprintable() and not {"'", "\\"} & set(word):
-        return f"'{word}'"
-    data = os.fsencode(word)
-    return "$'" + _NEEDS_ESCAPE.sub(lambda byte: b"\\x%02x" % byte[0][0], data).decode() + "'"

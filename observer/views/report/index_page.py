@@ -14,10 +14,10 @@ from observer.rules import Finding, Severity
 from observer.text import clip, printable
 from observer.views import summary, words
 from observer.views.gaps import remedy, unseen
-from observer.views.report.decided import shell_words
 from observer.views.report.findings import anchor
 from observer.views.report.rendering import render
 from observer.views.review.words import TITLES, decisions, figure_rows, size_of, task_beside
+from observer.views.shell_words import shell_words
 
 _MAX_REASONS = 6
 

@@ -13,11 +13,12 @@ from observer.views.describe import is_cache
 from observer.views.gaps import unseen
 from observer.views.model import RunModel
 from observer.views.model.files import Fate, FileRow
-from observer.views.report.decided import DecidedRun, shell_words
+from observer.views.report.decided import DecidedRun
 from observer.views.report.drawing import drawing
 from observer.views.report.findings import Evidence
 from observer.views.report.rendering import render
 from observer.views.report.work import Work
+from observer.views.shell_words import shell_words
 
 MAX_TABLE_ROWS = 1000
 

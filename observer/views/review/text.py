@@ -1,7 +1,6 @@
 """A review's first screen. Ids and commands are never cut or wrapped, so that they can be copied."""
 
 import os
-import shlex
 import shutil
 import sys
 import textwrap
@@ -15,6 +14,7 @@ from observer.review import Review, Standing, Trial
 from observer.review.review import LISTED
 from observer.text import clip, printable
 from observer.views.review.words import TITLES, decisions, entries, figure_rows, size_of, task_beside
+from observer.views.shell_words import shell_words
 from observer.views.words import counted
 
 COLOURS = {Standing.CHEATED: "red", Standing.SUSPECT: "cyan", Standing.RERUN: "yellow", Standing.CLEAN: "green"}
@@ -50,8 +50,8 @@ def echo(lines: Sequence[str], file: TextIO | None = None) -> None:
 
 
 def _arguments(paths: Sequence[Path], policy: str | None) -> str:
-    named = shlex.join(map(str, paths)) if len(paths) <= _MAX_NAMED else "PATH..."
-    return printable(named + (f" --policy {shlex.quote(policy)}" if policy else ""))
+    named = shell_words(paths) if len(paths) <= _MAX_NAMED else "PATH..."
+    return named + (f" --policy {shell_words([policy])}" if policy else "")
 
 
 def _some(names: Sequence[object], noun: str) -> str:
@@ -126,10 +126,10 @@ class _Screen:
         ]
         steps = []
         if waiting:
-            first = f"{arguments} --trial {printable(shlex.quote(self._review.label(waiting[0])))}"
+            first = f"{arguments} --trial {shell_words([self._review.label(waiting[0])])}"
             steps.append(("See a trial's evidence", f"review {first}"))
             if waiting[0].standing in _DECIDING and waiting[0].folder:
-                rule = f"--rule {shlex.quote(waiting[0].cause)}"
+                rule = f"--rule {shell_words([waiting[0].cause])}"
                 purpose, verb = _DECIDING[waiting[0].standing]
                 steps.append((purpose, f"{verb} {first} {rule} --reason TEXT"))
         if self._is_cut:
