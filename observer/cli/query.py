@@ -65,11 +65,13 @@ def command(inputs: Inputs, sql: str, as_json: bool, memory: int) -> int:
         selection = inputs.select()
         errors = list(selection.errors)
         for table in tables:
-            files = _write(table, selection, folder)
+            # Most of the time for an event goes into its details, and few queries want them.
+            lacking = "details" if table == "events" and not database.may_read(sql, "details") else None
+            files = _write(table, selection, folder, with_details=not lacking)
             for error in (str(file.error) for file in files if file.error):
                 complain(error)
                 errors.append(error)
-            database.fill(table, files)
+            database.fill(table, files, lacking)
         answer = database.ask(sql)
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
         sys.stdout.writelines(f"{line}\n" for line in (json_lines(answer) if as_json else table_lines(answer, width)))
@@ -85,13 +87,13 @@ def _checked(sql: str) -> str:
         raise InputError("the SQL is not UTF-8; spell any other byte as the tables do, such as \\xff") from None
 
 
-def _write(table: str, selection: Selection, folder: Path) -> list[RowFile]:
+def _write(table: str, selection: Selection, folder: Path, with_details: bool) -> list[RowFile]:
     try:
         if table != "events":
             return [write_rows(folder / f"{table}.zst", ROWS[table](selection))]
         sources = list(enumerate(event_sources(selection)))
         shares = sum(run.verdict.usage.events for run in selection.runs) // _EVENTS_FOR_A_PROCESS
-        files = in_processes(partial(write_events, folder), sources, min(cores(), shares))
+        files = in_processes(partial(write_events, folder, with_details), sources, min(cores(), shares))
         return list(with_progress(files, len(sources), "reading events") if shares and sys.stderr.isatty() else files)
     except OSError as error:
         raise ObserverError(f"cannot write in {folder}: {error.strerror}; set TMPDIR to a folder with room") from None

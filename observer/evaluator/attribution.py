@@ -11,6 +11,10 @@ from observer.rules import Actor, Phase, Run
 from observer.text import decode
 from observer.v1.events_pb2 import Event
 
+# Most events are of these kinds, and come in long rows from one process.
+_CHANGE_NO_ROLE = frozenset({"open", "write", "create", "unlink", "chmod", "repeat", "partial_read"})
+_OUTLINE = frozenset({"run_start", "run_end", "alias", "mark", "step_start"})
+
 
 class Attribution(NamedTuple):
     """What a finding about the event would say. The last three are None for an event that has no process."""
@@ -29,10 +33,10 @@ def attributed(recording: Recording, policy: Policy) -> Iterator[tuple[Event, At
     run, attribution, last_process = evaluator.run, None, 0
     for batch in recording.batches():
         for event in evaluator.follow(batch.events):
-            # Most events are opens, which come in long rows and never change whose a process is.
-            if attribution is None or event.process != last_process or not event.HasField("open"):
+            kind = event.WhichOneof("kind")
+            if attribution is None or event.process != last_process or kind not in _CHANGE_NO_ROLE:
                 attribution, last_process = _attribution(run, event), event.process
-                if event.HasField("step_start"):
+                if kind == "step_start":
                     attribution = step_starts.get(event.step, attribution)
             yield event, attribution
 
@@ -40,21 +44,25 @@ def attributed(recording: Recording, policy: Policy) -> Iterator[tuple[Event, At
 def _look_ahead(recording: Recording, policy: Policy) -> tuple[Evaluator, dict[int, Attribution]]:
     """Two things show only later: the policy of a task that is named late, and whose a step is, at its first exec."""
     evaluator, step_starts = Evaluator(policy, rules=()), dict[int, Attribution]()
-
-    def note_exec(event: Event) -> None:
-        step = evaluator.run.steps.get(event.step)
-        if step and step.first == event.process and not event.error and step.number not in step_starts:
-            step_starts[step.number] = _attribution(evaluator.run, event)
-
     while True:
-        evaluator.tap("exec", note_exec)
-        with contextlib.suppress(DamagedRecording):
-            for batch, data in recording.batches_with_bytes():
-                evaluator.feed_batch(batch, data)
+        for event in evaluator.follow(_outline(recording)):
+            if event.HasField("exec") and not event.error and event.step not in step_starts:
+                step_starts[event.step] = _attribution(evaluator.run, event)
         if not (second := evaluator.again()):
             return evaluator.restarted(), step_starts
         evaluator = second
         step_starts.clear()
+
+
+def _outline(recording: Recording) -> Iterator[Event]:
+    """The few events that shape the phases, the trials and the steps."""
+    first_processes = set()
+    with contextlib.suppress(DamagedRecording):
+        for event in recording.events():
+            if (kind := event.WhichOneof("kind")) == "step_start":
+                first_processes.add(event.process)
+            if kind in _OUTLINE or (kind in ("exec", "exit") and event.process in first_processes):
+                yield event
 
 
 def _attribution(run: Run, event: Event) -> Attribution:

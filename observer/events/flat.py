@@ -47,7 +47,7 @@ def as_json(event: Event) -> dict[str, Any]:
 
 def _fields(message: Any) -> dict[str, Any]:
     fields = {}
-    for name, optional, convert in _layout(message.DESCRIPTOR):
+    for name, optional, convert in layout(message.DESCRIPTOR):
         if optional and not message.HasField(name):
             continue
         value = getattr(message, name)
@@ -57,7 +57,8 @@ def _fields(message: Any) -> dict[str, Any]:
 
 
 @cache
-def _layout(descriptor: Any) -> list[tuple[str, bool, _Convert | None]]:
+def layout(descriptor: Any) -> list[tuple[str, bool, _Convert | None]]:
+    """Each field's name, whether it may be absent, and what makes its value fit for JSON."""
     return [(field.name, field.has_presence, _converter(field)) for field in descriptor.fields]
 
 

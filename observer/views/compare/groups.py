@@ -129,7 +129,7 @@ def _warnings(
     if errors := Counter(error for trial in trials if (error := trial.harness_error)):
         kinds = ", ".join(f"{count:,} {clip(error, 60)}" for error, count in errors.most_common(5))
         yield f"the harness reported an error in {counted(errors.total(), 'trial')}: {kinds}"
-    if unscored := sum(trial.completion is None for trial in trials):
+    if unscored := sum(trial.completion is None and not trial.harness_error for trial in trials):
         yield f"the scores leave out {counted(unscored, 'trial')} with no completion; see `observer mark --completion`"
     if blind := sum(trial.gate is Gate.INCONCLUSIVE and trial.completion is not None for trial in trials):
         yield f"the scores leave out {counted(blind, 'inconclusive trial')}"

@@ -30,6 +30,7 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 }
 _ROWS_PER_FETCH = 2048
 _LONGEST_LINE = 1 << 20
+_COUNT_ALL = re.compile(r"\(\s*\*\s*\)")
 _ASKS_FOR_COLUMNS = re.compile(r"\s*(describe|desc|show)\b", re.IGNORECASE)
 
 
@@ -72,21 +73,31 @@ class Database:
                 return []
             return [table for table in self._schema if self._needs(sql, table)]
 
-    def fill(self, table: str, files: Collection[RowFile]) -> None:
-        """The table becomes a view of the files, so that it takes no memory."""
+    def may_read(self, sql: str, column: str) -> bool:
+        """Whether a query that `tables_in` accepted names the column, or takes all columns in one of the usual ways."""
+        if _words(sql) & {column, "columns", "pivot", "unpivot", "summarize"} or "*" in _COUNT_ALL.sub("", sql):
+            return True
+        relation = self._db.sql(sql)
+        return column in f"{relation.columns} {relation.types}"
+
+    def fill(self, table: str, files: Collection[RowFile], lacking: str | None = None) -> None:
+        """The table becomes a view of the files, so that it takes no memory. To read a `lacking` column is an error."""
         if not files:
             return
         columns = self._schema[table]
         stored = {name: "BIGINT" if kind == "TIMESTAMP" else kind for name, kind in columns.items()}
-        values = (
-            f'make_timestamp("{name}") as "{name}"' if kind == "TIMESTAMP" else f'"{name}"'
-            for name, kind in columns.items()
-        )
+        values = {
+            name: f'make_timestamp("{name}")' if kind == "TIMESTAMP" else f'"{name}"' for name, kind in columns.items()
+        }
+        if lacking:
+            advice = f"the query reads {table}.{lacking} without naming it; add the comment /* {lacking} */"
+            values[lacking] = f"coalesce(\"{lacking}\", error('{advice}'))"
+        selected = ", ".join(f'{value} as "{name}"' for name, value in values.items())
         longest = max(_LONGEST_LINE, *(file.longest_line for file in files))
         self._db.execute(f"drop table {table}")
         self._db.execute(f"set variable {table}_files = ?", [[str(file.path) for file in files]])
         self._db.execute(
-            f"create view {table} as select {', '.join(values)} from read_json(getvariable('{table}_files'), "
+            f"create view {table} as select {selected} from read_json(getvariable('{table}_files'), "
             f"format = 'newline_delimited', compression = 'zstd', hive_partitioning = false, "
             f"maximum_object_size = {longest}, columns = {stored})"
         )

@@ -1,8 +1,8 @@
 """Writes the rows of a table to a temporary file, for DuckDB to read."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,11 +10,11 @@ import zstandard
 
 from observer.errors import InputError
 from observer.events import as_json, error_name
+from observer.events.flat import layout
 from observer.v1.events_pb2 import Event
 from observer.views.event_rows import FIELD_COLUMNS, EventSource, Labels, details
 
-_MAX_REMEMBERED = 20_000
-_MAX_REMEMBERED_BYTES = 512
+_BOOLEANS = ("false", "true")
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
@@ -31,9 +31,9 @@ def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> RowFile:
     return _write(path, map(_encode, rows))
 
 
-def write_events(folder: Path, numbered: tuple[int, EventSource]) -> RowFile:
+def write_events(folder: Path, with_details: bool, numbered: tuple[int, EventSource]) -> RowFile:
     number, source = numbered
-    return _write(folder / f"events-{number}.zst", _event_lines(source))
+    return _write(folder / f"events-{number}.zst", _event_lines(source, with_details))
 
 
 def _write(path: Path, lines: Iterator[str]) -> RowFile:
@@ -49,33 +49,29 @@ def _write(path: Path, lines: Iterator[str]) -> RowFile:
     return RowFile(path, longest, error)
 
 
-def _event_lines(source: EventSource) -> Iterator[str]:
-    """The same files are opened again and again, so a line is put together from pieces that are each encoded once."""
-    known: dict[tuple[str | None, bytes], str] = {}
+def _event_lines(source: EventSource, with_details: bool) -> Iterator[str]:
+    """There are millions, so each is put together from pieces of JSON, most of which are encoded only once."""
     run_id = _encode(source.run_id)
     for event, labels in source.events():
         kind = event.WhichOneof("kind")
-        key = (kind, getattr(event, kind).SerializeToString() if kind else b"")
-        if not (fields := known.get(key)):
-            fields = _fields(event)
-            if len(known) >= _MAX_REMEMBERED:
-                known.clear()
-            if len(key[1]) <= _MAX_REMEMBERED_BYTES:
-                known[key] = fields
-        yield (
-            f'{{"run_id":{run_id},"seq":{event.seq},"time":{event.time_ns // 1000},'
-            f"{_context(labels, event.pid, event.process, event.step, event.error)},{fields}}}"
-        )
+        context = _context(labels, kind, event.pid, event.process, event.step, event.error)
+        line = f'{{"run_id":{run_id},"seq":{event.seq},"time":{event.time_ns // 1000},{context}'
+        message = getattr(event, kind) if kind else event
+        for name, optional, convert in _columns_of(kind):
+            if not optional or message.HasField(name):
+                value = convert(getattr(message, name)) if convert else getattr(message, name)
+                line += f',"{name}":{_BOOLEANS[value] if type(value) is bool else _encode(value)}'
+        yield f'{line},"details":{_encode(details(as_json(event)))}}}' if with_details else line + "}"
+
+
+@cache
+def _columns_of(kind: str | None) -> list[tuple[str, bool, Callable[[Any], Any] | None]]:
+    fields = layout(Event.DESCRIPTOR.fields_by_name[kind].message_type) if kind else ()
+    return [field for field in fields if field[0] in FIELD_COLUMNS]
 
 
 @lru_cache(maxsize=1024)
-def _context(labels: Labels, pid: int, process: int, step: int, error: int) -> str:
-    envelope = {"pid": pid, "process": process, "step": step, "error": error and error_name(error)}
+def _context(labels: Labels, kind: str | None, pid: int, process: int, step: int, error: int) -> str:
+    envelope = {"kind": kind or "unknown", "pid": pid, "process": process, "step": step}
+    envelope["error"] = error and error_name(error)
     return _encode(labels._asdict() | {key: value for key, value in envelope.items() if value})[1:-1]
-
-
-def _fields(event: Event) -> str:
-    flat = as_json(event)
-    return _encode({key: flat[key] for key in ("kind", *FIELD_COLUMNS) if key in flat} | {"details": details(flat)})[
-        1:-1
-    ]

@@ -219,6 +219,13 @@ def test_only_the_tables_that_a_query_needs_are_built(tmp_path, sql, reads_event
     assert out and (status, "is corrupt" in complaints) == (2 * reads_events, reads_events)
 
 
+def test_details_are_there_when_a_query_takes_whole_rows_or_else_it_is_told(job):
+    for sql in ("from events", "select e from events e", "select columns('det.+') from events"):
+        assert "workdir" in str(rows(job, f"{sql} where kind = 'run_start'"))
+    status, out, complaint = invoke("query", job, "select max(len(to_json(e))) from events e")
+    assert (status, out) == (2, "") and "add the comment /* details */" in complaint
+
+
 def test_every_value_becomes_plain_json(job):
     sql = "select 1.5 a, 'nan'::double a, interval 2 minute a_1, '\\xFF'::blob b, map {1: [date '2020-01-02']} c"
     assert json.loads(invoke("query", job, sql, "--json")[1]) == {
