@@ -45,7 +45,7 @@ class _Command(click.Command):
     type=click.IntRange(64, 1 << 30),
     default=512,
     metavar="MIB",
-    help="What DuckDB may use before it spills to temporary files. Default: 512.",
+    help="What the query may use before it spills to temporary files. Default: 512.",
 )
 def command(inputs: Inputs, sql: str, as_json: bool, memory: int) -> int:
     """Answer a question in SQL about trials, findings, commands and events.
@@ -59,7 +59,7 @@ def command(inputs: Inputs, sql: str, as_json: bool, memory: int) -> int:
     sql = _checked(sql)
     with (
         tempfile.TemporaryDirectory(prefix="observer-query-") as name,
-        contextlib.closing(Database(SCHEMA, folder := Path(name), memory)) as database,
+        contextlib.closing(Database(SCHEMA, folder := Path(name))) as database,
     ):
         tables = database.tables_in(sql)
         selection = inputs.select()
@@ -72,7 +72,7 @@ def command(inputs: Inputs, sql: str, as_json: bool, memory: int) -> int:
                 complain(error)
                 errors.append(error)
             database.fill(table, files, lacking)
-        answer = database.ask(sql)
+        answer = database.ask(sql, memory)
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
         sys.stdout.writelines(f"{line}\n" for line in (json_lines(answer) if as_json else table_lines(answer, width)))
     return InputError.exit_code if errors else 0

@@ -26,7 +26,8 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoload_known_extensions": False,
     "allow_community_extensions": False,
     "python_enable_replacements": False,
-    "threads": 4,  # Each has buffers of its own, so on a large host they would use up the memory limit.
+    "memory_limit": "512MiB",  # While the tables are filled.
+    "threads": 2,  # Each has buffers of its own, so on a large host they would use up the memory limit.
 }
 _ROWS_PER_FETCH = 2048
 _LONGEST_LINE = 1 << 20
@@ -42,15 +43,13 @@ class Answer:
 
 
 class Database:
-    """Its tables are empty until they are filled. It can use no files but those in `folder`."""
+    """Its tables are empty until they are filled. It lives in `folder`, and can use no other files."""
 
-    def __init__(self, schema: Schema, folder: Path, memory_mib: int) -> None:
+    def __init__(self, schema: Schema, folder: Path) -> None:
         self._schema = schema
-        limits = {"memory_limit": f"{memory_mib}MiB", "temp_directory": str(folder / "spilled")}
-        self._db = db = duckdb.connect(config=_SETTINGS | limits)
+        self._db = db = duckdb.connect(folder / "observer.duckdb", config=_SETTINGS)
         db.execute("set allowed_directories = ?", [[str(folder)]])
         db.execute("set enable_external_access = false; set enable_progress_bar = false; set timezone = 'UTC'")
-        db.execute("set lock_configuration = true")
         for table, columns in schema.items():
             definitions = ", ".join(f'"{name}" {kind}' for name, kind in columns.items())
             db.execute(f"create table {table} ({definitions})")
@@ -81,29 +80,31 @@ class Database:
         return column in f"{relation.columns} {relation.types}"
 
     def fill(self, table: str, files: Collection[RowFile], lacking: str | None = None) -> None:
-        """The table becomes a view of the files, so that it takes no memory. To read a `lacking` column is an error."""
+        """`lacking` is a column that the files leave out. It is an error to read it."""
         if not files:
             return
         columns = self._schema[table]
-        stored = {name: "BIGINT" if kind == "TIMESTAMP" else kind for name, kind in columns.items()}
-        values = {
-            name: f'make_timestamp("{name}")' if kind == "TIMESTAMP" else f'"{name}"' for name, kind in columns.items()
-        }
+        as_written = {name: "BIGINT" if kind == "TIMESTAMP" else kind for name, kind in columns.items()}
+        values = (f'make_timestamp("{name}")' if kind == "TIMESTAMP" else f'"{name}"' for name, kind in columns.items())
+        longest = max(_LONGEST_LINE, *(file.longest_line for file in files))
+        with self._explaining_errors(table):
+            self._db.execute(
+                f"insert into {table} select {', '.join(values)} from read_json(?, format = 'newline_delimited', "
+                f"compression = 'zstd', hive_partitioning = false, maximum_object_size = {longest}, "
+                f"columns = {as_written})",
+                [[str(file.path) for file in files]],
+            )
         if lacking:
             advice = f"the query reads {table}.{lacking} without naming it; add the comment /* {lacking} */"
-            values[lacking] = f"coalesce(\"{lacking}\", error('{advice}'))"
-        selected = ", ".join(f'{value} as "{name}"' for name, value in values.items())
-        longest = max(_LONGEST_LINE, *(file.longest_line for file in files))
-        self._db.execute(f"drop table {table}")
-        self._db.execute(f"set variable {table}_files = ?", [[str(file.path) for file in files]])
-        self._db.execute(
-            f"create view {table} as select {selected} from read_json(getvariable('{table}_files'), "
-            f"format = 'newline_delimited', compression = 'zstd', hive_partitioning = false, "
-            f"maximum_object_size = {longest}, columns = {stored})"
-        )
+            self._db.execute(
+                f"alter table {table} rename to stored_{table}; create view {table} as "
+                f"select * replace (coalesce({lacking}, error('{advice}')) as {lacking}) from stored_{table}"
+            )
 
-    def ask(self, sql: str) -> Answer:
+    def ask(self, sql: str, memory_mib: int) -> Answer:
+        """This is the only method that runs the user's SQL, and it can be called once."""
         with self._explaining_errors(sql):
+            self._db.execute(f"set memory_limit = '{memory_mib:d}MiB'; set lock_configuration = true")
             columns = self._db.execute(sql).description or []
         return Answer([name for name, *_ in columns], self._rows([str(kind) == "JSON" for _, kind, *_ in columns], sql))
 
