@@ -12,6 +12,7 @@ from observer.recording.search import TRIALS_FOLDER
 DEFAULT_FOLDER = "observer-runs"
 DAEMONS_FOLDER = Path("/var/lib/sandbox-observer")
 _LEVELS = 3
+_OF_A_HARBOR_TRIAL = ("agent", "verifier", "artifacts")
 _ENTRIES_TRIED = 10
 
 
@@ -28,6 +29,8 @@ def folders_near(results: Path) -> Iterator[Path]:
 
 
 def _holds_runs(folder: Path) -> bool:
+    if any(os.path.lexists(folder / name) for name in _OF_A_HARBOR_TRIAL):
+        return False
     if os.path.isdir(folder / TRIALS_FOLDER):
         return True
     return any(os.path.lexists(child / EVENTS_FILE) for child in itertools.islice(_entries(folder), _ENTRIES_TRIED))

@@ -105,7 +105,7 @@ def _with_distinct_jobs(trials: Sequence[Trial]) -> list[Trial]:
     for trial, origin in zip(trials, origins, strict=True):
         if os.path.basename(origin) == trial.job:
             places[trial.job].add(origin)
-    names = {}
+    names: dict[str, str] = {}
     for paths in (paths for paths in places.values() if len(paths) > 1):
         common = os.path.commonpath([os.path.dirname(path) for path in paths])
         names |= {path: os.path.relpath(path, common) for path in paths}

@@ -76,7 +76,7 @@ def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]", decisions: "De
     inner = {(command.run_id, command.number) for command in commands if command.source is not Source.STEP}
     for finding in findings[:MAX_SHOWN]:
         yield from _finding(
-            finding, (finding.run_id, finding.command_number) in inner, decisions and decisions.on(finding)
+            finding, (finding.run_id, finding.command_number) in inner, decisions.on(finding) if decisions else None
         )
         if (pairing := pairings.get(finding.run_id)) and (cause := pairing.cause(finding)):
             yield _tool_call(cause)

@@ -259,6 +259,14 @@ def test_nothing_is_taken_from_where_an_agent_can_write(tmp_path):
     assert standings(job.results, status=2) == {"a__1": "rerun"}
 
 
+def test_a_trials_own_folder_is_no_folder_of_runs(tmp_path):
+    job = Job(tmp_path, runs="a/b/c/runs")
+    run_dir = job.run("a__1")
+    job.result("a__1", 1, ours=False)
+    run_dir.rename(job.results / "a__1/agent")
+    assert standings(job.results, status=2) == {"a__1": "rerun"}
+
+
 def test_the_results_say_which_trials_count_and_other_folders_add_theirs(tmp_path):
     job, other = Job(tmp_path / "a"), Job(tmp_path / "b")
     job.trial("a__1")
