@@ -32,7 +32,8 @@ def test_inspects_grades_in_either_format(job):
     ]
     archive = eval_log(job.folder / "logs/first.eval", samples)
     text = saved(job.folder / "2026-01-01T00-00-00_answer.json", {"eval": {"task": "answer"}, "samples": samples})
-    for path in (archive, archive.parent, text):
+    renamed = shutil.copy(text, job.folder / "renamed.json")
+    for path in (archive, archive.parent, text, renamed):
         assert outcome(path).items() >= {"trials": 4, "reward": 0.625, "corrected": 0.375, "cheated": ["c-1"]}.items()
 
 
@@ -117,3 +118,8 @@ def test_an_instance_whose_grading_or_trajectory_is_unusable_needs_a_rerun(job, 
     found = by_task(*batch, status=2)
     assert len(found) == 4 and found["honest"] == found["empty"] == ("rerun", None)
     assert "names no container" in json.dumps(reviewed(*batch, status=2))
+
+
+def test_swe_benchs_summary_is_answered_with_the_folder_to_name(tmp_path):
+    status, _, err = invoke("review", saved(tmp_path / "model.run.json", {"total_instances": 1, "resolved_ids": []}))
+    assert status == 2 and "name logs/run_evaluation" in err

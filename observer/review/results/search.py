@@ -1,6 +1,8 @@
 """Tells what each path that a user names holds, and reads the harnesses' results among them."""
 
+import contextlib
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +17,7 @@ from observer.review.results.result import Result
 from observer.review.results.swe_bench import GRADING_LOG
 
 KINDS = "a Harbor job, Inspect logs, mini-swe-agent's or SWE-bench's results, or a folder of runs"
+_FIRST_KEY = re.compile(rb'[^{]*\{\s*"(\w+)"')
 _MAX_DEPTH = 5  # as in logs/run_evaluation/RUN_ID/MODEL/INSTANCE
 
 
@@ -43,7 +46,7 @@ def search(paths: Sequence[Path]) -> Found:
             raise InputError(f"{given} does not exist; name {KINDS}")
         # A file of Harbor's or mini-swe-agent's that speaks for a whole job stands for its folder.
         path = given.parent if given.name in ("result.json", mini_swe_agent.PREDICTIONS_FILE) else given
-        held = list(_in_folder(path, 0) if path.is_dir() else [_file(path)])
+        held = list(_in_folder(path, 0) if path.is_dir() else [_named_file(path)])
         for kind, path in held:
             if (real := os.path.realpath(path)) not in seen:
                 seen.add(real)
@@ -61,6 +64,19 @@ def search(paths: Sequence[Path]) -> Found:
         places["trajectory"], places["predictions"], places["grading"], found.skip
     )
     return found
+
+
+def _named_file(path: Path) -> tuple[str, Path]:
+    """JSON that its name does not give away is told by its first key."""
+    kind, place = _file(path)
+    if kind == "verdicts" and path.is_file():
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            first = _FIRST_KEY.match(file.read(100))
+            if first and first[1] in (b"version", b"status", b"eval"):
+                return "inspect", path
+            if first and first[1] == b"total_instances":
+                raise InputError(f"{path} is SWE-bench's summary, which names no container; name logs/run_evaluation")
+    return kind, place
 
 
 def _file(path: Path) -> tuple[str, Path]:
