@@ -1,6 +1,7 @@
 """The verdicts that `run` and `watch` print at their end, and their exit status."""
 
 import sys
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ class RunCollector:
 
     def __init__(self, store: RunStore) -> None:
         self.store = store
+        self.started = time.time()
         self.gates: dict[str, Gate] = {}
         """By run id."""
         self.has_left_setup = False

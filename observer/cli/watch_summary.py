@@ -4,6 +4,8 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,8 +14,11 @@ from observer.cli.collector import RunCollector, shortened
 from observer.cli.messages import complain
 from observer.errors import ObserverError
 from observer.evaluator import Gate
+from observer.evaluator.unobserved import unobserved_trials
 from observer.integrations.launch import Launch
-from observer.review import read_review
+from observer.review import Trial, read_review
+from observer.review.folder import RunFolder
+from observer.review.recorded import trial_of
 from observer.sandboxes.selector import Selector
 from observer.text import printable
 from observer.views.review.text import print_review
@@ -34,6 +39,8 @@ def print_summary(launch: Launch, runs: RunCollector, selector: Selector, status
     gates = set()
     try:
         review = read_review(own) if own else None
+        if review and not results:
+            review = replace(review, trials=[*review.trials, *_never_started(runs)])
     except (ObserverError, OSError) as error:  # The command's status must not be lost for a summary.
         complain(f"cannot sum up the job: {error}")
     else:
@@ -45,6 +52,13 @@ def print_summary(launch: Launch, runs: RunCollector, selector: Selector, status
             print_review(review, named, sys.stderr)
     _say(f"To see this again:\n  observer review {printable(shlex.join(map(str, named)))}")
     return gates
+
+
+def _never_started(runs: RunCollector) -> list[Trial]:
+    """The trials that the command reported with `observer mark ''`, which no run leads to."""
+    stored = unobserved_trials([runs.store.path])
+    own = [verdict for verdict in stored if any(finding.time >= runs.started for finding in verdict.findings)]
+    return list(map(partial(trial_of, RunFolder(runs.store.path)), own)) if own else []
 
 
 def _few(paths: list[Path]) -> list[Path]:
