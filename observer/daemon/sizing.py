@@ -46,7 +46,7 @@ def sizes_for(cores: int, memory_bytes: int, open_files: int, workers: int | Non
         by_cores = min(cores, max(2, cores // _CORES_PER_WORKER), _MOST_WORKERS)
         workers = max(1, min(by_cores, memory_bytes // _MEMORY_PER_WORKER - 1))
     ring_bytes = _clamped(min(2 * _MIB * cores, memory_bytes // 32), 16 * _MIB, 256 * _MIB)
-    queue_bytes = _clamped(memory_bytes // 16 // max(1, workers), 32 * _MIB, 512 * _MIB)
+    queue_bytes = _clamped(memory_bytes // 16 // max(1, workers), 32 * _MIB, 2048 * _MIB)
     free = open_files - _RESERVED_FDS - workers
     if workers:
         per_worker = (open_files - _WORKER_RESERVED_FDS) // _WORKER_FDS_PER_SANDBOX
