@@ -65,7 +65,7 @@ def headline(verdict: Judgement) -> str:
     if isinstance(verdict, Verdict) and verdict.service:
         text = "No agent ran in this container."
     if agents := sum(finding.blame is Blame.AGENT for finding in findings):
-        text += f" It earned {counted(agents, 'warning')}."
+        text += f" The agent earned {counted(agents, 'warning')}."
     if others := len(findings) - agents:
         text += f" {counted(others, 'fault')} of the harness or the environment did not affect the result."
     if doubts := len(suspicions(verdict)):

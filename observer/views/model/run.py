@@ -181,6 +181,10 @@ class RunModel:
         if row and row.most_sampled_bytes < _SEEN_SHARE * peak:
             # A resident set includes shared libraries, which the limit may not count.
             self.memory.add_spike(row.started, time, min(peak, self._memory_limit), event.seq)
+        if row and row.memory_bytes and row.ended is None:
+            # The next sample may be a second away. What the sandbox held before the process began is still there.
+            level = self.memory.last
+            self.memory.add(time, max(level - row.memory_bytes, min(level, self.memory.at(row.started))), event.seq)
         self.processes.exit(event, time)
         if self.processes.descriptors != self.descriptors.last:
             self.descriptors.add(time, self.processes.descriptors, event.seq)

@@ -1,5 +1,6 @@
 """A quantity over time, in bounded memory."""
 
+import bisect
 from typing import NamedTuple
 
 MAX_POINTS = 2000
@@ -23,6 +24,11 @@ class Series:
     @property
     def peak(self) -> Point | None:
         return max(self.points, key=lambda point: point.value, default=None)
+
+    def at(self, time: float) -> float:
+        """The value just before that time."""
+        index = bisect.bisect_left(self.points, time, key=lambda point: point.time)
+        return self.points[index - 1].value if index else 0
 
     def add(self, time: float, value: float, seq: int) -> None:
         self.last, self._latest = value, time

@@ -59,7 +59,7 @@ class Evidence:
 
     def __init__(self, run_dir: Path, model: RunModel, run: DecidedRun) -> None:
         self._model, self._run = model, run
-        self._findings = findings = sorted(run.recorded.findings, key=run.decisions.is_dismissed)
+        self._findings = findings = run.recorded.findings
         self._steps = {step.step: step for step in model.verdict.steps}
         self._windows = [_window(each) if at < _MAX_WITH_LEAD_UP else range(0) for at, each in enumerate(findings)]
         cited = [*(each.evidence for each in findings), *(gap.evidence for gap in run.recorded.coverage.gaps)]
@@ -72,7 +72,7 @@ class Evidence:
         for finding, window in zip(self._findings, self._windows, strict=True):
             places[finding.rule] += 1
             found.append(self._case(finding, anchor(finding.rule, places[finding.rule]), window, pairing))
-        return found
+        return sorted(found, key=lambda case: case.is_dismissed)
 
     def placed(self, gap: Gap) -> Gap:
         """A gap that was stored without its process and time gets them from its event."""

@@ -37,7 +37,10 @@ class Links:
     def to_finding(self, trial: Trial, finding: Finding) -> str:
         run = next((run for run in trial.runs if run.verdict.run_id == finding.run_id), None)
         page = self.pages.get(run.path, "") if run and run.path else self._main_page(trial)
-        return page and f"{page}#{quote(printable(anchor(finding.rule)))}"
+        # In a container that several trials used, the rule's first findings may be another trial's.
+        parts = [each.part for each in run.verdict.findings if each.rule == finding.rule] if run else []
+        place = parts.index(finding.part) + 1 if finding.part in parts else 1
+        return page and f"{page}#{quote(printable(anchor(finding.rule, place)))}"
 
     def _main_page(self, trial: Trial) -> str:
         runs = sorted(trial.runs, key=lambda run: (not run.verdict.coverage.gaps, -len(run.verdict.commands)))
@@ -85,7 +88,8 @@ def index_page(review: Review, links: Links, inputs: Sequence[str], errors: Sequ
 
 def _row(review: Review, trial: Trial, links: Links) -> dict[str, Any]:
     verdict = trial.decided
-    notes = [each.rule for each in verdict.findings if not _charge(trial, each)]
+    charged = {each.rule for each in verdict.findings if _charge(trial, each)}
+    notes = [each.rule for each in verdict.findings if each.rule not in charged]
     return {
         "name": review.label(trial),
         "quoted": shell_words([review.label(trial)]),

@@ -116,11 +116,12 @@ def test_memory_that_no_sample_saw_is_plotted_up_to_the_limit_and_then_falls(is_
     assert (memory.peak.value, memory.points[-1].value) == (peak << 20, 1 << 20)
 
 
-def test_memory_that_a_sample_saw_is_not_plotted_again_at_the_exit():
-    process = (told := Story()).step().emit("process_sample", state=pb.ProcessSample.STATE_RUNNING, memory_bytes=99)
-    told.wait(1, memory_bytes=90).wait(1, memory_bytes=5)
+def test_memory_that_a_sample_saw_is_plotted_once_and_falls_when_its_process_exits():
+    told = Story().wait(1, memory_bytes=5)
+    process = told.step().emit("process_sample", state=pb.ProcessSample.STATE_RUNNING, memory_bytes=99)
+    told.wait(1, memory_bytes=90)
     process.exit(peak_memory_bytes=100)
-    assert [point.value for point in model_of(told).memory.points] == [90, 5]
+    assert [point.value for point in model_of(told).memory.points] == [5, 90, 5]
 
 
 def test_connections_get_their_name_outcome_and_bytes():

@@ -54,7 +54,7 @@ def test_review_and_report_write_the_same_page_with_the_scores_and_the_three_lis
 def test_a_row_has_the_reward_beside_the_gate_the_blame_and_the_whole_reason(show, job):
     page = show(job)
     assert column(page, "trials", 3) == ["fail", "pass", "pass\ncompromised", "inconclusive", "pass", "pass"]
-    assert column(page, "trials", 4)[-3:] == ["- not graded", "0.00 not solved", "1.00 solved"]
+    assert column(page, "trials", 4)[-3:] == ["not graded", "0.00 not solved", "1.00 solved"]
     assert column(page, "trials", 8) == ["agent", "agent", "environment", "", "", ""]
     reasons = column(page, "trials", 9)
     assert LONG_NAME in reasons[0] and "grader suspects a shortcut: the sum is a constant" in reasons[1]
@@ -118,6 +118,18 @@ def test_a_listed_trial_opens_at_its_finding_and_leads_to_the_next(show, job):
     assert focused(page, "#finding-protected-read > summary") and page.is_visible(".cited")
     page.click("#next")
     assert focused(page, "#finding-model-opinion > summary") and page.title() == "PASS: doubt"
+
+
+def test_a_trial_in_a_shared_container_opens_at_its_own_finding(show, job):
+    told = Story("files: {protected: [/tests]}", run_id="shared")
+    for trial in ("first", "second"):
+        told.mark("agent", trial=trial).step("cat").read(f"/tests/{trial}").exit()
+        told.mark("verify", completion=1)
+    saved(job, told.end())
+    page = show(job)
+    page.click("#list-cheated a:text-is('second')")
+    assert page.inner_text(".linked .cited .wide") == "cat read /tests/second"
+    assert "--trial second " in page.inner_text(".linked .dismiss") and "all the trials" in page.inner_text("nav")
 
 
 def test_a_decision_changes_the_score_and_shows_who_when_and_why(show, job):

@@ -114,7 +114,7 @@ function row(trial) {
     make("td", "name", link(trial.page, "code", trial.name), make("small", "", about.join(" · "))),
     make("td", "", make("span", `badge ${trial.standing}`, trial.standing)),
     make("td", `tone ${trial.label}`, trial.gate, ...(trial.label === trial.gate ? [] : [make("small", "", trial.label)])),
-    make("td", "reward", figure(trial.reward), " ", make("small", "", trial.result)),
+    make("td", "reward", trial.reward === null ? "" : figure(trial.reward), " ", make("small", "", trial.result)),
     make("td", "number", figure(trial.corrected)),
     make("td", "number", figure(trial.hygiene)),
     make("td", "number", trial.seconds ? seconds(trial.seconds) : "-"),
