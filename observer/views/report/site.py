@@ -18,7 +18,7 @@ from observer.views.report.run_page import InReview, Link, run_page
 from observer.views.report.work import read_work
 from observer.views.stored import read_model
 
-# Making a page takes about as long as judging its run. These keep the default to some seconds.
+# A page's lineage replays its run, so these keep the default well below a minute.
 MAX_PAGES = 300
 MAX_EVENTS = 2_000_000
 
@@ -66,12 +66,11 @@ def _chosen(review: Review, *, is_bounded: bool) -> dict[Path, Trial]:
     chosen: dict[Path, Trial] = {}
     events = 0
     for trial in (*listed, *sorted(review.of(Standing.CLEAN), key=worst_first)):
-        if is_bounded and (len(chosen) >= MAX_PAGES or events >= MAX_EVENTS):
-            break
-        for path, verdict in trial.runs:
-            if path and path not in chosen:
-                chosen[path] = trial
-                events += verdict.usage.events
+        sizes = {path: verdict.usage.events for path, verdict in trial.runs if path and path not in chosen}
+        is_too_much = len(chosen) + len(sizes) > MAX_PAGES or events + sum(sizes.values()) > MAX_EVENTS
+        if not (is_bounded and chosen and is_too_much):
+            chosen |= dict.fromkeys(sizes, trial)
+            events += sum(sizes.values())
     return chosen
 
 
