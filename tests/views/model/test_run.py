@@ -119,7 +119,7 @@ def test_memory_that_no_sample_saw_is_plotted_up_to_the_limit_and_then_falls(is_
 def test_memory_that_a_sample_saw_is_plotted_once_and_falls_when_its_process_exits():
     told = Story().wait(1, memory_bytes=5)
     process = told.step().emit("process_sample", state=pb.ProcessSample.STATE_RUNNING, memory_bytes=99)
-    told.wait(1, memory_bytes=90)
+    told.wait(1, memory_bytes=90).now_ns += 10**8  # Of the points in one millisecond, only the highest is kept.
     process.exit(peak_memory_bytes=100)
     assert [point.value for point in model_of(told).memory.points] == [5, 90, 5]
 
