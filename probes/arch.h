@@ -45,9 +45,16 @@ static __always_inline bool is_32_bit_call(struct task_struct *task)
 	return task->thread_info.flags >> TIF_32BIT & 1;
 }
 
+#define ARM_NR_LAST (ARM_NR_BASE + 6)
+
+/* ARM's private calls, such as set_tls, get numbers that fit the table. Past them the kernel has no call to run. */
 static __always_inline int call_number(struct pt_regs *regs)
 {
-	return regs->syscallno;
+	int number = regs->syscallno;
+
+	if (number < ARM_NR_BASE || !is_32_bit_call(bpf_get_current_task_btf()))
+		return number;
+	return number <= ARM_NR_LAST ? number - ARM_NR_BASE + EXTRA_CALLS_BASE : -1;
 }
 
 static __always_inline void read_arguments(__u64 *args, struct pt_regs *regs, bool is_32_bit)

@@ -10,7 +10,8 @@ typedef int __s32;
 typedef long long __s64;
 
 #define MAX_SYSCALLS 512
-#define SOCKETCALL_BASE 490
+#define EXTRA_CALLS_BASE 490 /* for i386's socket calls and ARM's private calls */
+#define ARM_NR_BASE 0x0f0000
 #define WATCHED_BYTES 64
 #define CONTAINER_ID_BYTES 64
 #define MAX_BLOB_BYTES 4096

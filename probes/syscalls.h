@@ -152,7 +152,7 @@ SHARED int unpack_socketcall(struct thread *thread)
 	struct call *call = &thread->call;
 	__u64 packed = call->args[1];
 
-	load_spec(call, MAX_SYSCALLS + SOCKETCALL_BASE + call->args[0]);
+	load_spec(call, MAX_SYSCALLS + EXTRA_CALLS_BASE + call->args[0]);
 	for (int i = 0; i < 6; i++) {
 		call->args[i] = 0;
 		bpf_probe_read_user(&call->args[i], sizeof(__u32), (void *)packed + i * sizeof(__u32));

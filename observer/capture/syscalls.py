@@ -8,8 +8,9 @@ MAX_SYSCALLS = 512
 # Native and 32-bit tables of the `system-calls` package, by machine.
 ARCHITECTURES = {"x86_64": ("x86_64", "i386"), "aarch64": ("arm64", "arm")}
 
-# The probes give each operation of i386's socketcall() a number of its own, from SOCKETCALL_BASE + 1.
-SOCKETCALL_BASE = 490
+# From EXTRA_CALLS_BASE + 1, the probes number each operation of i386's socketcall(), or each of ARM's private calls.
+EXTRA_CALLS_BASE = 490
+ARM_NR_BASE = 0x0F0000
 _SOCKETCALLS = (
     "socket bind connect listen accept getsockname getpeername socketpair send recv sendto recvfrom shutdown "
     "setsockopt getsockopt sendmsg recvmsg accept4 recvmmsg sendmmsg"
@@ -20,7 +21,10 @@ def _names(table: str) -> dict[int, str]:
     numbers = getattr(importlib.import_module(f"system_calls.tables.{table}"), f"syscalls_{table}")
     names = {number: name for name, number in numbers.items() if number < MAX_SYSCALLS}
     if table == "i386":
-        names.update(enumerate(_SOCKETCALLS.split(), SOCKETCALL_BASE + 1))
+        names.update(enumerate(_SOCKETCALLS.split(), EXTRA_CALLS_BASE + 1))
+    if table == "arm":
+        private = {name: number - ARM_NR_BASE for name, number in numbers.items() if number > ARM_NR_BASE}
+        names.update({EXTRA_CALLS_BASE + number: name for name, number in private.items()})
     return names
 
 

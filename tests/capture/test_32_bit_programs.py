@@ -1,0 +1,37 @@
+"""Programs of the machine's 32-bit architecture, on the real kernel. They are machine code, to need no compiler."""
+
+import platform
+import struct
+
+_I386 = bytes.fromhex(
+    "b8f3000000 31db cd80"  # set_thread_area(NULL)
+    "b801000000 cd80"  # exit(0)
+)
+_ARM = struct.pack(
+    "<11I",
+    *(0xE3A00000, 0xE3A0780F, 0xE2877005, 0xEF000000),  # set_tls(0), which is call 0x0f0005
+    *(0xE3A01000, 0xE3A02000, 0xE2477003, 0xEF000000),  # cacheflush(0, 0, 0), which is call 0x0f0002
+    *(0xE3A00000, 0xE3A07001, 0xEF000000),  # exit(0)
+)
+# By machine: the ELF header's e_machine and e_flags, the code, and the calls that return.
+PROGRAMS = {
+    "x86_64": (3, 0, _I386, {"set_thread_area": 1}),
+    "aarch64": (40, 0x05000000, _ARM, {"set_tls": 1, "cacheflush": 1}),
+}
+
+
+def elf(machine, flags, code):
+    address, headers = 0x10000, 52 + 32
+    size = headers + len(code)
+    fields = (2, machine, 1, address + headers, 52, 0, flags, 52, 32, 1, 0, 0, 0)
+    header = struct.pack("<16s2H5I6H", b"\x7fELF\1\1\1", *fields)
+    return header + struct.pack("<8I", 1, 0, address, address, size, size, 5, 0x10000) + code
+
+
+def test_setting_up_thread_local_storage_is_counted_and_no_gap(observe, workspace):
+    *program, calls = PROGRAMS[platform.machine()]
+    (workspace / "program").write_bytes(elf(*program))
+    (workspace / "program").chmod(0o755)
+    run = observe(argv=["./program"])
+    assert (run.gate, run.events("gap")) == ("pass", [])
+    assert run.events("syscall_counts")[-1]["calls"].items() >= calls.items()
