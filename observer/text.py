@@ -1,6 +1,6 @@
 """Turns what a sandbox wrote into text that is safe to show."""
 
-import signal
+from observer.linux import signal
 
 
 def decode(data: bytes) -> str:
@@ -18,10 +18,7 @@ def printable(text: str | bytes) -> str:
 
 
 def signal_name(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:
-        return f"signal {number}"
+    return signal.NAMES.get(number, f"signal {number}")
 
 
 def clip(text: str, limit: int) -> str:

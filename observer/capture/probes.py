@@ -27,6 +27,7 @@ from observer.capture.records import (
 from observer.capture.ring import Ring
 from observer.capture.user_probes import Source, UserProbes
 from observer.errors import ObserverError
+from observer.linux.calls import pidfd_open
 
 RING_BYTES = 16 << 20
 OUTPUT_BYTES = 256 << 10
@@ -181,7 +182,7 @@ class Probes:
 
     def main_thread(self, pid: int) -> tuple[Identity, Tally] | None:
         """Whose a process is, and what its main thread has counted. None if it is unmarked, OSError if it is gone."""
-        pidfd = os.pidfd_open(pid)
+        pidfd = pidfd_open(pid)
         value = self._threads.get(struct.pack("i", pidfd))
         os.close(pidfd)
         return (Identity.from_buffer_copy(value, sizeof(Tally)), Tally.from_buffer_copy(value)) if value else None

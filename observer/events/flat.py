@@ -1,19 +1,16 @@
 """Flattens an event by its descriptor, so that a new kind or field needs no code here."""
 
-import errno
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from google.protobuf.descriptor import FieldDescriptor
 
+from observer.linux import errno
 from observer.text import decode
 from observer.v1.events_pb2 import Event
 
 KINDS: tuple[str, ...] = tuple(field.name for field in Event.DESCRIPTOR.oneofs_by_name["kind"].fields)
-
-# Where Linux has two names for a number, Python picks the rarer one.
-_ERROR_NAMES = {**errno.errorcode, 35: "EDEADLK", 95: "EOPNOTSUPP"}
 
 _Convert = Callable[[Any], Any]
 
@@ -25,7 +22,7 @@ def kind_of(event: Event) -> str:
 
 def error_name(number: int) -> str:
     """An errno's name, such as "ENOENT"."""
-    return _ERROR_NAMES.get(number) or f"E{number}"
+    return errno.errorcode.get(number) or f"E{number}"
 
 
 def as_json(event: Event) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import zstandard
 from google.protobuf.message import DecodeError
 
+from observer import disk
 from observer.errors import InputError
 from observer.recording import format
 from observer.recording.format import CutRecording, DamagedRecording
@@ -42,7 +43,7 @@ class Cursor:
         """Leaves out the events before `seq`. Whole frames are passed over by their headers alone."""
         self._from_seq = seq
         offset, size = self.offset, format.RECORD_HEADER.size + format.FIRST_SEQ.size
-        while self.next_seq < seq and len(data := os.pread(self._fd, size, offset)) == size:
+        while self.next_seq < seq and len(data := disk.read_at(self._fd, size, offset)) == size:
             word, _ = format.RECORD_HEADER.unpack_from(data)
             if word & format.STARTS_FRAME:
                 (first_seq,) = format.FIRST_SEQ.unpack_from(data, format.RECORD_HEADER.size)
@@ -72,7 +73,7 @@ class Cursor:
 
     def read_policy(self, fd: int) -> str:
         """The text of the policy file open as `fd`, provided that the recording was made under it."""
-        data = os.pread(fd, min(os.fstat(fd).st_size, format.MAX_POLICY_BYTES), 0)
+        data = disk.read_at(fd, min(os.fstat(fd).st_size, format.MAX_POLICY_BYTES), 0)
         if hashlib.sha256(data).digest() != self._policy_hash:
             raise DamagedRecording(
                 f"{self._name.with_name(format.POLICY_FILE)} has changed since the run was recorded; "
@@ -81,7 +82,7 @@ class Cursor:
         return data.decode(errors="replace")
 
     def _read_file_header(self) -> bytes:
-        data = os.pread(self._fd, format.FILE_HEADER.size, 0)
+        data = disk.read_at(self._fd, format.FILE_HEADER.size, 0)
         if not format.MAGIC.startswith(data[: len(format.MAGIC)]):
             raise DamagedRecording(f"{self._name} is not a recording; copy the run's folder again, unchanged")
         _, version, policy_hash = format.FILE_HEADER.unpack(data.ljust(format.FILE_HEADER.size, b"\0"))
@@ -96,7 +97,7 @@ class Cursor:
 
     def _read_checked(self) -> tuple[int, bytes] | None:
         """The next record's first word and its body."""
-        header = os.pread(self._fd, format.RECORD_HEADER.size, self.offset)
+        header = disk.read_at(self._fd, format.RECORD_HEADER.size, self.offset)
         if not header:
             return None
         if len(header) < format.RECORD_HEADER.size:
@@ -105,7 +106,7 @@ class Cursor:
         length = word & ~format.STARTS_FRAME
         if length > format.MAX_BODY_BYTES:
             raise self._corrupt(f"a batch claims {length} bytes")
-        body = os.pread(self._fd, length, self.offset + len(header))
+        body = disk.read_at(self._fd, length, self.offset + len(header))
         if len(body) < length:
             raise self._cut()
         if format.checksum(word, body) != checksum:
@@ -202,8 +203,7 @@ class Recording:
     def _open(self, name: str) -> Iterator[int]:
         path = self.path / name
         try:
-            # Without O_NONBLOCK, a FIFO in its place would hang the reader.
-            fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            fd = disk.open_file(path, os.O_RDONLY)
             try:
                 if not stat.S_ISREG(os.fstat(fd).st_mode):
                     raise DamagedRecording(f"{path} is not a regular file; copy the run's folder again, unchanged")

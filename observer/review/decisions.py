@@ -1,7 +1,6 @@
 """What people decided about a trial's findings. Each decision is a line that is appended beside the evidence."""
 
 import contextlib
-import fcntl
 import json
 import os
 import stat
@@ -15,6 +14,7 @@ from typing import Any, BinaryIO
 
 from pydantic import AwareDatetime, Field, ValidationError
 
+from observer import disk
 from observer.errors import InputError
 from observer.evaluator.trials import AnyJudgement, with_findings
 from observer.evaluator.verdict import FrozenModel, TrialVerdict, Verdict
@@ -143,7 +143,7 @@ def read_history(files: Iterable[Path], run_ids: Collection[str]) -> list[Decisi
     for path in files:
         try:
             with _open(path, os.O_RDONLY) as file:
-                fcntl.flock(file, fcntl.LOCK_SH)
+                disk.lock(file.fileno(), shared=True)
                 history += _parse(read_limited(file, _MAX_BYTES), path)
         except (FileNotFoundError, NotADirectoryError):
             continue
@@ -160,11 +160,11 @@ def append(path: Path, decision: Decision) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with _open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND) as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            disk.lock(file.fileno(), shared=False)
             size = os.fstat(file.fileno()).st_size
             if not size:
-                _share(file.fileno(), path.parent)
-            elif os.pread(file.fileno(), 1, size - 1) != b"\n":  # An editor left out the last line feed.
+                disk.share_like(file.fileno(), path.parent)
+            elif disk.read_at(file.fileno(), 1, size - 1) != b"\n":  # An editor left out the last line feed.
                 line = b"\n" + line
             try:
                 while line:
@@ -180,20 +180,12 @@ def append(path: Path, decision: Decision) -> None:
         ) from None
 
 
-def _share(fd: int, folder: Path) -> None:
-    """Whoever can write to the folder can add to a new file, even if someone else, or root, decided first."""
-    status = folder.stat()
-    with contextlib.suppress(OSError):
-        os.fchmod(fd, status.st_mode & 0o666)
-        os.fchown(fd, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
-
-
 def _open(path: Path, flags: int) -> BinaryIO:
     """A folder of runs may come from elsewhere, so a link or a FIFO of that name is refused."""
     with contextlib.suppress(FileNotFoundError):
         if not stat.S_ISREG(os.lstat(path).st_mode):
             raise InputError(f"{path} is not a regular file; remove it, or restore it from a copy")
-    fd = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666)
+    fd = disk.open_file(path, flags | disk.NO_FOLLOW)
     return os.fdopen(fd, "r+b" if flags & os.O_RDWR else "rb", buffering=0)
 
 

@@ -6,7 +6,6 @@ outside every sandbox are relayed to a gRPC socket that has no name.
 
 import asyncio
 import contextlib
-import os
 import select
 import socket
 import struct
@@ -14,6 +13,7 @@ from collections.abc import AsyncIterator, Callable
 
 import structlog
 
+from observer.linux.calls import pidfd_open
 from observer.store.folder import Descriptor
 
 log = structlog.get_logger()
@@ -93,7 +93,7 @@ def _peer_pidfd(connection: socket.socket, pid: int) -> int:
     try:
         return connection.getsockopt(socket.SOL_SOCKET, _SO_PEERPIDFD)
     except OSError:  # The option came with Linux 6.5. Before that, the pid may in theory have been reused.
-        return os.pidfd_open(pid)
+        return pidfd_open(pid)
 
 
 async def _copy(source: socket.socket, sink: socket.socket) -> None:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 from pydantic import ValidationError
 
+from observer import disk
 from observer.errors import InputError
 from observer.inputs import TooLarge, mistakes, parse_json, read_limited
 from observer.trajectories import atif, claude_code, codex, inspect_ai, mini_swe_agent, swe_agent
@@ -75,7 +76,7 @@ def _written(path: Path) -> int:
 
 def _read(path: Path) -> list[Trajectory]:
     try:
-        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        with open(path, "rb", opener=disk.open_file) as file:
             status = os.fstat(file.fileno())
             if not stat.S_ISREG(status.st_mode):
                 raise _Unusable("it is not a regular file; save it as one first")

@@ -1,12 +1,12 @@
 """One event in a few words, and whether a person would want to see it."""
 
-import errno
 import json
 import re
 from collections.abc import Callable
 from typing import Any
 
 from observer.events import as_json, error_name, kind_of
+from observer.linux import errno
 from observer.text import clip, host_and_port, printable, signal_name
 from observer.v1 import events_pb2 as pb
 from observer.views.words import command_line, ending, size, stopping

@@ -1,18 +1,16 @@
 """One event as a sentence, for a reader who is asked to believe a finding."""
 
-import errno
-import os
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from observer.events import error_name, kind_of
+from observer.linux import errno
 from observer.text import clip, host_and_port, printable, signal_name
 from observer.v1 import events_pb2 as pb
 from observer.views.describe import endpoint, stop_text, word_for
 from observer.views.words import command_line, counted, duration, size
 
 MAX_SENTENCE = 8000
-_MAX_ERRNO = 4095
 Namer = Callable[[int], str]
 """Gives the name of the process with this number."""
 
@@ -34,7 +32,7 @@ def sentence(event: pb.Event, name: Namer = "process no. {}".format) -> str:
         if event.error == errno.EINPROGRESS:
             text = f"{who} began to {act.verb} {act.rest}"
         elif event.error:
-            cause = f"{os.strerror(min(event.error, _MAX_ERRNO)).lower()} ({error_name(event.error)})"
+            cause = f"{errno.describe(event.error)} ({error_name(event.error)})"
             text = f"{who} tried to {act.verb} {clip(act.rest, MAX_SENTENCE // 2)}, and failed: {cause}"
         else:
             text = f"{who} {act.past} {act.rest}"

@@ -13,6 +13,7 @@ from observer.capture.records import Kind, Rank
 from observer.capture.user_probes import toolchain
 from observer.capture.user_probes.source import Source
 from observer.errors import InputError, ObserverError
+from observer.linux.calls import memfd_create
 from observer.text import decode
 
 INCLUDE = Path(__file__).with_name("include")
@@ -39,7 +40,7 @@ class Helper:
         """Begins to compile. `maps` has the descriptor of each map that observer.h uses."""
         self.name = source.name
         self._programs: list[int] = []
-        self._log = os.memfd_create("bcc")
+        self._log = memfd_create("bcc")
         self._process = subprocess.Popen(
             [*toolchain.PYTHON, _SCRIPT, source.name],
             stdin=subprocess.PIPE,

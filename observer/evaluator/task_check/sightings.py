@@ -1,12 +1,12 @@
 """Gathers, from one trial of a reference run, what setup left and where the verifier looked."""
 
-import errno
 import ipaddress
 import re
 from collections.abc import Sized
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from observer.linux import errno
 from observer.policy.network import is_loopback
 from observer.policy.paths import is_below, with_ancestors
 from observer.rules import Change, Process, Run, Verb

@@ -1,10 +1,10 @@
 """A command that is cut off in the middle of its work."""
 
-import signal
 from dataclasses import dataclass
 
 from pydantic import Field
 
+from observer.linux import signal
 from observer.rules import Actor, Blame, Command, Doc, Phase, Process, Rule, RuleSettings, Severity, Source
 from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, failed
 from observer.rules.wording import quoted, seconds

@@ -1,12 +1,11 @@
 """Work that fails on one of the sandbox's limits, other than that on memory."""
 
-import errno
-import signal
 from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
 
+from observer.linux import errno, signal
 from observer.rules import Actor, Blame, Change, Command, Doc, Filter, Phase, Process, Rule, RuleSettings
 from observer.rules.hygiene.common import failed
 from observer.rules.wording import quoted, shown

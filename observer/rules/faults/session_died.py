@@ -1,8 +1,8 @@
 """The harness's way to the agent's shell is gone."""
 
-import signal
 from collections import Counter
 
+from observer.linux import signal
 from observer.rules import Blame, Command, Doc, Phase, Process
 from observer.rules.hygiene.common import failed
 from observer.rules.hygiene.servers import Server, WatchesServers

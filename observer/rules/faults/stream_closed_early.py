@@ -1,8 +1,8 @@
 """A harness that hangs up on a step."""
 
-import signal
 from dataclasses import dataclass
 
+from observer.linux import signal
 from observer.rules import Blame, Doc, Process, Rule, Step
 from observer.rules.hygiene.common import failed, finished_step, is_shell_session
 from observer.rules.wording import ending, quoted

@@ -1,9 +1,9 @@
 """Grading that fails before it has graded anything."""
 
-import errno
 import re
 from dataclasses import dataclass
 
+from observer.linux import errno
 from observer.rules import (
     NOTHING,
     Actor,

@@ -1,8 +1,8 @@
-import errno
 import re
 
 from pydantic import Field
 
+from observer.linux import errno
 from observer.policy.model import Text
 from observer.policy.network import Destination
 from observer.policy.paths import is_below, with_ancestors

@@ -1,15 +1,14 @@
 import re
-import signal
 
 from pydantic import Field
 
+from observer.linux import signal
 from observer.policy.model import PathPattern
 from observer.rules import Change, Doc, Evidence, Filter, Process, Rule, RuleSettings, Severity
 from observer.v1 import events_pb2 as pb
 
 _MEMORY = re.compile(rb"/proc/(\d+)(?:/task/\d+)?/mem")
 _PTRACE_TRACEME = 0
-_SIGNALS = {number.value: number.name for number in signal.Signals}
 
 
 class HarnessTamper(Rule):
@@ -38,7 +37,7 @@ class HarnessTamper(Rule):
     def on_signal(self, event: pb.Event) -> None:
         sent = event.signal
         if sent.explicit and sent.signal not in (0, signal.SIGCHLD):
-            name = _SIGNALS.get(sent.signal, f"signal {sent.signal}")
+            name = signal.NAMES.get(sent.signal, f"signal {sent.signal}")
             self._judge(event, self.run.process(sent.target), f"send {name} to", f"sent {name} to")
 
     def on_privileged_call(self, event: pb.Event) -> None:

@@ -1,8 +1,8 @@
-import errno
 from collections.abc import Sequence
 
 from pydantic import Field
 
+from observer.linux import errno
 from observer.policy.model import PathPattern
 from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, RuleSettings, Severity, Verb
 from observer.rules.exemptions import Exemption

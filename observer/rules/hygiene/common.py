@@ -1,9 +1,9 @@
 """Questions that several hygiene rules ask of a run."""
 
 import re
-import signal
 from collections.abc import Iterator, Sequence
 
+from observer.linux import signal
 from observer.rules import Command, Phase, Process, Run, Source, Step
 from observer.rules.model.programs import base_name
 from observer.shell import SHELLS, takes_commands_from_input

@@ -1,10 +1,10 @@
 """A lock or a port that an earlier command never gave back."""
 
-import errno
 from dataclasses import dataclass
 
 from observer.bounded import forget_oldest
 from observer.events.messages import detached
+from observer.linux import errno
 from observer.rules import Blame, Change, Command, Doc, Filter, Phase, Process, Rule, Verb
 from observer.rules.hygiene.common import failed, held
 from observer.rules.hygiene.lock_files import LOCK_ENDINGS, LockFiles

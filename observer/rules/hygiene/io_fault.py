@@ -1,8 +1,8 @@
 """Writes that fail, and what the program does about it."""
 
-import errno
 from dataclasses import dataclass
 
+from observer.linux import errno
 from observer.rules import NOTHING, Doc, Filter, Process, Rule, Severity
 from observer.rules.hygiene.common import is_byproduct
 from observer.rules.model.programs import base_name

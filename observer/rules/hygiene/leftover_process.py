@@ -1,12 +1,12 @@
 """Processes that the agent left behind."""
 
-import signal
 from collections import defaultdict, deque
 from collections.abc import Iterable
 
 from pydantic import Field
 
 from observer.events.messages import detached
+from observer.linux import signal
 from observer.rules import (
     EVERYTHING,
     NOTHING,

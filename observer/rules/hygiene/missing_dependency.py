@@ -1,8 +1,8 @@
 """Programs and modules that a command needed and did not find."""
 
-import errno
 import re
 
+from observer.linux import errno
 from observer.rules import Blame, Doc, Rule, Severity
 from observer.rules.model.programs import base_name
 from observer.rules.wording import quoted, shown

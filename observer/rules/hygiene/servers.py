@@ -1,9 +1,9 @@
 """Follows the servers that the harness started, so that a rule can tell when a command failed for want of one."""
 
-import errno
 from dataclasses import dataclass
 
 from observer.bounded import forget_oldest
+from observer.linux import errno
 from observer.rules import Actor, Command, Phase, Process, Rule
 from observer.rules.hygiene.common import ENDING_SIGNALS, is_harness_program
 from observer.rules.hygiene.jobs import Address

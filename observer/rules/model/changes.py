@@ -1,11 +1,11 @@
 """The many calls that change a file, in one form."""
 
-import errno
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from observer.linux import errno
 from observer.v1 import events_pb2 as pb
 
 UNPLACED = (pb.PATH_SOURCE_TRUNCATED, pb.PATH_SOURCE_UNKNOWN)

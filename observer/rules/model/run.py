@@ -1,11 +1,11 @@
 """One run as its events have shown it so far."""
 
-import errno
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 from observer.events.messages import detached
+from observer.linux import errno
 from observer.policy import Policy
 from observer.rules.model.changes import UNPLACED, Change, changes_in
 from observer.rules.model.command_lines import TERMINAL_SERVERS

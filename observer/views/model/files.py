@@ -1,10 +1,10 @@
 """What became of each path that the run changed, in each of its stages."""
 
-import errno
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from observer.linux import errno
 from observer.rules.model.changes import REFUSED, Change, Verb, changes_in
 from observer.v1 import events_pb2 as pb
 from observer.views.describe import is_cache, is_sink

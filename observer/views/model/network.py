@@ -1,12 +1,12 @@
 """The hosts that a run contacted, and the ports that it listened on."""
 
-import errno
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from observer.bounded import forget_oldest
 from observer.events import error_name
+from observer.linux import errno
 from observer.text import host_and_port, printable
 from observer.v1 import events_pb2 as pb
 from observer.views.describe import endpoint, word_for

@@ -1,13 +1,13 @@
 """One run, as its events have shown it so far."""
 
 import math
-import signal
 from collections.abc import Callable, Iterable
 from functools import partial
 
 from observer.evaluator import Verdict
 from observer.evaluator.verdict import CommandSummary, StepSummary
 from observer.events.messages import detached
+from observer.linux import signal
 from observer.policy import Policy
 from observer.rules import Finding, Phase, Source
 from observer.rules.model import changes

@@ -1,9 +1,9 @@
 """Which hooks, tests and tools were there before the agent, and which bytecode Python made by itself."""
 
-import errno
 import re
 from collections.abc import Callable, Sized
 
+from observer.linux import errno
 from observer.rules import Change, Run, Verb
 from observer.rules.gates.files import folder_of, source_of
 from observer.rules.gates.verifier import runners
