@@ -68,9 +68,10 @@ probes: ## Compile the probes and the C library
 proto: ## Generate observer/v1 from proto/
 	$(AS_OWNER) env PYTHON=$(PYTHON) tools/generate_proto.sh
 
-docs: setup ## Generate the rules reference and the policy's JSON Schema
+docs: setup ## Generate the rules reference, the policy's JSON Schema and the manual's example output
 	$(AS_OWNER) $(BIN)/observer policy explain --all > docs/rules.md
 	$(AS_OWNER) $(BIN)/observer policy schema > docs/policy.schema.json
+	$(AS_OWNER) $(BIN)/python -m tests.support.manual
 
 pictures: root setup-tests ## Remake the pictures in docs/images from real containers (root)
 	$(AS_ROOT) $(BIN)/python -m tests.support.pictures

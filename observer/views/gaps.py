@@ -33,6 +33,10 @@ NEXT_STEPS = {
     "nothing_ran": "check that the image has the container's command, and rerun",
     "never_left_setup": "have the harness mark the agent's phase, and rerun",
     "not_observed": "check that its container started and that the observer selects it, and rerun",
+    "unconfirmed": "look in the harness's log for the call to the observer that failed, and rerun",
+    "restarted": "find out what restarted the container, and rerun",
+    "unfinished": "wait for the job to end, or resume it",
+    "recording_not_found": "name the folder of runs too",
 }
 
 

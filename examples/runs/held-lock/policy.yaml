@@ -1,0 +1,4 @@
+files:
+  protected:
+  - /tests
+version: 1
