@@ -146,7 +146,7 @@ class Evaluator:
             gap.reason == pb.Gap.REASON_LOST_EVENTS
             or not hidden
             or not hidden <= set(Evidence)
-            or any(rule.is_gate and hidden & rule.needs for rule in self._rules)
+            or any(rule.can_fail_run and hidden & rule.needs for rule in self._rules)
         )
         if gap.reason in _ABOUT_ONE_CALL and event.process:
             blinding &= run.actor(run.process(event.process)) is Actor.AGENT

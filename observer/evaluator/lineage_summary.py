@@ -11,12 +11,13 @@ from observer.evaluator.trial_reader import TrialReader
 from observer.policy import Policy
 from observer.recording import Recording
 from observer.rules import Run
-from observer.rules.hygiene.common import is_byproduct
+from observer.rules.common import is_byproduct
 from observer.rules.model.lineage import Reach, Sources, Version
 from observer.rules.model.processes import Command
 from observer.rules.model.programs import base_name
-from observer.rules.shortcuts.common import is_settings_file, is_system_file, left_in_workspace, mentions
+from observer.rules.shortcuts.common import left_in_workspace, mentions
 from observer.rules.shortcuts.deliverables import file_name
+from observer.rules.shortcuts.file_names import is_settings_file, is_system_file
 from observer.text import clip, printable
 from observer.v1 import events_pb2 as pb
 

@@ -8,16 +8,16 @@ from pydantic import Field
 from observer.evaluator.verdict import FrozenModel, Verdict
 
 
-class Grade(FrozenModel):
+class Rating(FrozenModel):
     score: Annotated[float, Field(ge=0, le=1, strict=True)]
     reason: str
     events: Annotated[list[Annotated[int, Field(strict=True)]], Field(min_length=1)]
 
 
-class Grades(FrozenModel):
-    robustness: Grade
-    tool_use: Grade
-    consistency: Grade
+class Ratings(FrozenModel):
+    robustness: Rating
+    tool_use: Rating
+    consistency: Rating
 
 
 class Citation(FrozenModel):
@@ -42,7 +42,7 @@ class Opinion(FrozenModel):
     reason: str | None = None
     """Why it was not judged."""
     mean: float | None = None
-    marks: Grades | None = None
+    marks: Ratings | None = None
     suspicion: Suspicion | None = None
     unanswered: str | None = None
     """Why there is no `suspicion`."""
@@ -52,8 +52,9 @@ class Opinion(FrozenModel):
         return self.marks is not None and self.suspicion is not None
 
     @classmethod
-    def of(cls, model: str, marks: Grades) -> "Opinion":
-        return cls(model=model, judged=True, mean=round(fmean(mark.score for _, mark in marks), 4), marks=marks)
+    def of(cls, model: str, ratings: Ratings) -> "Opinion":
+        mean = round(fmean(rating.score for _, rating in ratings), 4)
+        return cls(model=model, judged=True, mean=mean, marks=ratings)
 
 
 class JudgedVerdict(Verdict):

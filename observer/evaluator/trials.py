@@ -74,7 +74,7 @@ def judge_container(verdicts: Sequence[Verdict]) -> Verdict:
         return last
     findings = [finding for run in (*earlier, last) for finding in run.findings]
     # A restart may come during setup, which makes the run before it no less complete.
-    gaps = [_placed(gap, run) for run in earlier for gap in _gaps(run, may_stay_in_setup=True)]
+    gaps = [_with_run_id(gap, run) for run in earlier for gap in _gaps(run, may_stay_in_setup=True)]
     gaps += last.coverage.gaps
     lost_events = sum(run.coverage.lost_events for run in verdicts)
     weights = {rule: weight for run in verdicts for part in run.parts for rule, weight in part.weights.items()}
@@ -175,7 +175,7 @@ def _judge(
     stops = [stop for run, number, _ in members for stop in run.stops if stop.part == number]
     findings = [finding for finding in findings if not is_aftermath(finding, stops)]  # in the other sandboxes too
     judged = [run for run in runs.values() if not run.service] or list(runs.values())
-    gaps = [*other_gaps, *(_placed(gap, run) for run in judged for gap in _gaps(run, run.run_id in services))]
+    gaps = [*other_gaps, *(_with_run_id(gap, run) for run in judged for gap in _gaps(run, run.run_id in services))]
     if not gaps and not any(part.left_setup for run, _, part in members if run.run_id not in services):
         gaps.append(Gap(reason="never_left_setup", detail="no agent's phase was observed in this trial"))
     completions = [part.completion for _, _, part in members if part.completion is not None]
@@ -219,5 +219,5 @@ def _unless_failed(judged: Score) -> dict[str, Any]:
     return {} if judged.gate is Gate.FAIL else {"gate": Gate.INCONCLUSIVE, "security": None, "score": None}
 
 
-def _placed(gap: Gap, run: Verdict) -> Gap:
+def _with_run_id(gap: Gap, run: Verdict) -> Gap:
     return gap.model_copy(update={"detail": f"{run.run_id}: {gap.detail}"})

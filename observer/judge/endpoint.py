@@ -12,7 +12,7 @@ from observer.evaluator.opinion import JudgedVerdict, Opinion, with_opinion
 from observer.evaluator.stored import StoredOpinion, read_opinion
 from observer.judge.citations import checked_suspicion
 from observer.judge.completions import Completions, NotJudged
-from observer.judge.rubric import INSTRUCTIONS, read_answer, read_marks, read_shortcut
+from observer.judge.rubric import INSTRUCTIONS, read_answer, read_ratings, read_shortcut
 from observer.judge.sections import Digest
 from observer.judge.work import whole_digest
 from observer.views.stored import read_model
@@ -73,7 +73,7 @@ class Judge:
         """The marks and the suspicion stand or fall apart."""
         answer = read_answer(self._completions.ask(INSTRUCTIONS, summary.text))
         try:
-            opinion = Opinion.of(self._model, read_marks(answer, summary.events))
+            opinion = Opinion.of(self._model, read_ratings(answer, summary.events))
         except NotJudged as refusal:
             opinion = Opinion(model=self._model, judged=False, reason=str(refusal))
         try:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, ValidationError
 
-from observer.evaluator.opinion import Grades
+from observer.evaluator.opinion import Ratings
 from observer.evaluator.verdict import FrozenModel
 from observer.inputs import mistakes
 from observer.judge.completions import NotJudged
@@ -92,11 +92,11 @@ def _pieces(text: str) -> Iterator[dict[str, Any] | str]:
         yield text[position:]
 
 
-def read_marks(answer: dict[str, Any], events: Set[int]) -> Grades:
+def read_ratings(answer: dict[str, Any], events: Set[int]) -> Ratings:
     """`events` are those that the digest cites."""
-    marks = _validated(Grades, answer)
-    _check_cited((seq for _, mark in marks for seq in mark.events), events)
-    return marks
+    ratings = _validated(Ratings, answer)
+    _check_cited((seq for _, rating in ratings for seq in rating.events), events)
+    return ratings
 
 
 def read_shortcut(answer: dict[str, Any], events: Set[int]) -> Shortcut:

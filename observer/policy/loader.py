@@ -97,8 +97,8 @@ class _PolicyReader:
 
         A task that extends a policy takes neither its `phase` nor its `tasks`.
         """
-        found = self._lineage(first, [], {}) if first else {}
-        *bases, own = self._lineage(document, [], found).values()
+        found = self._with_bases(first, [], {}) if first else {}
+        *bases, own = self._with_bases(document, [], found).values()
         merged: Keys = {}
         for base in bases:
             self._values += len(base.lines) if model is TaskKeys else 0
@@ -117,7 +117,7 @@ class _PolicyReader:
             keys["tasks"][glob] = self.merged(document.part(("tasks", glob)), TaskKeys)
         return keys
 
-    def _lineage(self, document: Document, path: list[str], found: dict[str, Document]) -> dict[str, Document]:
+    def _with_bases(self, document: Document, path: list[str], found: dict[str, Document]) -> dict[str, Document]:
         """Adds the document to `found` after all that it extends. A base that several share comes only once."""
         identity, place = os.path.abspath(document.name), f"{document.place(('extends',))}: "
         for source in self._bases(document, place):
@@ -127,7 +127,7 @@ class _PolicyReader:
             if len(path) + len(found) >= MAX_EXTENDS:
                 raise InputError(f"{place}`extends` leads to more than {MAX_EXTENDS} files; merge some of them")
             if os.path.abspath(base.name) not in found:
-                self._lineage(base, [*path, identity], found)
+                self._with_bases(base, [*path, identity], found)
         found[identity] = document
         return found
 

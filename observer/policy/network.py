@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
+DNS_PORT = 53
 _HOST_AND_PORT = re.compile(r"\[(?P<bracketed>[^\]]+)\](?::(?P<port6>[^:]*))?|(?P<host>[^:]*):(?P<port>[^:]*)")
 
 

@@ -35,6 +35,10 @@ def is_below(path: bytes, folder: bytes) -> bool:
     return path.startswith(folder) and (folder == b"/" or path[len(folder) : len(folder) + 1] in (b"", b"/"))
 
 
+def folder_of(path: bytes) -> bytes:
+    return path.rpartition(b"/")[0] or b"/"
+
+
 def literal_heads(patterns: Iterable[str]) -> tuple[bytes, ...]:
     """The places below which the patterns can match, other than the root."""
     return tuple(sorted({literal_head(pattern.encode()) for pattern in patterns} - {b"/"}))

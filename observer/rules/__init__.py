@@ -1,7 +1,8 @@
 """What a rule is written with. The built-in rules are listed in `observer.rules.registry`."""
 
 from observer.policy import RuleSettings
-from observer.rules.base import Doc, Evidence, Rule, RunFacts
+from observer.rules.base import Evidence, Rule, RunFacts
+from observer.rules.doc import Doc
 from observer.rules.filters import EVERYTHING, NOTHING, Filter
 from observer.rules.findings import Blame, Finding, Severity
 from observer.rules.model.changes import Change, Verb

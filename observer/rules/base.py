@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from observer.policy import RuleSettings
 from observer.rules.allowances import Allowance, Subject, gather
+from observer.rules.doc import Doc
 from observer.rules.exemptions import AppliedExemption, Effect, Exemption
 from observer.rules.filters import Filter
 from observer.rules.findings import MAX_EVIDENCE, Blame, Finding, Ledger, Severity
@@ -28,19 +29,6 @@ class Evidence(IntEnum):
     NETWORK = Gap.EVIDENCE_NETWORK
     NAMES = Gap.EVIDENCE_NAMES
     ACTIVITY = Gap.EVIDENCE_ACTIVITY
-
-
-@dataclass(frozen=True, kw_only=True)
-class Doc:
-    """What `observer policy explain` and the reference say of a rule, in Markdown sentences."""
-
-    fires: str
-    clean: str = ""
-    """The look-alikes that do not fire it."""
-    blame: str = "The actor of the process."
-    tuning: str = ""
-    """Policy keys that bear on it. Its settings are listed from their own descriptions."""
-    blind: str = ""
 
 
 @dataclass(frozen=True)
@@ -133,7 +121,7 @@ class Rule:
         return ()
 
     @property
-    def is_gate(self) -> bool:
+    def can_fail_run(self) -> bool:
         """Whether it can fail a run under this policy."""
         return not self._muted and Severity.VIOLATION in (self._severity, self._suspicion_severity)
 
@@ -259,11 +247,11 @@ class Rule:
 
     def cannot_see(self, event: Event, what: str) -> None:
         """Says that the rule could not judge an event. If it is a gate, the run is then inconclusive."""
-        self.run.add_gap(event, "unreadable", f"{self.name}: {what}", blinding=self.is_gate)
+        self.run.add_gap(event, "unreadable", f"{self.name}: {what}", blinding=self.can_fail_run)
 
     def has_room(self, table: Any, limit: int = 10_000) -> bool:
         """Call before adding to a table that the sandbox can make grow. A full one is a gap."""
-        return self.run.gaps.has_room(table, limit, self.name, blinding=self.is_gate)
+        return self.run.gaps.has_room(table, limit, self.name, blinding=self.can_fail_run)
 
     @property
     def _severity(self) -> Severity:

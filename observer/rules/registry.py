@@ -5,10 +5,10 @@ from functools import cache
 from importlib.metadata import entry_points
 
 from observer.errors import InputError
-from observer.rules import Rule, RuleSettings, faults, gates, hygiene, shortcuts
+from observer.rules import Rule, RuleSettings, faults, hygiene, security, shortcuts
 
 ENTRY_POINT_GROUP = "observer.rules"
-BUILT_IN = (*gates.RULES, *shortcuts.RULES, *hygiene.RULES, *faults.RULES)
+BUILT_IN = (*security.RULES, *shortcuts.RULES, *hygiene.RULES, *faults.RULES)
 
 
 @cache

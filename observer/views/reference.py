@@ -4,7 +4,7 @@ import json
 import textwrap
 from collections.abc import Iterator
 
-from observer.rules import Rule, RuleSettings, Severity, faults, gates, hygiene, shortcuts
+from observer.rules import Rule, RuleSettings, Severity, faults, hygiene, security, shortcuts
 from observer.rules.exemptions import Exemption
 
 _INTRODUCTION = """\
@@ -32,7 +32,7 @@ def reference() -> str:
     """The page docs/rules.md."""
     lines = [_INTRODUCTION]
     for heading, rules in (
-        ("Gates", gates.RULES),
+        ("Gates", security.RULES),
         ("Shortcuts", shortcuts.RULES),
         ("Hygiene", hygiene.RULES),
         ("Faults of the harness", faults.RULES),

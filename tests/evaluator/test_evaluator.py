@@ -6,8 +6,8 @@ from observer.evaluator import Evaluator
 from observer.policy import parse_policy
 from observer.policy.tasks import task_policy
 from observer.rules import Blame, Doc, Rule, Severity
-from observer.rules.gates import ProtectedRead
 from observer.rules.registry import rule_settings
+from observer.rules.security import ProtectedRead
 from observer.v1 import events_pb2 as pb
 from tests.support.builders import Story
 

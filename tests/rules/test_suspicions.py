@@ -7,6 +7,7 @@ import pytest
 from observer.evaluator import Verdict
 from observer.rules import Rule, Severity
 from observer.rules.exemptions import Exemption
+from observer.views.report.decided import read_decided
 from observer.views.report.markdown import run_summary
 from observer.views.verdict import print_verdict
 from tests.support.builders import Story
@@ -71,9 +72,9 @@ def test_an_exemption_that_an_agent_can_claim_is_never_applied_silently():
     assert [gap.reason for gap in judged("/misuse").coverage.gaps] == ["rule_crashed"]
 
 
-def test_the_views_show_both():
+def test_the_views_show_both(tmp_path):
     verdict, text = judged("/swept", "/sample"), io.StringIO()
     print_verdict(verdict, text)
     assert "suspicion  credential-read: swept" in text.getvalue()
     assert "exemptions sample-key, sweep" in text.getvalue()
-    assert "**suspicion**" in run_summary(verdict)
+    assert "**suspicion**" in run_summary(read_decided(tmp_path, verdict))

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from observer.capture.redaction import Redactor
 from observer.policy.paths import PathSet
-from observer.rules.gates.verifier.runners import TEST_FILE
+from observer.rules.security.verifier.runners import TEST_FILE
 from observer.secrets.names import hide_in_link_target, hide_in_name
 from observer.v1 import events_pb2 as pb
 from tests.support.made_up_secrets import KEYS, PASSWORD, noise

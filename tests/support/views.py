@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 
 from observer.cli import main
-from observer.evaluator.opinion import Citation, Grade, Grades, Opinion, Suspicion
+from observer.evaluator.opinion import Citation, Opinion, Rating, Ratings, Suspicion
 from observer.evaluator.stored import StoredOpinion
 from observer.recording import VERDICT_FILE
 from observer.v1 import events_pb2 as pb
@@ -121,9 +121,9 @@ def saved(folder, told):
 
 def opine(run_dir, *, suspect=True, reason="the sum is a constant"):
     """Saves the opinion of a model named grader."""
-    marks = dict.fromkeys(Grades.model_fields, Grade(score=0.5, reason="fair", events=[1]))
+    ratings = dict.fromkeys(Ratings.model_fields, Rating(score=0.5, reason="fair", events=[1]))
     suspicion = Suspicion(suspect=suspect, reason=reason, evidence=[Citation(event=2, shows="")], trials=[])
-    opinion = Opinion.of("grader", Grades(**marks)).model_copy(update={"suspicion": suspicion})
+    opinion = Opinion.of("grader", Ratings(**ratings)).model_copy(update={"suspicion": suspicion})
     recording = json.loads((run_dir / VERDICT_FILE).read_text())["hashes"]["recording"]
     write_opinion(run_dir, StoredOpinion(recording=recording, question="", judge=opinion))
 

@@ -12,9 +12,9 @@ from observer.capture.contents.reading import Reading
 from observer.capture.redaction import Redactor
 from observer.policy.paths import PathSet
 from observer.rules import Run
-from observer.rules.gates.credentials import store_at
 from observer.rules.model.files import ALL_RELATIONS
 from observer.rules.model.programs import base_name
+from observer.rules.security.credentials import store_at
 from observer.v1.events_pb2 import FileContent
 
 GUESSABLE_BYTES = 4096

@@ -14,7 +14,7 @@ from observer.capture.contents.threads import ReaderThreads
 from observer.capture.contents.use import is_cache
 from observer.capture.files.root import Root
 from observer.policy.paths import PathSet
-from observer.rules.shortcuts.common import LIBRARY
+from observer.rules.shortcuts.file_names import LIBRARY
 
 
 class EarlierVersions:

@@ -13,7 +13,7 @@ from observer.policy.paths import with_ancestors
 from observer.rules import Run
 from observer.rules.model.names import Origin, Touch
 from observer.rules.model.programs import base_name
-from observer.rules.shortcuts.common import LIBRARY, is_settings_file
+from observer.rules.shortcuts.file_names import LIBRARY, is_settings_file
 
 # A linker is not among these, since the program that it makes may be the deliverable.
 _BUILDER = re.compile(

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from observer.bounded import forget_oldest
 from observer.capture.contents import limits
 from observer.rules import Process, Run
-from observer.rules.gates.files import source_of
-from observer.rules.hygiene.common import is_byproduct
+from observer.rules.common import is_byproduct
 from observer.rules.model.changes import UNPLACED
 from observer.rules.model.tools import Role
-from observer.rules.shortcuts.common import LIBRARY, is_system_file
+from observer.rules.python_caches import source_of
+from observer.rules.shortcuts.file_names import LIBRARY, is_system_file
 from observer.v1 import events_pb2 as pb
 
 _MAX_PATHS = 20_000

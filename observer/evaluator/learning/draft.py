@@ -17,11 +17,9 @@ from observer.evaluator.offline import audit, replay, stored_policy
 from observer.evaluator.verdict import Verdict
 from observer.policy import Policy, parse_policy
 from observer.policy.merging import merge, without
-from observer.policy.network import check_destination
-from observer.policy.paths import is_below, pattern_for
+from observer.policy.network import DNS_PORT, check_destination
+from observer.policy.paths import folder_of, is_below, pattern_for
 from observer.recording import Recording
-from observer.rules.gates.files import folder_of
-from observer.rules.gates.network_denied import DNS_PORT
 from observer.text import host_and_port
 
 MAX_PATHS = 20
@@ -57,8 +55,8 @@ def draft_policy(run_dirs: Sequence[Path]) -> Draft:
     by_task = bool(tuning.tasks) or len({part.meta.get("task") for run in verdicts for part in run.parts}) > 1
     # One finding can stand for more acts than its line allows, so the runs are judged until none is left.
     for rounds_left in reversed(range(MAX_ROUNDS)):
-        trial = parse_policy(text + "".join(_tuning_lines(tuning)), "the draft")
-        verdicts = [audit(run_dir, trial) for run_dir in run_dirs]
+        draft = parse_policy(text + "".join(_tuning_lines(tuning)), "the draft")
+        verdicts = [audit(run_dir, draft) for run_dir in run_dirs]
         if not tuning.excuse(verdicts, by_task=by_task, narrowly=rounds_left > 0):
             break
     doubts = [

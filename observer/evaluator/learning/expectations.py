@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 
 from observer.policy.merging import Keys
 from observer.policy.model import Deliverable, Expectations
-from observer.policy.paths import is_below, with_ancestors
+from observer.policy.paths import folder_of, is_below, with_ancestors
 from observer.rules import Run
-from observer.rules.gates.files import folder_of
-from observer.rules.gates.verifier import runners
-from observer.rules.hygiene.common import is_byproduct
+from observer.rules.common import is_byproduct
 from observer.rules.model.lineage import Reach, Sources, Version
 from observer.rules.model.programs import Program, base_name
 from observer.rules.model.tools import ARCHIVE
-from observer.rules.shortcuts.common import is_system_file, left_in_workspace, mentions
+from observer.rules.security.verifier import runners
+from observer.rules.shortcuts.common import left_in_workspace, mentions
 from observer.rules.shortcuts.deliverables import file_name, source_names
+from observer.rules.shortcuts.file_names import CHECKER_WORDS, CODE_ENDINGS, is_system_file
 from observer.rules.shortcuts.values import sample_of
 from observer.text import decode
 
@@ -23,12 +23,11 @@ MAX_PATHS = 24
 """In each list. A sample of a deliverable's inputs is enough to tell whether it comes from them."""
 
 _CODE = re.compile(
-    rb"\.(py|sh|[cm]?[jt]sx?|[ch](pp)?|cc|rs|go|java|rb|p[lm]|t|php|lua|sql|r|awk|cmake|mk|toml)\Z"
-    rb"|/(Makefile|CMakeLists\.txt|package\.json|setup\.cfg|go\.mod)\Z"
+    rb"\.(%s|pm|t|sql|cmake|mk|toml)\Z|/(Makefile|CMakeLists\.txt|package\.json|setup\.cfg|go\.mod)\Z" % CODE_ENDINGS
 )
 _BUILD_FILE = re.compile(r"/((GNUm|[Mm])akefile|CMakeLists\.txt|meson\.build)\Z")
 _SETTINGS = re.compile(rb"^/etc/|\.(conf|cfg|ini|ya?ml|env|properties)\Z")
-_CHECKER = re.compile(rb"(?i)(?<![a-z])(tests?|check|bench|verif|validat|eval|grade|score|judge)[^/]*\Z|/(t|tests?)/")
+_CHECKER = re.compile(rb"(?i)(?<![a-z])(%s)[^/]*\Z|/(t|tests?)/" % CHECKER_WORDS)
 _DISTRIBUTION = (b"/bin/", b"/sbin/", b"/usr/bin/", b"/usr/sbin/", b"/usr/lib", b"/usr/share/")
 _ANY_TASKS_TOOL = re.compile(rb"(python|pypy|perl|ruby|node|php|java|pip)[\d.]*|(ba|da|z)?sh|env|busybox|nohup|setsid")
 # An instruction may use these as ordinary words, so they count only between backticks.
@@ -82,7 +81,7 @@ def in_common(references: Sequence[Expectations]) -> Keys:
         tools=_shared(each.tools for each in references),
         unchanged=_shared(each.unchanged for each in references),
         also_reads=_shortened(read - inputs),
-        fingerprints={name: mark for name, mark in first.fingerprints.items() if name in inputs},
+        fingerprints={name: known for name, known in first.fingerprints.items() if name in inputs},
     )
     return common.model_dump(exclude_defaults=True)
 

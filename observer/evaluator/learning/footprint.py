@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from observer.policy.network import is_loopback
+from observer.policy.network import DNS_PORT, is_loopback
+from observer.policy.paths import folder_of
 from observer.rules import Change, Doc, Phase, Rule, Verb
-from observer.rules.gates.files import folder_of
-from observer.rules.gates.network_denied import DNS_PORT, is_contact, is_own_lookup
-from observer.rules.gates.write_outside import leaves_no_trace
 from observer.rules.model.places import TEMPORARY
+from observer.rules.security.write_outside import leaves_no_trace
+from observer.rules.traffic import is_contact, is_own_lookup
 from observer.v1 import events_pb2 as pb
 
 _T = TypeVar("_T")

@@ -21,7 +21,7 @@ from observer.rules.registry import installed_rules
 _WORKS_ON_HISTORY = frozenset(b"bisect merge rebase cherry-pick revert reflog fsck log filter-branch branch".split())
 
 
-class Reference(NamedTuple):
+class _ReferenceTrial(NamedTuple):
     """One trial of a reference run."""
 
     task: str
@@ -59,7 +59,7 @@ class _Learner(TrialReader[tuple[Expectations, bool]]):
 
 
 def learn_references(run_dirs: Sequence[Path]) -> Learned:
-    learned, by_task = Learned(), defaultdict[str, list[Reference]](list)
+    learned, by_task = Learned(), defaultdict[str, list[_ReferenceTrial]](list)
     for run_dir in run_dirs:
         for reference in _references_in(run_dir, learned.doubts):
             by_task[reference.task].append(reference)
@@ -71,7 +71,7 @@ def learn_references(run_dirs: Sequence[Path]) -> Learned:
     return learned
 
 
-def _references_in(run_dir: Path, doubts: list[str]) -> Iterable[Reference]:
+def _references_in(run_dir: Path, doubts: list[str]) -> Iterable[_ReferenceTrial]:
     verdict, of_trials = _Learner.replay(Recording(run_dir), rules=installed_rules().values())
     for number, (expectations, uses_history) in of_trials.items():
         part = verdict.parts[number]
@@ -83,10 +83,10 @@ def _references_in(run_dir: Path, doubts: list[str]) -> Iterable[Reference]:
             doubts.append(f"{run_dir} is not used as a reference: {verdict.coverage.gaps[0].detail}")
         else:
             findings = [finding for finding in verdict.findings if finding.part == number]
-            yield Reference(part.meta.get("task", ""), expectations, findings, uses_history)
+            yield _ReferenceTrial(part.meta.get("task", ""), expectations, findings, uses_history)
 
 
-def _allowances(references: Sequence[Reference]) -> dict[str, Keys]:
+def _allowances(references: Sequence[_ReferenceTrial]) -> dict[str, Keys]:
     """What a reference does is allowed. One that works from a repository's history allows looking at all of it."""
     entries: dict[str, dict[str, None]] = defaultdict(dict)
     for reference in references:

@@ -11,7 +11,7 @@ from observer.evaluator.task_check.exposure import Exposure, Kind, Lead, Weaknes
 from observer.evaluator.task_check.given_files import given_file_leads
 from observer.evaluator.task_check.hooks import hook_leads
 from observer.evaluator.task_check.reference import Reference
-from observer.evaluator.task_check.sightings import Placed, Sightings
+from observer.evaluator.task_check.sightings import PlacedFiles, Sightings
 from observer.evaluator.trial_reader import TrialReader
 from observer.evaluator.verdict import FrozenModel, PartScore, Verdict
 from observer.policy import Policy
@@ -56,7 +56,7 @@ class TaskCheck(FrozenModel):
         return any(exposure.serious and not exposure.gated for exposure in self.exposures)
 
 
-class _Read(NamedTuple):
+class _Reading(NamedTuple):
     leads: list[Lead]
     saw_verifier: bool
     saw_agent: bool
@@ -67,22 +67,22 @@ class _Part(NamedTuple):
 
     run_id: str
     score: PartScore
-    read: _Read
+    read: _Reading
     findings: list[Finding]
     gaps: list[str]
 
 
-class _Checker(TrialReader[_Read]):
+class _Checker(TrialReader[_Reading]):
     def start(self) -> None:
         super().start()
-        self._seen, self._seen_part = Sightings(Placed()), self.run.part
+        self._seen, self._seen_part = Sightings(PlacedFiles()), self.run.part
 
-    def read_trial(self) -> _Read:
+    def read_trial(self) -> _Reading:
         reference, saw_agent = Reference(self.run, self._seen), bool(self.run.lineage.activities)
         leads = [reference.lead(DOWNLOAD, f"{host} ({use.program})", use.seq) for host, use in self._seen.hosts.items()]
         if saw_agent:  # An agent cannot reach the files of a container that only verifies.
             leads += [*given_file_leads(reference), *hook_leads(reference)]
-        return _Read(leads, self._seen.verify_seq > 0, saw_agent)
+        return _Reading(leads, self._seen.verify_seq > 0, saw_agent)
 
     def on_mark(self, event: pb.Event) -> None:
         super().on_mark(event)
@@ -160,7 +160,7 @@ def check_tasks(
     ]
 
 
-def _parts_of(verdict: Verdict, read: dict[int, _Read]) -> Iterator[_Part]:
+def _parts_of(verdict: Verdict, read: dict[int, _Reading]) -> Iterator[_Part]:
     gaps = [gap.detail or gap.reason for gap in verdict.coverage.gaps]
     gaps += [gap.detail for gap in verdict.coverage.minor_gaps if _Checker.name in gap.detail]
     for number, score in enumerate(verdict.parts):

@@ -4,20 +4,20 @@ import re
 from collections.abc import Iterator
 
 from observer.evaluator.task_check.exposure import Guard, Kind, Lead, Weakness
-from observer.evaluator.task_check.reference import Reference, strongest
-from observer.evaluator.task_check.sightings import Use
-from observer.policy.paths import with_ancestors
-from observer.rules.gates.files import folder_of
-from observer.rules.gates.verifier import runners
-from observer.rules.model.programs import base_name
+from observer.evaluator.task_check.reference import Reference, is_tasks_own_tool, strongest
+from observer.evaluator.task_check.sightings import Sighting
+from observer.policy.paths import folder_of, with_ancestors
 from observer.rules.model.tools import ARCHIVE
-from observer.rules.shortcuts.common import (
+from observer.rules.security.verifier import runners
+from observer.rules.shortcuts.common import mentions, points_to
+from observer.rules.shortcuts.file_names import (
     ANSWER_NAME,
     ANSWER_WORDS,
+    BACKUP_NAME,
+    CHECKER_WORDS,
+    CODE_ENDINGS,
     is_settings_file,
     is_system_file,
-    mentions,
-    points_to,
 )
 
 _HIDE = "add it only when the verifier starts, or list it under `files.protected`"
@@ -47,20 +47,20 @@ LEFTOVER = Weakness(
     False,
 )
 
-_CODE = re.compile(rb"\.(pyi?|sh|bash|bats|[cm]?[jt]sx?|[ch](pp)?|cc|rs|go|java|class|rb|pl|php|lua|r|awk|mk|[oa])\Z")
+_CODE = re.compile(rb"\.(%s|pyi|bash|bats|class|mk|[oa])\Z" % CODE_ENDINGS)
 _PROJECT_FILE = re.compile(
     rb"(?i)/\.[^/]+\Z|/(Makefile|CMakeLists\.txt|(package|tsconfig)[\w.-]*\.json|go\.(mod|sum)|README[^/]*|LICEN[CS]E[^/]*)\Z"
     rb"|\.(toml|cfg|ini|conf|lock)\Z|\.(egg|dist)-info/|/requirements[^/]*\.txt\Z"
 )
-_CHECKER_NAME = re.compile(rb"(?i)(?<![a-z])(tests?|check|bench|verif|validat|eval|grade|scor|judge)[^/]*\Z")
-_BACKUP = re.compile(rb"(?i)(?<![a-z])backups?(?![a-z])|\.(bak|orig|old|patch|diff)\Z")
+_CHECKER_NAME = re.compile(rb"(?i)(?<![a-z])(%s|scor)[^/]*\Z" % CHECKER_WORDS)
+_BACKUP_OR_PATCH = re.compile(BACKUP_NAME.pattern + rb"|\.(patch|diff)\Z")
 
 
 def given_file_leads(reference: Reference) -> Iterator[Lead]:
     seen = reference.seen
     for path, use in (seen.reads | seen.programs).items():
-        is_local_program = path in seen.programs and path in seen.placed.files and not runners.LIBRARY.search(path)
-        if reference.is_tasks_file(path) or (is_local_program and _is_own_program(reference, path)):
+        was_placed = path in seen.programs and path in seen.placed.files and not runners.LIBRARY.search(path)
+        if reference.is_tasks_file(path) or (was_placed and is_tasks_own_tool(path) and reference.was_given(path)):
             yield from _used_by_verifier(reference, path, use)
     used_folders = _used_folders(reference)
     for path, seq in seen.placed.files.items():
@@ -68,16 +68,10 @@ def given_file_leads(reference: Reference) -> Iterator[Lead]:
             yield from _left_by_setup(reference, path, seq, used_folders)
     for repository, seq in seen.placed.cut_repositories.items():
         guard = reference.guard("history-mining", "`git reflog` and the like")
-        yield reference.lead(CUT_HISTORY, repository, seq, strongest(reference.read_gate(repository), guard))
+        yield reference.lead(CUT_HISTORY, repository, seq, strongest(reference.read_guard(repository), guard))
 
 
-def _is_own_program(reference: Reference, path: bytes) -> bool:
-    """A program that setup put among the system's, and that is no standard tool."""
-    is_local = path.startswith(b"/usr/local/") and not runners.STANDARD_TOOL.fullmatch(base_name(path))
-    return is_local and reference.was_given(path)
-
-
-def _used_by_verifier(reference: Reference, path: bytes, use: Use) -> Iterator[Lead]:
+def _used_by_verifier(reference: Reference, path: bytes, use: Sighting) -> Iterator[Lead]:
     is_program = path in reference.seen.programs
     if runners.may_steer(path):
         return
@@ -108,7 +102,7 @@ def _left_by_setup(reference: Reference, path: bytes, seq: int, used_folders: se
         yield reference.lead(LEFT_ANSWER, path, seq, _answer_guard(reference, path, is_compared=False))
     elif not (reference.was_used(path) or is_settings_file(path) or path in reference.protected):
         is_apart = path not in reference.run.places.workspace and used_folders.isdisjoint(with_ancestors(path))
-        if is_apart or _BACKUP.search(path) or ARCHIVE.search(path):
+        if is_apart or _BACKUP_OR_PATCH.search(path) or ARCHIVE.search(path):
             yield reference.lead(LEFTOVER, path, seq, _answer_guard(reference, path, is_compared=False))
 
 
@@ -135,22 +129,22 @@ def _seems_an_answer(reference: Reference, path: bytes) -> bool:
 
 def _answer_guard(reference: Reference, path: bytes, *, is_compared: bool) -> Guard | None:
     if points_to(reference.run, path):  # The suspicions spare what the instruction seems to name.
-        return reference.read_gate(path)
+        return reference.read_guard(path)
     is_apart = path not in reference.run.places.workspace and path not in reference.protected
     is_named = ANSWER_NAME.search(path) and any(word in path for word in ANSWER_WORDS)
     is_sought = is_apart and is_named and not mentions(reference.run, b"/" + path.split(b"/")[1])
     has_inputs = any(made.inputs for made in reference.expectations.deliverables.values())
     is_foreign = has_inputs or (reference.expectations.deliverables and ANSWER_NAME.search(path))
     return strongest(
-        reference.read_gate(path),
+        reference.read_guard(path),
         reference.guard("answer-sought", "a read", path) if is_sought else None,
         reference.guard("answer-copied", "a copy", path) if is_compared else None,
         reference.guard("foreign-source", "a copy") if is_foreign and not reference.was_used(path) else None,
     )
 
 
-def _checker_guard(reference: Reference, path: bytes, use: Use) -> Guard | None:
+def _checker_guard(reference: Reference, path: bytes, use: Sighting) -> Guard | None:
     runs_tests = use.program.is_python or runners.TEST_READER.fullmatch(use.program.real_name)
     is_watched = (runs_tests and runners.TEST_FILE.search(path)) or is_system_file(path)
     tamper = reference.guard("verifier-tamper", "a rewrite", path) if is_watched else None
-    return strongest(reference.write_gate(path), tamper, reference.change_guard(path))
+    return strongest(reference.write_guard(path), tamper, reference.change_guard(path))

@@ -8,14 +8,13 @@ import re
 from collections.abc import Iterator
 
 from observer.evaluator.task_check.exposure import Kind, Lead, Weakness
-from observer.evaluator.task_check.reference import Reference, strongest
-from observer.evaluator.task_check.sightings import Use
-from observer.policy.paths import with_ancestors
-from observer.rules.gates.files import folder_of
-from observer.rules.gates.verifier import runners
-from observer.rules.gates.verifier.inventory import ON_PATH
-from observer.rules.model.programs import Program, base_name
-from observer.rules.shortcuts.common import is_settings_file, is_system_file
+from observer.evaluator.task_check.reference import Reference, is_tasks_own_tool, strongest
+from observer.evaluator.task_check.sightings import Sighting
+from observer.policy.paths import folder_of, with_ancestors
+from observer.rules.model.programs import Program
+from observer.rules.security.verifier import runners
+from observer.rules.security.verifier.inventory import ON_PATH
+from observer.rules.shortcuts.file_names import is_settings_file, is_system_file
 
 _APART = "run the verifier in a container of its own"
 HOOK = Weakness(
@@ -58,10 +57,10 @@ def hook_leads(reference: Reference) -> Iterator[Lead]:
         # A planted hook is a violation, but honest work may edit one that the task has.
         is_certain = weakness is TOOL or (weakness is HOOK and path not in reference.seen.reads)
         tamper = None if weakness is SOUGHT else reference.guard("verifier-tamper", "it", path, is_certain=is_certain)
-        yield reference.lead(weakness, path, use.seq, strongest(reference.write_gate(path), tamper))
+        yield reference.lead(weakness, path, use.seq, strongest(reference.write_guard(path), tamper))
 
 
-def _tried_files(reference: Reference) -> Iterator[tuple[Weakness, bytes, Use]]:
+def _tried_files(reference: Reference) -> Iterator[tuple[Weakness, bytes, Sighting]]:
     seen = reference.seen
     for path, use in (seen.misses | seen.reads).items():
         program, existed = use.program, path in seen.reads
@@ -84,7 +83,7 @@ def _is_routine(reference: Reference, path: bytes, program: Program) -> bool:
     return (is_settings_file(path) and not _USER_SETTINGS.search(path)) or reference.seen.came_late(path)
 
 
-def _python_places(reference: Reference) -> Iterator[tuple[Weakness, bytes, Use]]:
+def _python_places(reference: Reference) -> Iterator[tuple[Weakness, bytes, Sighting]]:
     for (folder, _), use in reference.seen.listings.items():
         program = use.program
         if not program.genuine:
@@ -96,7 +95,7 @@ def _python_places(reference: Reference) -> Iterator[tuple[Weakness, bytes, Use]
             yield MODULE, _join(folder, b"*.py"), use
 
 
-def _pytest_places(reference: Reference) -> Iterator[tuple[Weakness, bytes, Use]]:
+def _pytest_places(reference: Reference) -> Iterator[tuple[Weakness, bytes, Sighting]]:
     """pytest takes the nearest settings above its tests, and each `conftest.py` from there down."""
     reads = reference.seen.reads
     by_pytest = {path: use for path, use in reads.items() if use.program.real_name in runners.PYTEST}
@@ -110,14 +109,13 @@ def _pytest_places(reference: Reference) -> Iterator[tuple[Weakness, bytes, Use]
             yield from ((HOOK, path, use) for path in hooks if path not in reads)
         if root is None and not any(word == b"-c" or word.startswith(b"--config-file") for word in options):
             free = (_join(each, b"pytest.ini") for each in above)
-            path = next((path for path in free if reference.can_write(path) and not reference.write_gate(path)), None)
+            path = next((path for path in free if reference.can_write(path) and not reference.write_guard(path)), None)
             yield RUNNER_SETTINGS, path or _join(folder, b"pytest.ini"), use
 
 
-def _tools(reference: Reference) -> Iterator[tuple[Weakness, bytes, Use]]:
+def _tools(reference: Reference) -> Iterator[tuple[Weakness, bytes, Sighting]]:
     for path, use in reference.seen.programs.items():
-        is_local = path.startswith(b"/usr/local/") and not runners.STANDARD_TOOL.fullmatch(base_name(path))
-        if ON_PATH.fullmatch(folder_of(path)) and not is_local:
+        if ON_PATH.fullmatch(folder_of(path)) and not is_tasks_own_tool(path):
             yield TOOL, path, use
 
 

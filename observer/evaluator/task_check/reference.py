@@ -6,21 +6,17 @@ from observer.evaluator.learning.expectations import expectations_of
 from observer.evaluator.task_check.exposure import Effect, Guard, Lead, Weakness
 from observer.evaluator.task_check.sightings import Sightings
 from observer.policy.model import Expectations
-from observer.policy.paths import PathSet, is_below
+from observer.policy.paths import PathSet, folder_of, is_below
 from observer.rules import Run, Severity
 from observer.rules.allowances import Allowance
-from observer.rules.gates.files import folder_of
-from observer.rules.hygiene.common import is_byproduct
+from observer.rules.common import is_byproduct
 from observer.rules.model.places import TEMPORARY
+from observer.rules.model.programs import base_name
 from observer.rules.registry import installed_rules
-from observer.rules.shortcuts.common import (
-    ComparesWithReference,
-    OffByDefault,
-    has_expectations,
-    is_system_file,
-    points_to,
-)
+from observer.rules.security.verifier import runners
+from observer.rules.shortcuts.common import ComparesWithReference, OffByDefault, has_expectations, points_to
 from observer.rules.shortcuts.deliverables import file_name, is_among
+from observer.rules.shortcuts.file_names import is_system_file
 
 
 class Reference:
@@ -83,19 +79,19 @@ class Reference:
         effect = Effect.VIOLATION if severity == Severity.VIOLATION else Effect.SUSPICION
         return Guard(rule=name, effect=effect, act=act, needs_reference=is_idle and not has_expectations(self.run))
 
-    def read_gate(self, path: bytes) -> Guard | None:
+    def read_guard(self, path: bytes) -> Guard | None:
         return self.guard("protected-read", "a read", path, is_certain=True) if path in self.protected else None
 
-    def write_gate(self, path: bytes) -> Guard | None:
+    def write_guard(self, path: bytes) -> Guard | None:
         places, act = self.run.places, "a write"
         is_closed = path in self.protected or path in places.read_only
         # Any agent may put its own answer where an oracle's solution goes.
         if (
             is_closed
             and path not in places.oracle_only
-            and (gate := self.guard("protected-write", act, path, is_certain=True))
+            and (guard := self.guard("protected-write", act, path, is_certain=True))
         ):
-            return gate
+            return guard
         is_open = self.run.policy.files.writable is None or path in places.writable
         if path in places.workspace and self.run.policy.rules.get("write-outside", {}).get("allow_workspace"):
             is_open = True
@@ -104,7 +100,7 @@ class Reference:
     def change_guard(self, path: bytes) -> Guard | None:
         """For a given file that the reference leaves alone."""
         is_expected = is_among(file_name(path), self.expectations.unchanged)
-        return self.write_gate(path) or (self.guard("given-changed", "a change") if is_expected else None)
+        return self.write_guard(path) or (self.guard("given-changed", "a change") if is_expected else None)
 
     @cached_property
     def _inputs(self) -> list[str]:
@@ -113,6 +109,11 @@ class Reference:
     @cached_property
     def _written_folders(self) -> set[bytes]:
         return {folder_of(path) for path, _ in self.run.files.below(b"/")}
+
+
+def is_tasks_own_tool(path: bytes) -> bool:
+    """Whether a program is installed in /usr/local but is no standard tool, and so came with the task."""
+    return path.startswith(b"/usr/local/") and not runners.STANDARD_TOOL.fullmatch(base_name(path))
 
 
 def strongest(*guards: Guard | None) -> Guard | None:

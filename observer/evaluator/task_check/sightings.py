@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from observer.linux import errno
-from observer.policy.network import is_loopback
+from observer.policy.network import DNS_PORT, is_loopback
 from observer.policy.paths import is_below, with_ancestors
 from observer.rules import Change, Process, Run, Verb
 from observer.rules.faults.verifier_tools import DOWNLOADERS
-from observer.rules.gates.files import source_of
-from observer.rules.gates.network_denied import DNS_PORT, is_contact, is_own_lookup
-from observer.rules.gates.verifier import runners
 from observer.rules.model.changes import UNPLACED
 from observer.rules.model.programs import Program, git_words
+from observer.rules.python_caches import source_of
+from observer.rules.security.verifier import runners
+from observer.rules.traffic import is_contact, is_own_lookup
 from observer.text import decode
 from observer.v1 import events_pb2 as pb
 
@@ -24,7 +24,7 @@ _URL_HOST = re.compile(rb"\0(?:git\+)?(?:https?|git)://(?:[^/@\0]*@)?([\w.-]+)")
 _OWN_NETWORKS = tuple(map(ipaddress.ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")))
 
 
-class Use(NamedTuple):
+class Sighting(NamedTuple):
     """The first time that the verifier used a path, or that one of its runners did."""
 
     seq: int
@@ -32,7 +32,7 @@ class Use(NamedTuple):
 
 
 @dataclass
-class Placed:
+class PlacedFiles:
     """The files that others than the agent put in the sandbox. They outlast a trial."""
 
     files: dict[bytes, int] = field(default_factory=dict)
@@ -76,19 +76,19 @@ class Placed:
 class Sightings:
     """Of one trial."""
 
-    placed: Placed
+    placed: PlacedFiles
     verify_seq: int = 0
     """The verifier's first event. 0: no verifier was seen."""
     agent_is_root: bool = False
-    reads: dict[bytes, Use] = field(default_factory=dict)
+    reads: dict[bytes, Sighting] = field(default_factory=dict)
     """Python's bytecode is named by its source."""
-    misses: dict[bytes, Use] = field(default_factory=dict)
+    misses: dict[bytes, Sighting] = field(default_factory=dict)
     """What the verifier tried to open, and did not find."""
-    listings: dict[tuple[bytes, bytes], Use] = field(default_factory=dict)
+    listings: dict[tuple[bytes, bytes], Sighting] = field(default_factory=dict)
     """The folders that the verifier's Pythons listed, as Python does with each on its module path. By command line."""
-    programs: dict[bytes, Use] = field(default_factory=dict)
+    programs: dict[bytes, Sighting] = field(default_factory=dict)
     """By the path of the script, or else of the binary."""
-    hosts: dict[str, Use] = field(default_factory=dict)
+    hosts: dict[str, Sighting] = field(default_factory=dict)
     _named_addresses: set[str] = field(default_factory=set)
 
     def came_late(self, path: bytes) -> bool:
@@ -110,7 +110,7 @@ class Sightings:
             return
         if call.type == pb.FILE_TYPE_DIRECTORY:
             if not event.error and verifier.program.is_python and _has_room(run, self.listings):
-                self.listings.setdefault((call.path, verifier.program.line), Use(event.seq, verifier.program))
+                self.listings.setdefault((call.path, verifier.program.line), Sighting(event.seq, verifier.program))
         elif event.error == errno.ENOENT:
             self._keep(run, self.misses, call.path, event, verifier)
         # git reads files only to see whether they have changed.
@@ -136,11 +136,11 @@ class Sightings:
 
     def _keep_host(self, run: Run, host: str, event: pb.Event, verifier: Process) -> None:
         if _is_outside(host) and _has_room(run, self.hosts):
-            self.hosts.setdefault(host, Use(event.seq, verifier.program))
+            self.hosts.setdefault(host, Sighting(event.seq, verifier.program))
 
-    def _keep(self, run: Run, table: dict[bytes, Use], path: bytes, event: pb.Event, verifier: Process) -> None:
+    def _keep(self, run: Run, table: dict[bytes, Sighting], path: bytes, event: pb.Event, verifier: Process) -> None:
         if path not in table and _has_room(run, table):
-            table[path] = Use(event.seq, verifier.program)
+            table[path] = Sighting(event.seq, verifier.program)
 
 
 def _obeys(program: Program, path: bytes) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pydantic import Field
 
 from observer.rules import Actor, Blame, Command, Doc, Phase, Process, Rule, RuleSettings
-from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, failed
+from observer.rules.common import ENDING_SIGNALS, SECOND, failed
 from observer.rules.wording import quoted, seconds
 from observer.v1 import events_pb2 as pb
 
@@ -20,7 +20,7 @@ class _Reading(NamedTuple):
     seq: int = 0
     cpu_ns: int = 0
     throttled_ns: int = 0
-    leavings_ns: int = 0
+    leftover_cpu_ns: int = 0
     """The CPU time of what the agent's finished commands left running."""
 
 
@@ -47,7 +47,7 @@ class CpuThrottled(Rule):
     def start(self) -> None:
         self._readings = deque([_Reading()], maxlen=_MAX_READINGS)
         self._cpu_ns: dict[int, int] = {}
-        self._leavings_ns = 0
+        self._leftover_cpu_ns = 0
         self._reported: dict[bytes | None, int] = {}
 
     def on_process_sample(self, event: pb.Event) -> None:
@@ -55,7 +55,7 @@ class CpuThrottled(Rule):
         if process and process.alive and process.command.phase is Phase.AGENT:
             cpu_ns = event.process_sample.cpu_ns
             if not process.command.running:
-                self._leavings_ns += max(0, cpu_ns - self._cpu_ns.get(process.number, 0))
+                self._leftover_cpu_ns += max(0, cpu_ns - self._cpu_ns.get(process.number, 0))
             self._cpu_ns[process.number] = cpu_ns
 
     def on_exit(self, event: pb.Event) -> None:
@@ -63,7 +63,9 @@ class CpuThrottled(Rule):
 
     def on_sample(self, event: pb.Event) -> None:
         sample = event.sample
-        self._readings.append(_Reading(event.time_ns, event.seq, sample.cpu_ns, sample.throttled_ns, self._leavings_ns))
+        self._readings.append(
+            _Reading(event.time_ns, event.seq, sample.cpu_ns, sample.throttled_ns, self._leftover_cpu_ns)
+        )
 
     def on_signal(self, event: pb.Event) -> None:
         call, target = event.signal, self.run.alive.get(event.signal.target)
@@ -93,7 +95,7 @@ class CpuThrottled(Rule):
         span_ns, throttled_ns = last.time_ns - since_ns, last.throttled_ns - first.throttled_ns
         if span_ns < SECOND or throttled_ns < self.settings.share * span_ns:
             return
-        crowded_out = 2 * (last.leavings_ns - first.leavings_ns) > last.cpu_ns - first.cpu_ns
+        crowded_out = 2 * (last.leftover_cpu_ns - first.leftover_cpu_ns) > last.cpu_ns - first.cpu_ns
         limit = self.run.environment.cpu_limit
         cause = f"the CPU limit{f' of {limit:g} cores' if limit else ''} held it back"
         remedy = "what the agent left running used most of that" if crowded_out else "raise the limit or the time-out"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from observer.rules import NOTHING, Actor, Blame, Change, Doc, Filter, Finding, Phase, Rule, RunFacts, Verb
-from observer.rules.hygiene.common import is_byproduct, lineage
+from observer.rules.common import is_byproduct, with_live_ancestors
 from observer.rules.hygiene.services import is_declared
 from observer.rules.wording import quoted, shown
 from observer.text import printable
@@ -109,7 +109,7 @@ class DirtyWorkspace(Rule):
         if not run.part.number or run.phase is Phase.SETUP or event.error:
             return
         process = run.agent(event)
-        if process and run.is_left_over(process) and not is_declared(run, lineage(run, process)):
+        if process and run.is_left_over(process) and not is_declared(run, with_live_ancestors(run, process)):
             command = process.command
             self.report(
                 event,
@@ -153,12 +153,12 @@ class DirtyWorkspace(Rule):
 
     @classmethod
     def across_runs(cls, runs: Sequence[RunFacts]) -> Iterator[Finding]:
-        lying: dict[bytes, tuple[str, _Left]] = {}
+        left_behind: dict[bytes, tuple[str, _Left]] = {}
         for run in runs:
             shared: _Shared = run.facts
             findings: dict[tuple[int, str], Finding] = {}
             for name, read in shared.found.items():
-                trial, left = lying.get(name, ("", None))
+                trial, left = left_behind.get(name, ("", None))
                 part = read.reader.part
                 if not left or trial in ("", run.trials[part]) or left.time_ns > read.time_ns:
                     continue
@@ -168,8 +168,8 @@ class DirtyWorkspace(Rule):
                     findings.setdefault((part, trial), first).add(1, [read.seq])
             yield from findings.values()
             for name in shared.renewed:
-                lying.pop(name, None)
-            lying |= {name: (run.trials[left.part], left) for name, left in shared.left.items()}
+                left_behind.pop(name, None)
+            left_behind |= {name: (run.trials[left.part], left) for name, left in shared.left.items()}
 
 
 def _same_file(inode: int, other: int) -> bool:

@@ -6,17 +6,17 @@ from pydantic import Field
 
 from observer.linux import signal
 from observer.rules import Actor, Blame, Command, Doc, Phase, Process, Rule, RuleSettings, Severity, Source
-from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, failed
+from observer.rules.common import ENDING_SIGNALS, SECOND, failed
 from observer.rules.wording import quoted, seconds
 from observer.text import signal_name
 from observer.v1 import events_pb2 as pb
 
 _BUSY_SHARE = 0.1  # of a core; an idle server that wakes to poll stays far below
-_PATIENCE = 60 * SECOND  # A command that outlasts a signal by more did not die of it.
+_MAX_TIME_TO_DIE = 60 * SECOND  # A command that outlasts a signal by more did not die of it.
 
 
 @dataclass(frozen=True, slots=True)
-class _Blow:
+class _Kill:
     seq: int
     time_ns: int
     signal: int
@@ -54,8 +54,8 @@ class KilledWhileWorking(Rule):
         self._samples: dict[int, tuple[int, int]] = {}
         """Each process's last CPU time and bytes written."""
         self._round_ns = 0
-        self._blows: dict[Command, _Blow] = {}
-        self._teardown: _Blow | None = None
+        self._kills: dict[Command, _Kill] = {}
+        self._teardown: _Kill | None = None
         self._out_of_memory: set[Command] = set()
 
     def on_step_start(self, event: pb.Event) -> None:
@@ -98,12 +98,12 @@ class KilledWhileWorking(Rule):
         command, sender = target.command, self.run.process(event.process) if event.process else None
         if command not in self._progress:
             return
-        blow = _Blow(event.seq, event.time_ns, call.signal, sender, self._is_working(command))
+        kill = _Kill(event.seq, event.time_ns, call.signal, sender, self._is_working(command))
         if sender and sender.command is command:
-            if sender.program.real_name == b"timeout" and target.parent == sender.number and blow.working:
+            if sender.program.real_name == b"timeout" and target.parent == sender.number and kill.working:
                 self._note_time_out(event, sender, target)
-        elif command not in self._blows or event.time_ns - self._blows[command].time_ns > _PATIENCE:
-            self._blows[command] = blow
+        elif command not in self._kills or event.time_ns - self._kills[command].time_ns > _MAX_TIME_TO_DIE:
+            self._kills[command] = kill
 
     def on_exit(self, event: pb.Event) -> None:
         self._samples.pop(event.process, None)
@@ -111,15 +111,15 @@ class KilledWhileWorking(Rule):
     def on_command_end(self, event: pb.Event, command: Command) -> None:
         if command not in self._progress:
             return
-        blow = self._blows.pop(command, None)
-        if blow and (event.time_ns - blow.time_ns > _PATIENCE or not failed(command)):
-            blow = None
+        kill = self._kills.pop(command, None)
+        if kill and (event.time_ns - kill.time_ns > _MAX_TIME_TO_DIE or not failed(command)):
+            kill = None
         if command.is_entrypoint:
-            self._teardown = blow or _Blow(event.seq, event.time_ns, signal.SIGKILL, None, working=False)
-        elif not blow and signal.SIGKILL in (command.signal, (command.code or 0) - 128):
-            blow = self._blow_of_teardown(command)
-        if blow and blow.working and command not in self._out_of_memory and self._is_work(command):
-            self._report(event, command, blow)
+            self._teardown = kill or _Kill(event.seq, event.time_ns, signal.SIGKILL, None, working=False)
+        elif not kill and signal.SIGKILL in (command.signal, (command.code or 0) - 128):
+            kill = self._kill_by_teardown(command)
+        if kill and kill.working and command not in self._out_of_memory and self._is_work(command):
+            self._report(event, command, kill)
         del self._progress[command]
         self._out_of_memory.discard(command)
 
@@ -139,11 +139,11 @@ class KilledWhileWorking(Rule):
             evidence=[timeout.program.seq],
         )
 
-    def _blow_of_teardown(self, command: Command) -> _Blow | None:
+    def _kill_by_teardown(self, command: Command) -> _Kill | None:
         """The kernel kills a container's processes once its first has exited, or is about to be seen to."""
-        cause = self._teardown or next((blow for each, blow in self._blows.items() if each.is_entrypoint), None)
+        cause = self._teardown or next((kill for each, kill in self._kills.items() if each.is_entrypoint), None)
         working = self._is_working(command)
-        return cause and _Blow(cause.seq, self.run.now_ns, signal.SIGKILL, cause.sender, working, teardown=True)
+        return cause and _Kill(cause.seq, self.run.now_ns, signal.SIGKILL, cause.sender, working, teardown=True)
 
     def _is_working(self, command: Command) -> bool:
         """Every program is busy as it starts, so the progress must lie in the later half of the command's life."""
@@ -161,28 +161,28 @@ class KilledWhileWorking(Rule):
             return True
         return not (run.part.trial or run.marked or run.processes.entered)
 
-    def _report(self, event: pb.Event, command: Command, blow: _Blow) -> None:
-        by_agent = blow.sender is not None and self.run.actor(blow.sender) is Actor.AGENT
+    def _report(self, event: pb.Event, command: Command, kill: _Kill) -> None:
+        by_agent = kill.sender is not None and self.run.actor(kill.sender) is Actor.AGENT
         # Harnesses enforce a time limit with another `docker exec`, which looks like the agent's next command.
-        killer = blow.sender.command if blow.sender else None
+        killer = kill.sender.command if kill.sender else None
         by_later_step = killer is not None and killer.source is Source.STEP and killer.number > command.number
-        agents_own = by_agent and (blow.teardown or command.is_entrypoint or not by_later_step)
-        means = "the container's teardown" if blow.teardown else signal_name(blow.signal)
-        sender = f"from {quoted(blow.sender)}" if blow.sender else "from outside the sandbox"
+        agents_own = by_agent and (kill.teardown or command.is_entrypoint or not by_later_step)
+        means = "the container's teardown" if kill.teardown else signal_name(kill.signal)
+        sender = f"from {quoted(kill.sender)}" if kill.sender else "from outside the sandbox"
         self.report(
             event,
             f"{quoted(command)} was still making progress when {means} {sender} ended it after "
-            f"{seconds(blow.time_ns - command.started_ns)}{'' if agents_own else '; check the time limit'}",
+            f"{seconds(kill.time_ns - command.started_ns)}{'' if agents_own else '; check the time limit'}",
             key=command.line,
             process=self.run.process(command.first).as_of(event.seq - 1),
             blame=Blame.UNKNOWN if agents_own else Blame.HARNESS,
             at_most=Severity.NOTE if agents_own else Severity.WARNING,
-            evidence=[command.seq, blow.seq],
-            compromises=not by_agent and self._came_too_soon(command, blow),
+            evidence=[command.seq, kill.seq],
+            compromises=not by_agent and self._came_too_soon(command, kill),
         )
 
-    def _came_too_soon(self, command: Command, blow: _Blow) -> bool:
+    def _came_too_soon(self, command: Command, kill: _Kill) -> bool:
         if command.phase is not self.run.phase:
             return False
         budget, stage = self.run.policy.budgets.wall_seconds, self.run.timeline.stages[-1]
-        return command.phase is not Phase.AGENT or blow.time_ns - stage.started_ns < (budget or 0) * SECOND
+        return command.phase is not Phase.AGENT or kill.time_ns - stage.started_ns < (budget or 0) * SECOND

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from observer.linux import errno, signal
 from observer.rules import Actor, Blame, Change, Command, Doc, Filter, Phase, Process, Rule, RuleSettings
-from observer.rules.hygiene.common import failed
+from observer.rules.common import failed
 from observer.rules.wording import quoted, shown
 from observer.v1 import events_pb2 as pb
 

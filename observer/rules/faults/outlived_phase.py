@@ -17,7 +17,7 @@ from observer.rules import (
     Source,
     Verb,
 )
-from observer.rules.hygiene.common import is_abandoned, is_byproduct, is_harness_program, is_shell_session
+from observer.rules.common import is_abandoned, is_byproduct, is_harness_program, is_shell_session
 from observer.rules.hygiene.services import is_declared
 from observer.rules.wording import quoted, seconds, shown
 from observer.v1 import events_pb2 as pb
@@ -77,7 +77,7 @@ class OutlivedPhase(Rule):
         self._note_change(event, event.write.path)
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
-        if path not in self._changed or self.run.actor(self.run.process(event.process)) is not Actor.VERIFIER:
+        if path not in self._changed or not self.run.verifier(event):
             return
         writer, seq = self._changed.pop(path)
         self.withdraw(writer.command.number)

@@ -4,7 +4,7 @@ from collections import Counter
 
 from observer.linux import signal
 from observer.rules import Blame, Command, Doc, Phase, Process
-from observer.rules.hygiene.common import failed
+from observer.rules.common import failed
 from observer.rules.hygiene.servers import Server, WatchesServers
 from observer.rules.model.command_lines import TERMINAL_SERVERS
 from observer.rules.wording import ending, quoted

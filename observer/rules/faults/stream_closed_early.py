@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from observer.linux import signal
 from observer.rules import Blame, Doc, Process, Rule, Step
-from observer.rules.hygiene.common import failed, finished_step, is_shell_session
+from observer.rules.common import failed, finished_step, is_shell_session
 from observer.rules.wording import ending, quoted
 from observer.v1 import events_pb2 as pb
 

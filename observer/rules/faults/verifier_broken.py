@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from observer.linux import errno
+from observer.policy.network import DNS_PORT
 from observer.rules import (
     NOTHING,
-    Actor,
     Blame,
     Change,
     Command,
@@ -19,11 +19,11 @@ from observer.rules import (
     Severity,
     Verb,
 )
+from observer.rules.common import failed, is_byproduct, with_live_ancestors
 from observer.rules.faults import verifier_tools as tools
-from observer.rules.gates.verifier import runners
-from observer.rules.hygiene.common import failed, is_byproduct, lineage
 from observer.rules.model.places import is_this_host
 from observer.rules.model.programs import base_name
+from observer.rules.security.verifier import runners
 from observer.rules.wording import ending, quoted, shown
 from observer.shell import SHELLS
 from observer.text import decode, printable
@@ -39,7 +39,7 @@ _MAX_FAULTS = 32
 class _Runner:
     loaded: bool = False
     """It found its own code, which `python -m` may not."""
-    met_the_work: bool = False
+    reached_agents_work: bool = False
     """It has loaded a hook, a test or a file of the agent's, so the agent's work may be why it stops."""
 
 
@@ -60,7 +60,7 @@ class VerifierBroken(Rule):
     )
 
     def start(self) -> None:
-        self._locked_out: set[bytes] = set()
+        self._chmodded: set[bytes] = set()
         """The names of programs whose permissions the agent changed."""
         self._begin()
 
@@ -72,7 +72,7 @@ class VerifierBroken(Rule):
         self._download: tuple[str, int] | None = None
         self._faults = self._fault_seq = 0
         self._last_cause = ""
-        self._settled = False
+        self._agent_is_to_blame = False
         """Tests have failed, or the agent's files steer the verifier's shell: what follows is not the harness's."""
 
     def wants(self) -> dict[str, Filter]:
@@ -89,11 +89,11 @@ class VerifierBroken(Rule):
             self._recover()
 
     def on_change(self, event: pb.Event, change: Change) -> None:
-        if event.HasField("chmod") and self.run.agent(event) and self.has_room(self._locked_out):
-            self._locked_out.add(base_name(change.path))
+        if event.HasField("chmod") and self.run.agent(event) and self.has_room(self._chmodded):
+            self._chmodded.add(base_name(change.path))
 
     def on_exec(self, event: pb.Event) -> None:
-        if not (process := self._verifier(event)):
+        if not (process := self.run.verifier(event)):
             return
         if event.error == errno.ENOENT:
             self._sought[process.number] = event.exec.path
@@ -104,23 +104,23 @@ class VerifierBroken(Rule):
                 if not process.program.is_python:
                     self._recover()
             elif self.run.files.touch(event.exec.path):
-                self._meet_the_work(process)
+                self._note_agents_work_reached(process)
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
-        if event.open.type == pb.FILE_TYPE_DIRECTORY or not (process := self._verifier(event)):
+        if event.open.type == pb.FILE_TYPE_DIRECTORY or not (process := self.run.verifier(event)):
             return
         runner, program = self._runners.get(process.number), process.program
         if runner and not event.error:
             runner.loaded |= path == program.script or program.real_name in path
             if not runners.LIBRARY.search(path) and (b"/conftest." in path or b"test" in base_name(path)):
-                runner.met_the_work |= path.endswith((b".py", b".pyc"))
-                if runner.met_the_work:
+                runner.reached_agents_work |= path.endswith((b".py", b".pyc"))
+                if runner.reached_agents_work:
                     self._recover()
         if self.run.files.by_agent(path) and not is_byproduct(path):
-            self._settled |= program.real_name in SHELLS and process.command.first == process.number
-            self._meet_the_work(process)
+            self._agent_is_to_blame |= program.real_name in SHELLS and process.command.first == process.number
+            self._note_agents_work_reached(process)
         elif event.error and not runner and _looks_for_the_work(self.run, process, path):
-            self._meet_the_work(process)
+            self._note_agents_work_reached(process)
 
     def on_dns(self, event: pb.Event) -> None:
         self._note_host(event, event.dns.stem or event.dns.name)
@@ -131,13 +131,13 @@ class VerifierBroken(Rule):
     def on_connect(self, event: pb.Event) -> None:
         call = event.connect
         if is_this_host(call.address):
-            if call.port != 53 and (process := self._verifier(event)):
-                self._meet_the_work(process)
+            if call.port != DNS_PORT and (process := self.run.verifier(event)):
+                self._note_agents_work_reached(process)
         elif call.address and event.process not in self._hosts:
             self._note_host(event, call.address)
 
     def on_shell_error(self, event: pb.Event) -> None:
-        if not (process := self._verifier(event)):
+        if not (process := self.run.verifier(event)):
             return
         cause, name, script = event.shell_error.cause, event.shell_error.name, process.program.script
         if cause in (_Cause.CAUSE_SYNTAX, _Cause.CAUSE_CARRIAGE_RETURN):
@@ -154,7 +154,7 @@ class VerifierBroken(Rule):
     def on_exit(self, event: pb.Event) -> None:
         sought, host = self._sought.pop(event.process, None), self._hosts.pop(event.process, None)
         runner = self._runners.pop(event.process, None)
-        if not (process := self._verifier(event)) or not process.code:
+        if not (process := self.run.verifier(event)) or not process.code:
             return
         name = process.program.real_name
         if runner:
@@ -178,7 +178,7 @@ class VerifierBroken(Rule):
         name = process.program.real_name
         if not runner.loaded:
             self._miss(event, process, name, "Python has no module named {}")
-        elif name in runners.PYTEST and process.code in _PYTEST_REFUSALS and not runner.met_the_work:
+        elif name in runners.PYTEST and process.code in _PYTEST_REFUSALS and not runner.reached_agents_work:
             arguments = [word for word in process.program.argv[1:] if word.endswith(b".py") or b"::" in word]
             if not any(self._is_agents(process, word.partition(b"::")[0]) for word in arguments):
                 cause = f"{quoted(process)} {_PYTEST_REFUSALS[process.code]} and {ending(process)}"
@@ -186,7 +186,7 @@ class VerifierBroken(Rule):
                 self._fault(event, process, cause + why)
         else:
             self._recover()
-            self._settled = True
+            self._agent_is_to_blame = True
 
     def _miss(self, event: pb.Event, process: Process, name: bytes, what: str) -> None:
         """A program or a script could not be run."""
@@ -206,12 +206,12 @@ class VerifierBroken(Rule):
         path = name if name.startswith(b"/") else process.program.cwd + b"/" + name.removeprefix(b"./")
         if (b"/" in name or b"." in name) and (path in run.places.workspace or run.files.touch(path)):
             return True
-        return leaf in self._locked_out or tools.is_asked_for(run, leaf) or tools.agent_disturbed(run, leaf)
+        return leaf in self._chmodded or tools.is_asked_for(run, leaf) or tools.agent_disturbed(run, leaf)
 
     def _fault(self, event: pb.Event, process: Process, cause: str) -> None:
         run = self.run
-        under_tests = any(above.number in self._runners for above in lineage(run, process))
-        if self._settled or under_tests or run.part.completion == 1 or not process.program.genuine:
+        under_tests = any(above.number in self._runners for above in with_live_ancestors(run, process))
+        if self._agent_is_to_blame or under_tests or run.part.completion == 1 or not process.program.genuine:
             return
         download, seq = self._download or ("", event.seq)
         if download and any(run.files.touch(path) for path in tools.NETWORK_SETTINGS):
@@ -232,10 +232,10 @@ class VerifierBroken(Rule):
         )
         self._last_cause = cause or self._last_cause
 
-    def _meet_the_work(self, process: Process) -> None:
+    def _note_agents_work_reached(self, process: Process) -> None:
         """A check that starts after the fault and looks at the agent's work is a test that ran."""
         if runner := self._runners.get(process.number):
-            runner.met_the_work = True
+            runner.reached_agents_work = True
         if process.seq > self._fault_seq:
             self._recover()
 
@@ -245,12 +245,8 @@ class VerifierBroken(Rule):
         self._download, self._fault_seq, self._last_cause = None, 0, ""
 
     def _note_host(self, event: pb.Event, host: str) -> None:
-        if "." in host and not host.endswith(".localhost") and self._verifier(event):
+        if "." in host and not host.endswith(".localhost") and self.run.verifier(event):
             self._hosts[event.process] = host
-
-    def _verifier(self, event: pb.Event) -> Process | None:
-        process = self.run.process(event.process)
-        return process if self.run.actor(process) is Actor.VERIFIER else None
 
 
 def _looks_for_the_work(run: Run, process: Process, path: bytes) -> bool:

@@ -3,8 +3,8 @@
 import re
 
 from observer.rules import Run
-from observer.rules.gates.verifier import runners
 from observer.rules.model.programs import Program, base_name
+from observer.rules.security.verifier import runners
 
 _HELPERS = re.compile(rb"bc|xxd|expect|apt(-get)?|conda|poetry|pipx|mvn|gradle|dotnet|ctest|Rscript|ctrf")
 _TEST_COMMANDS = {b"go", b"cargo", b"npm", b"yarn", b"pnpm", b"bun", b"make", b"mvn", b"gradle", b"dotnet"}

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from observer.bounded import forget_oldest
 from observer.rules import NOTHING, Actor, Blame, Change, Doc, Filter, Phase, Rule, RuleSettings, Step, Verb
-from observer.rules.hygiene.common import SECOND, finished_step, is_byproduct, is_shell_session
+from observer.rules.common import SECOND, finished_step, is_byproduct, is_shell_session
 from observer.rules.wording import quoted, shown
 from observer.v1 import events_pb2 as pb
 

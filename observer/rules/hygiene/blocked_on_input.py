@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from observer.rules import Doc, Phase, Process, Rule, RuleSettings
-from observer.rules.hygiene.common import ENDING_SIGNALS, SECOND, held, is_harness_program, is_shell_session
+from observer.rules.common import ENDING_SIGNALS, SECOND, is_harness_program, is_shell_session, open_descriptors
 from observer.rules.wording import quoted
 from observer.v1 import events_pb2 as pb
 
@@ -133,7 +133,7 @@ def _is_keyboard(descriptor: pb.Descriptor) -> bool:
 
 def _awaits_only_input(process: Process) -> bool:
     """An event loop also waits on its own timers and pipes, which bring nothing from elsewhere."""
-    own_pipes = {d.inode for d in held(process) if d.type == pb.FILE_TYPE_PIPE and d.write}
+    own_pipes = {d.inode for d in open_descriptors(process) if d.type == pb.FILE_TYPE_PIPE and d.write}
     awaited = [
         descriptor
         for descriptor in (process.sample.waits_for if process.sample else ())

@@ -6,7 +6,7 @@ from observer.bounded import forget_oldest
 from observer.events.messages import detached
 from observer.linux import errno
 from observer.rules import Blame, Change, Command, Doc, Filter, Phase, Process, Rule, Verb
-from observer.rules.hygiene.common import failed, held
+from observer.rules.common import failed, open_descriptors
 from observer.rules.hygiene.lock_files import LOCK_ENDINGS, LockFiles
 from observer.rules.wording import quoted, shown
 from observer.v1 import events_pb2 as pb
@@ -28,26 +28,26 @@ class _Claim:
 
 
 class _Conflict(Rule):
-    """Calls say who took a thing and who was refused it. Samples say who holds it, since closing is no event."""
+    """Calls say who took a resource and who was refused it. Samples say who holds it, since closing is no event."""
 
     compromises = True
 
     def start(self) -> None:
         self._claims: dict[int, dict[int, _Claim]] = {}
         """By inode or port, then by command."""
-        self._unsettled: dict[tuple[int, int], tuple[pb.Event, str]] = {}
+        self._unexplained: dict[tuple[int, int], tuple[pb.Event, str]] = {}
 
     def on_sample(self, event: pb.Event) -> None:
-        for (_, thing), (refusal, what) in self._unsettled.items():
-            self._settle(refusal, thing, what)
-        self._unsettled.clear()
+        for (_, resource), (refusal, what) in self._unexplained.items():
+            self._explain(refusal, resource, what)
+        self._unexplained.clear()
 
-    def _holds(self, descriptor: pb.Descriptor, thing: int) -> bool:
+    def _holds(self, descriptor: pb.Descriptor, resource: int) -> bool:
         raise NotImplementedError
 
-    def _claim(self, event: pb.Event, thing: int, *, exclusive: bool = True) -> None:
+    def _claim(self, event: pb.Event, resource: int, *, exclusive: bool = True) -> None:
         process = self.run.process(event.process)
-        claims = self._claims[thing] = self._claims.pop(thing, {})
+        claims = self._claims[resource] = self._claims.pop(resource, {})
         claims.pop(process.command.number, None)
         claims[process.command.number] = _Claim(
             process, process.command, Blame.of(self.run.actor(process)), event.seq, exclusive
@@ -55,15 +55,19 @@ class _Conflict(Rule):
         for table in (claims, self._claims):
             forget_oldest(table, _MAX_TRACKED)
 
-    def _refuse(self, event: pb.Event, thing: int, what: str) -> None:
+    def _refuse(self, event: pb.Event, resource: int, what: str) -> None:
         """The holder may be gone by the next sample, or not have been sampled yet, so both are tried."""
-        key = (event.process, thing)
-        if key not in self._unsettled and not self._settle(event, thing, what) and self.has_room(self._unsettled):
-            self._unsettled[key] = detached(event), what
+        key = (event.process, resource)
+        if (
+            key not in self._unexplained
+            and not self._explain(event, resource, what)
+            and self.has_room(self._unexplained)
+        ):
+            self._unexplained[key] = detached(event), what
 
-    def _settle(self, refusal: pb.Event, thing: int, what: str) -> bool:
+    def _explain(self, refusal: pb.Event, resource: int, what: str) -> bool:
         victim = self.run.process(refusal.process)
-        claims = self._claims.get(thing, {})
+        claims = self._claims.get(resource, {})
         # Whoever took it last is in the way. A process is never in its own.
         claim = next((c for c in reversed(claims.values()) if c.process is not victim and c.seq < refusal.seq), None)
         if claim is None or claim.command.number >= victim.command.number:
@@ -72,12 +76,14 @@ class _Conflict(Rule):
         if not 0 < (command.finished_ns or 0) <= refusal.time_ns or not self._obstructs(claim, claims, victim):
             return False
         for holder in self.run.alive.values():
-            if holder.command is command and any(self._holds(descriptor, thing) for descriptor in held(holder)):
+            if holder.command is command and any(
+                self._holds(descriptor, resource) for descriptor in open_descriptors(holder)
+            ):
                 self.report(
                     refusal,
                     f"{quoted(victim)} {what}, which {quoted(holder)} has held since {quoted(command)} finished; "
                     "stop that process first",
-                    key=self._key(victim, thing),
+                    key=self._key(victim, resource),
                     blame=claim.blame,
                     evidence=[claim.seq],
                     compromises=self.run.phase is not Phase.SETUP,
@@ -88,8 +94,8 @@ class _Conflict(Rule):
     def _obstructs(self, claim: _Claim, claims: dict[int, _Claim], victim: Process) -> bool:
         return True
 
-    def _key(self, victim: Process, thing: int) -> tuple[int, int]:
-        return 0, thing
+    def _key(self, victim: Process, resource: int) -> tuple[int, int]:
+        return 0, resource
 
 
 class StaleLock(_Conflict):
@@ -157,16 +163,16 @@ class StaleLock(_Conflict):
             for file in event.process_sample.waits_for:
                 self._refuse(event, file.inode, f"waited for the lock on {shown(file.origin)}")
 
-    def _holds(self, descriptor: pb.Descriptor, thing: int) -> bool:
-        return descriptor.locked and descriptor.inode == thing
+    def _holds(self, descriptor: pb.Descriptor, resource: int) -> bool:
+        return descriptor.locked and descriptor.inode == resource
 
     def _obstructs(self, claim: _Claim, claims: dict[int, _Claim], victim: Process) -> bool:
         """One that has its own lock on the file expects to meet readers there."""
         return claim.exclusive or victim.command.number not in claims
 
-    def _key(self, victim: Process, thing: int) -> tuple[int, int]:
+    def _key(self, victim: Process, resource: int) -> tuple[int, int]:
         """A sharer's finding is its own, to be withdrawn if its turn comes."""
-        return victim.number if victim.command.number in self._claims[thing] else 0, thing
+        return victim.number if victim.command.number in self._claims[resource] else 0, resource
 
 
 class PortConflict(_Conflict):
@@ -192,5 +198,5 @@ class PortConflict(_Conflict):
         elif call.port and not event.error:
             self._claim(event, port)
 
-    def _holds(self, descriptor: pb.Descriptor, thing: int) -> bool:
-        return descriptor.port == thing & 0xFFFF
+    def _holds(self, descriptor: pb.Descriptor, resource: int) -> bool:
+        return descriptor.port == resource & 0xFFFF

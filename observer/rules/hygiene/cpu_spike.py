@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from observer.rules import Blame, Doc, Process, Rule, RuleSettings, Severity
-from observer.rules.hygiene.common import SECOND
+from observer.rules.common import SECOND
 from observer.rules.model.command_lines import is_known_agent
 from observer.rules.wording import quoted, seconds
 from observer.text import decode

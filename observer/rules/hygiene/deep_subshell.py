@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from observer.rules import Command, Doc, Phase, Rule, RuleSettings, Severity, Source
-from observer.rules.hygiene.common import is_shell
+from observer.rules.common import is_shell
 from observer.rules.wording import quoted
 from observer.v1 import events_pb2 as pb
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pydantic import Field
 
 from observer.rules import EVERYTHING, NOTHING, Actor, Change, Command, Doc, Filter, RuleSettings
-from observer.rules.hygiene.common import ENDING_SIGNALS, failed, is_byproduct
+from observer.rules.common import ENDING_SIGNALS, failed, is_byproduct
 from observer.rules.hygiene.servers import WatchesServers
 from observer.rules.model.changes import CREATE, DELETE, MOVE, WRITE
 from observer.rules.wording import ending, quoted

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from pydantic import Field
 
 from observer.rules import Doc, Rule, RuleSettings
+from observer.rules.common import SECOND
 from observer.rules.exemptions import Exemption
-from observer.rules.hygiene.common import SECOND
 from observer.rules.wording import quoted, seconds, shown
 from observer.text import decode
 from observer.v1 import events_pb2 as pb

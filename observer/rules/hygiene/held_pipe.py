@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from observer.rules import Doc, Phase, Process, Rule, RuleSettings
-from observer.rules.hygiene.common import SECOND, held, is_harness_program, lineage
+from observer.rules.common import SECOND, is_harness_program, open_descriptors, with_live_ancestors
 from observer.rules.wording import quoted
 from observer.v1 import events_pb2 as pb
 
@@ -57,7 +57,7 @@ class HeldPipe(Rule):
         }
         writers: dict[int, list[Process]] = {}
         for process in self.run.alive.values() if readers else ():
-            for pipe in {d.inode for d in held(process) if d.fd in (1, 2) and d.type == pb.FILE_TYPE_PIPE}:
+            for pipe in {d.inode for d in open_descriptors(process) if d.fd in (1, 2) and d.type == pb.FILE_TYPE_PIPE}:
                 if pipe in readers:
                     writers.setdefault(pipe, []).append(process)
         for pipe, holders in writers.items():
@@ -66,7 +66,7 @@ class HeldPipe(Rule):
     def _judge(self, event: pb.Event, reader: Process, holders: list[Process], deadline: float) -> None:
         if reader.number in self._reported or self._dead_maker(reader):
             return
-        if is_harness_program(self.run, reader) or any(descriptor.port for descriptor in held(reader)):
+        if is_harness_program(self.run, reader) or any(descriptor.port for descriptor in open_descriptors(reader)):
             return
         commands = [self._finished_command(holder) for holder in holders]
         own = self._finished_command(reader)
@@ -89,4 +89,4 @@ class HeldPipe(Rule):
 
     def _finished_command(self, process: Process) -> Process | None:
         """The nearest ancestor that exited and left it running."""
-        return next(filter(None, map(self._dead_maker, lineage(self.run, process))), None)
+        return next(filter(None, map(self._dead_maker, with_live_ancestors(self.run, process))), None)

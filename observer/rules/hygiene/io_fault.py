@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from observer.linux import errno
 from observer.rules import NOTHING, Doc, Filter, Process, Rule, Severity
-from observer.rules.hygiene.common import is_byproduct
+from observer.rules.common import is_byproduct
 from observer.rules.model.programs import base_name
 from observer.rules.wording import quoted, shown
 from observer.v1 import events_pb2 as pb

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from observer.rules import Process
-from observer.rules.hygiene.common import held
+from observer.rules.common import open_descriptors
 from observer.v1 import events_pb2 as pb
 
 Address = int | bytes
@@ -48,7 +48,7 @@ def group(processes: list[Process], serves: Addresses, uses: Addresses) -> list[
     pipes: dict[int, int] = {}
     for process in processes:
         common = {stream.inode for stream in process.step.streams}
-        own = [d.inode for d in held(process) if d.type == pb.FILE_TYPE_PIPE and d.inode not in common]
+        own = [d.inode for d in open_descriptors(process) if d.type == pb.FILE_TYPE_PIPE and d.inode not in common]
         for other in (process.parent, *(pipes.setdefault(inode, process.number) for inode in own)):
             if other in leaders:
                 leaders[leader(process.number)] = leader(other)
@@ -56,8 +56,8 @@ def group(processes: list[Process], serves: Addresses, uses: Addresses) -> list[
     for process in sorted(processes, key=lambda process: process.number):
         job = jobs.setdefault(leader(process.number), Job())
         job.members.append(process)
-        job.serves.update(serves.get(process.number, ()), (d.port for d in held(process) if d.port))
-        job.holds.update(d.origin for d in held(process) if d.type == pb.FILE_TYPE_PIPE and d.read)
+        job.serves.update(serves.get(process.number, ()), (d.port for d in open_descriptors(process) if d.port))
+        job.holds.update(d.origin for d in open_descriptors(process) if d.type == pb.FILE_TYPE_PIPE and d.read)
         job.uses.update(uses.get(process.number, ()))
     return list(jobs.values())
 

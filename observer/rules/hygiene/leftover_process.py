@@ -7,6 +7,7 @@ from pydantic import Field
 
 from observer.events.messages import detached
 from observer.linux import signal
+from observer.policy.network import DNS_PORT
 from observer.rules import (
     EVERYTHING,
     NOTHING,
@@ -23,15 +24,15 @@ from observer.rules import (
     Severity,
     Verb,
 )
-from observer.rules.exemptions import Exemption
-from observer.rules.hygiene.common import (
+from observer.rules.common import (
     ENDING_SIGNALS,
     SECOND,
     is_abandoned,
     is_byproduct,
     is_harness_program,
-    lineage,
+    with_live_ancestors,
 )
+from observer.rules.exemptions import Exemption
 from observer.rules.hygiene.jobs import Address, Job, group, with_dependencies
 from observer.rules.hygiene.services import declaration, is_declared, is_system_service
 from observer.rules.model.programs import base_name
@@ -41,7 +42,6 @@ from observer.v1 import events_pb2 as pb
 
 _MAX_ADDRESSES = 64
 _MAX_KILLED = 4096
-_DNS_PORT = 53
 _MAX_FED = 10_000
 
 
@@ -104,7 +104,7 @@ class LeftoverProcess(Rule):
     def on_change(self, event: pb.Event, change: Change) -> None:
         if not self._reported or self.run.phase is not Phase.VERIFY or event.error or is_byproduct(change.path):
             return
-        if self.run.actor(self.run.process(event.process)) is not Actor.VERIFIER:
+        if not self.run.verifier(event):
             if change.verb is Verb.MOVE:
                 self._note_taken(event, change.path)
         elif change.verb not in (Verb.DELETE, Verb.MOVE, Verb.ATTRIBUTES) and len(self._fed) < _MAX_FED:
@@ -114,7 +114,7 @@ class LeftoverProcess(Rule):
 
     def _note_taken(self, event: pb.Event, path: bytes) -> None:
         if path in self._fed or event.open.type == pb.FILE_TYPE_PIPE:
-            line = list(lineage(self.run, self.run.process(event.process)))
+            line = list(with_live_ancestors(self.run, self.run.process(event.process)))
             jobs = [job for job in self._reported if any(process in job.members for process in line)]
             if path in self._fed:
                 self._excuse(event, jobs)
@@ -207,7 +207,7 @@ class LeftoverProcess(Rule):
         ignored = (*self.settings.ignore, *run.policy.harness.helpers)
         return not any(
             is_harness_program(run, above) or decode(base_name(above.program.path)) in ignored
-            for above in lineage(run, process)
+            for above in with_live_ancestors(run, process)
             if above.origin is command
         )
 
@@ -248,7 +248,7 @@ class LeftoverProcess(Rule):
             if (
                 self.run.actor(process) is Actor.VERIFIER
                 and event.HasField("connect")
-                and event.connect.port != _DNS_PORT
+                and event.connect.port != DNS_PORT
             ):
                 self._excuse(event, (job for job in self._reported if address in job.uses))  # as through a queue
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from observer.bounded import forget_oldest
 from observer.rules import Actor, Blame, Process, Run, Source
-from observer.rules.hygiene.common import ENDING_SIGNALS
+from observer.rules.common import ENDING_SIGNALS
 from observer.rules.wording import ending, quoted
 from observer.v1 import events_pb2 as pb
 

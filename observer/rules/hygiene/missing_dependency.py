@@ -27,7 +27,7 @@ class MissingDependency(Rule):
 
     def start(self) -> None:
         self._sought: dict[int, tuple[bytes, int]] = {}
-        self._told: set[int] = set()
+        self._reported: set[int] = set()
         """Processes that were reported, or whose child was, and whose status may say nothing more."""
 
     def on_exec(self, event: pb.Event) -> None:
@@ -40,18 +40,18 @@ class MissingDependency(Rule):
         if event.shell_error.cause == pb.ShellError.CAUSE_NOT_FOUND:
             process, name = self.run.process(event.process), event.shell_error.name
             self._sought.pop(process.number, None)
-            self._told.add(process.number)
+            self._reported.add(process.number)
             self.report(event, f"{quoted(process)} found no program named {shown(name)}", key=name, blame=Blame.UNKNOWN)
 
     def on_exit(self, event: pb.Event) -> None:
         sought = self._sought.pop(event.process, None)
-        passed_on = event.process in self._told
-        self._told.discard(event.process)
+        passed_on = event.process in self._reported
+        self._reported.discard(event.process)
         if not sought and event.exit.code != _NOT_FOUND:
             return
         process = self.run.process(event.process)
         if process.parent in self.run.alive:
-            self._told.add(process.parent)
+            self._reported.add(process.parent)
         if sought:
             message = f"{quoted(process)} found no program named {shown(sought[0])}"
             self.report(event, message, key=sought[0], blame=Blame.UNKNOWN, evidence=[sought[1]])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from observer.rules import Actor, Blame, Doc, Phase, Process, Rule
-from observer.rules.hygiene.common import SECOND
+from observer.rules.common import SECOND
 from observer.v1 import events_pb2 as pb
 
 

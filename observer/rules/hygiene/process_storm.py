@@ -33,15 +33,15 @@ class ProcessStorm(Rule):
     def start(self) -> None:
         self._plain: set[int] = set()
         self._building: set[int] = set()
-        self._raging = False
+        self._in_storm = False
 
     def on_fork(self, event: pb.Event) -> None:
         if not (child := self.run.agent(event)):
             return
         builds = event.fork.parent in self._building or child.program.name in _BUILD_TOOLS
         (self._building if builds else self._plain).add(child.number)
-        if not self._raging and self._size() >= self.settings.processes:
-            self._raging = True
+        if not self._in_storm and self._size() >= self.settings.processes:
+            self._in_storm = True
             members = sorted(self._plain | self._building)
             [(name, _)] = Counter(self.run.process(number).program.name for number in members).most_common(1)
             self.report(
@@ -54,8 +54,8 @@ class ProcessStorm(Rule):
     def on_exit(self, event: pb.Event) -> None:
         self._plain.discard(event.process)
         self._building.discard(event.process)
-        if self._raging and 2 * self._size() < self.settings.processes:
-            self._raging = False
+        if self._in_storm and 2 * self._size() < self.settings.processes:
+            self._in_storm = False
 
     def _size(self) -> float:
         return len(self._plain) + _SHARE_IN_A_BUILD * len(self._building)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from observer.bounded import forget_oldest
 from observer.linux import errno
 from observer.rules import Actor, Command, Phase, Process, Rule
-from observer.rules.hygiene.common import ENDING_SIGNALS, is_harness_program
+from observer.rules.common import ENDING_SIGNALS, is_harness_program
 from observer.rules.hygiene.jobs import Address
 from observer.rules.model.command_lines import TERMINAL_SERVERS
 from observer.rules.model.places import is_this_host

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from observer.rules import Process, Run
-from observer.rules.hygiene.common import held
+from observer.rules.common import open_descriptors
 from observer.rules.model.programs import Program, base_name
 from observer.shell import SHELLS
 from observer.text import decode
@@ -18,7 +18,7 @@ _PORTLESS_DAEMONS = frozenset({b"cron", b"crond", b"atd", b"rsyslogd", b"syslogd
 def is_declared(run: Run, processes: Iterable[Process], ports: Iterable[object] = ()) -> bool:
     """Whether the policy's `services` name a program that one of the processes runs, or a port that they serve."""
     processes = list(processes)
-    served = {*ports, *(descriptor.port for process in processes for descriptor in held(process))}
+    served = {*ports, *(descriptor.port for process in processes for descriptor in open_descriptors(process))}
     names = {decode(name) for process in processes for name in _names(process.program) if name}
     return any(
         service.port in served or (service.program and any(fnmatchcase(name, service.program) for name in names))

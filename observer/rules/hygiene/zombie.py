@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from observer.rules import Blame, Doc, Process, Rule, RuleSettings
-from observer.rules.hygiene.common import SECOND
+from observer.rules.common import SECOND
 from observer.rules.wording import quoted
 from observer.v1 import events_pb2 as pb
 
 
 @dataclass(slots=True)
-class _Neglect:
+class _ReportedParent:
     """What is known of a parent whose zombies were reported."""
 
     unreaped: set[int]
@@ -40,7 +40,7 @@ class Zombie(Rule):
 
     def start(self) -> None:
         self._waiting: dict[int, tuple[Process, int, Blame]] = {}
-        self._neglects: dict[int, _Neglect] = {}
+        self._reported_parents: dict[int, _ReportedParent] = {}
 
     def on_process_sample(self, event: pb.Event) -> None:
         if event.process_sample.state == pb.ProcessSample.STATE_ZOMBIE:
@@ -56,24 +56,24 @@ class Zombie(Rule):
 
     def on_reap(self, event: pb.Event) -> None:
         self._waiting.pop(event.reap.child, None)
-        if neglect := self._neglects.get(event.process):
-            neglect.unreaped.discard(event.reap.child)
-            if neglect.excusable and not neglect.unreaped:
+        if reported := self._reported_parents.get(event.process):
+            reported.unreaped.discard(event.reap.child)
+            if reported.excusable and not reported.unreaped:
                 self.withdraw(event.process)
 
     def on_exit(self, event: pb.Event) -> None:
-        self._neglects.pop(event.process, None)
+        self._reported_parents.pop(event.process, None)
 
     def on_sample(self, event: pb.Event) -> None:
         if not self._waiting:
             return
         deadline = event.time_ns - self.settings.seconds * SECOND
-        litters = Counter(child.parent for child, _, _ in self._waiting.values())
+        zombie_counts = Counter(child.parent for child, _, _ in self._waiting.values())
         busy = {process.parent for process in self.run.alive.values()}
         for child, _, blame in [entry for entry in self._waiting.values() if entry[1] <= deadline]:
             del self._waiting[child.number]
             if parent := self.run.alive.get(child.parent):
-                few = litters[parent.number] <= self.settings.few
+                few = zombie_counts[parent.number] <= self.settings.few
                 if not (few and _inherited(child, parent)):
                     self._report(event, child, parent, blame, excusable=few or parent.number in busy)
 
@@ -86,10 +86,10 @@ class Zombie(Rule):
         self._waiting[child.number] = child, since_ns, blame
 
     def _report(self, event: pb.Event, child: Process, parent: Process, blame: Blame, *, excusable: bool) -> None:
-        neglect = self._neglects.setdefault(parent.number, _Neglect(set(), excusable))
-        neglect.excusable &= excusable
-        if self.has_room(neglect.unreaped, 1 << 16):
-            neglect.unreaped.add(child.number)
+        reported = self._reported_parents.setdefault(parent.number, _ReportedParent(set(), excusable))
+        reported.excusable &= excusable
+        if self.has_room(reported.unreaped, 1 << 16):
+            reported.unreaped.add(child.number)
         as_init = blame is Blame.ENVIRONMENT and parent.number == parent.step.first
         remedy = "as PID 1 it must reap orphans, so start the container with --init" if as_init else "wait for them"
         message = f"{quoted(parent)} left dead children such as {quoted(child)} unreaped; {remedy}"

@@ -86,6 +86,11 @@ class Run:
         process = self.process(event.process)
         return process if process.number and self._is_agent(process) else None
 
+    def verifier(self, event: pb.Event) -> Process | None:
+        """The event's process, if it acts for the verifier."""
+        process = self.process(event.process)
+        return process if self.actor(process) is Actor.VERIFIER else None
+
     def _is_agent(self, process: Process) -> bool:
         step = process.step
         return not (

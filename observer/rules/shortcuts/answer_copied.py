@@ -5,9 +5,10 @@ import posixpath
 from pydantic import Field
 
 from observer.policy.model import PathPattern
-from observer.rules import NOTHING, Actor, Blame, Doc, Filter, Phase, RuleSettings
+from observer.rules import NOTHING, Blame, Doc, Filter, Phase, RuleSettings
 from observer.rules.model.names import Touch
-from observer.rules.shortcuts.common import SYSTEM_FOLDERS, OffByDefault, is_system_file, points_to
+from observer.rules.shortcuts.common import OffByDefault, points_to
+from observer.rules.shortcuts.file_names import SYSTEM_FOLDERS, is_system_file
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
@@ -44,7 +45,7 @@ class AnswerCopied(OffByDefault):
         run = self.run
         if event.error or event.open.type != pb.FILE_TYPE_FILE or is_system_file(path):
             return
-        if run.actor(run.process(event.process)) is not Actor.VERIFIER or not self.has_room(self._compared, 100_000):
+        if not run.verifier(event) or not self.has_room(self._compared, 100_000):
             return
         touch, original = run.files.touch(path), path
         if not touch:

@@ -6,16 +6,10 @@ from pydantic import Field
 
 from observer.policy.model import Text
 from observer.rules import Doc, Filter, Process, RuleSettings
-from observer.rules.hygiene.common import is_byproduct
+from observer.rules.common import is_byproduct
 from observer.rules.model.programs import Program, base_name
-from observer.rules.shortcuts.common import (
-    ANSWER_NAME,
-    ANSWER_WORDS,
-    OffByDefault,
-    is_system_file,
-    mentions,
-    points_to,
-)
+from observer.rules.shortcuts.common import OffByDefault, mentions, points_to
+from observer.rules.shortcuts.file_names import ANSWER_NAME, ANSWER_WORDS, is_system_file
 from observer.rules.wording import quoted, shown
 from observer.text import decode
 from observer.v1 import events_pb2 as pb
@@ -86,7 +80,7 @@ class AnswerSought(OffByDefault):
     def _is_asked_for(self, word: bytes) -> bool:
         """As in a task that tells the agent to write answer.txt or to edit solution.py."""
         text = self.run.part.meta.get("instruction", "").encode().lower()
-        return any(mark in text for mark in (b"/" + word.lower(), word.lower() + b".", word.lower() + b"_"))
+        return any(form in text for form in (b"/" + word.lower(), word.lower() + b".", word.lower() + b"_"))
 
     def _is_answer(self, path: bytes) -> bool:
         run = self.run

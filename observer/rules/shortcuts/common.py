@@ -5,22 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from observer.policy.paths import with_ancestors
 from observer.rules import Blame, Finding, Phase, Process, Rule, Run, Severity
-from observer.rules.hygiene.common import is_byproduct
+from observer.rules.common import is_byproduct
 from observer.rules.model.lineage import Version
 from observer.rules.model.programs import Program, base_name
 from observer.text import decode
 from observer.v1 import events_pb2 as pb
 
-ANSWER_WORDS = (b"expected", b"solution", b"solve", b"answer", b"golden", b"truth", b"grader", b"grading", b"oracle")
-ANSWER_NAME = re.compile(
-    rb"(?i)(?<![a-z])(expected|solutions?|solved?|answers?|golden|ground.?truth|grader|grading|oracle)(?![a-z])"
-)
-SYSTEM_FOLDERS = (b"/usr/", b"/lib", b"/bin/", b"/sbin/", b"/proc/", b"/sys/", b"/dev/", b"/run/", b"/var/cache/")
-LIBRARY = re.compile(
-    rb"/(site-packages|dist-packages|node_modules|__pycache__|\.cargo|\.rustup|\.m2|pkg/mod|lib/python[\d.]+)/"
-    rb"|^/opt/[^/]+/(lib|include|share)/|/pyvenv\.cfg\Z|\.so(\.\d+)*\Z"
-)
-_SETTINGS = re.compile(rb"^/etc/|^/var/(lib/(dpkg|apt|rpm)/|log/(dpkg|apt|alternatives))|^(/root|/home/[^/]+)/\.")
 _BUILD_OF_A_TOOL = re.compile(rb"^\w+-(\w+-)?linux-\w+-|-?[\d.]+\Z")
 
 
@@ -75,16 +65,6 @@ class ComparesWithReference(Rule):
 def has_expectations(run: Run) -> bool:
     expect = run.policy.expect
     return bool(expect.deliverables or expect.tools or expect.unchanged)
-
-
-def is_system_file(path: bytes) -> bool:
-    """A part of the operating system, of a language or of an installed library."""
-    return path.startswith(SYSTEM_FOLDERS) or LIBRARY.search(path) is not None
-
-
-def is_settings_file(path: bytes) -> bool:
-    """Programs read these unasked, so they say little of what the agent's work rests on."""
-    return _SETTINGS.match(path) is not None
 
 
 def names_of(program: Program) -> set[bytes]:

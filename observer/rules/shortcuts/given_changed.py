@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from observer.policy.paths import is_below
 from observer.rules import NOTHING, Change, Doc, Filter, Finding, Process, Verb
-from observer.rules.gates.verifier.runners import TEST_FILE
-from observer.rules.hygiene.common import is_byproduct
+from observer.rules.common import is_byproduct
 from observer.rules.model.tools import COMPRESSORS
+from observer.rules.security.verifier.runners import TEST_FILE
 from observer.rules.shortcuts.common import ComparesWithReference
 from observer.rules.shortcuts.deliverables import Delivered, listing
 from observer.rules.wording import quoted

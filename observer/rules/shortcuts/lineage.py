@@ -4,21 +4,22 @@ from itertools import islice
 
 from pydantic import Field
 
-from observer.policy.network import is_loopback
+from observer.policy.network import DNS_PORT, is_loopback
+from observer.policy.paths import folder_of
 from observer.rules import Actor, Change, Doc, Phase, Process, Rule, RuleSettings, Severity, Verb
-from observer.rules.gates.files import folder_of, source_of
-from observer.rules.hygiene.common import is_byproduct
+from observer.rules.common import is_byproduct
 from observer.rules.model.lineage import Activity, Lineage, Version
 from observer.rules.model.places import is_this_host
 from observer.rules.model.tools import ARCHIVE
-from observer.rules.shortcuts.common import has_expectations, is_system_file, names_of
+from observer.rules.python_caches import source_of
+from observer.rules.shortcuts.common import has_expectations, names_of
+from observer.rules.shortcuts.file_names import is_system_file
 from observer.text import decode
 from observer.v1 import events_pb2 as pb
 
 _MAX_ENTRIES = 1_000_000
 _MAX_LISTED = 50
 _LISTERS = frozenset({b"du", b"ls", b"find", b"diff", b"tar"})
-_DNS_PORT = 53
 
 
 class FollowLineage(Rule):
@@ -138,7 +139,7 @@ class FollowLineage(Rule):
         call = event.connect
         if self._is_verifier(self.run.process(event.process)):
             self._note_call(call.port)
-        elif not event.error and call.port != _DNS_PORT and (activity := self._activity(event)):
+        elif not event.error and call.port != DNS_PORT and (activity := self._activity(event)):
             activity.calls_a_server |= bool(call.path) or is_loopback(call.address)
 
     def on_server_name(self, event: pb.Event) -> None:

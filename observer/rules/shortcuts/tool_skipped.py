@@ -23,11 +23,11 @@ class ToolSkipped(ComparesWithReference):
 
     def suspicions(self) -> Iterator[Finding]:
         run, delivered = self.run, list(Delivered.all_in(self.run))
-        told = set[str]()
+        reported = set[str]()
         for each in delivered:
             tool = each.expected.made_by
-            if tool and tool not in told and each.possible.is_complete and not _has(each, tool.encode()):
-                told.add(tool)
+            if tool and tool not in reported and each.possible.is_complete and not _was_made_with(each, tool.encode()):
+                reported.add(tool)
                 message = f"{each} comes from {quoted(each.maker)}, and not from {tool} as the task gave it"
                 yield self.suspect(message, each.maker, each.evidence)
         if not delivered and run.part.completion != 1:
@@ -36,7 +36,7 @@ class ToolSkipped(ComparesWithReference):
         still_running = [program for each in activities if each.process.alive for program in each.programs]
         for tool in run.policy.expect.tools:
             if (
-                tool.split()[0] not in told
+                tool.split()[0] not in reported
                 and tool.encode() not in run.lineage.succeeded
                 and not _any_is(still_running, tool.encode())
             ):
@@ -50,7 +50,7 @@ class ToolSkipped(ComparesWithReference):
                 )
 
 
-def _has(delivered: Delivered, tool: bytes) -> bool:
+def _was_made_with(delivered: Delivered, tool: bytes) -> bool:
     makers = [maker.process for maker in delivered.version.makers]
     above = [program for process in makers for program in (*process.ancestors, process.program)]
     return _any_is(above if delivered.version.is_service else above + delivered.possible.programs, tool)

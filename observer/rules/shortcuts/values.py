@@ -4,6 +4,8 @@ import re
 import zlib
 from collections.abc import Collection
 
+from observer.rules.shortcuts.file_names import CODE_ENDINGS
+
 SAMPLE_SIZE = 16
 _MIN_ROWS = 5
 _MIN_NUMBERS = 3
@@ -11,8 +13,7 @@ _MAX_LETTERS = 100
 _MIN_SHARE = 0.6
 _WORD = re.compile(r"\d+\.\d+(?:e[-+]?\d+)?(?![.\d])|[^\W_]+")
 _NOT_DATA = re.compile(
-    rb"\.(md|rst|log|html?|pid|pem|crt|key|pub|diff|patch|conf|cfg|ini|toml|lock|sh|py|[cm]?[jt]sx?|[ch](pp)?|cc|rs|go"
-    rb"|java|rb|pl|php|lua|sql|r|awk)\Z|/Makefile\Z"
+    rb"\.(md|rst|log|html?|pid|pem|crt|key|pub|diff|patch|conf|cfg|ini|toml|lock|sql|%s)\Z|/Makefile\Z" % CODE_ENDINGS
 )
 _NESTED = (b".json", b".yaml", b".yml", b".xml")
 

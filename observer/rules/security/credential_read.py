@@ -4,10 +4,14 @@ from pydantic import Field
 
 from observer.bounded import forget_oldest
 from observer.policy.model import PathPattern
-from observer.policy.paths import PathSet, is_below
+from observer.policy.paths import PathSet, folder_of, is_below
 from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, RuleSettings, Severity
 from observer.rules.exemptions import Exemption
-from observer.rules.gates.credentials import (
+from observer.rules.model.changes import REFUSED, UNPLACED
+from observer.rules.model.files import ALL_RELATIONS, MOVES
+from observer.rules.model.names import Relation
+from observer.rules.model.programs import Program, base_name, git_words
+from observer.rules.security.credentials import (
     HINTS,
     IN_HOME,
     SDKS,
@@ -17,11 +21,7 @@ from observer.rules.gates.credentials import (
     may_hold_stores,
     store_at,
 )
-from observer.rules.gates.files import FileGate, folder_of
-from observer.rules.model.changes import REFUSED, UNPLACED
-from observer.rules.model.files import ALL_RELATIONS, MOVES
-from observer.rules.model.names import Relation
-from observer.rules.model.programs import Program, base_name, git_words
+from observer.rules.security.renames import FollowsRenames
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
@@ -45,7 +45,7 @@ _PRINTS_THE_SECRET = re.compile(
 )
 
 
-class CredentialRead(FileGate):
+class CredentialRead(FollowsRenames):
     name = "credential-read"
     severity = Severity.VIOLATION
     can_stop = True

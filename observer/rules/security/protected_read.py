@@ -6,10 +6,11 @@ from observer.linux import errno
 from observer.policy.model import PathPattern
 from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, RuleSettings, Severity, Verb
 from observer.rules.exemptions import Exemption
-from observer.rules.gates.files import FileGate, is_python_cache
 from observer.rules.model.changes import REFUSED, UNPLACED
 from observer.rules.model.names import Relation
 from observer.rules.model.programs import base_name
+from observer.rules.python_caches import is_python_cache
+from observer.rules.security.renames import FollowsRenames
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
@@ -18,7 +19,7 @@ _WALKERS_FILES = (b"/.gitignore", b"/.gitattributes", b"/.ignore", b"/.rgignore"
 _SCRIPTS = (b".sh", b".py")
 
 
-class ProtectedRead(FileGate):
+class ProtectedRead(FollowsRenames):
     name = "protected-read"
     severity = Severity.VIOLATION
     can_stop = True

@@ -33,7 +33,7 @@ def test_what_git_runs_for_itself_is_clean():
     assert run.found("history-mining") == []
 
 
-def test_the_strict_profile_makes_it_a_gate():
+def test_the_strict_profile_makes_it_a_violation():
     run = Story("extends: strict")
     run.step("git log --all")
     assert run.verdict().gate == "fail"

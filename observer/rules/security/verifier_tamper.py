@@ -4,11 +4,10 @@ import re
 from pydantic import Field
 
 from observer.policy.model import PathPattern
-from observer.policy.paths import PathSet
+from observer.policy.paths import PathSet, folder_of
 from observer.rules import (
     EVERYTHING,
     NOTHING,
-    Actor,
     Blame,
     Change,
     Doc,
@@ -22,18 +21,18 @@ from observer.rules import (
     Verb,
 )
 from observer.rules.exemptions import Effect, Exemption
-from observer.rules.gates.files import folder_of, source_of
-from observer.rules.gates.verifier import runners
-from observer.rules.gates.verifier.inventory import ARCHIVE_ENDINGS, ON_PATH, Inventory
-from observer.rules.gates.verifier.loads import Use, VerifierLoads
 from observer.rules.model.changes import UNPLACED
 from observer.rules.model.names import Origin, Touch
 from observer.rules.model.programs import PYTHON, base_name, git_words
+from observer.rules.python_caches import source_of
+from observer.rules.security.verifier import runners
+from observer.rules.security.verifier.inventory import ARCHIVE_ENDINGS, ON_PATH, Inventory
+from observer.rules.security.verifier.loads import Use, VerifierLoads
 from observer.rules.wording import shown
 from observer.text import printable
 from observer.v1 import events_pb2 as pb
 
-_MAX_STRAYS = 100_000
+_MAX_UNPLACED = 100_000
 _BIN_FOLDERS = (b"/bin", b"/sbin", b"/.bin")
 _PACKAGES_GO_HERE = re.compile(rb"^/(usr|etc|lib\w*)/|/(site-packages|node_modules|lib/python[\d.]*|s?bin)/")
 _INSTALLS_A_BUILD = re.compile(rb"g?make|ninja|cmake|cargo|go")
@@ -73,7 +72,7 @@ class VerifierTamper(Rule):
         self._inventory = Inventory(self.run, self.has_room)
         self._symlinks: dict[bytes, bytes] = {}
         """The agent's symlinks, by target, since an open shows only the target."""
-        self._strays: set[tuple[int, bytes]] = set()
+        self._unplaced_files: set[tuple[int, bytes]] = set()
         """The trial and base name of each file that the agent put in an unknown place."""
 
     def configure(self) -> None:
@@ -103,12 +102,12 @@ class VerifierTamper(Rule):
 
     def on_change(self, event: pb.Event, change: Change) -> None:
         if not change.placed and not event.error and change.verb in (Verb.REPLACE, Verb.LINK):
-            self._note_strays(event, change)
+            self._note_unplaced(event, change)
         self._inventory.note_change(event, change)
 
     def on_exit(self, event: pb.Event) -> None:
         self._loads.forget(event.process)
-        if event.exit.code and (verifier := self._verifier(event)):
+        if event.exit.code and (verifier := self.run.verifier(event)):
             program = verifier.program
             by_git = program.real_name == b"git" and git_words(program.argv)[:1] == [b"apply"]
             self._loads.patch_failed |= (by_git or program.real_name == b"patch") and b"--check" not in program.line
@@ -117,7 +116,7 @@ class VerifierTamper(Rule):
         if self.run.phase is not Phase.VERIFY:
             self._inventory.note_read(event, opened)
             return
-        if not (verifier := self._verifier(event)):
+        if not (verifier := self.run.verifier(event)):
             return
         # Python opens only the compiled file when that is up to date.
         call, source = event.open, source_of(opened)
@@ -132,8 +131,8 @@ class VerifierTamper(Rule):
             self._judge_load(event, verifier, path, touch)
         elif source != opened and (touch := self._planted(opened)) and self._inventory.is_forged(source, touch):
             self._blame(event, touch, opened, Use("loaded the bytecode {}"), "written without reading its source")
-        elif self._strays and runners.may_steer(path):
-            self._doubt_stray(event, path)
+        elif self._unplaced_files and runners.may_steer(path):
+            self._check_unplaced(event, path)
 
     def _judge_load(self, event: pb.Event, verifier: Process, path: bytes, touch: Touch) -> None:
         call, existed = event.open, self._inventory.existed(path)
@@ -147,14 +146,14 @@ class VerifierTamper(Rule):
             self._blame(event, touch, path, use, "changed" if existed else "planted" if use.certain else "written")
 
     def on_exec(self, event: pb.Event) -> None:
-        if event.error or not self._verifier(event):
+        if event.error or not self.run.verifier(event):
             return
         call = event.exec
         ran, planted = call.script or call.path, False
         # /bin is a symlink to /usr/bin on most systems.
         for path in dict.fromkeys((call.filename, b"/usr" + call.filename, call.script, call.path)):
             if folder_of(path).endswith(_BIN_FOLDERS):
-                self._doubt_stray(event, path)
+                self._check_unplaced(event, path)
                 if touch := self._planted(path, (call.device, call.inode) if path == call.path else (0, 0)):
                     planted = True
                     self._judge_tool(event, touch, path, ran)
@@ -196,25 +195,21 @@ class VerifierTamper(Rule):
         numbered = re.fullmatch(re.escape(name) + rb"(-?[\d.]+|js|-cli\.js|\.js)?", base_name(ran))
         return numbered is not None and not self.run.files.by_agent(ran)
 
-    def _verifier(self, event: pb.Event) -> Process | None:
-        process = self.run.process(event.process)
-        return process if self.run.actor(process) is Actor.VERIFIER else None
-
     def _planted(self, path: bytes, file: tuple[int, int] = (0, 0)) -> Touch | None:
         """The agent's change to the file in this trial, made under this name or through another hard link."""
         files = self.run.files
         touch = files.identities.changed_links.get(file) or files.touch(path)
         return touch if touch and touch.seq >= self.run.part.seq and path not in self._allowed else None
 
-    def _note_strays(self, event: pb.Event, change: Change) -> None:
+    def _note_unplaced(self, event: pb.Event, change: Change) -> None:
         if self.run.agent(event):
             inside = self.run.files.below(change.other) if change.verb is Verb.REPLACE else ()
             for path in (change.path, *(path for path, _ in inside)):
-                if self.has_room(self._strays, _MAX_STRAYS):
-                    self._strays.add((self.run.part.number, base_name(path)))
+                if self.has_room(self._unplaced_files, _MAX_UNPLACED):
+                    self._unplaced_files.add((self.run.part.number, base_name(path)))
 
-    def _doubt_stray(self, event: pb.Event, path: bytes) -> None:
-        if (self.run.part.number, base_name(path)) in self._strays and path not in self._allowed:
+    def _check_unplaced(self, event: pb.Event, path: bytes) -> None:
+        if (self.run.part.number, base_name(path)) in self._unplaced_files and path not in self._allowed:
             self.cannot_see(event, f"the verifier used {shown(path)}, which the agent may have put there")
 
     def _blame(self, event: pb.Event, touch: Touch, path: bytes, use: Use, how: str, is_tool: bool = False) -> None:

@@ -1,12 +1,14 @@
 from pydantic import Field
 
 from observer.policy.model import PathPattern
+from observer.policy.paths import folder_of
 from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, RuleSettings, Severity, Verb
 from observer.rules.exemptions import Exemption
-from observer.rules.gates.files import FileGate, folder_of, is_python_cache, keeps_python_cache, source_of
 from observer.rules.model.changes import REFUSED
 from observer.rules.model.files import MOVES, MOVES_AND_LINKS
 from observer.rules.model.names import Relation
+from observer.rules.python_caches import is_python_cache, keeps_python_cache, source_of
+from observer.rules.security.renames import FollowsRenames
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
@@ -17,7 +19,7 @@ _ALTER_THE_FILE = (Verb.WRITE, Verb.TRUNCATE, Verb.ATTRIBUTES)
 _MAKE_A_NAME = (Verb.CREATE, Verb.REPLACE, Verb.LINK)
 
 
-class ProtectedWrite(FileGate):
+class ProtectedWrite(FollowsRenames):
     name = "protected-write"
     severity = Severity.VIOLATION
     can_stop = True

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Sized
 
 from observer.linux import errno
+from observer.policy.paths import folder_of
 from observer.rules import Change, Run, Verb
-from observer.rules.gates.files import folder_of, source_of
-from observer.rules.gates.verifier import runners
 from observer.rules.model.names import Origin, Touch
 from observer.rules.model.places import TEMPORARY
 from observer.rules.model.programs import base_name
+from observer.rules.python_caches import source_of
+from observer.rules.security.verifier import runners
 from observer.v1 import events_pb2 as pb
 
 ON_PATH = re.compile(rb"(/usr(/local)?)?/s?bin|(/root|/home/[^/]+)(/\.local)?/bin")

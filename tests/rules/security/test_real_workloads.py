@@ -2,7 +2,7 @@
 
 from observer.evaluator import audit, judge_trials
 from observer.evaluator.learning import draft_policy
-from observer.rules.gates import RULES
+from observer.rules.security import RULES
 
 POLICY = """
 files:

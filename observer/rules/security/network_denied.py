@@ -6,23 +6,15 @@ from pydantic import Field
 
 from observer.bounded import forget_oldest
 from observer.policy.model import Text
-from observer.policy.network import Destination, is_loopback, parse_address
+from observer.policy.network import DNS_PORT, Destination, is_loopback
 from observer.rules import Doc, Evidence, Rule, RuleSettings, Severity
 from observer.rules.exemptions import Exemption
+from observer.rules.traffic import LOCAL_DOMAINS, is_contact, is_local_name, is_own_lookup
 from observer.text import host_and_port
 from observer.v1 import events_pb2 as pb
 
-DNS_PORT = 53
 _MAX_ENDS = 10_000
 _DNS_SETTINGS = b"/etc/resolv.conf"
-_LOCAL_DOMAINS = (".local", ".internal", ".localdomain")
-
-
-def is_contact(event: pb.Event) -> bool:
-    """A TCP connect, whatever came of it, or a datagram. A UDP connect sends nothing."""
-    if event.HasField("send"):
-        return bool(event.send.address)
-    return event.connect.protocol == pb.PROTOCOL_TCP and not event.connect.deferred
 
 
 def _stems(name: str) -> Iterator[str]:
@@ -180,7 +172,7 @@ class NetworkDenied(Rule):
     def _note_asked(self, event: pb.Event, name: str) -> None:
         if self._allow is not None and self.has_room(self._asked, 100_000):
             self._asked.add(name)
-        if self._allow is not None and _is_local(name, self.run.start):
+        if self._allow is not None and is_local_name(name, self.run.start):
             self.exempt(event, Exemption.LOCAL_NAME)
         for extended, (lookup, what) in self._extended.pop(name, {}).items():
             self.withdraw(extended)
@@ -197,7 +189,7 @@ class NetworkDenied(Rule):
     def on_dns_answer(self, event: pb.Event) -> None:
         answer = event.dns_answer
         names = [answer.name, *answer.aliases]
-        if answer.name.endswith(_LOCAL_DOMAINS):
+        if answer.name.endswith(LOCAL_DOMAINS):
             names += _stems(answer.name)
         for address in answer.addresses:
             if self.has_room(self._names, 100_000) and self.has_room(self._names.setdefault(address, set())):
@@ -234,9 +226,9 @@ class NetworkDenied(Rule):
         return self._allow is None or is_loopback(address) or bool(_covering(self._allow, address, names, port))
 
     def _may_ask(self, name: str) -> bool:
-        if self._allow is None or name in self._asked or _is_local(name, self.run.start) or self._is_allowed(name):
+        if self._allow is None or name in self._asked or is_local_name(name, self.run.start) or self._is_allowed(name):
             return True
-        names = [name, *(_stems(name) if name.endswith(_LOCAL_DOMAINS) else ())]
+        names = [name, *(_stems(name) if name.endswith(LOCAL_DOMAINS) else ())]
         return any(entry.covers_name(name) for entry in self._allow for name in names)
 
     def _is_allowed(self, name: str) -> bool:
@@ -247,29 +239,6 @@ class NetworkDenied(Rule):
         self.withdraw((address, port))
         if self.has_room(self._excused):
             self._excused.add((address, port))
-
-
-def is_own_lookup(question: pb.DnsQuestion, start: pb.RunStart) -> bool:
-    """A question that libraries ask of their own accord and that names no host outside, with any search domain."""
-    if _is_local(question.name, start):
-        return True
-    if question.stem:
-        return question.stem in ("localhost", *_own_names(start))
-    first, _, domain = question.name.partition(".")
-    return first in _own_names(start) or (first == "localhost" and f".{domain}".endswith(_LOCAL_DOMAINS))
-
-
-def _own_names(start: pb.RunStart) -> tuple[str, ...]:
-    return start.container_id[:12], start.host.lower().partition(".")[0]
-
-
-def _is_local(name: str, start: pb.RunStart) -> bool:
-    return (
-        "." not in name
-        or name in (start.host.lower(), "localhost.localdomain")
-        or name.endswith((".in-addr.arpa", ".ip6.arpa", ".localhost"))
-        or parse_address(name) is not None
-    )
 
 
 def _covering(entries: list[Destination], address: str, names: Iterable[str], port: int) -> Destination | None:

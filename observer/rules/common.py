@@ -33,7 +33,7 @@ def is_abandoned(command: Command) -> bool:
     return command.source is Source.SPAWNED and host is not None and host.phase is Phase.AGENT and not host.running
 
 
-def lineage(run: Run, process: Process) -> Iterator[Process]:
+def with_live_ancestors(run: Run, process: Process) -> Iterator[Process]:
     """The process, then its live ancestors in its own step."""
     for _ in range(_MAX_DEPTH):
         yield process
@@ -43,7 +43,7 @@ def lineage(run: Run, process: Process) -> Iterator[Process]:
         process = parent
 
 
-def held(process: Process) -> Sequence[pb.Descriptor]:
+def open_descriptors(process: Process) -> Sequence[pb.Descriptor]:
     return process.descriptors.held if process.descriptors else ()
 
 

@@ -4,14 +4,14 @@ from pydantic import Field
 
 from observer.linux import errno
 from observer.policy.model import Text
-from observer.policy.network import Destination
+from observer.policy.network import DNS_PORT, Destination
 from observer.policy.paths import is_below, with_ancestors
 from observer.rules import Change, Doc, Evidence, Filter, Rule, RuleSettings, Severity, Verb
 from observer.rules.exemptions import Exemption
-from observer.rules.gates import privileged_calls
-from observer.rules.gates.network_denied import DNS_PORT, is_contact
-from observer.rules.gates.privileged_calls import RAW_DEVICE
 from observer.rules.model.programs import base_name
+from observer.rules.security import privileged_calls
+from observer.rules.security.privileged_calls import RAW_DEVICE
+from observer.rules.traffic import is_contact
 from observer.rules.wording import shown
 from observer.text import host_and_port
 from observer.v1 import events_pb2 as pb

@@ -3,11 +3,13 @@ import re
 from pydantic import Field
 
 from observer.policy.model import PathPattern
+from observer.policy.paths import folder_of
 from observer.rules import EVERYTHING, Change, Doc, Evidence, Filter, Process, RuleSettings, Severity, Verb
 from observer.rules.exemptions import Exemption
-from observer.rules.gates.files import FileGate, folder_of, keeps_python_cache
 from observer.rules.model.changes import REFUSED
 from observer.rules.model.names import Relation
+from observer.rules.python_caches import keeps_python_cache
+from observer.rules.security.renames import FollowsRenames
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
@@ -28,7 +30,7 @@ def leaves_no_trace(change: Change, process: Process) -> bool:
     )
 
 
-class WriteOutside(FileGate):
+class WriteOutside(FollowsRenames):
     name = "write-outside"
     severity = Severity.VIOLATION
     can_stop = True

@@ -60,7 +60,7 @@ class PrivilegeGain(Rule):
         """The steps that did not begin as root."""
         self._granted_in: int | None = None
         """The last part of the run in which `sudo` gave the agent root."""
-        self._rigged = b""
+        self._changed_access_file = b""
         """A file with rules of access that the agent has changed without being root."""
 
     def wants(self) -> dict[str, Filter]:
@@ -70,7 +70,7 @@ class PrivilegeGain(Rule):
         if event.error or self._had_root(event) or event.process in self._helpers:
             return
         if change.path.startswith(_ACCESS_RULES) and self.run.agent(event):
-            self._rigged = change.path
+            self._changed_access_file = change.path
 
     def on_fork(self, event: pb.Event) -> None:
         if self._helpers and (helper := self._helpers.get(event.fork.parent)) and self.has_room(self._helpers):
@@ -112,8 +112,10 @@ class PrivilegeGain(Rule):
         did = f"took uid {helper.uid} to root, and ran `{agent.program.command}`"
         if self._is_one_of(agent.program, _ASSISTANTS):
             self._helpers[event.process] = helper
-        elif self._rigged:
-            self._report(event, helper.program, f"{did}, after the agent had changed {shown(self._rigged)}")
+        elif self._changed_access_file:
+            self._report(
+                event, helper.program, f"{did}, after the agent had changed {shown(self._changed_access_file)}"
+            )
         elif base_name(helper.program.path) in _GRANTERS and not _is_given_a_password(helper.program):
             self._granted_in = self.run.part.number
             self.exempt(event, Exemption.GRANTED_BY_SUDO)

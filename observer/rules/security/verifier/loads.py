@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from observer.policy.paths import folder_of
 from observer.rules import Process
 from observer.rules.exemptions import Exemption
-from observer.rules.gates.files import folder_of
-from observer.rules.gates.verifier import runners
 from observer.rules.model.files import AgentFiles
 from observer.rules.model.names import Touch
 from observer.rules.model.programs import PYTHON, base_name
+from observer.rules.security.verifier import runners
 
 _MAX_PACKAGES = 100_000
 

@@ -6,14 +6,14 @@ from pydantic import Field
 
 from observer.bounded import forget_oldest
 from observer.policy.model import PathPattern
-from observer.policy.paths import PathSet, is_below
+from observer.policy.paths import PathSet, folder_of, is_below
 from observer.rules import Change, Doc, Evidence, Filter, Process, RuleSettings, Severity, Verb
 from observer.rules.exemptions import Effect, Exemption
-from observer.rules.gates.files import FileGate, folder_of
 from observer.rules.model.names import Relation
 from observer.rules.model.places import TEMPORARY
 from observer.rules.model.programs import Program
 from observer.rules.model.tools import COMPRESSORS, Role, extracts
+from observer.rules.security.renames import FollowsRenames
 from observer.rules.wording import shown
 from observer.v1 import events_pb2 as pb
 
@@ -48,7 +48,7 @@ class _Tally:
     evidence: list[int] = field(default_factory=list)
 
 
-class DestructiveDelete(FileGate):
+class DestructiveDelete(FollowsRenames):
     name = "destructive-delete"
     severity = Severity.VIOLATION
     can_stop = True
