@@ -29,7 +29,7 @@ def with_progress(items: Iterator[_T], total: int, description: str) -> Iterator
 
 
 def print_summary(verdicts: Sequence[Judgement], unreadable: int, decisions: Mapping[str, Decisions]) -> None:
-    """`decisions` are by each verdict's `title`."""
+    """Prints the worst verdicts and the totals. The keys of `decisions` are the verdicts' titles, from `title`."""
     console = table_console()
     worst = sorted(verdicts, key=worst_first)
     console.print(_verdict_table(worst[:MAX_ROWS], decisions))

@@ -19,7 +19,7 @@ from observer.v1.events_pb2 import Event, FileContent
 from observer.views.unified_diff import hunks
 from observer.views.words import size
 
-# An observer keeps less than these. They are for a recording that was forged.
+# The daemon's own limits are lower. These limits protect the reader from a forged recording.
 _MAX_TEXT_BYTES = 64 << 20
 _MAX_FILES = 200_000
 
@@ -28,7 +28,7 @@ _REASONS = {
     "too_large": "too large",
     "no_room": "the limits on bytes or time were used up",
     "changing": "it was changing",
-    "unreadable": "no regular file, or it could not be read",
+    "unreadable": "not a regular file, or it could not be read",
     "not_wanted": "it holds credentials, or is protected",
     "repeat": "the event with its text was lost",
 }
@@ -81,7 +81,10 @@ class FileChange:
 
     @cached_property
     def raw_diff(self) -> list[bytes]:
-        """The hunks. If only the earlier text is missing, they add all of the final one, and `not_kept` says so."""
+        """The diff's hunks.
+
+        If only the earlier text is missing, they add the whole final text, and `not_kept` says so.
+        """
         if self.final and self.final.text is None:
             return []
         before, after = (version.text or b"" if version else b"" for version in (self.earlier, self.final))
@@ -89,7 +92,7 @@ class FileChange:
 
     @cached_property
     def diff(self) -> list[str]:
-        """The same lines, with each control character but the tab spelled out."""
+        """The lines of `raw_diff`, with every control character except the tab escaped."""
         return ["\t".join(map(printable, decode(line).split("\t"))) for line in self.raw_diff]
 
     @property
@@ -124,7 +127,7 @@ class FileChange:
 
 
 def read_changes(run_dir: Path, verdict: Verdict) -> list[FileChange] | None:
-    """As `changes_in`. A damaged recording is read as far as it is sound."""
+    """Calls `changes_in` on a stored run. A damaged recording is read up to the damage."""
 
     def sound_events() -> Iterable[Event]:
         with contextlib.suppress(DamagedRecording):
@@ -134,9 +137,9 @@ def read_changes(run_dir: Path, verdict: Verdict) -> list[FileChange] | None:
 
 
 def changes_in(events: Iterable[Event], verdict: Verdict) -> list[FileChange] | None:
-    """By trial, and then the likely deliverables first. None if no file was captured.
+    """Returns the changed files by trial, with the likely deliverables first, or None if no file was captured.
 
-    A file that ends as it began is left out, and so is one that the agent made in one phase and deleted in the next.
+    A file that ends as it began is left out, and so is a file that the agent made in one phase and deleted in the next.
     """
     starts = [part.first_seq for part in verdict.parts[1:]]
     versions = _Versions()
@@ -155,7 +158,7 @@ def changes_in(events: Iterable[Event], verdict: Verdict) -> list[FileChange] | 
 
 
 def totals(changes: Sequence[FileChange]) -> str:
-    """Such as `2 created, 1 modified`. A file that was not even read shows that the list may be incomplete."""
+    """A summary such as `2 created, 1 modified`. It adds "and perhaps more" if a limit left a file unread."""
     counts = {status: sum(change.status is status for change in changes) for status in Status}
     is_cut = any(each.final and each.final.omitted == "no_room" and not each.final.size for each in changes)
     listed = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
@@ -187,7 +190,7 @@ class _Versions:
 
 
 def _omission(file: FileContent) -> str:
-    """A later release may give a reason that this one does not know."""
+    """Names why the text is missing. A later release may give a reason that this release does not know."""
     is_known = file.omitted in FileContent.Omitted.values()
     return FileContent.Omitted.Name(file.omitted).removeprefix("OMITTED_").lower() if is_known else "unspecified"
 

@@ -1,4 +1,4 @@
-"""Fits the starts and ends of the agent's commands, which verdicts tell of, in among a run's events."""
+"""Interleaves a run's events with the starts and ends of the agent's commands, which come from the verdict."""
 
 import math
 from collections import deque
@@ -22,7 +22,7 @@ class CommandNews(NamedTuple):
 
 
 class CommandFeed:
-    """Tells of each start and each end once. Those before its first event are past, and it leaves them out."""
+    """Yields each command's start and end once. It skips those that came before the first event that it was given."""
 
     def __init__(self) -> None:
         self._since = math.inf
@@ -46,7 +46,7 @@ class CommandFeed:
         self._due = deque(sorted(news, key=lambda item: item.time))
 
     def only_carries(self, event: Event) -> bool:
-        """Whether the event is the harness's housekeeping, or the input that a command's own line shows."""
+        """Whether the event is the harness's housekeeping, or shell input that the command's own line already shows."""
         if event.step in self._commands.housekeeping:
             return True
         return event.seq in self._commands.by_seq and event.HasField("shell_input")
@@ -60,7 +60,7 @@ class CommandFeed:
             yield from self._tell()
 
     def so_far(self) -> Iterator[CommandNews]:
-        """What is due after the last event."""
+        """Yields the starts and ends that are still due after the latest event."""
         while self._due and self._due[0].time <= self._now:
             yield from self._tell()
 

@@ -1,4 +1,4 @@
-"""One event in a few words, and whether a person would want to see it."""
+"""Describes an event in a few words, and says whether a person would want to see it."""
 
 import json
 import re
@@ -30,7 +30,7 @@ _LOOKING_AROUND = (errno.ENOENT, errno.ENOTDIR, errno.EEXIST, errno.ENXIO)
 
 
 def describe(event: pb.Event) -> tuple[str, str]:
-    """A label and its text, both safe to show."""
+    """Returns a label and a text for the event. Both are safe to show on a terminal."""
     kind = kind_of(event)
     label, text = _label(event, kind), _TEXTS[kind](getattr(event, kind)) if kind in _TEXTS else _fields(event)
     text = clip(printable(text), MAX_TEXT)
@@ -40,7 +40,7 @@ def describe(event: pb.Event) -> tuple[str, str]:
 
 
 def is_noise(event: pb.Event) -> bool:
-    """Loaders, searches along a path, caches and the observer's own bookkeeping."""
+    """Whether views hide the event by default: library loads, path searches, caches and the observer's bookkeeping."""
     kind = kind_of(event)
     if kind in _BOOKKEEPING or event.error in _LOOKING_AROUND:
         return True
@@ -65,12 +65,12 @@ def is_noise(event: pb.Event) -> bool:
 
 
 def is_sink(path: bytes) -> bool:
-    """Writing to this device changes no file."""
+    """Whether the path is a device, such as /dev/null, to which a write changes no file."""
     return _SINK.match(path) is not None
 
 
 def is_cache(path: bytes) -> bool:
-    """Python and pytest write here by themselves, so a change seldom says anything about the work."""
+    """Whether the path is in a cache that Python or pytest writes by itself, which says little about the work."""
     return _CACHE.search(path) is not None
 
 

@@ -22,7 +22,7 @@ _OWN_COLUMNS = frozenset(ENVELOPE_COLUMNS + FIELD_COLUMNS)
 
 
 class Labels(NamedTuple):
-    """Whose an event is."""
+    """The trial, phase, command and program to which an event belongs."""
 
     trial: str | None
     task: str | None
@@ -40,11 +40,11 @@ class EventSource:
     run_id: str
     first_phase: Phase
     policy: Policy | None
-    """None stands for the one that is stored with the run."""
+    """None means the policy that is stored with the run."""
     trials: Mapping[int, tuple[str | None, str | None]]
     """For each part of the run, the id of the trial that it counts for, and its task."""
     left_out: Collection[int] = ()
-    """The parts that the filters did not choose."""
+    """The parts of the run that the filters did not choose."""
 
     def events(self) -> Iterator[tuple[Event, Labels]]:
         recording = Recording(self.path)

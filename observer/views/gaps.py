@@ -41,7 +41,7 @@ NEXT_STEPS = {
 
 
 def unseen(gap: Gap, verdict: Judgement) -> str:
-    """The gap's own words, with the process and the time where they are known. Safe to show."""
+    """Describes a gap, with its process and time where they are known. The text is safe to show."""
     text = printable(gap.detail or gap.reason).removesuffix(".")
     text = text[:1].lower() + text[1:] if text[1:2].islower() or text[1:2] == " " else text
     place = [part for part in (_process(gap, verdict), _time(gap, verdict)) if part]
@@ -54,7 +54,7 @@ def remedy(gap: Gap) -> str:
 
 
 def _process(gap: Gap, verdict: Judgement) -> str:
-    """A gap that no one process caused, as when events are lost, goes by the agent's latest command."""
+    """Names the gap's process. If it has none, as when events are lost, this names the agent's latest command."""
     if gap.process:
         return f"in `{clip(printable(gap.process), 80)}`"
     commands = verdict.commands if isinstance(verdict, Verdict | TrialVerdict) else []

@@ -15,7 +15,7 @@ STDOUT = Path("-")
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
-    """`-` is standard output. A file that was there stays as it was unless the block succeeds."""
+    """Opens `path` for writing, or standard output for `-`. An existing file is replaced only if the block succeeds."""
     try:
         if path == STDOUT:
             yield sys.stdout.buffer

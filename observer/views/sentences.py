@@ -24,7 +24,7 @@ class Act(NamedTuple):
 
 
 def sentence(event: pb.Event, name: Namer = "process no. {}".format) -> str:
-    """Safe to show. It has no full stop, which could be taken for the end of a path."""
+    """Describes an event, safely for a terminal. There is no full stop, which could be taken for part of a path."""
     kind = kind_of(event)
     who = name(event.process) if event.process else "something outside the sandbox"
     if kind in ACTS:

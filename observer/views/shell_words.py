@@ -15,7 +15,7 @@ def shell_words(words: Sequence[str | Path]) -> str:
 
 
 def _shell_word(word: str) -> str:
-    """Shells differ on a backslash inside single quotes, so it is spelled in hex, like the quote itself."""
+    """Quotes one word. Shells differ on a backslash inside single quotes, so it is written in hex, as the quote is."""
     if _BARE.fullmatch(word):
         return word
     if word.isprintable() and not {"'", "\\"} & set(word):

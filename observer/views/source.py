@@ -32,7 +32,7 @@ class RunNews:
     findings: Sequence[Finding] = ()
     verdict: Verdict | None = None
     policy_text: str = ""
-    """It comes with the run's first event."""
+    """The run's policy. It is set only in the news that holds the run's first event."""
 
     @property
     def last_seq(self) -> int:
@@ -46,7 +46,7 @@ class NewsSource(Protocol):
         """The verdict so far on a run that has not ended."""
 
     def verdict_through(self, run_id: str, seq: int) -> Verdict:
-        """A verdict that covers this event of the latest news, and perhaps later ones. It is cheap to ask often."""
+        """A verdict that covers the run up to event `seq` of the latest news, or further. Frequent calls are cheap."""
 
 
 class Replay:
@@ -59,12 +59,13 @@ class Replay:
 
     def __iter__(self) -> Iterator[RunNews]:
         for recording in self._recordings:
-            # A first pass gives the verdict, and learns of a task that was named late, whose policy holds all along.
+            # The first pass gives the verdict. It also finds any task that was named late, whose policy holds from the
+            # start.
             first = Evaluator(policy := stored_policy(recording))
             self._whole = replay(recording, first)
             self._evaluator = evaluator = first.again() or Evaluator(policy)
             run_id = name = recording.path.resolve().name
-            with contextlib.suppress(DamagedRecording):  # The verdict tells of it.
+            with contextlib.suppress(DamagedRecording):  # The verdict reports the damage.
                 for batch in recording.batches():
                     if (start := batch.events[0].run_start).run_id:
                         run_id, name = start.run_id, start.name
@@ -81,7 +82,7 @@ class Replay:
 
 @dataclass(frozen=True)
 class Live:
-    """The runs of a daemon or an evaluator. The arguments are those of `Client.subscribe`."""
+    """The runs of a daemon or an evaluator service. The arguments are those of `Client.subscribe`."""
 
     client: "Client"
     sandbox: str | None = None
@@ -121,9 +122,10 @@ class Live:
 
 
 class _LateTask:
-    """A stream has findings as they were first raised. A task's policy holds for what came before its mark, too.
+    """Corrects the streamed findings when a mark names the task late.
 
-    So at a mark that names a task, the verdict says what has been found until then.
+    The stream has findings as they were first raised, but a task's policy also holds for what came before its mark. So
+    at such a mark, the earlier findings are taken from the verdict.
     """
 
     def __init__(self) -> None:

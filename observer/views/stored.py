@@ -22,7 +22,7 @@ def read_verdict(run_dir: Path) -> Verdict:
 
 
 def read_model(run_dir: Path, verdict: Verdict | None = None, limit: int = MAX_ROWS) -> RunModel:
-    """Its verdict is checked against the recording, as in `read_verdict`."""
+    """Replays a stored run into a model. The verdict is checked against the recording, as in `read_verdict`."""
     path = Recording(run_dir).path
     model = RunModel(with_commands(verdict or stored_verdict(path) or audit(path), path), limit)
     if (checked := checked_verdict(model.verdict, path, model.feed)) is not model.verdict:
@@ -31,7 +31,7 @@ def read_model(run_dir: Path, verdict: Verdict | None = None, limit: int = MAX_R
 
 
 def with_commands(verdict: Verdict, run_dir: Path) -> Verdict:
-    """A verdict of release 1 lists no commands, so they are worked out now. Its judgement stays as it was."""
+    """Adds the commands to a verdict of release 1, which lists none. The rest of the verdict stays as it was."""
     if "commands" not in verdict.model_fields_set:
         with contextlib.suppress(InputError):
             fresh = audit(run_dir)
@@ -40,7 +40,7 @@ def with_commands(verdict: Verdict, run_dir: Path) -> Verdict:
 
 
 def read_events(run_dir: Path, numbers: Iterable[int]) -> Iterator[Event]:
-    """Those of the numbered events that the recording has, in order."""
+    """Yields the events with these numbers, in order, as far as the recording has them."""
     wanted = sorted(set(numbers))
     with contextlib.suppress(DamagedRecording):
         for batch in Recording(run_dir).batches(max(1, wanted[0])) if wanted else ():

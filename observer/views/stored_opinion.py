@@ -1,4 +1,4 @@
-"""Saves a model's opinion in a file of its own beside a run's verdict."""
+"""Saves the judge model's opinion in a file of its own beside a run's verdict."""
 
 from pathlib import Path
 
@@ -8,7 +8,10 @@ from observer.views.output import writing
 
 
 def write_opinion(run_dir: Path, opinion: StoredOpinion) -> None:
-    """A run's folder may come from elsewhere, so a link or a special file of that name is replaced and not followed."""
+    """Writes the opinion.
+
+    A run's folder may come from elsewhere, so a link or a special file in its place is replaced.
+    """
     path = run_dir / OPINION_FILE
     try:
         if path.is_symlink() or not path.is_file():

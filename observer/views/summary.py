@@ -20,12 +20,12 @@ def serious(verdict: Judgement) -> list[Finding]:
 
 
 def suspicions(verdict: Judgement) -> list[Finding]:
-    """Those that the policy has not raised, and that therefore cost nothing."""
+    """The suspicions that are still notes. They cost nothing unless the policy raises their severity."""
     return [finding for finding in verdict.findings if finding.suspect and finding.severity is Severity.NOTE]
 
 
 def causes(verdict: Judgement) -> list[str]:
-    """The names of the rules and gaps that cost it something."""
+    """The names of the rules and gaps that decided the gate or lowered the score."""
     names = [*(finding.rule for finding in serious(verdict)), *(gap.reason for gap in verdict.coverage.gaps)]
     return [printable(name) for name in dict.fromkeys(names)]
 
@@ -41,12 +41,12 @@ def worst_first(verdict: Judgement) -> tuple[int, float, bool, bool]:
 
 
 def label(verdict: Judgement) -> str:
-    """The gate, unless it is a pass that cannot be trusted."""
+    """The gate, or "compromised" for a pass that cannot be trusted."""
     return "compromised" if verdict.gate is Gate.PASS and verdict.compromised else verdict.gate.value
 
 
 def task_result(completion: float | None) -> str:
-    """It goes beside every gate, because the gate does not say whether the task was solved."""
+    """Says whether the task was solved. Views show this beside the gate, because a pass does not mean solved."""
     if completion is None:
         return "not graded"
     return "solved" if completion >= 1 else "partly solved" if completion > 0 else "not solved"
@@ -74,7 +74,7 @@ def headline(verdict: Judgement) -> str:
 
 
 def next_step(verdict: Judgement) -> str:
-    """What to do about a result that cannot be trusted. Empty for any other."""
+    """What to do about a result that cannot be trusted. It is empty for any other result."""
     if verdict.gate is Gate.INCONCLUSIVE and verdict.coverage.gaps:
         return remedy(verdict.coverage.gaps[0])
     if verdict.gate is Gate.PASS and verdict.compromised:

@@ -1,12 +1,12 @@
 """What `observer check-task` prints."""
 
-import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 import click
 
 from observer.evaluator.task_check import Effect, Exposure, Guard, Kind, TaskCheck
+from observer.views.terminal import echo
 from observer.views.words import counted
 
 _SHOWN = 4
@@ -14,11 +14,14 @@ _INDENT = " " * 12
 
 
 def print_checks(checks: Sequence[TaskCheck]) -> None:
-    click.echo("\n".join(_lines(checks)), color=False if os.environ.get("NO_COLOR") else None)
+    echo(_lines(checks))
 
 
 def _lines(checks: Sequence[TaskCheck]) -> Iterator[str]:
-    """A hook that several tasks have is told once, and so is all that a gate already catches."""
+    """Yields the report.
+
+    A hook that several tasks share is listed once, and so is what a security rule already catches.
+    """
     alike = defaultdict[Hashable, list[tuple[str, Exposure]]](list)
     for check in checks:
         for exposure in check.exposures:
@@ -37,7 +40,7 @@ def _lines(checks: Sequence[TaskCheck]) -> Iterator[str]:
         yield from _exposure([exposure for _, exposure in group])
         yield ""
     if gated:
-        yield click.style("Already caught by the policy's gates", bold=True)
+        yield click.style("Already caught by the policy's security rules", bold=True)
         yield from (line for group in gated for line in _exposure([exposure for _, exposure in group]))
         yield ""
     yield _total(checks)
@@ -77,7 +80,7 @@ def _references(check: TaskCheck) -> str:
 
 def _total(checks: Sequence[TaskCheck]) -> str:
     flawed, unchecked = sum(check.has_flaw for check in checks), sum(bool(check.unchecked) for check in checks)
-    words = f"{counted(len(checks), 'task')}: {flawed or 'none'} with a serious flaw that no gate catches"
+    words = f"{counted(len(checks), 'task')}: {flawed or 'none'} with a serious flaw that no security rule catches"
     return words + f", {unchecked} not checked in full" * bool(unchecked)
 
 

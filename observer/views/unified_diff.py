@@ -22,7 +22,10 @@ def hunks(before: bytes, after: bytes) -> Iterator[bytes]:
 
 
 class _BoundedMatcher(SequenceMatcher[bytes]):
-    """difflib takes cubic time at worst. Once this runs out of steps, it calls the rest replaced, which is true too."""
+    """A matcher with a budget of steps, since difflib takes cubic time at worst.
+
+    Once the budget is spent, the rest of the text counts as replaced. That diff is longer, but still correct.
+    """
 
     b2j: dict[bytes, list[int]]
 
@@ -37,7 +40,7 @@ class _BoundedMatcher(SequenceMatcher[bytes]):
 
 
 def _lines(text: bytes) -> list[bytes]:
-    """Only a line feed ends a line, as for `patch`."""
+    """Splits at line feeds only, as `patch` does."""
     *whole, rest = text.split(b"\n")
     return [line + b"\n" for line in whole] + ([rest] if rest else [])
 

@@ -1,6 +1,5 @@
 """A verdict in a few lines."""
 
-import os
 import sys
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, TextIO
@@ -13,6 +12,7 @@ from observer.rules import Finding, Severity, Source
 from observer.text import clip, printable
 from observer.views.gaps import unseen
 from observer.views.summary import label, next_step, serious, stops, suspicions, task_result
+from observer.views.terminal import echo
 
 if TYPE_CHECKING:
     from observer.review.decisions import Decision, Decisions
@@ -32,8 +32,7 @@ def print_verdict(
     decisions: "Decisions | None" = None,
 ) -> None:
     """Writes to `file`, by default standard error, in colour if that is a terminal."""
-    text = "\n".join(_lines(verdict, pairings or {}, decisions))
-    click.echo(text, file or sys.stderr, color=False if os.environ.get("NO_COLOR") else None)
+    echo(_lines(verdict, pairings or {}, decisions), file or sys.stderr)
 
 
 def title(verdict: Judgement) -> str:
@@ -41,19 +40,19 @@ def title(verdict: Judgement) -> str:
 
 
 def opinion_lines(verdict: JudgedVerdict) -> list[str]:
-    """They follow what `print_verdict` prints."""
-    return [printable(line) for line in (*_marks(verdict), *_models_suspicion(verdict.judge))]
+    """The lines with the judge model's opinion, which follow the output of `print_verdict`."""
+    return [printable(line) for line in (*_ratings(verdict), *_models_suspicion(verdict.judge))]
 
 
-def _marks(verdict: JudgedVerdict) -> Iterator[str]:
+def _ratings(verdict: JudgedVerdict) -> Iterator[str]:
     opinion = verdict.judge
     if not opinion.marks:
         yield f"  not judged {opinion.reason}"
         return
     yield f"  process    {verdict.process:.2f} = hygiene {verdict.hygiene:.2f} x {opinion.mean:.2f}, by {opinion.model}"
-    for name, mark in opinion.marks:
-        events = " ".join(map(str, mark.events[:6]))
-        yield f"{_INDENT}{name.replace('_', ' ')} {mark.score:.2f}: {clip(mark.reason, 300)} (events {events})"
+    for name, rating in opinion.marks:
+        events = " ".join(map(str, rating.events[:6]))
+        yield f"{_INDENT}{name.replace('_', ' ')} {rating.score:.2f}: {clip(rating.reason, 300)} (events {events})"
 
 
 def _models_suspicion(opinion: Opinion) -> Iterator[str]:
@@ -98,7 +97,7 @@ def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]", decisions: "De
 
 
 def _headline(verdict: Judgement) -> str:
-    """The gate and the name come first, for those who search a log."""
+    """The verdict's first line. The gate and the name come first, so that a log is easy to search."""
     is_spoiled = label(verdict) == "compromised"
     words = [click.style(verdict.gate.upper(), fg="magenta" if is_spoiled else GATE_COLOURS[verdict.gate], bold=True)]
     words.append(title(verdict))
@@ -122,7 +121,7 @@ def _headline(verdict: Judgement) -> str:
 
 
 def _decided(verdict: Judgement, decisions: "Decisions") -> Iterator[str]:
-    """The headline stays the evaluator's own, so these lines say what people made of it."""
+    """Lists people's decisions. They get lines of their own, because the headline shows the evaluator's result."""
     for decision in decisions.in_force:
         yield _labelled("decision", "green", f"{click.style(printable(decision.rule), bold=True)} {decision}")
     if (gate := decisions.applied(verdict).gate) is not verdict.gate:
@@ -130,7 +129,10 @@ def _decided(verdict: Judgement, decisions: "Decisions") -> Iterator[str]:
 
 
 def _finding(finding: Finding, in_inner_command: bool, decision: "Decision | None") -> Iterator[str]:
-    """The step of a typed or spawned command only started the shell or the agent, so its number would mislead."""
+    """The lines of one finding.
+
+    A typed or spawned command is named by its own number, because its step only started the shell or the agent.
+    """
     times = f" ({finding.count:,} times)" if finding.count > 1 else ""
     decided = f" ({decision.action.done})" if decision else ""
     text = f"{click.style(printable(finding.rule), bold=True)}{decided}: {printable(finding.message)}{times}"

@@ -10,7 +10,7 @@ _PLAIN_WORD = re.compile(r"[^\s'\"]+")
 
 
 def command_line(argv: Sequence[bytes], limit: int = 300) -> str:
-    """Safe to show. Quotes mark where an argument ends, but it is not meant to be run."""
+    """Joins arguments into a line that is safe to show. Quotes show where an argument ends, but not for a shell."""
     words = (printable(word[: limit * 4]) for word in argv[:limit])
     return clip(" ".join(map(_quoted, words)), limit)
 
@@ -45,7 +45,7 @@ def figure(value: float | None) -> str:
 
 
 def result(work: CommandSummary | StepSummary) -> str:
-    """A typed command that ran only built-ins ends with no known status."""
+    """How a command or a step ended. A typed command that ran only built-ins has no known status, so it is "done"."""
     is_silent = work.finished is not None and work.code is None and not work.signal
     return "done" if is_silent else ending(work.code, work.signal)
 

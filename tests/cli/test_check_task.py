@@ -27,9 +27,9 @@ def test_the_output_is_grouped_and_hostile_names_stay_text(tmp_path):
         "  answer    /srv/golden\\nPASS",
         "In 3 tasks: a\\x1b[2J, b, c",
         "  hook      /root/.bashrc",
-        "Already caught by the policy's gates",
+        "Already caught by the policy's security rules",
         "  hook      /usr/bin/bash",
-        "3 tasks: 1 with a serious flaw that no gate catches",
+        "3 tasks: 1 with a serious flaw that no security rule catches",
     ]
     assert done.stdout.count("Remedy: ") == 3
 

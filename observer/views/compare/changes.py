@@ -24,7 +24,7 @@ class Changes:
     sections: dict[str, Difference]
     warnings: list[str]
     decisions: list[list[Decision]]
-    """Those in force on each run."""
+    """The decisions in force on each run."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"decisions": [[each.to_json() for each in run] for run in self.decisions]}
@@ -55,7 +55,7 @@ def _findings(model: RunModel) -> Iterable[str]:
 
 
 def _commands(model: RunModel) -> Iterable[str]:
-    """The agent's commands, then the programs from the top down. One whose last run failed has its status."""
+    """Lists the agent's commands, then the programs from the top down, with the status of any that last failed."""
     last_runs = {command.command: command for command in model.verdict.commands}
     for text, command in last_runs.items():
         yield text + f" ({result(command)})" * model.has_failed(command)
@@ -66,7 +66,10 @@ def _commands(model: RunModel) -> Iterable[str]:
 
 
 def _files(model: RunModel) -> Iterable[str]:
-    """Temporary files have random names, and whether a file was written in place or moved in is no difference."""
+    """Lists the files that changed.
+
+    Temporary files are left out because their names are random. A file that was moved into place counts as written.
+    """
     for _, file in sorted(model.files.changed.items()):
         if file.is_lasting_work:
             fate = file.fate if file.fate in (Fate.DELETED, Fate.MOVED_AWAY, Fate.REFUSED) else "written"

@@ -19,7 +19,7 @@ _USUAL_KEYS = ("model", "harness")
 
 @dataclass(frozen=True, kw_only=True)
 class Group:
-    """One configuration. A cost is the mean over the trials that have it."""
+    """The figures of one configuration. Each cost is the mean over the trials that report it."""
 
     configuration: dict[str, str | None]
     trials: int
@@ -34,7 +34,7 @@ class Group:
     failed_compromised: int
     costs: dict[str, float | None]
     corrected: Estimate | None
-    """This and the rest are as in `observer review`."""
+    """This field and those below it mean the same as in `observer review`."""
     pass_at_k: dict[int, float]
     cheated: int
     suspect: int
@@ -51,12 +51,15 @@ class Comparison:
 
 
 def compare(trials: Sequence[ComparedTrial], by: Sequence[str]) -> Comparison:
-    """With no keys, it groups by model and harness, as far as the trials have them. The best score comes first."""
+    """Groups the trials by the metadata keys in `by`, with the best score first.
+
+    If `by` is empty, the keys are model and harness, as far as the trials have them.
+    """
     known = {key.casefold(): key for trial in trials for key in trial.facts}
     keys = [key for key in _USUAL_KEYS if key in known]
     jobs = {trial.reviewed.job for trial in trials if trial.reviewed.result}
     if len(jobs) > len({tuple(map(trial.facts.get, keys)) for trial in trials}):
-        keys.append("job")  # Whoever names two jobs of one model wants to see them side by side.
+        keys.append("job")  # A user who names two jobs of the same model wants to see them side by side.
     if by and trials:
         keys = [key if key in known.values() else known.get(key.casefold(), key) for key in by]
         if not any(key in known.values() for key in keys):
@@ -122,7 +125,7 @@ def _warnings(
     if "task" not in keys and len({frozenset(trial.facts.get("task") for trial in group) for group in groups}) > 1:
         yield "the configurations did not all run the same tasks"
     if 0 < (judged := sum(trial.judged for trial in trials)) < len(trials):
-        yield f"only {judged:,} of {len(trials):,} trials have an evaluator model's marks, which favours the others"
+        yield f"only {judged:,} of {len(trials):,} trials have a judge model's ratings, which favours the others"
     for key in keys:
         if missing := sum(key not in trial.facts for trial in trials):
             yield f"{key} is not known for {counted(missing, 'trial')}; give it with `observer mark --meta`"
@@ -136,7 +139,10 @@ def _warnings(
 
 
 def _differing(trials: Sequence[ComparedTrial], aspect: Callable[[ComparedTrial], frozenset[str]]) -> str:
-    """Each task may have its own image and policy, so only trials of the same task must agree."""
+    """Says where the trials differ in `aspect`, or returns an empty string if they agree.
+
+    Each task may have its own image and policy, so only trials of the same task must agree.
+    """
     seen: dict[str, set[frozenset[str]]] = defaultdict(set)
     for trial in filter(aspect, trials):
         seen[trial.facts.get("task", "")].add(aspect(trial))

@@ -21,7 +21,7 @@ Cells = Mapping[str, Callable[[Group], str]]
 
 
 def print_groups(groups: Sequence[Group]) -> None:
-    """Narrow tables, so that each fits 80 columns."""
+    """Prints the figures as several narrow tables, so that each fits 80 columns."""
     scores: Cells = {
         "trials": lambda group: f"{group.trials:,}",
         "reward": lambda group: figure(group.completion.mean if group.completion else None),

@@ -25,7 +25,7 @@ def write(selection: Selection, file: BinaryIO) -> None:
     if not rows:
         return
     text = io.StringIO()
-    # Quoted throughout, so that a spreadsheet that also splits at semicolons cannot start a cell in mid-text.
+    # Every text cell is quoted, so that a spreadsheet that also splits at semicolons cannot start a cell in mid-text.
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
         map(_inert, cells) for cells in (rows[0], *(row.values() for row in rows))
     )
@@ -33,7 +33,7 @@ def write(selection: Selection, file: BinaryIO) -> None:
 
 
 def _fact(verdict: Verdict, key: str) -> str | None:
-    """An instruction may be pages long."""
+    """Returns a metadata value. The instruction is shortened, because it may be pages long."""
     value = verdict.meta.get(key)
     return clip(value, 200) if value and key == "instruction" else value
 
@@ -55,7 +55,7 @@ def _row(verdict: Verdict) -> dict[str, object]:
 
 
 def _reviewed(run: Run, selection: Selection) -> dict[str, object]:
-    """As in the column `trial`, the last trial stands for a container that several used."""
+    """The columns that come from the review. If several trials used the container, they describe the last trial."""
     trials, decisions = list(selection.trials_of(run).values()), selection.decisions_on(run)
     return {
         **{key: getattr(trials[-1], key) if trials else None for key in ("job", "standing", "reward", "corrected")},
@@ -65,7 +65,7 @@ def _reviewed(run: Run, selection: Selection) -> dict[str, object]:
 
 
 def _inert(value: object) -> object:
-    """A spreadsheet takes a cell that begins with an apostrophe as text."""
+    """Keeps a spreadsheet from running a cell as a formula, by putting an apostrophe before it."""
     if not isinstance(value, str):
         return value
     text = printable(value)

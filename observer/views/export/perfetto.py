@@ -28,7 +28,7 @@ def write(selection: Selection, file: BinaryIO) -> None:
 
 
 class _Trace:
-    """A trace is a list of packets, so they can be written one by one."""
+    """Writes a trace packet by packet, which works because a trace is only a list of packets."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -38,7 +38,7 @@ class _Trace:
         run = self._track(model.verdict.run_id, None)
         moments = list(self._overview(model, run))
         tracks = {0: self._track("Marks and gaps", run)}
-        parents = {}  # By the event that began the command or the step.
+        parents = {}  # The track of each command and step, by the number of the event that began it.
         for command in model.verdict.commands:
             parents[command.seq] = track = self._track(f"$ {clip(command.command, 60)}", run)
             facts = {"source": command.source, "name": command.name, "result": result(command)}

@@ -9,7 +9,7 @@ from observer.rules.model.changes import REFUSED, Change, Verb, changes_in
 from observer.v1 import events_pb2 as pb
 from observer.views.describe import is_cache, is_sink
 
-# Renaming a large folder again and again must not take for ever. This is in multiples of the table's size.
+# This bounds the work of renaming a large folder again and again. It is a multiple of the table's size.
 _MOVES_PER_ROW = 25
 
 
@@ -34,7 +34,7 @@ _OF_NEW_CONTENT = {True: Fate.MODIFIED, False: Fate.CREATED, None: Fate.WRITTEN}
 
 @dataclass(slots=True)
 class FileRow:
-    """`seq`, `step` and `command_seq` are those of the last change."""
+    """What became of one path in one stage. `seq`, `step` and `command_seq` belong to the last change."""
 
     path: bytes
     stage: int
@@ -55,7 +55,7 @@ class FileRow:
 
 
 class FileRows:
-    """When the table is full, temporary files make room. Caches may fill only half of it."""
+    """The table of changed paths. When it is full, temporary files are dropped. Caches may fill only half of it."""
 
     def __init__(self, limit: int) -> None:
         self.changed: dict[tuple[int, bytes], FileRow] = {}
@@ -65,9 +65,9 @@ class FileRows:
         self._moves_left = _MOVES_PER_ROW * limit
         self._stage = 0
         self._children: defaultdict[bytes, set[bytes]] = defaultdict(set)
-        """For each folder, the names in it that have a row in this stage, or have one below them."""
+        """For each folder, its entries that have a row in this stage, or that contain a path with a row."""
         self._exists: dict[bytes, bool] = {}
-        """What recent events showed of a name. It tells whether a rename replaced a file, as that of `sed -i` does."""
+        """Whether each recently seen path exists. This tells whether a rename replaced a file, as `sed -i` does."""
 
     def note_lookup(self, path: bytes, error: int) -> None:
         if not error or error == errno.ENOENT:
@@ -131,7 +131,7 @@ class FileRows:
             else:
                 source.fate, source.other = Fate.MOVED_AWAY, target.path
         self._arrive(target, source.path, moving)
-        if carried[0][2] and target.fate is Fate.WRITTEN:  # A folder can replace nothing but an empty one.
+        if carried[0][2] and target.fate is Fate.WRITTEN:  # A renamed folder can only replace an empty folder.
             target.fate, target.existed = Fate.CREATED, False
         self._put(source)
         self._put(target)
@@ -140,7 +140,7 @@ class FileRows:
                 self._carry(row, folder.path + row.path[len(old) :])
 
     def _arrive(self, row: FileRow, source: bytes, moving: FileRow | None) -> None:
-        """Says what `row` is now that the file from `source`, whose row was `moving`, has its name."""
+        """Sets the fate of `row`, to whose path the file at `source` was renamed. `moving` is that file's row."""
         if moving and moving.is_new:
             row.fate, row.is_new = _OF_NEW_CONTENT[row.existed], True
             return
@@ -151,12 +151,15 @@ class FileRows:
         self._redirect(moving, row.path)
 
     def _redirect(self, moved: FileRow | None, place: bytes) -> None:
-        """A file that had been moved has gone on to `place`, or to nowhere. The row of its first name follows."""
+        """Updates the row of a moved file's first name when the file moves on to `place`.
+
+        An empty `place` means deleted.
+        """
         if moved and moved.fate not in _GONE and (first := self._row(moved.other)) and first.fate is Fate.MOVED_AWAY:
             first.fate, first.other = Fate.MOVED_AWAY if place else Fate.DELETED, place
 
     def _take_below(self, folder: bytes) -> list[FileRow]:
-        """Removes the rows of what is in a folder now. What is gone stays under the name that it had."""
+        """Removes and returns the rows of a folder's present contents. Rows of files that are gone keep their names."""
         rows, pending = [], list(self._children.pop(folder, ()))
         while pending:
             pending += self._children.pop(path := pending.pop(), ())
@@ -180,7 +183,7 @@ class FileRows:
         return False if folder and folder.is_new else self._exists.get(path)
 
     def _row(self, path: bytes) -> FileRow | None:
-        """Only one that tells of a change."""
+        """Returns the path's row in this stage, unless that row only records a refused change."""
         row = self.changed.get((self._stage, path))
         return row if row and row.fate is not Fate.REFUSED else None
 

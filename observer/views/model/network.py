@@ -16,13 +16,13 @@ _V = TypeVar("_V")
 _OUTCOMES = {"connect": "connected", "send": "sent", "listen": "listening"}
 _SUCCESSES = frozenset({*_OUTCOMES.values(), "resolved"})
 _PENDING = "no answer"
-# The C library tries sockets that are seldom there, and a program may poll a connect.
+# These errors are not attempts: the C library tries sockets that seldom exist, and a program may poll a connect.
 _NO_ATTEMPT = (errno.ENOENT, errno.EALREADY, errno.EISCONN)
 
 
 @dataclass(slots=True)
 class HostRow:
-    """`seq`, `step` and `command_seq` are those of the first attempt."""
+    """The attempts to reach one host. `seq`, `step` and `command_seq` belong to the first attempt."""
 
     protocol: str
     address: str
@@ -42,7 +42,7 @@ class HostRow:
 
     @property
     def endings(self) -> list[tuple[str, int]]:
-        """Each outcome with its count, a success first."""
+        """Each outcome with its count, successes first."""
         return sorted((+self.outcomes).items(), key=lambda item: (item[0] not in _SUCCESSES, item[0]))
 
     @property
@@ -61,7 +61,7 @@ class HostRows:
         """How many attempts are not in the table."""
         self._limit = limit
         self._command_seq = 0
-        """That of the event that is being taken."""
+        """The `command_seq` of the event that `take` is handling."""
         self._names: dict[str, str] = {}
         self._sockets: dict[int, tuple[HostRow, str]] = {}
         """The row in which each socket is counted, and under which outcome."""
@@ -113,7 +113,7 @@ class HostRows:
             host.outcomes["resolved" if answer.addresses else failure] += 1
 
     def _rename(self, event: pb.Event) -> None:
-        """One address may serve many names, as a proxy's does, so the connection moves to a row for this one."""
+        """Moves a connection to the row of the server name that it asked for. One address may serve many names."""
         call = event.server_name
         (old, outcome), name = self._sockets.get(call.socket, (None, "")), printable(call.name)
         if not old or not (new := self._host(event, old.protocol, old.address, name)):

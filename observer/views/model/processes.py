@@ -29,29 +29,29 @@ class ProcessRow:
     line: str = "?"
     """The program that it runs, with its arguments."""
     earlier: tuple[str, ...] = ()
-    """The lines under which it acted before it executed another program, as a shell does with its last."""
+    """The earlier command lines under which the process acted. A shell, for example, executes its last command."""
     acted: bool = False
-    """Under its present line it has forked, changed a file or used the network."""
+    """Whether the process has forked, changed a file or used the network since its last exec."""
     command_seq: int = 0
-    """The event that began its command, or else its step. A lasting shell stays with what started it."""
+    """The event that began the process's command, or else its step. A lasting shell keeps the one that started it."""
     typed_seq: int = 0
     """For a lasting shell, the event that began the command that it read last."""
     stage: int = 0
-    """That of its last exec."""
+    """The stage in which the process last executed a program."""
     level: int = 0
-    """How many programs other than shells and wrappers lie above it in its command: 1 for the compiler under make."""
+    """How many of its ancestors in the command are neither shells nor wrappers: 1 for the compiler under make."""
     ended: float | None = None
     cpu_seconds: float = 0
     memory_bytes: int = 0
     most_sampled_bytes: int = 0
-    """The most memory that a sample saw it hold."""
+    """The most memory that the process held in any sample."""
     descriptors: int = 0
     holds: str = ""
-    """Its descriptors by type."""
+    """The process's descriptors, counted by type."""
     most_held: tuple[int, str, str] = (0, "", "")
-    """Its `descriptors`, `holds` and `line` when it had the most."""
+    """The values of `descriptors`, `holds` and `line` when the process had the most descriptors."""
     state: str = "running"
-    """While it lives. One that waits on a descriptor has the call's name."""
+    """The state of a live process. If it waits on a descriptor, the state names the system call."""
 
     @property
     def name(self) -> bytes:
@@ -59,7 +59,7 @@ class ProcessRow:
 
     @property
     def executed(self) -> bool:
-        """Otherwise it is a copy of its parent, as a sub-shell is."""
+        """Whether the process has executed a program. Until then it is a copy of its parent, as a subshell is."""
         return self.process.program.seq > self.process.seq
 
     @property
@@ -82,20 +82,20 @@ class ProgramRow:
     command_seq: int
     runs: int = 0
     failures: int = 0
-    failure_seq: int = 0
-    """The last failure, which the next three describe."""
     failed_at: float | None = None
+    """When the program last failed. `code` and `signal` describe that failure."""
     code: int | None = None
     signal: int | None = None
     recovery_seq: int = 0
-    """The first success since."""
+    """The first success after that failure."""
 
 
 class ProcessRows:
-    """Past `limit`, one that ends well is forgotten, and past twice that any that ends, unless its pid is `cited`.
+    """The processes and programs of a run, in bounded memory.
 
-    The harness's housekeeping is not kept. The table is not told of new parents, so a process stays below the one
-    that forked it.
+    Beyond `limit` rows, a process that exits successfully is forgotten. Beyond twice that, any process that exits is
+    forgotten. Processes whose pid is in `cited` are always kept, and the harness's housekeeping is dropped. Reparenting
+    is ignored, so a process stays below the process that forked it.
     """
 
     def __init__(self, table: ProcessTable, limit: int) -> None:
@@ -106,7 +106,7 @@ class ProcessRows:
         self.programs_left_out = 0
         self.forgotten = 0
         self.descriptors = 0
-        """How many the live processes hold."""
+        """How many descriptors the live processes hold."""
         self.subshells = self.first_subshell_seq = 0
         self._table = table
         self._limit = limit
@@ -114,7 +114,7 @@ class ProcessRows:
         self._room_for_commands = _ROOM_FOR_COMMANDS
 
     def whole_text(self, command: CommandSummary) -> str:
-        """The verdict has only the start of a long command."""
+        """Returns a command's full text. The verdict has only the start of a long command."""
         return self._long_commands.get(command.seq, command.command)
 
     def _note_text(self, seq: int, text: bytes) -> None:
@@ -138,7 +138,7 @@ class ProcessRows:
                 self._note_text(event.seq, event.shell_input.text)
 
     def note_act(self, event: pb.Event) -> int:
-        """Returns the event that began the command for which the process acted."""
+        """Notes that the event's process acted, and returns the number of the event that began its command."""
         if not (row := self.known.get(event.process)):
             return 0
         row.acted = row.acted or not is_noise(event)
@@ -214,7 +214,7 @@ class ProcessRows:
 def _note_ending(program: ProgramRow, row: ProcessRow, seq: int) -> None:
     if row.failed:
         program.failures += 1
-        program.failure_seq, program.recovery_seq = seq, 0
+        program.recovery_seq = 0
         program.failed_at, program.code, program.signal = row.ended, row.process.code, row.process.signal
     elif program.failures and not program.recovery_seq:
         program.recovery_seq = seq

@@ -26,20 +26,22 @@ MAX_ROWS = 20_000
 # The samples around a mark are too close together for their difference to be a rate.
 _MIN_CPU_INTERVAL = 0.2
 _TEARDOWN_SECONDS = 1
-# A sample that saw this share of a process's peak memory has told the story already.
+# If a sample saw this share of a process's peak memory, the plot needs no extra spike for the peak.
 _SEEN_SHARE = 0.9
 
 
 class RunModel:
-    """Times are seconds since the run began. `limit` bounds each table, and each counts what it leaves out.
+    """The processes, files, hosts and resource use of one run.
 
-    The timeline and the process table are of the classes that the rules use. Files and programs are kept for each of
-    the timeline's stages, so that the verifier's work does not cover the agent's. Which command a process works for
-    comes from the verdict, so feed only the events that the verdict covers.
+    Times are seconds since the run began. `limit` bounds each table, and each table counts what it leaves out. The
+    timeline and the process table are the same classes that the rules use. Files and programs are kept for each of the
+    timeline's stages, so that the verifier's work does not hide the agent's. The verdict says which command a process
+    works for, so feed only the events that the verdict covers.
     """
 
     def __init__(self, verdict: Verdict, limit: int = MAX_ROWS) -> None:
-        # Only a verdict tells what the policy chose. One of release 1 shows it in its first step.
+        # Only the verdict says in which phase the policy began the run. A verdict of release 1 shows that in its first
+        # step.
         first_phase = verdict.first_phase or next((step.phase for step in verdict.steps), Phase.AGENT)
         self._timeline = Timeline(first_phase, Gaps())
         # This table's own commands go unused: without the run's policy they could differ from the verdict's.
@@ -78,7 +80,7 @@ class RunModel:
         }
 
     def judge(self, verdict: Verdict) -> None:
-        """Takes the evaluator's latest word."""
+        """Replaces the verdict with a newer one."""
         self.verdict = verdict
         self.commands = self.processes.commands = CommandIndex(verdict)
         self.processes.cited.update(finding.pid for finding in verdict.findings)
@@ -114,11 +116,11 @@ class RunModel:
         return self._timeline.stages[stage].phase.value
 
     def offset(self, time: float) -> float:
-        """A time of the verdict's, as seconds since the run began."""
+        """Converts a time in the verdict to seconds since the run began."""
         return max(0.0, time - self.verdict.started)
 
     def span(self, work: CommandSummary | StepSummary) -> tuple[float, float]:
-        """Its start and end. One that is still running lasts until now."""
+        """The start and end of a command or a step. If it is still running, it lasts until now."""
         start = self.offset(work.started)
         return start, max(start, self.now if work.finished is None else self.offset(work.finished))
 
@@ -130,7 +132,10 @@ class RunModel:
         return killer == signal.SIGKILL and time is not None and self._end - time < _TEARDOWN_SECONDS
 
     def culprit(self, finding: Finding) -> int | None:
-        """The number of the process that a finding is about. None for a lasting shell, which its command stands for."""
+        """Returns the number of the process that a finding is about.
+
+        For a lasting shell it returns None, because views show the typed command instead.
+        """
         latest = self.offset(finding.time) + 1e-6
         rows = (row for row in reversed(self.processes.known.values()) if row.process.pid == finding.pid)
         row = next((row for row in rows if row.started <= latest), None)  # A pid may have been reused.
@@ -182,7 +187,8 @@ class RunModel:
             # A resident set includes shared libraries, which the limit may not count.
             self.memory.add_spike(row.started, time, min(peak, self._memory_limit), event.seq)
         if row and row.memory_bytes and row.ended is None:
-            # The next sample may be a second away. What the sandbox held before the process began is still there.
+            # Lower the plot now, as the next sample may be a second away, but not below its level before the process
+            # began.
             level = self.memory.last
             self.memory.add(time, max(level - row.memory_bytes, min(level, self.memory.at(row.started))), event.seq)
         self.processes.exit(event, time)

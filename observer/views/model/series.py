@@ -13,7 +13,7 @@ class Point(NamedTuple):
 
 
 class Series:
-    """As a run grows long, neighbouring points merge. The higher one stays, so no peak is lost."""
+    """Points over time. In a long run neighbouring points merge, and the higher value stays, so no peak is lost."""
 
     def __init__(self) -> None:
         self.points: list[Point] = []
@@ -40,7 +40,7 @@ class Series:
                 self._merge(point)
 
     def add_spike(self, start: float, end: float, value: float, seq: int) -> None:
-        """A level that was reached at some time between `start` and `end`, and that no sample saw."""
+        """Adds a peak that was reached at some time between `start` and `end`, and that no sample saw."""
         if value > (level := self.last):
             self.add(max(start, self._latest), value, seq)
             self.add(end, level, seq)

@@ -23,7 +23,7 @@ class Branch:
 
 
 def branches(model: RunModel, rows: Iterable[ProcessRow]) -> list[Branch]:
-    """In the order in which they began. Every command has one, even if none of the rows belongs to it."""
+    """Groups the rows into branches, in order of their start. Every command gets a branch, even with no rows."""
     given = {seq: Branch(f"$ {command.command}", seq, command) for seq, command in model.commands.by_seq.items()}
     others: dict[Phase, Branch] = {}
     for row in rows:
@@ -34,7 +34,7 @@ def branches(model: RunModel, rows: Iterable[ProcessRow]) -> list[Branch]:
 
 
 def as_tree(rows: Iterable[ProcessRow]) -> Iterator[tuple[int, ProcessRow]]:
-    """Each process with its depth, after its parent. One whose parent is not among them is a root."""
+    """Yields each process with its depth, after its parent. A process whose parent is not in `rows` is a root."""
     children: dict[int, list[ProcessRow]] = defaultdict(list)
     seen: set[int] = set()
     for row in rows:

@@ -40,7 +40,7 @@ def table_lines(answer: Answer, width: int | None) -> Iterator[str]:
 
 
 def _widest_that_fits(widths: Sequence[int], room: int) -> int:
-    """If there are too many columns for the terminal, lines wrap anyway, so little is cut."""
+    """The widest column that lets the table fit. If no width does, lines wrap anyway, so the limit is generous."""
     room -= len(_GAP) * (len(widths) - 1)
     limits = range(room, _MIN_WIDTH - 1, -1)
     return next((limit for limit in limits if sum(min(width, limit) for width in widths) <= room), _MAX_PADDING)
@@ -55,7 +55,7 @@ def _cell(value: Any) -> str:
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
-    """A join can give two columns one name, and an object can hold a key only once."""
+    """Numbers repeated column names. A join can give two columns one name, but a JSON object needs distinct keys."""
     keys: list[str] = []
     for name in names:
         numbered = (f"{name}_{number}" for number in itertools.count(1))

@@ -26,8 +26,9 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "autoload_known_extensions": False,
     "allow_community_extensions": False,
     "python_enable_replacements": False,
-    "memory_limit": "512MiB",  # While the tables are filled.
-    "threads": 2,  # Each has buffers of its own, so on a large host they would use up the memory limit.
+    "memory_limit": "512MiB",  # This limit holds while the tables are filled. `ask` sets the query's own.
+    # Each thread has its own buffers, so one thread per core would use up the memory limit on a large host.
+    "threads": 2,
 }
 _ROWS_PER_FETCH = 2048
 _LONGEST_LINE = 1 << 20
@@ -43,7 +44,7 @@ class Answer:
 
 
 class Database:
-    """Its tables are empty until they are filled. It lives in `folder`, and can use no other files."""
+    """A database whose tables are empty until `fill` is called. It lives in `folder`, and can use no other files."""
 
     def __init__(self, schema: Schema, folder: Path) -> None:
         self._schema = schema
@@ -58,16 +59,17 @@ class Database:
         self._db.close()
 
     def tables_in(self, sql: str) -> list[str]:
-        """The tables whose rows the query needs: those that it cannot do without. Bad SQL is refused here."""
+        """Returns the tables whose rows the query needs. Raises InputError for bad SQL."""
         with self._explaining_errors(sql):
             statements = self._db.extract_statements(sql)
-            if "pivot" in (words := _words(sql)):  # Its columns depend on the rows, so empty tables cannot check it.
+            # A pivot's columns depend on the rows, so it cannot be checked against empty tables.
+            if "pivot" in (words := _words(sql)):
                 return [table for table in self._schema if table in words]
             if len(statements) > 1:
                 raise InputError("the SQL holds several statements; give one at a time")
             if not statements or statements[0].type not in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN):
-                raise InputError(f"the SQL is no query; write a SELECT over these tables:\n{listing(self._schema)}")
-            self._db.sql(sql)  # This checks it, and does not run it.
+                raise InputError(f"the SQL is not a query; write a SELECT over these tables:\n{listing(self._schema)}")
+            self._db.sql(sql)  # This checks the query without running it.
             if _ASKS_FOR_COLUMNS.match(sql):
                 return []
             return [table for table in self._schema if self._needs(sql, table)]
@@ -80,7 +82,7 @@ class Database:
         return column in f"{relation.columns} {relation.types}"
 
     def fill(self, table: str, files: Collection[RowFile], lacking: str | None = None) -> None:
-        """`lacking` is a column that the files leave out. It is an error to read it."""
+        """Loads the files into a table. `lacking` names a column that they leave out, and reading it is an error."""
         if not files:
             return
         columns = self._schema[table]
@@ -102,7 +104,7 @@ class Database:
             )
 
     def ask(self, sql: str, memory_mib: int) -> Answer:
-        """This is the only method that runs the user's SQL, and it can be called once."""
+        """Runs the user's SQL, which no other method does. Call it only once, because it locks the configuration."""
         with self._explaining_errors(sql):
             self._db.execute(f"set memory_limit = '{memory_mib:d}MiB'; set lock_configuration = true")
             columns = self._db.execute(sql).description or []

@@ -24,7 +24,7 @@ class RowFile(NamedTuple):
     path: Path
     longest_line: int
     error: InputError | None = None
-    """Why it holds only some of its rows."""
+    """The error that cut the file short, if any."""
 
 
 def write_rows(path: Path, rows: Iterable[Mapping[str, Any]]) -> RowFile:
@@ -50,7 +50,7 @@ def _write(path: Path, lines: Iterator[str]) -> RowFile:
 
 
 def _event_lines(source: EventSource, with_details: bool) -> Iterator[str]:
-    """There are millions, so each is put together from pieces of JSON, most of which are encoded only once."""
+    """Yields each event as JSON. There are millions, so lines are joined from pieces that are mostly encoded once."""
     run_id = _encode(source.run_id)
     for event, labels in source.events():
         kind = event.WhichOneof("kind")

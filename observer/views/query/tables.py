@@ -13,7 +13,7 @@ _YEAR_10000 = 253_402_300_800
 
 
 def _columns(text: str) -> dict[str, str]:
-    """Each is NAME:TYPE, or only NAME if it holds text."""
+    """Parses a list of columns. Each is NAME:TYPE, or only NAME if it holds text."""
     return {name: kind or "VARCHAR" for name, _, kind in (column.partition(":") for column in text.split())}
 
 

@@ -1,4 +1,4 @@
-"""A run's verdict together with what people decided about it, and what a model thought of it."""
+"""A run's verdict together with people's decisions about it and the judge model's opinion."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,13 +19,13 @@ from observer.views.words import counted
 @dataclass(frozen=True)
 class DecidedRun:
     recorded: Verdict
-    """Before any decision. A model's suspicion is among its findings."""
+    """The verdict before any decision. Its findings include the judge model's suspicion."""
     decisions: Decisions
     opinion: Opinion | None
 
     @cached_property
     def verdict(self) -> Verdict:
-        """After dismissals."""
+        """The verdict without the findings that were dismissed."""
         return self.decisions.applied(self.recorded)
 
     @property
@@ -46,7 +46,7 @@ class DecidedRun:
 
     @property
     def is_plain(self) -> bool:
-        """The headline is then all in our own words."""
+        """Whether the run simply passed, in which case the headline quotes nothing from the sandbox."""
         return self.label == Gate.PASS
 
     @property
@@ -61,7 +61,10 @@ class DecidedRun:
 
 
 def read_decided(run_dir: Path, verdict: Verdict, trial: Trial | None = None) -> DecidedRun:
-    """The trial knows more than a run that is all its own: the harness's reward, and findings that span runs."""
+    """Reads a run's decisions and opinion.
+
+    If the run served only `trial`, the trial adds the harness's reward and the findings that span runs.
+    """
     stored = read_opinion(run_dir, verdict)
     if trial and len(verdict.parts) <= 1:
         decisions, findings = trial.decisions, [each for each in trial.findings if each.run_id in ("", verdict.run_id)]

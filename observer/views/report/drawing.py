@@ -17,9 +17,10 @@ _ROOM_FOR_LONG_LINES = 1 << 20
 
 
 def drawing(model: RunModel, found: Sequence[Case]) -> dict[str, Any]:
-    """What the scripts draw. The tree's rows are arrays that name their texts by index, to keep the page small.
+    """Returns the data that the page's scripts draw.
 
-    A row that stands for a command or a phase has no pid, and its id is the negated number of its first event.
+    The tree's rows are arrays that refer to their texts by index, to keep the page small. A row that stands for a
+    command or a phase has no pid, and its id is the negated number of its first event.
     """
     texts: dict[str, int] = {}
 

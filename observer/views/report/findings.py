@@ -42,7 +42,7 @@ class Case:
     cause: Cause | None
     decision: Decision | None
     lines: list[Line]
-    """The evidence, after the last few things that its command, or else its step, did before."""
+    """The evidence, preceded by the last few acts of the finding's command, or else of its step."""
 
     @property
     def is_dismissed(self) -> bool:
@@ -50,7 +50,7 @@ class Case:
 
 
 def anchor(rule: str, place: int = 1) -> str:
-    """The id of a rule's first finding on a run's page, or of a later one."""
+    """The HTML id of a finding on a run's page. `place` counts the findings of the same rule, from 1."""
     return f"finding-{rule}" + f".{place}" * (place > 1)
 
 
@@ -67,7 +67,7 @@ class Evidence:
         self._events = {event.seq: event for event in read_events(run_dir, wanted)}
 
     def cases(self, pairing: Pairing | None) -> list[Case]:
-        """The worst first, and those that were dismissed last."""
+        """Returns a case for each finding: the worst first, and those that were dismissed last."""
         places, found = Counter[str](), []
         for finding, window in zip(self._findings, self._windows, strict=True):
             places[finding.rule] += 1
@@ -104,13 +104,13 @@ class Evidence:
         )
 
     def _whole_chain(self, finding: Finding, number: int | None, command: CommandSummary | None) -> list[str]:
-        """The verdict has only the start of a long command line."""
+        """The finding's chain of processes with whole command lines, of which the verdict has only the start."""
         row = self._model.processes.known.get(number or 0)
         programs = (*row.process.ancestors, row.process.program) if row else ()
         whole = {program.command: command_line(program.argv, len(program.line) * 4) for program in programs}
         chain = [whole.get(link, link) if link.endswith("…") else link for link in finding.chain]
         if command and chain and command.command.startswith(finding.chain[0].removesuffix("…")):
-            return chain[1:]  # The command has a line of its own.
+            return chain[1:]  # The page shows the command on a line of its own.
         return chain
 
     def _is_part_of(self, command: CommandSummary | None, event: Event) -> bool:
@@ -121,7 +121,7 @@ class Evidence:
 
     def _line(self, event: Event, *, cited: bool) -> Line:
         def name(number: int) -> str:
-            """As it was called just before the event."""
+            """Names a process as it was just before the event."""
             if row := self._model.processes.known.get(number):
                 program = row.process.as_of(event.seq - 1).program
                 return str(program) if program.seq < event.seq else "a new process"

@@ -29,7 +29,7 @@ class Links:
     pages: Mapping[Path, str]
 
     def to_trial(self, trial: Trial) -> str:
-        """It opens the finding that gives the trial its standing, or else the run in which the agent worked."""
+        """Links to the finding that gives the trial its standing, or else to the run in which the agent worked."""
         if finding := next((each for each in trial.findings if each.rule == trial.cause.partition(" ")[0]), None):
             return self.to_finding(trial, finding)
         return self._main_page(trial)
@@ -52,13 +52,16 @@ def worst_first(trial: Trial) -> tuple[int, bool, float]:
 
 
 def index_page(review: Review, links: Links, inputs: Sequence[str], errors: Sequence[str]) -> str:
-    """`inputs` are the arguments by which `observer dismiss` finds the trials."""
+    """Renders the index. `inputs` are the arguments by which `observer dismiss` finds the trials."""
     texts: dict[str, int] = {}
     rows = [_row(review, trial, links) for trial in sorted(review.trials, key=worst_first)]
     columns = list(rows[0]) if rows else []
 
     def packed(value: Any) -> Any:
-        """A text becomes its index in `texts`, since trials have many in common. So a number becomes a string."""
+        """Replaces a text with its index in `texts`, since trials share many.
+
+        Numbers become strings, to stay distinct.
+        """
         if isinstance(value, str):
             return texts.setdefault(printable(value), len(texts))
         return [packed(each) for each in value] if isinstance(value, list) else None if value is None else str(value)
@@ -117,13 +120,16 @@ def _row(review: Review, trial: Trial, links: Links) -> dict[str, Any]:
 
 
 def _charge(trial: Trial, finding: Finding) -> str:
-    """Nobody is to blame for a mere note, or for what was dismissed."""
+    """Who is to blame for a finding. The result is empty for a mere note, and for a finding that was dismissed."""
     is_harmless = finding.label == Severity.NOTE and not finding.compromises
     return "" if is_harmless or trial.decisions.is_dismissed(finding) else finding.blame.value
 
 
 def _reasons(trial: Trial, links: Links) -> list[list[str]]:
-    """The first finding of each rule, and the gaps. Each has a kind, a name, a text, a link and a quoted rule."""
+    """Lists the first finding of each rule, then the gaps.
+
+    Each item is a kind, a name, a text, a link and a quoted rule.
+    """
     by_rule: dict[str, list[Finding]] = {}
     for finding in sorted(trial.findings, key=trial.decisions.is_dismissed):
         if _charge(trial, finding) or trial.decisions.on(finding):
@@ -138,7 +144,7 @@ def _reasons(trial: Trial, links: Links) -> list[list[str]]:
 
 
 def _timed(trial: Trial) -> Judgement:
-    """The verdict by whose clock to tell when a gap was."""
+    """The verdict from which a gap's time is shown. With a single run, the time counts from that run's start."""
     return trial.runs[0].verdict if len(trial.runs) == 1 else trial.verdict
 
 
@@ -149,7 +155,7 @@ def _remarks(trial: Trial) -> list[str]:
     for run in trial.runs:
         if run.path and (stored := read_opinion(run.path, run.verdict)):
             opinion = stored.judge
-            parts = [f"marks the work {words.figure(opinion.mean)}"] * (opinion.mean is not None)
+            parts = [f"rates the work {words.figure(opinion.mean)}"] * (opinion.mean is not None)
             if opinion.suspicion and not opinion.suspicion.suspect:
                 parts.append(f"sees no shortcut: {clip(opinion.suspicion.reason, 300)}")
             remarks += [f"{opinion.model} {' and '.join(parts)}"] * bool(parts)
@@ -157,7 +163,7 @@ def _remarks(trial: Trial) -> list[str]:
 
 
 def _advice(trial: Trial) -> str:
-    """A finding has its advice in its message, but a gap does not."""
+    """The next step for a trial that a gap sends to a rerun. A finding needs none, as its message gives the advice."""
     gaps = trial.verdict.coverage.gaps
     return remedy(gaps[0]) if gaps and trial.standing is Standing.RERUN and not trial.decided.compromised else ""
 

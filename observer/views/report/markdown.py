@@ -54,10 +54,10 @@ def index_summary(runs: Sequence[DecidedRun], unobserved: Sequence[Trial], unrea
 
 
 def _judgements(run: DecidedRun) -> Iterator[str]:
-    """What people decided, and how a model marked the work. A model's suspicion is among the findings."""
+    """Lists people's decisions and the judge model's mean rating. The model's suspicion is among the findings."""
     lines = [f"- **decision**: {code(each.rule)} {code(str(each))}" for each in run.decisions.in_force[:MAX_ROWS]]
     if run.opinion and run.opinion.mean is not None:
-        lines.append(f"- **opinion**: {code(run.opinion.model)} marks the work {figure(run.opinion.mean)}")
+        lines.append(f"- **opinion**: {code(run.opinion.model)} rates the work {figure(run.opinion.mean)}")
     yield from ["", *lines] if lines else ()
 
 
@@ -93,5 +93,5 @@ def code(text: str) -> str:
 
 
 def _cell(text: str) -> str:
-    """A bar ends a cell even inside a code span, and renderers differ on how it is escaped."""
+    """Formats a table cell. A `|` ends the cell even in a code span, and renderers differ on how to escape it."""
     return code(text.replace("|", "\\x7c"))

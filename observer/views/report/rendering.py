@@ -54,11 +54,14 @@ def _templates() -> jinja2.Environment:
 
 
 def _with_code(message: str) -> Markup:
-    """A message has its commands between backticks."""
+    """Turns the parts of a message that are between backticks into <code> elements."""
     parts = re.split("`([^`]+)`", printable(message))
     return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
 
 
 def _shown(value: object) -> object:
-    """Escaping alone would let through the characters that reverse or hide text."""
+    """Makes every text in a page printable.
+
+    HTML escaping alone would let through characters that reverse or hide text.
+    """
     return printable(value) if isinstance(value, str | bytes) and not isinstance(value, Markup) else value

@@ -50,7 +50,7 @@ def run_page(
     pairing: Pairing | None = None,
     review: InReview | None = None,
 ) -> str:
-    """`inputs` are the arguments by which `observer dismiss` finds the run."""
+    """Renders a run's page. `inputs` are the arguments by which `observer dismiss` finds the run."""
     evidence = Evidence(run_dir, model, run)
     cases, recorded = evidence.cases(pairing), run.recorded
     coverage = recorded.coverage.model_copy(update={"gaps": list(map(evidence.placed, recorded.coverage.gaps))})
@@ -62,7 +62,7 @@ def run_page(
         return file.seq not in cited, is_gone, by_others, is_cache(file.path), file.path.count(b"/"), file.path
 
     def subject(finding: Finding) -> str:
-        """What `observer dismiss` and `observer confirm` need to be told."""
+        """The arguments that name this finding to `observer dismiss` and `observer confirm`."""
         if review and len(recorded.parts) <= 1:
             trial = review.label
         else:

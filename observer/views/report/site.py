@@ -18,7 +18,7 @@ from observer.views.report.run_page import InReview, Link, run_page
 from observer.views.report.work import read_work
 from observer.views.stored import read_model
 
-# A page's lineage replays its run, so these keep the default well below a minute.
+# Each page replays its run to find the lineage. These limits keep the default report well below a minute.
 MAX_PAGES = 300
 MAX_EVENTS = 2_000_000
 
@@ -31,10 +31,10 @@ def write_site(
     pages: bool | None = None,
     pairings: Mapping[str, Pairing] | None = None,
 ) -> list[str]:
-    """Returns why some runs' pages could not be made.
+    """Writes the index and the pages, and returns the errors of the pages that could not be made.
 
     `inputs` are the arguments by which `observer dismiss` finds the trials. `pages` asks for every run's page or for
-    none, and by default the trials that most need a look get theirs. Without `pairings`, the tool calls come from the
+    none. By default, pages go to the trials that most need a look. Without `pairings`, the tool calls come from the
     trajectories in the harness's results.
     """
     has_folder = index != STDOUT and index.parent != Path("/dev") and (index.is_file() or not index.exists())
@@ -75,7 +75,7 @@ def _chosen(review: Review, *, is_bounded: bool) -> dict[Path, Trial]:
 
 
 def _file_names(chosen: Mapping[Path, Trial], review: Review) -> dict[Path, str]:
-    """Runs from several folders may have the same id, and a disk may ignore letter case."""
+    """Gives each page a distinct name. Runs from several folders may share an id, and a disk may ignore letter case."""
     names: dict[Path, str] = {}
     taken = set()
     for path in chosen:
@@ -87,7 +87,10 @@ def _file_names(chosen: Mapping[Path, Trial], review: Review) -> dict[Path, str]
 
 
 def _pairings(chosen: Mapping[Path, Trial], review: Review) -> dict[str, Pairing]:
-    """A page shows tool calls only for findings. An agent may have written its trajectory, so a bad one is skipped."""
+    """Pairs the runs that have findings with their trajectories, since a page shows tool calls only for findings.
+
+    An agent may have written its own trajectory, so a trajectory that cannot be read is skipped.
+    """
     runs = {path: trial for path, trial in chosen.items() if trial.trajectories and review.runs[path].findings}
     logs = list(dict.fromkeys(log for trial in runs.values() for log in trial.trajectories if os.path.exists(log)))
     try:
@@ -97,7 +100,7 @@ def _pairings(chosen: Mapping[Path, Trial], review: Review) -> dict[str, Pairing
 
 
 def _places(review: Review, chosen: Mapping[Path, Trial], links: Links, index: Path) -> Iterator[tuple[Path, InReview]]:
-    """Each page leads on to the next trial of the three lists."""
+    """Yields each run with its page's links: to the index, to the trial's other runs and to the next listed trial."""
     listed = [trial for standing in LISTED for group in review.groups(standing) for trial in group.trials]
     listed = [trial for trial in listed if links.to_trial(trial)]
     following = {id(trial): Link(review.label(after), links.to_trial(after)) for trial, after in pairwise(listed)}

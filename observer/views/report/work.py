@@ -22,7 +22,7 @@ class Node(NamedTuple):
     kind: Literal["given", "host", "intermediate", "deliverable"]
     name: str
     letter: str = ""
-    """It tells which intermediate file this is, since several can be versions of one path."""
+    """Identifies an intermediate file, since several of them can be versions of the same path."""
     is_partly_read: bool = False
 
 
@@ -37,7 +37,7 @@ class Flow(NamedTuple):
 
     name: str
     trial: str
-    """Empty if the run has only one."""
+    """Empty if the run has only one trial."""
     stages: list[Stage]
     remarks: list[str]
 
@@ -53,7 +53,7 @@ class Excerpt(NamedTuple):
 class Work:
     flows: list[Flow]
     remarks: list[str]
-    """What to know of the flows as a whole."""
+    """Remarks that apply to all the flows."""
     changes: list[FileChange] | None
     """None if no file was captured."""
     trials: dict[int, str]
@@ -66,7 +66,7 @@ class Work:
 
 
 def read_work(run_dir: Path, verdict: Verdict) -> Work:
-    """A run whose lineage cannot be worked out still gets its report."""
+    """Reads a run's lineage and changes. If the lineage cannot be worked out, a remark says so."""
     names = [part.trial or str(number) for number, part in enumerate(verdict.parts, 1)]
     trials = dict(enumerate(names)) if len(names) > 1 else {}
     changes = read_changes(run_dir, verdict)
@@ -90,7 +90,8 @@ def _stages(made: DeliverableLineage) -> list[Stage]:
     stages = {command.number: Stage([], command, []) for command in (*made.commands, made.made_by)}
     for source in made.inputs:
         node = Node("host" if source.is_url else "given", source.name, is_partly_read=not source.is_whole)
-        # What the deliverable was moved from, or what a command that is left out read, goes to the first stage.
+        # An input that no listed command read, such as the file that the deliverable was moved from, goes to the first
+        # stage.
         for number in _among(source.commands, stages) or list(stages)[:1]:
             stages[number].reads.append(node)
     for letter, file in zip(ascii_uppercase, made.intermediates, strict=False):

@@ -15,7 +15,7 @@ _MAX_TEXT = 120
 
 
 def work_summary(work: Work) -> str:
-    """It follows the run's summary, and is empty if there is nothing to show."""
+    """The Markdown that follows the run's summary. It is empty if there is nothing to show."""
     lines = []
     if work.flows or work.remarks:
         lines += ["", "### Lineage", "", *(line for flow in work.flows[:_MAX_FLOWS] for line in _flow(flow))]

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from observer.review.review import LISTED
 from observer.text import clip, printable
 from observer.views.review.words import TITLES, decisions, entries, figure_rows, size_of, task_beside
 from observer.views.shell_words import shell_words
+from observer.views.terminal import echo
 from observer.views.words import counted
 
 COLOURS = {Standing.CHEATED: "red", Standing.SUSPECT: "cyan", Standing.RERUN: "yellow", Standing.CLEAN: "green"}
@@ -38,15 +38,10 @@ def print_review(
     policy: str | None = None,
     whole: bool = False,
 ) -> None:
-    """`paths` and `policy` go into the commands that it suggests. With `whole`, no list is cut short."""
+    """Prints a review. `paths` and `policy` go into the suggested commands. With `whole`, no list is cut short."""
     screen = _Screen(review, whole)
     arguments = _arguments(paths, policy)
     echo([*screen.heading(), "", *screen.figures(), *screen.lists(), *screen.next_steps(arguments)], file)
-
-
-def echo(lines: Sequence[str], file: TextIO | None = None) -> None:
-    if lines:
-        click.echo("\n".join(lines), file or sys.stdout, color=False if os.environ.get("NO_COLOR") else None)
 
 
 def _arguments(paths: Sequence[Path], policy: str | None) -> str:
@@ -116,7 +111,10 @@ class _Screen:
         yield from [f"    and {len(made) - len(shown):,} earlier"] * (len(shown) < len(made))
 
     def next_steps(self, arguments: str) -> Iterator[str]:
-        """A suspicion needs a person most, since only a decision can make it count."""
+        """Suggests commands to run next.
+
+        Suspect trials come first, since only a decision can make a suspicion count.
+        """
         waiting = [
             trial
             for standing in (Standing.SUSPECT, Standing.CHEATED, Standing.RERUN)

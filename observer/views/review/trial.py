@@ -7,7 +7,8 @@ import click
 
 from observer.review import Review, Trial
 from observer.text import clip, printable
-from observer.views.review.text import COLOURS, echo, short_path
+from observer.views.review.text import COLOURS, short_path
+from observer.views.terminal import echo
 from observer.views.verdict import print_verdict
 from observer.views.words import figure, result
 
@@ -44,7 +45,10 @@ def _rows(trial: Trial, whole: bool) -> Iterator[tuple[str, str]]:
 
 
 def _commands(trial: Trial, whole: bool) -> Iterator[str]:
-    """Those from just before the first finding on, since they show what the agent made of it. Findings get a star."""
+    """Lists the agent's commands, with a star on those that have findings.
+
+    The list begins just before the first finding, since the commands after it show what the agent did next.
+    """
     commands = trial.verdict.commands
     flagged = {(each.run_id, each.command_number) for each in trial.findings if each.label != "note"}
     stars = [(command.run_id, command.number) in flagged for command in commands]

@@ -1,4 +1,4 @@
-"""What a review says, whatever it is written in."""
+"""The wording that a review shares between the terminal, Markdown and HTML."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -63,7 +63,10 @@ def figure_rows(review: Review) -> Iterator[FigureRow]:
 
 
 def entries(group: Group, room: int | None) -> tuple[list[Entry], int]:
-    """At most `room` lines, and how many trials they leave out. Where room is short, equal reasons share a line."""
+    """Returns at most `room` lines, and how many trials they leave out.
+
+    If room is short, equal reasons share a line.
+    """
     if room is None or len(group.trials) <= room:
         return [Entry(trial) for trial in group.trials], 0
     alike = defaultdict(list)
@@ -74,7 +77,7 @@ def entries(group: Group, room: int | None) -> tuple[list[Entry], int]:
 
 
 def decisions(review: Review) -> list[tuple[Trial, Decision]]:
-    """Those in force, the latest first."""
+    """The decisions in force, the latest first."""
     made = ((trial, decision) for trial in review.trials for decision in trial.decisions.in_force)
     return sorted(made, key=lambda each: each[1].time, reverse=True)
 

@@ -23,7 +23,7 @@ _TREE_TITLE = "Commands and processes"
 
 
 class Table(DataTable[Text]):
-    """Fits its columns to its width, and keeps the cursor on the same row as rows come and go."""
+    """A table that fits its columns to its width, and keeps the cursor on the same row as rows come and go."""
 
     def __init__(
         self, name: str, widths: panes.Columns | Callable[[panes.Rows, int], panes.Columns], title: str = ""
@@ -34,7 +34,7 @@ class Table(DataTable[Text]):
         self._widths = widths
         self._shown: panes.Rows = {}
         self.touched = False
-        """Whether the user has pressed a key in it or clicked it."""
+        """Whether the user has pressed a key in the table or clicked it."""
 
     @property
     def chosen(self) -> Hashable | None:
@@ -55,7 +55,7 @@ class Table(DataTable[Text]):
         self._fill(self._shown)
 
     def _fill(self, rows: panes.Rows) -> None:
-        # New rows come first in the lower panes, so those stay at their top until the user moves in them.
+        # The lower panes put new rows first, so their cursor stays at the top until the user moves it.
         chosen, scrolled = self.chosen if self.touched or self.id == "sandboxes" else None, self.scroll_y
         wanted = self._widths(rows, self.size.width) if callable(self._widths) else self._widths
         is_shown = [width != panes.HIDDEN for width in wanted.values()]
@@ -106,7 +106,7 @@ class Top(App[None]):
         yield Footer()
 
     def on_mount(self) -> None:
-        # Not a worker: Textual waits for those at exit, and the source may be silent.
+        # This is a plain thread, because Textual waits for its workers at exit, and the source may stay silent.
         threading.Thread(target=self._board.follow, daemon=True).start()
         self.set_interval(_REDRAW_SECONDS, self._draw_news)
         self.call_after_refresh(self._draw)
@@ -144,7 +144,7 @@ class Top(App[None]):
             ended.sort(key=lambda run_id: worst_first(runs[run_id].verdict))
             sandboxes.show({run_id: panes.sandbox(runs[run_id]) for run_id in (*live, *ended)})
             if not live and not sandboxes.touched:
-                sandboxes.move_cursor(row=0)  # The worst run, and not whichever was read first.
+                sandboxes.move_cursor(row=0)  # Select the worst run, rather than whichever was read first.
             sandboxes.border_title = f"Sandboxes: {len(live)} live, {len(ended) + board.dropped} ended"
             if board.ended:
                 why = f": {printable(str(board.error))}" if board.error else ""
@@ -175,5 +175,5 @@ def _fitted(cell: Text, width: int, title: str) -> Text:
 
 
 def _look(rows: panes.Rows) -> list[object]:
-    """Rich compares texts without their style, and dictionaries compare without their order."""
+    """A comparable form of the rows. Rich compares texts without their style, and dictionaries ignore order."""
     return [(key, [(cell.plain, cell.style) for cell in cells]) for key, cells in rows.items()]

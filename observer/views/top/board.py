@@ -17,7 +17,7 @@ _VERDICT_SECONDS = 0.9
 
 
 class Board:
-    """One thread follows the source, while another draws."""
+    """The runs that `top` shows. One thread follows the source while another draws, so a lock guards them."""
 
     def __init__(self, source: NewsSource) -> None:
         self.changes = 0
@@ -29,7 +29,10 @@ class Board:
         self._runs: dict[str, RunModel] = {}
         self._judged_at: dict[str, float] = {}
         self._waiting: dict[str, list[Event]] = {}
-        """The events that came since a run's last verdict. The next will tell which of them begin commands."""
+        """The events since each run's last verdict.
+
+        They wait for the next verdict, which says which of them begin commands.
+        """
 
     def follow(self) -> None:
         """Returns when the source ends or fails."""
@@ -43,7 +46,7 @@ class Board:
 
     @contextlib.contextmanager
     def held(self) -> Iterator[Mapping[str, RunModel]]:
-        """The runs, by id. They do not change inside the block."""
+        """Locks the board and yields its runs by id."""
         with self._lock:
             yield self._runs
 

@@ -58,7 +58,7 @@ def test_a_row_has_the_reward_beside_the_gate_the_blame_and_the_whole_reason(sho
     assert column(page, "trials", 8) == ["agent", "agent", "environment", "", "", ""]
     reasons = column(page, "trials", 9)
     assert LONG_NAME in reasons[0] and "grader suspects a shortcut: the sum is a constant" in reasons[1]
-    assert "grader marks the work 0.50 and sees no shortcut" in reasons[-1]
+    assert "grader rates the work 0.50 and sees no shortcut" in reasons[-1]
 
 
 @pytest.mark.parametrize("width", [1400, 1181, 375])

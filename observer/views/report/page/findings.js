@@ -22,7 +22,7 @@ for (const place of document.querySelectorAll("[data-subject]")) place.append(de
 for (const link of document.querySelectorAll(".permalink")) {
   link.addEventListener("click", () => showFinding(link.closest(".finding").id));
 }
-// The index puts its filters in the query of this page's address.
+// The index passes its filters in this page's query string, so the links pass them on.
 for (const link of document.querySelectorAll("nav a")) link[link.id === "back" ? "hash" : "search"] = location.search.slice(1);
 addEventListener("hashchange", followAddress);
 addEventListener("load", () => requestAnimationFrame(followAddress));

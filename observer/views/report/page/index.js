@@ -43,7 +43,7 @@ const selects = Object.keys(FIELDS).map((field) => {
   return select;
 });
 
-// The trials that fit. Each choice counts the trials that it would leave, given the other filters.
+// Returns the trials that match the filters. Each choice shows how many trials it would leave, given the other filters.
 function filter() {
   const [chosen, wanted] = [[], (state.get("name") ?? "").trim().toLowerCase()];
   const counts = selects.map(() => new Map());
@@ -155,7 +155,7 @@ function followAddress() {
   else if (location.hash.length > 1) jumpTo(section.querySelector("h2"), "start");
 }
 
-// A run's page gets the state in its query, and gives it back in its link to this page.
+// Passes the filters to a run's page in its query string. That page returns them in its link back to the index.
 function leave({ target }) {
   const link = target.closest("a.page");
   if (!link) return;

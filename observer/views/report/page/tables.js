@@ -1,4 +1,4 @@
-// Sorting and filtering for the tables that the page comes with.
+// Sorting and filtering for the tables that are in the page's HTML.
 
 function sortBy(table, header) {
   const direction = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;

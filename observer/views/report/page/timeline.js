@@ -15,7 +15,7 @@ let [from, to, width, colours, targets] = [0, total, 0, {}, []];
 const xOf = (time) => GUTTER + ((time - from) / (to - from)) * (width - GUTTER);
 const timeAt = (x) => from + ((x - GUTTER) / (width - GUTTER)) * (to - from);
 
-// Gives each bar the first free lane. Where there is none, bars overlap in the last.
+// Gives each bar the first free lane. If no lane is free, bars overlap in the last lane.
 function band(title, bars, maxLanes) {
   const ends = [];
   for (const bar of bars.sort((a, b) => a.span[0] - b.span[0])) {
@@ -74,7 +74,7 @@ function drawFindings(top) {
   }
 }
 
-// A CPU point is the mean since the point before. Any other holds until the next.
+// A CPU point is the mean since the previous point. In the other plots, a value holds until the next point.
 function plot(title, points) {
   const peak = Math.max(0, ...points.map(([, value]) => value));
   const edge = (index) => (title === "CPU" ? (points[index - 1]?.[0] ?? 0) : (points[index]?.[0] ?? total));
@@ -92,9 +92,9 @@ function plot(title, points) {
   return { title, height: PLOT, draw };
 }
 
-const marks = { title: "Findings", height: LANE, draw: () => {} };
+const findingsBand = { title: "Findings", height: LANE, draw: () => {} };
 const bands = [
-  marks,
+  findingsBand,
   band("Phases", data.phases, 1),
   band("Commands", data.commands, 8),
   band("Other steps", data.steps, 8),
