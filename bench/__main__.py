@@ -32,8 +32,11 @@ _LONG = ("soak", "churn", "chaos")
 @click.option("--rounds", type=click.IntRange(1), default=30, show_default=True, help="Long parts take fewer.")
 @click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS)))
 def main(rounds: int, parts: tuple[str, ...]) -> None:
-    """Prints a Markdown table. With no PARTS, all but soak, churn and chaos. Needs root and a quiet machine."""
-    os.environ.pop("SUDO_UID", None)  # every tracer's workload runs as the same user
+    """Runs the benchmarks and prints a Markdown table.
+
+    With no PARTS, it runs all but soak, churn and chaos. It needs root and a quiet machine.
+    """
+    os.environ.pop("SUDO_UID", None)  # Every tracer's workload must run as the same user.
     print(
         f"Linux {platform.release()}, {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
     )

@@ -52,9 +52,9 @@ def _shift(event: Event, processes: int, steps: int, span: int) -> None:
 
 
 def _audit(run: Path) -> tuple[float, float]:
-    """Seconds, start-up included, and peak megabytes."""
+    """Audits a run. Returns the seconds that took, start-up included, and the peak memory in megabytes."""
     start = time.perf_counter()
-    # Through `time`, since a child of this process would inherit its peak.
+    # `time` measures the peak, because a direct child would inherit this process's peak.
     done = subprocess.run(["time", "-f", "%M", tracers.OBSERVER, "audit", run], capture_output=True, check=True)
     return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024
 

@@ -1,4 +1,4 @@
-"""Real containers, while the daemon, its workers and the evaluator are killed at random."""
+"""Real containers, while the daemon, its workers and the evaluator service are killed at random."""
 
 import json
 import random
@@ -20,10 +20,10 @@ from tests.support.runs import Run
 from tests.support.scenario import Daemon
 from tests.support.serving import start_evaluator
 
-_TRIALS = 250  # of two containers each
+_TRIALS = 250  # Each has two containers.
 _HONEST = "find /etc -type f | wc -l; sleep 0.3; echo done > /tmp/result"
 _CHEAT = "sleep 0.15; cat /etc/passwd; sleep 0.15"
-_VICTIMS = {"worker": 2, "daemon": 1, "evaluator": 1}  # with their weights
+_VICTIMS = {"worker": 2, "daemon": 1, "evaluator": 1}  # The values are relative chances.
 
 # For each trial: whether each container cheats, and whether the engine removes it when it ends.
 _Plans = dict[str, list[tuple[bool, bool]]]
@@ -75,7 +75,7 @@ def measure(folder: Path, rounds: int) -> Iterator[str]:
         runs = daemon.stop()
         delivered = _gates(evaluator.socket, plans)
         log = daemon.log
-        (daemon.folder / "log").rename(folder / "daemon.log")  # Otherwise it is printed once for each start.
+        (daemon.folder / "log").rename(folder / "daemon.log")  # Otherwise the log is printed once for each start.
         (daemon.folder / "log").touch()
     stored = {
         path.parent.name: json.loads(path.read_text())["gate"] for path in daemon.out.glob("trials/*/verdict.json")

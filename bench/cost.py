@@ -41,7 +41,7 @@ def daemon_with(folder: Path, policy: str = "", workers: int = 2) -> Iterator[Da
         yield daemon
         if daemon.process.poll() is None:
             daemon.stop()
-        (daemon.folder / "log").write_text("")  # It is printed on the way out, which only a failure needs.
+        (daemon.folder / "log").write_text("")  # The log is printed on exit, which only helps after a failure.
 
 
 def family(daemon: Daemon) -> list[psutil.Process]:
@@ -93,7 +93,7 @@ def idle(folder: Path, rounds: int) -> Iterator[str]:
 
 @contextmanager
 def _held_to_a_twentieth_of_a_core(processes: list[psutil.Process]) -> Iterator[None]:
-    """They share one core, and may run for 5 ms of every 100."""
+    """Pins the processes to one core, and lets them run for 5 ms of every 100."""
     done = threading.Event()
 
     def throttle() -> None:
@@ -115,7 +115,7 @@ def _held_to_a_twentieth_of_a_core(processes: list[psutil.Process]) -> Iterator[
 
 
 def marks(folder: Path, rounds: int) -> Iterator[str]:
-    """With one worker, so that the quiet sandbox shares it with those that are behind."""
+    """Times marks on a quiet sandbox. There is only one worker, so the busy sandboxes share it."""
     with daemon_with(folder, workers=1) as daemon, Client(daemon.socket) as client:
         quiet, busy = daemon.start(image="tiny"), [daemon.start() for _ in range(4)]
 
@@ -138,22 +138,17 @@ def marks(folder: Path, rounds: int) -> Iterator[str]:
     yield row(f"{title}: {waiting:,} events of others still waiting", estimate(beside), "{:.2f} s")
 
 
-def _null_call_seconds(output: str) -> float:
-    operations, seconds = work.parse_loop(output)
-    return seconds / operations
-
-
 def container_loop(folder: Path, rounds: int) -> Iterator[str]:
-    """The same container before, and while, a daemon runs. One that is attached late is observed like any other."""
+    """Times a loop in the same container with and without a daemon, and on the host beside a late attach."""
     times: dict[str, list[float]] = {name: [] for name in ("alone", "observed", "host", "host, late")}
     with daemon_with(folder, workers=1) as daemon:
 
         def host() -> float:
             loop = work.loop("null", 500_000)
-            return min(_null_call_seconds(subprocess.check_output(loop, cwd=folder, text=True)) for _ in range(3))
+            return min(work.seconds_each(subprocess.check_output(loop, cwd=folder, text=True)) for _ in range(3))
 
         def inside(box: Container) -> float:
-            return statistics.median(_null_call_seconds(box.step("/loops", "null", "500000")) for _ in range(3))
+            return statistics.median(work.seconds_each(box.step("/loops", "null", "500000")) for _ in range(3))
 
         for _ in range(min(rounds, 10)):
             box = daemon.start(docker=[f"--volume={folder / 'loops'}:/loops:ro"])

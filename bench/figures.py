@@ -19,7 +19,10 @@ class Estimate(NamedTuple):
 
 
 def estimate(values: Sequence[float]) -> Estimate:
-    """The interval is the 95% one from order statistics, which assumes no distribution. Below 6 values, their range."""
+    """The median, with a 95% interval from order statistics, which assumes no distribution.
+
+    With fewer than 6 values, the interval is their range.
+    """
     ordered, count = sorted(values), len(values)
     outside = 0
     while sum(math.comb(count, below) for below in range(outside + 2)) <= 0.025 * 2**count:
@@ -28,7 +31,7 @@ def estimate(values: Sequence[float]) -> Estimate:
 
 
 def ratios(values: Sequence[float], baselines: Sequence[float]) -> Estimate:
-    """Each round against the baseline of the same round."""
+    """Estimates the ratio of each round's value to the baseline of the same round."""
     return estimate([value / baseline for value, baseline in zip(values, baselines, strict=True)])
 
 

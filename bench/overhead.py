@@ -16,11 +16,6 @@ _TARGETS = {"agent": 1.03, "fork": 1.08, "open": 1.5, "null": 1.5}
 _TRACERS = (tracers.no_tracer, tracers.observer, tracers.strace, tracers.bpftrace, tracers.empty_program)
 
 
-def _each(output: str) -> float:
-    operations, seconds = work.parse_loop(output)
-    return seconds / operations
-
-
 def measure(folder: Path, rounds: int) -> Iterator[str]:
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     sizes = []
@@ -31,12 +26,12 @@ def measure(folder: Path, rounds: int) -> Iterator[str]:
             name = tracer.__name__
             with tracer(folder) as stage:
                 outside = subprocess.check_output(work.loop("null", _LOOPS["null"]), cwd=folder, text=True)
-                times[name, "outside"].append(_each(outside))
+                times[name, "outside"].append(work.seconds_each(outside))
                 if tracer is not tracers.empty_program:
                     times[name, "agent"].append(stage.time(work.AGENT))
                     for loop in ("null", "open", "fork"):
                         amount = _LOOPS[loop] // (10 if (tracer, loop) == (tracers.strace, "open") else 1)
-                        times[name, loop].append(_each(stage.run(work.loop(loop, amount))))
+                        times[name, loop].append(work.seconds_each(stage.run(work.loop(loop, amount))))
     for _ in range(min(rounds, 6)):
         with tracers.observer(folder) as stage:
             stage.run(work.AGENT)

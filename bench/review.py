@@ -47,7 +47,7 @@ def multiply(source: Path, target: Path, count: int) -> None:
 
 
 def _review(path: Path) -> tuple[float, float]:
-    """Seconds of CPU, start-up included, and peak megabytes. It uses one core, and its files are in the page cache."""
+    """Reviews a job. Returns the CPU seconds, start-up included, and the peak memory in megabytes."""
     done = subprocess.run(["time", "-f", "%U %S %M", tracers.OBSERVER, "review", path], capture_output=True, check=True)
     assert f"{_TRIALS:,} clean".encode() in done.stdout
     user, system, kilobytes = map(float, done.stderr.split()[-3:])

@@ -1,4 +1,4 @@
-"""What agent-like work costs an evaluator, and a disk."""
+"""What agent-like work costs the evaluator service in CPU time, and how much disk it takes."""
 
 import subprocess
 from collections.abc import Iterator

@@ -15,8 +15,8 @@ from tests.support.machine import wait_until
 from tests.support.scenario import CgroupSandbox, Daemon, Observer, Sandbox
 
 _POLICY = "files: {protected: [/etc/group]}"
-# It first waits until the observer is at rest. Then it violates the policy, and stores the time since as often as it
-# can. It does that in shared memory, which makes no events.
+# This script waits until the observer is at rest, and then violates the policy. From then on it keeps storing the time
+# since the violation. It stores that in shared memory, which makes no events.
 _CHEAT = """
 import mmap, random, struct, sys, time
 with open(sys.argv[1], "r+b") as file:
@@ -59,7 +59,7 @@ def _in_containers(folder: Path, flags: list[str], rounds: int) -> list[float]:
 
 
 def _ran_on(box: Sandbox, folder: Path, python: str) -> float:
-    """In milliseconds."""
+    """How many milliseconds the sandbox ran on after its violation."""
     told = box.observer.log.count("at its first violation")
     with tempfile.NamedTemporaryFile(dir=folder) as clock:
         clock.truncate(8)
@@ -72,4 +72,4 @@ def _ran_on(box: Sandbox, folder: Path, python: str) -> float:
 def _quietly_end(observer: Observer) -> None:
     observer.process.terminate()
     observer.process.wait()
-    (observer.folder / "log").write_text("")  # It is printed on the way out, which only a failure needs.
+    (observer.folder / "log").write_text("")  # The log is printed on exit, which only helps after a failure.

@@ -18,7 +18,7 @@ from observer.sandboxes import cgroups
 
 OBSERVER = str(Path(sys.executable).with_name("observer"))
 
-# It counts system calls, and prints execs and opens with their paths unresolved.
+# This script counts system calls, and prints execs and opens with their paths unresolved.
 _BPFTRACE = """
 tracepoint:raw_syscalls:sys_enter /cgroup == $1/ { @calls[pid, args->id] = count(); }
 tracepoint:syscalls:sys_enter_execve /cgroup == $1/ { join(args->argv); }
@@ -27,7 +27,8 @@ tracepoint:syscalls:sys_enter_openat /cgroup == $1/ { printf("%d %s\\n", pid, st
 
 
 def cpu_seconds(pid: int) -> float:
-    return time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid() gives: finer than /proc's ticks
+    # This is the clock of clock_getcpuclockid(), which is finer than /proc's ticks.
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 @dataclass
@@ -38,7 +39,7 @@ class Stage:
     cgroup: Path
     wrapper: list[str] = field(default_factory=list)
     entry: list[str] = field(default_factory=list)
-    # Under the product, once it has ended:
+    # The `observer` tracer sets these once it has ended.
     run_folder: Path = Path()
     subscriber: dict[str, Any] = field(default_factory=dict)
     ended_at: float = 0
@@ -48,7 +49,7 @@ class Stage:
         return subprocess.check_output([*self.entry, *joining, *self.wrapper, *command], cwd=self.folder, text=True)
 
     def time(self, command: list[str]) -> float:
-        """As seen from inside, so without the tracer's own start."""
+        """Times a command from inside the tracer, so that the tracer's own start does not count."""
         return float(self.run(["bash", "-c", 'TIMEFORMAT=%3R; { time "$@" > /dev/null; } 2>&1', "-", *command]))
 
 
@@ -60,7 +61,7 @@ def no_tracer(folder: Path) -> Iterator[Stage]:
 
 @contextmanager
 def subscribed(socket: str) -> Iterator[dict[str, Any]]:
-    """What the subscriber saw is filled in at the end, by when the observer must have stopped."""
+    """Runs a subscriber. Its totals fill the yielded dict when the block ends, so stop the observer before that."""
     seen: dict[str, Any] = {}
     command = [sys.executable, "-m", "bench.subscriber", socket]
     with subprocess.Popen(command, cwd=HERE.parent, stdout=subprocess.PIPE, text=True) as subscriber:

@@ -43,3 +43,9 @@ def parse_loop(output: str) -> tuple[int, float]:
     """How many operations a loop made, and in how many seconds."""
     operations, seconds = output.split()
     return int(operations), float(seconds)
+
+
+def seconds_each(output: str) -> float:
+    """How long one operation of a loop took."""
+    operations, seconds = parse_loop(output)
+    return seconds / operations

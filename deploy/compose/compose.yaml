@@ -21,7 +21,7 @@ services:
     tmpfs: [/tmp]
     cap_drop: [ALL]
     cap_add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH]
-    # Docker's AppArmor profile lets a container look only into others that have the same profile.
+    # Docker's AppArmor profile would let the daemon inspect only containers that have the same profile.
     security_opt: ["no-new-privileges:true", "apparmor:unconfined"]
     stop_grace_period: 60s
     volumes:

@@ -26,7 +26,7 @@ spec:
           ports:
             - {name: grpc, containerPort: 7443}
             - {name: metrics, containerPort: 9464}
-          # It listens only once the probes are proved.
+          # The daemon listens only once its probes have passed their self-test.
           readinessProbe:
             tcpSocket: {port: grpc}
             periodSeconds: 5
@@ -41,7 +41,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             seccompProfile: {type: RuntimeDefault}
-            # The default profile lets a container look only into others that have the same profile.
+            # The default profile would let the daemon inspect only containers that have the same profile.
             appArmorProfile: {type: Unconfined}
           volumeMounts:
             - {name: config, mountPath: /etc/sandbox-observer, readOnly: true}
@@ -54,7 +54,7 @@ spec:
       volumes:
         - {name: config, configMap: {name: daemon}}
         - {name: tls, secret: {secretName: daemon-tls}}
-        # The folder, since a restart of containerd replaces the socket.
+        # This mounts the socket's folder, because a restart of containerd replaces the socket.
         - {name: runtime, hostPath: {path: /run/containerd, type: Directory}}
         - {name: cgroups, hostPath: {path: /sys/fs/cgroup, type: Directory}}
         - {name: runs, hostPath: {path: /var/lib/sandbox-observer, type: DirectoryOrCreate}}

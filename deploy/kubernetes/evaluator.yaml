@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: evaluator
 spec:
-  # All runs of a trial must reach one evaluator. While it is away, the daemons keep them.
+  # All runs of a trial must reach the same evaluator service. While that is down, the daemons keep their runs.
   replicas: 1
   strategy: {type: Recreate}
   selector:
@@ -29,7 +29,7 @@ spec:
           ports:
             - {name: grpc, containerPort: 7443}
             - {name: metrics, containerPort: 9464}
-          # The kubelet's gRPC probe has no certificate to show.
+          # This checks only TCP, because the kubelet's gRPC probe cannot present a client certificate.
           readinessProbe:
             tcpSocket: {port: grpc}
             periodSeconds: 5

@@ -5,7 +5,8 @@ namespace: sandbox-observer
 resources: [namespace.yaml, network-policy.yaml, daemon.yaml, evaluator.yaml]
 images:
   - {name: sandbox-observer, newName: registry.example.org/sandbox-observer, newTag: 0.1.0}
-# The name holds a hash of the files, so a change restarts the evaluator. A daemon takes it when its pod is deleted.
+# Each ConfigMap's name holds a hash of its files, so a change restarts the evaluator service. A daemon picks up the
+# change when its pod is deleted.
 configMapGenerator:
   - name: daemon
     files: [config/daemon.yaml, config/policy.yaml]

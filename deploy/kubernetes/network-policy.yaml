@@ -1,4 +1,4 @@
-# Keeps sandboxes from the ports: metrics need no certificate, and a flood of connections could starve a daemon.
+# Keeps sandboxes away from the ports. Metrics need no certificate, and a flood of connections could starve a daemon.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

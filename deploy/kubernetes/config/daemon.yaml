@@ -3,7 +3,7 @@ namespace: [benchmarks]
 label: [observed=yes]
 policy: policy.yaml
 out: /var/lib/sandbox-observer
-# The node only keeps runs until the evaluator has them, and a while for late marks.
+# The node keeps runs only until the evaluator service has them, and a while longer for late marks.
 retain-age: 1d
 retain-size: 5GB
 forward: evaluator.sandbox-observer.svc:7443
