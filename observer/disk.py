@@ -23,7 +23,7 @@ if sys.platform == "win32":
         os.lseek(fd, 0, os.SEEK_SET)
 
     def share_like(fd: int, folder: Path) -> None:
-        """A new file has inherited its folder's access list already."""
+        """Does nothing, because on Windows a new file inherits its folder's access list."""
 
 else:
     import fcntl
@@ -45,5 +45,5 @@ else:
 
 
 def open_file(path: str | Path, flags: int) -> int:
-    """Opens it for bytes. A FIFO in the file's place does not make this wait for a writer."""
+    """Opens a file in binary mode. If a FIFO is in the file's place, this does not wait for a writer."""
     return os.open(path, flags | _FLAGS, 0o666)

@@ -1,4 +1,4 @@
-"""Faults that end in one message. Each names the object, the cause and the next step."""
+"""Errors that the user sees as one message, with no traceback. Each names the object, the cause and the next step."""
 
 
 class ObserverError(Exception):

@@ -19,18 +19,19 @@ MAX_VERDICT_BYTES = 128 << 20
 
 _CHUNK_BYTES = 1 << 20
 _MAX_MISTAKES = 10_000
-# The most bytes that CPython spends for each mark. Validation then makes a model, or mistakes, of each value.
+# The most bytes that CPython spends for each punctuation character. Validation costs more, because it makes a model or
+# an error of each value.
 _PRICES = {b"{": 200, b"[": 100, b",": 80, b":": 140}
 _PRICES_WITH_MODELS = {b"{": 3000, b"[": 100, b",": 350, b":": 140}
 _FOUR_BYTE_CHARACTERS = [bytes([first]) for first in range(0xF0, 0xF5)]
 
 
 class TooLarge(InputError):
-    """The message is only the cause. The reader adds the object and the next step."""
+    """The input is over a limit. The message gives only the cause, so the caller adds the object and the next step."""
 
 
 def read_limited(source: Path | BinaryIO, limit: int) -> bytearray:
-    """Stops at the limit, even if the source has no end."""
+    """Reads a file or a stream. Raises `TooLarge` beyond `limit` bytes, so an endless source is safe."""
     if isinstance(source, Path):
         with source.open("rb") as file:
             return read_limited(file, limit)
@@ -65,7 +66,7 @@ def kept_bytes(text: str) -> int:
 
 
 def mistakes(error: "ValidationError") -> list[Any]:
-    """Listing them takes far more memory than finding them did."""
+    """Lists a validation's errors, unless there are very many. Listing them takes far more memory than finding them."""
     if error.error_count() > _MAX_MISTAKES:
         return [{"loc": (), "msg": f"it has over {_MAX_MISTAKES:,} mistakes"}]
     return error.errors(include_url=False)
@@ -78,15 +79,15 @@ def _check_memory(data: bytes | bytearray, held: int, prices: dict[bytes, int]) 
     width = 1 if data.isascii() else 4 if any(first in data for first in _FOUR_BYTE_CHARACTERS) else 2
     _require(held + len(data) * (width + min(width, 2)))
     needed, in_string, backslash = held + len(data) * width, False, b""
-    string_bytes, string_width = 0, 1  # of the string that goes on in the next chunk
+    string_bytes, string_width = 0, 1  # These describe the string that continues in the next chunk.
     for start in range(0, len(data), _CHUNK_BYTES):
         chunk = (backslash + data[start : start + _CHUNK_BYTES]).replace(b"\\\\", b"_").replace(b'\\"', b"_")
         backslash = b"\\" if chunk.endswith(b"\\") else b""
         pieces = chunk.split(b'"')
         structure, strings = b"".join(pieces[in_string::2]), pieces[not in_string :: 2]
-        needed += sum(structure.count(mark) * price for mark, price in prices.items()) + len(chunk)
+        needed += sum(structure.count(symbol) * price for symbol, price in prices.items()) + len(chunk)
         needed += 4 * sum(map(len, filter(_is_wide, strings)))
-        if in_string:  # If either part of it is wide, then so is the other.
+        if in_string:  # If either part of a split string has wide characters, the whole string is wide.
             string_bytes, string_width = string_bytes + len(pieces[0]), 5 if _is_wide(pieces[0]) else string_width
             _require(needed + string_bytes * (string_width - 1))
             if len(pieces) > 1:

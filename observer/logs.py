@@ -26,29 +26,29 @@ class _ForgivingLogger(structlog.WriteLogger):
 
 
 def _redact(logger: WrappedLogger, method: str, entry: EventDict) -> EventDict:
-    """A cause or a traceback may quote a command or a URL."""
+    """Removes secrets from a log entry, since a cause or a traceback may quote a command or a URL."""
     return {key: redact_str(v) if isinstance(v, str) and key != "event" else v for key, v in entry.items()}
 
 
-def _defuse(logger: WrappedLogger, method: str, entry: EventDict) -> EventDict:
-    """Names and causes may come from a sandbox."""
+def _escape(logger: WrappedLogger, method: str, entry: EventDict) -> EventDict:
+    """Escapes control characters in a log entry, since names and causes may come from a sandbox."""
     return {key: printable(v) if isinstance(v, str) and key != "exception" else v for key, v in entry.items()}
 
 
 def settings() -> tuple[str, bool]:
-    """The arguments that `configure` last had, for a process that is to log alike."""
+    """The arguments of the last call to `configure`, so that a child process can log in the same way."""
     return _settings
 
 
 def configure(level: str = "info", as_json: bool = False) -> None:
-    """OBSERVER_LOG overrides the level."""
+    """Sets up logging. The variable OBSERVER_LOG overrides the level."""
     global _settings
     _settings = level, as_json
     colours = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
     rendering: list[Processor] = (
         [structlog.processors.JSONRenderer()]
         if as_json
-        else [_defuse, structlog.dev.ConsoleRenderer(pad_level=False, colors=colours, sort_keys=False)]
+        else [_escape, structlog.dev.ConsoleRenderer(pad_level=False, colors=colours, sort_keys=False)]
     )
     structlog.configure(
         processors=[

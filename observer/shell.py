@@ -46,18 +46,18 @@ def _options(argv: Sequence[bytes]) -> tuple[bytes, Sequence[bytes]]:
 
 
 class CommandScanner:
-    """Takes a command line by line, and in time that grows only with its length."""
+    """Scans a shell command line by line, in time that is linear in its length."""
 
     def __init__(self) -> None:
         self.simple_commands: list[list[bytes]] = []
-        """The unquoted words of each, from the program's name on. A redirection is a word, and so is its target."""
+        """The unquoted words of each simple command, from the program's name on. A redirection and its target count."""
         self.operators: list[bytes] = []
         """What stands before each simple command, such as `&&`. Empty for the first."""
         self._nesting: list[bytes] = []
         """The quote that is open, or the word or bracket that will close each open construct."""
         self._heredocs: list[bytes] = []
         self._operator: bytes | None = b""
-        """None once a simple command has begun."""
+        """The operator that awaits the next simple command. It is None once that command has begun."""
 
     @classmethod
     def of(cls, text: bytes) -> "CommandScanner":
@@ -67,7 +67,7 @@ class CommandScanner:
         return scanner
 
     def take_line(self, line: bytes) -> bool:
-        """Tells whether the command is complete."""
+        """Scans one more line, and returns whether the command is now complete."""
         continued = False
         if self._heredocs and not self._in_quote:
             if line.lstrip(b"\t") == self._heredocs[0]:

@@ -55,7 +55,7 @@ def _fields(message: Any) -> dict[str, Any]:
 
 @cache
 def layout(descriptor: Any) -> list[tuple[str, bool, _Convert | None]]:
-    """Each field's name, whether it may be absent, and what makes its value fit for JSON."""
+    """Each field's name, whether it may be absent, and the function that converts its value for JSON."""
     return [(field.name, field.has_presence, _converter(field)) for field in descriptor.fields]
 
 

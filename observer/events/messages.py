@@ -1,4 +1,4 @@
-"""Small services for those who keep or count events."""
+"""Small helpers for code that keeps or counts events."""
 
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ _M = TypeVar("_M", bound=Message)
 
 
 def detached(message: _M) -> _M:
-    """A copy that is cheap to keep: the original holds its whole batch in memory."""
+    """Copies a message so that it is cheap to keep. The original holds its whole batch in memory."""
     copy = type(message)()
     copy.CopyFrom(message)
     return copy

@@ -39,6 +39,6 @@ errorcode = {number: name for number, name in enumerate(_NAMES.split(), 1) if na
 
 
 def describe(number: int) -> str:
-    """The error in words, such as "permission denied": this system's words for its own error of the same name."""
+    """The error in words, such as "permission denied". They are the host's words for its error of the same name."""
     host_number = getattr(host_errno, errorcode.get(number, ""), None)
     return os.strerror(host_number).lower() if host_number else f"unknown error {number}"

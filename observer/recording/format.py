@@ -30,7 +30,7 @@ WINDOW_LOG = 19
 
 
 class DamagedRecording(InputError):
-    """The recording cannot be read past some point. All that came before it is sound."""
+    """The recording cannot be read past some point. The events before that point are intact."""
 
 
 class CutRecording(DamagedRecording):

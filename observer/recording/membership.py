@@ -1,4 +1,4 @@
-"""What a folder of runs says of a trial's members apart from their recordings, which may be missing or cut short."""
+"""Tells which runs belong to a trial without reading their recordings, which may be missing or cut short."""
 
 import functools
 import hashlib
@@ -13,7 +13,8 @@ from observer.recording.format import SUMMARY_FILE, VERDICT_FILE
 from observer.recording.search import TRIALS_FOLDER
 
 UNSAVED_PREFIX = ".unsaved-"
-# A pass that no longer covers all of its trial is renamed to this. That works on a full disk, and keeps its run list.
+# A passing verdict that no longer covers all of its trial's runs is renamed to this. Renaming works on a full disk, and
+# keeps the verdict's list of runs.
 OUTDATED_FILE = "outdated.json"
 _MAX_FILE_BYTES = 60 << 20
 _MAX_NAME = 200
@@ -31,9 +32,9 @@ def unsaved_runs(names: Iterable[str], trial: str) -> set[str]:
 
 
 def trial_folder_name(trial: str) -> str:
-    """One visible path component, and a different one for each trial."""
+    """The name of a trial's folder: a single path component, not hidden, and different for each trial."""
     name = quote(trial, safe="")
-    if name.startswith(".") or name == VERDICT_FILE:  # The latter would match DIR/*/verdict.json.
+    if name.startswith(".") or name == VERDICT_FILE:  # A folder named verdict.json would match DIR/*/verdict.json.
         name = name.replace(".", "%2E", 1)
     return name if len(name) <= _MAX_NAME else f"{name[:128]}+{hashlib.sha256(trial.encode()).hexdigest()}"
 
@@ -53,7 +54,7 @@ def listed_runs(folder: Path, trial: str) -> list[str]:
 
 
 def stored_trials(folder: Path, known: Iterable[str] = ()) -> list[str]:
-    """The trials that have a verdict in a folder of runs. Those of the `known` names are found without reading it."""
+    """The trials that have a verdict in a folder of runs. For a name in `known`, the verdict need not be read."""
     by_folder = {trial_folder_name(name): name for name in known}
     paths = sorted(folder.glob(f"{TRIALS_FOLDER}/*"))
     names = (by_folder.get(path.name) or _value_in(_verdict_in(path), "trial") for path in paths)
@@ -61,7 +62,7 @@ def stored_trials(folder: Path, known: Iterable[str] = ()) -> list[str]:
 
 
 def lost_runs(paths: Iterable[Path]) -> list[str]:
-    """A message for each run that one of these folders of runs is known to have had, and has no folder for."""
+    """An error message for each run that is known to belong in one of these folders, but is not there."""
     messages = {}
     for folder in filter(os.path.isdir, paths):
         for note in sorted(folder.glob(f"{UNSAVED_PREFIX}*")):
@@ -85,7 +86,7 @@ def _names_in(path: Path, *keys: str) -> list[str]:
 
 
 def _value_in(path: Path, *keys: str) -> object:
-    """None for a file that cannot be read."""
+    """Follows `keys` into a JSON file. Returns None if the file cannot be read."""
     try:
         if not path.is_file():
             return None

@@ -16,12 +16,13 @@ from observer.recording import format
 from observer.recording.format import CutRecording, DamagedRecording
 from observer.v1.events_pb2 import Batch, Event
 
-# zstd expands at most 32,768 times, so a slice this long cannot overshoot a batch's limit by more than 16 MiB.
 _USUAL_EVENT_BYTES = 256
 _MAX_EVENT_BYTES = 128 << 10
-# These can fill a batch. Of the others the rules keep more, so a forged recording of large ones would use up memory.
+# Events of these kinds may fill a batch. The rules keep more of the other kinds in memory, so their size is limited, in
+# case the recording was forged.
 _LARGE_KINDS = ("exec", "output", "shell_input", "file_content", "environment", "run_start", "descriptors")
 _MAX_MARK_BYTES = 256 << 10
+# zstd expands at most 32,768 times, so a slice this long cannot overshoot a batch's limit by more than 16 MiB.
 _SLICE_BYTES = 512
 
 
@@ -63,7 +64,7 @@ class Cursor:
         return None
 
     def passes_checksums(self) -> bool:
-        """Goes through the rest of the file without decoding it, which is many times quicker than reading it."""
+        """Checks the rest of the file's checksums without decoding it, which is many times quicker than reading it."""
         try:
             while (record := self._read_checked()) is not None:
                 self.offset += format.RECORD_HEADER.size + len(record[1])
@@ -160,8 +161,8 @@ class Cursor:
 class Recording:
     """The recording in a run's folder.
 
-    Reading yields every sound batch and then raises `DamagedRecording` if more was there. A recording that
-    stops between batches reads without an error: only its lack of a `run_end` event shows that it is not whole.
+    Reading yields every intact batch, and then raises `DamagedRecording` if more was there. A recording that stops
+    between batches reads without an error: only its lack of a `run_end` event shows that it is not whole.
     """
 
     def __init__(self, run_dir: str | Path) -> None:

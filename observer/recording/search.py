@@ -12,7 +12,10 @@ _RUN_ID = re.compile(r"[0-9]{8}-[0-9]{6}-.+-[0-9a-f]{6}")
 
 
 def find_runs(paths: Sequence[Path]) -> list[Path]:
-    """Each run once. A folder of runs stands for all in it. What is no run stays, so that opening it says why."""
+    """Lists each run once. A folder of runs stands for all the runs in it.
+
+    A path that is not a run stays in the list, so that opening it gives the user an error.
+    """
     runs: dict[str, Path] = {}
     for path in paths:
         if path.name == TRIALS_FOLDER and len(paths) > 1 and not _is_run(path):
@@ -31,7 +34,7 @@ def _is_run(path: Path) -> bool:
 
 
 def _was_run(path: Path) -> bool:
-    """A run that has lost its recording, or never had room for one, must be reported and not passed over."""
+    """Whether the folder belongs to a run. A run that has lost its recording, or had no room for it, still counts."""
     files = (EVENTS_FILE, VERDICT_FILE, SUMMARY_FILE)
     return bool(_RUN_ID.fullmatch(path.name)) or any(os.path.lexists(path / name) for name in files)
 

@@ -14,7 +14,7 @@ from observer.v1.events_pb2 import Batch
 USUAL_BATCH_BYTES = 1 << 20
 """A batch that is larger than this is split, if it has more than one event."""
 
-# A reader that resumes has to decompress at most about this much that it does not want.
+# A reader can only start at a frame, so this bounds what it decompresses and discards when it resumes.
 _FRAME_BYTES = 4 << 20
 # Small tables and a window well within what readers allow, since every live run holds a compressor.
 _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(3, window_log=18, hash_log=15, chain_log=14)
@@ -36,7 +36,7 @@ class WireBatch(NamedTuple):
 
 
 def serialize(batch: Batch) -> Iterator[WireBatch]:
-    """Splits a batch that is large. Raises ValueError for an event that is too large to store."""
+    """Serializes a batch, and splits it if it is large. Raises ValueError for an event that is too large to store."""
     if not (events := batch.events):
         return
     whole = WireBatch.of(batch)
@@ -88,7 +88,7 @@ def append_bytes(fd: int, size: int, data: bytes | bytearray) -> int:
 
 
 class Writer:
-    """Writes to a descriptor that the caller owns, after the `size` bytes that it already holds."""
+    """Appends to a recording of `size` bytes, through a descriptor that the caller owns."""
 
     def __init__(self, fd: int, size: int) -> None:
         self.size = size
@@ -101,10 +101,10 @@ class Writer:
         return cls(fd, append_bytes(fd, 0, file_header(policy_text)))
 
     def append(self, batch: Batch) -> None:
-        """Stores all of its numbered events or none: OSError from the disk, ValueError for an oversized event."""
+        """Stores all of the batch or none. Raises OSError for the disk, and ValueError for an oversized event."""
         parts = list(serialize(batch))
         try:
             self.size = append_bytes(self._fd, self.size, b"".join(map(self._encoder.encode, parts)))
         except OSError:
-            self._encoder = RecordEncoder()  # The old one remembers text that no reader will see.
+            self._encoder = RecordEncoder()  # The old encoder would refer back to data that was never stored.
             raise

@@ -1,4 +1,4 @@
-"""Secrets that are known by what stands before them. A NUL separates arguments, as a space does words."""
+"""Finds secrets by the text that stands before them. In that text, a NUL separates a program's arguments."""
 
 import functools
 import re
@@ -15,12 +15,12 @@ NAME = (
 """How the name of a secret ends."""
 _NAME_HINTS = b"token secret pass credential sig key auth pwd pat bearer webhook"
 
-# What stands where a secret could, and is none: a variable, a template, a constant, or what was taken out before.
+# These stand where a secret could, but are not secret: a variable, a template, a constant, or an earlier redaction.
 _HARMLESS = (
     rb"(?!(?-i:\$[A-Z_]{1,64}(?![\w$]))|\$\{|\$\(|\{\{|\[redacted\]|<[\w -]{1,40}>"
     rb"|(?:true|false|null|none|nil|\{\w{0,40}\}|%s)(?![^\s\0\"',;)}]))"
 )
-# A quote that a letter follows is inside the value. One that a space follows closes some other string.
+# A quote that is followed by a letter is inside the value. A quote that is followed by a space closes another string.
 _QUOTED = rb"(?![,;|]?\s|\))(?:(?<=\")(?:[^\"\n\0]|\"(?=\w)){1,4096}|(?<=')(?:[^'\n\0]|'(?=\w)){1,4096})"
 _BARE = rb"(?<![\"'])[^\s\0\"'&;|,<>(){}]+"
 _OPEN = rb"(?>\"'|'\"|[bfr$]?[\"']|)"
@@ -33,7 +33,7 @@ _REST = rb"(?P<secret>[^\s\0\"']+)"
 _KEY_EDGE = rb"[A-Z0-9 ]{0,32}PRIVATE KEY(?: BLOCK)?-----"
 KEY_BEGINS, KEY_ENDS = b"-----BEGIN " + _KEY_EDGE, b"-----END " + _KEY_EDGE
 
-# Each row has words of which a text must hold one, in lower case, and then a pattern. Most texts skip most rows.
+# Each row has lower-case hint words, and a pattern that is tried only if the text holds one of them.
 _ANYWHERE = [
     (
         b"authorization cookie",
@@ -92,7 +92,7 @@ _ANYWHERE = [
         + rb"(?P<secret>[^\0]+)",
     ),
 ]
-# These are tried on the whole text. The others see only a line that has their word, and the next line.
+# These patterns are tried on the whole text. The other patterns see only a line with a hint word, and the next line.
 _ACROSS_LINES = [
     (
         b"-----begin",
@@ -109,7 +109,7 @@ _ACROSS_LINES = [
 _IN_TEXT = [
     (_NAME_HINTS, NAME + _ASSIGN + rb"(?![\w.]{1,64}[(\[][\"'\w)])(?!\0)" + _VALUE),
 ]
-# In a program, `token = next_token` holds no secret. A string does, and so does a shell's variable in one.
+# In source code, `token = next_token` holds no secret. A string literal does, and so does a shell-style `TOKEN=value`.
 _IN_SOURCE = [
     (_NAME_HINTS, NAME + _ASSIGN + _STRING),
     (_NAME_HINTS, NAME + rb"(?<=(?-i:[A-Z]))=" + _VALUE),
@@ -131,7 +131,7 @@ _OPTIONS = [
 ]
 _PROGRAM = re.compile(rb"(?:%b)(?=[ \t\0])" % b"|".join(programs for programs, _ in _OPTIONS))
 _COMMAND = re.compile(rb"(?:\\\n|[^\n\v;|&]){0,2048}")
-_compiled = functools.cache(re.compile)  # on first use, since most commands of the observer need none of them
+_compiled = functools.cache(re.compile)  # Patterns are compiled on first use, since most commands need none of them.
 
 
 def secrets_by_context(text: bytes, *, is_source: bool = False) -> Iterator[Span]:

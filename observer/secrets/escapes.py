@@ -19,7 +19,7 @@ _PLAIN = {b"n": ESCAPED_BREAK, b"r": ESCAPED_BREAK, b"t": b"\t", b"/": b"/", b"&
 
 
 class Unescaped:
-    """A text as its last reader would see it, with the way back to the original."""
+    """A text with its escapes decoded, which can map a span back to the original text."""
 
     def __init__(self, original: bytes) -> None:
         # From each of `_starts` in the plain text onwards, the original is further along by the matching `_shifts`.

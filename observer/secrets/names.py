@@ -17,7 +17,7 @@ from observer.secrets.shapes import PREFIXES, Span, key_pattern, keys_in, looks_
 
 PSEUDONYM = re.compile(rb"redacted-[0-9a-f]{32}")
 
-# As in the name under which wget saves a URL.
+# Settings such as `token=` appear in names when wget saves a URL with its query.
 _SETTINGS = [
     spelling + b"="
     for word in (b"token", b"secret", b"password", b"passwd", b"key", b"signature", b"credential", b"sig")
@@ -33,21 +33,28 @@ HINTS = (*PREFIXES, *_SETTINGS, b"redacted-", b"://")
 
 
 def begins_secret(data: bytes, at: int) -> bool:
-    """`data` is serialized events. It may go on past the end of the name, and this errs towards yes."""
+    """Whether a secret may begin at `at` in serialized events.
+
+    The name's end is not known, so this errs towards yes.
+    """
     if any(byte & 7 == 2 or byte >= 0x80 for byte in data[max(at - 3, 0) : at - 1]):
-        data, at = data[at : at + 1024], 0  # What reads as letters before it may be a field's tag and size.
+        data, at = data[at : at + 1024], 0  # The bytes before it may look like letters, but be a field's tag and size.
     return any(each.match(data, at, at + 1024) for each in (key_pattern(), _SETTING, PSEUDONYM, _URL_PASSWORD))
 
 
 def hide_in_name(path: bytes, known: Collection[bytes] = (), public: bytes = b"") -> bytes:
-    """`public` is the policy. What it spells out stays, and so does a name that its patterns would judge otherwise."""
+    """Replaces the secrets in a path. `public` is the text of the policy.
+
+    A secret that the policy spells out stays. So does a secret whose pseudonym the policy's patterns would match
+    differently.
+    """
     if not (any(_secrets_in(path, known)) or PSEUDONYM.search(path)):
         return path
     return b"/".join([_hide_in_component(name, known, public) for name in path.split(b"/")])
 
 
 def hide_in_link_target(target: bytes, known: Collection[bytes] = (), public: bytes = b"") -> bytes:
-    """Unlike a path, a target may be a URL."""
+    """Like `hide_in_name`, but also hides a password in a URL, since a link's target may be one."""
     target = hide_in_name(target, known, public)
     return _replaced(target, [url.span(1) for url in _URL_PASSWORD.finditer(target)], slowly=())
 
@@ -83,13 +90,16 @@ def _replaced(name: bytes, spans: list[Span], slowly: Collection[bytes]) -> byte
 
 @functools.lru_cache(1024)
 def _slow_digest(value: bytes) -> str:
-    """A variable may hold a password that a person chose, so guesses must be costly. No sandbox can add such values."""
+    """A hash that is costly to guess, since a variable may hold a password that a person chose.
+
+    A sandbox cannot add such values, so it cannot use this to slow the observer.
+    """
     return hashlib.pbkdf2_hmac("sha256", value, b"sandbox-observer", 100_000).hex()
 
 
 @functools.lru_cache(16)
 def _globs(policy: bytes) -> frozenset[bytes]:
-    """Every component with a wildcard, in a policy's text. Taking other words for patterns does little harm."""
+    """Every path component with a wildcard in a policy's text. Taking other words for patterns does little harm."""
     words = re.findall(rb"[^\s/'\",]+", policy)
     bare = (word.lstrip(b"[{").rstrip(b"]}:") for word in words)
     return frozenset(word for word in (*words, *bare) if re.search(rb"[*?]|.\[", word))

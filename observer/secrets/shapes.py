@@ -1,4 +1,4 @@
-"""Keys that are known by how their issuer begins them."""
+"""Finds API keys by the prefixes that their issuers give them."""
 
 import functools
 import itertools
@@ -27,7 +27,8 @@ _KEYS = [
 ]
 PREFIXES = tuple(prefix for prefixes, _ in _KEYS for prefix in prefixes.split())
 
-# A prefix that ends a word, as in "task-", begins no key. One after `\n`, `%3D` or a colour code does.
+# A prefix at the end of a word, like the "sk-" of "task-", does not begin a key. A prefix after `\n`, `%3D` or a colour
+# code does.
 _BRANCHES = sorted(
     rb"%b(?<![A-Za-z][a-z]%b)(%b)" % (re.escape(prefix), re.escape(prefix), rest)
     for prefixes, rest in _KEYS
@@ -38,7 +39,7 @@ _UNBROKEN = re.compile(_PLAIN + b"{8,}")
 
 @functools.cache
 def key_pattern() -> re.Pattern[bytes]:
-    """The group that matched is the key without its prefix."""
+    """Matches any known key. The group that matched is the key without its prefix."""
     # Grouped by their first letters, far fewer branches are tried at each byte.
     groups = itertools.groupby(_BRANCHES, lambda branch: branch[:1])
     return re.compile(
@@ -66,7 +67,7 @@ def occurrences(values: Iterable[bytes], text: bytes) -> Iterator[Span]:
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
-    """In order, with those that overlap made into one."""
+    """Sorts the spans, and joins those that overlap."""
     joined: list[Span] = []
     for start, end in sorted(spans):
         if joined and start < joined[-1][1]:

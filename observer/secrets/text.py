@@ -10,17 +10,17 @@ from observer.v1.events_pb2 import Mark
 REDACTED = b"[redacted]"
 
 _SOURCE_SUFFIXES = frozenset(b"py pyi js mjs cjs jsx ts tsx go rs java kt scala c h cc cpp hpp cs rb php swift".split())
-# These choose a policy, or join runs to a trial, so they must stay as they were given.
+# These keys choose a policy, or join runs to a trial, so their values must stay as they were given.
 _IDENTIFIERS = ("task", "observer.trial")
 
 
 def redact(text: bytes, known: Collection[bytes] = ()) -> bytes:
-    """Nothing else changes. No secret reaches across a NUL, so arguments keep their places."""
+    """Replaces the secrets in a text. No secret reaches across a NUL, so arguments keep their places."""
     return _without(text, _secrets_in(text, known, is_source=False))
 
 
 def redact_file(path: bytes, content: bytes, known: Collection[bytes] = ()) -> bytes:
-    """For a whole text file, whose lines keep their numbers. In a program, code such as `token = next_token` stays."""
+    """Redacts a text file, and keeps its line numbers. In source code, `token = next_token` and the like stay."""
     is_source = path.rpartition(b".")[2].lower() in _SOURCE_SUFFIXES
     return _without(content, _secrets_in(content, known, is_source=is_source), keep_lines=True)
 
@@ -36,7 +36,7 @@ def redact_str(text: str, known: Collection[bytes] = ()) -> str:
 
 
 def redact_pairs(pairs: MutableMapping[str, str], known: Collection[bytes] = ()) -> None:
-    """For labels and metadata. Under the name of a secret, the whole value goes."""
+    """Redacts labels or metadata in place. If a key is the name of a secret, its whole value is replaced."""
     for key, value in list(pairs.items()):
         if key not in _IDENTIFIERS:
             del pairs[key]
@@ -56,7 +56,8 @@ def redact_mark(mark: Mark, known: Collection[bytes] = ()) -> Mark:
 def _secrets_in(text: bytes, known: Collection[bytes], *, is_source: bool) -> list[Span]:
     plain = Unescaped(text)
     spans = [*_by_themselves(plain.text, known), *secrets_by_context(plain.text, is_source=is_source)]
-    if plain.text != text:  # What looks like an escape may be part of a secret, or all that parts it from a word.
+    # Search the original too: an apparent escape may be part of a secret, or all that separates it from a word.
+    if plain.text != text:
         spans = [*map(plain.original, spans), *_by_themselves(text, known)]
     return merged(spans)
 

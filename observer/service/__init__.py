@@ -1,4 +1,4 @@
-"""Serves a store over gRPC, forwards it to an evaluator, or is that evaluator."""
+"""Serves a store over gRPC, forwards its runs to an evaluator service, or acts as that service."""
 
 from observer.service.api import Sandboxes
 from observer.service.options import ServiceOptions

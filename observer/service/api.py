@@ -1,4 +1,4 @@
-"""ObserverService."""
+"""Implements the gRPC service `ObserverService`."""
 
 import asyncio
 import re
@@ -38,12 +38,13 @@ class Sandboxes(Protocol):
         """Returns once the store knows the run of a container that is just starting, if there is such a container."""
 
     def wait_for_trial(self, trial: str) -> None:
-        """The same for every starting container that may belong to the trial."""
+        """Like `wait_for_container`, for every starting container that may belong to the trial."""
 
     def barrier(self, run_id: str, mark: Mark | None) -> Future[bool | None]:
-        """It does not block. The result is True once all earlier events, and then the mark, are appended.
+        """Asks the run's writer to store all events so far, and then the mark. This call does not block.
 
-        It is False if the run has no writer any more, and None if its writer failed at this.
+        The future's result is True once they are stored, False if the run no longer has a writer, and None if the
+        writer failed.
         """
 
     def contains(self, pid: int) -> bool:
@@ -51,7 +52,10 @@ class Sandboxes(Protocol):
 
 
 class Api:
-    """An evaluator has no `sandboxes`. Calls that may block go to `threads`, and so delay no stream."""
+    """The RPC handlers. In the evaluator service, `sandboxes` is None.
+
+    Calls that may block run on `threads`, so that they delay no stream.
+    """
 
     def __init__(self, store: RunStore, sandboxes: Sandboxes | None, news: News, threads: Executor) -> None:
         self._store = store
@@ -93,7 +97,7 @@ class Api:
             run = (await self._find(request.sandbox))[-1]
 
             async def add() -> None:
-                if not (isinstance(run, LiveRun) and await _passed(sandboxes, run, mark)):
+                if not (isinstance(run, LiveRun) and await _pass_barrier(sandboxes, run, mark)):
                     await self._blocking(
                         lambda: self._store.mark_late(run.id, [Event(time_ns=time.time_ns(), mark=mark)])
                     )
@@ -154,7 +158,7 @@ class Api:
         return runs
 
     async def _wait(self, run: AnyRun, wait: int) -> bool:
-        """Tells whether the run has ended."""
+        """Waits as the request's `wait` field asks, and returns whether the run has ended."""
         if wait == pb.WAIT_END:
             with self._news.inbox(lambda update: update.run_id == run.id and update.progress.ended) as inbox:
                 if not run.progress.ended and await inbox.get() is None:
@@ -164,7 +168,7 @@ class Api:
                 raise _ask_the_daemon(
                     f"{run.id} is live, so an evaluator may lack its latest events", "wait for its end"
                 )
-            await _passed(sandboxes, run, None)
+            await _pass_barrier(sandboxes, run, None)
         return run.progress.ended
 
     def _page(self, request: pb.ListRunsRequest) -> pb.ListRunsResponse:
@@ -186,8 +190,11 @@ class Api:
         return page
 
 
-async def _passed(sandboxes: Sandboxes, run: AnyRun, mark: Mark | None) -> bool:
-    """Waits for a barrier, for as long as the run makes progress. It holds no thread, so any number can wait."""
+async def _pass_barrier(sandboxes: Sandboxes, run: AnyRun, mark: Mark | None) -> bool:
+    """Waits for `Sandboxes.barrier` while the run makes progress, and returns its result.
+
+    The wait holds no thread, so any number of calls can wait at once.
+    """
     answer = asyncio.wrap_future(sandboxes.barrier(run.id, mark))
     while not answer.done():
         last_seq = run.progress.info.last_seq

@@ -1,4 +1,4 @@
-"""DeliveryService: the daemon's end. The recordings are its queue, so an absent evaluator costs no memory."""
+"""The daemon's end of `DeliveryService`. The recordings are the queue, so an outage costs no memory."""
 
 import asyncio
 import contextlib
@@ -21,15 +21,15 @@ log = structlog.get_logger()
 
 _SENDERS = 4
 _RETRY_SECONDS = 0.5
-# Long enough for an evaluator that has just restarted to replay a large run.
+# This is long enough for an evaluator service that has just restarted to replay a large run.
 _CALL_SECONDS = 120
 _DRAIN_SECONDS = 10
-_HOPELESS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.ALREADY_EXISTS, grpc.StatusCode.DATA_LOSS)
+_PERMANENT_ERRORS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.ALREADY_EXISTS, grpc.StatusCode.DATA_LOSS)
 
 
 @contextlib.asynccontextmanager
 async def forwarding(store: RunStore, address: Address, news: News) -> AsyncIterator[None]:
-    """Delivers every run that has not been. Close `news` before leaving, which waits a while for the rest."""
+    """Delivers every run that is not yet delivered. Close `news` before the block ends, which waits for the rest."""
     async with address.async_channel() as channel:
         with news.inbox(lambda update: True) as inbox:
             forwarder = _Forwarder(store, address, DeliveryServiceStub(channel), inbox)
@@ -62,9 +62,9 @@ class _Forwarder:
         self._address = address
         self._stub = stub
         self._inbox = inbox
-        # What the evaluator last asked for, of each run that is under way.
+        # For each run that is being delivered, the event that the evaluator service last asked for.
         self._next_seq: dict[str, int] = {}
-        # Runs that a sender has in hand, and whether they have moved on since.
+        # The runs that a sender is working on, and whether each has had new events since it began.
         self._sending: dict[str, bool] = {}
         self._refused: set[str] = set()
         self._fault: grpc.StatusCode | None = None
@@ -81,7 +81,7 @@ class _Forwarder:
                     self._inbox.put(run_id)
 
     async def _take_turn(self, run_id: str, reader: RunReader) -> bool:
-        """Tells whether the run needs another."""
+        """Sends a limited share of a run, so that others get their turn. Returns whether the run needs another turn."""
         try:
             run = await asyncio.to_thread(self._store.get, run_id)
             for _ in range(READS_PER_TURN):
@@ -90,7 +90,7 @@ class _Forwarder:
             return True
         except grpc.aio.AioRpcError as error:
             cause = explain(error, self._address)
-            if error.code() not in _HOPELESS:
+            if error.code() not in _PERMANENT_ERRORS:
                 if self._fault != error.code():
                     log.warning("cannot deliver yet, and will keep trying", cause=str(cause))
                 self._fault = error.code()
@@ -103,7 +103,10 @@ class _Forwarder:
         return False
 
     async def _offer(self, run: AnyRun, reader: RunReader) -> bool:
-        """Makes one call, and tells whether there is more. At first, and after a failure, it offers nothing."""
+        """Makes one call, and returns whether there is more to send.
+
+        The first call, and the first after a failure, has no events. It only asks where the service wants to resume.
+        """
         progress = run.progress
         request = DeliverRequest(run_id=run.id, start_time_ns=progress.info.start_time_ns)
         if first_seq := self._next_seq.pop(run.id, 0):
@@ -119,7 +122,7 @@ class _Forwarder:
         if 0 < request.end_seq < next_seq:
             log.warning("the evaluator holds events that this recording lacks, and takes no more of it", run=run.id)
         if isinstance(run, StoredRun) and 0 < request.end_seq <= next_seq:
-            with contextlib.suppress(ObserverError):  # It would only be offered once more.
+            with contextlib.suppress(ObserverError):  # If this fails, the run is only offered once more.
                 await asyncio.to_thread(run.note_delivered)
             return False
         self._next_seq[run.id] = next_seq

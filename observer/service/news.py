@@ -9,34 +9,34 @@ from observer.store import RunUpdate
 
 
 class Inbox:
-    """The ids of runs that have moved on. Each is there once, so a reader that stalls costs next to nothing."""
+    """The ids of runs that have news. Each id is queued only once, so a stalled reader costs almost no memory."""
 
     def __init__(self, wants: Callable[[RunUpdate], bool]) -> None:
         self.wants = wants
         self._run_ids: OrderedDict[str, None] = OrderedDict()
         self._closed = False
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
 
     def put(self, run_id: str) -> None:
         self._run_ids[run_id] = None
-        self._stirred.set()
+        self._changed.set()
 
     def close(self) -> None:
         self._closed = True
-        self._stirred.set()
+        self._changed.set()
 
     async def get(self) -> str | None:
-        """The run that has waited longest, or None once it is closed and empty."""
+        """Returns the run that has waited longest, or None once the inbox is closed and empty."""
         while not self._run_ids:
             if self._closed:
                 return None
-            self._stirred.clear()
-            await self._stirred.wait()
+            self._changed.clear()
+            await self._changed.wait()
         return self._run_ids.popitem(last=False)[0]
 
 
 class News:
-    """Belongs to the running event loop. Only `announce` may be called from another thread."""
+    """Passes updates to the inboxes, in the running event loop. Only `announce` may be called from another thread."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()

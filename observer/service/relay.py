@@ -52,7 +52,7 @@ async def relaying(listener: socket.socket, target: Descriptor, confined: Confin
             await asyncio.gather(_copy(outer, inner), _copy(inner, outer))
 
     async def accept() -> None:
-        # One at a time, so that a flood from a sandbox waits in the kernel and uses up no descriptors.
+        # Accept one connection at a time, so that a flood from a sandbox waits in the kernel and uses no descriptors.
         while True:
             try:
                 outer, _ = await loop.sock_accept(listener)
@@ -81,7 +81,7 @@ def _admits(connection: socket.socket, confined: Confined) -> bool:
     pid, _, _ = _CREDENTIALS.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
     if pid == 0:  # The peer is outside this PID namespace.
         return not confined(pid)
-    # A sandboxed process could connect, pass the connection on and exit, leaving no pid to find fault with.
+    # A sandboxed process could connect, pass the connection on and exit, so a peer that has exited is refused.
     with contextlib.suppress(OSError), Descriptor(_peer_pidfd(connection, pid)) as peer:
         exited = select.poll()
         exited.register(peer.fd, select.POLLIN)
@@ -97,7 +97,7 @@ def _peer_pidfd(connection: socket.socket, pid: int) -> int:
 
 
 async def _copy(source: socket.socket, sink: socket.socket) -> None:
-    """Ends only its own direction: what is left in the other must still arrive."""
+    """Copies one direction of a connection, and then shuts only that direction, since the other may still have data."""
     loop = asyncio.get_running_loop()
     with contextlib.suppress(OSError):
         while data := await loop.sock_recv(source, 1 << 16):

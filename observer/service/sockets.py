@@ -29,7 +29,7 @@ def temporary_folder() -> Iterator[Path]:
     """A private folder, where `tail` and `top` look for sockets."""
     parent = next((path for path in runtime_folders() if path.is_dir() and os.access(path, os.W_OK)), None)
     if parent is None and (named := os.environ.get(RUNTIME_VARIABLE)):
-        raise InputError(f"{RUNTIME_VARIABLE} names {named}, which is no writable folder; create it, or unset that")
+        raise InputError(f"{RUNTIME_VARIABLE} names {named}, which is not a writable folder; create it, or unset it")
     parent = parent or Path(tempfile.gettempdir())
     if len(os.fsencode(parent)) > _LONGEST_PARENT:
         raise InputError(f"{parent} is too long to hold sockets; name a shorter folder in {RUNTIME_VARIABLE}")
@@ -44,10 +44,10 @@ def temporary_folder() -> Iterator[Path]:
 
 
 def remove_abandoned_folders(parent: Path) -> None:
-    """An observer that was killed leaves its folder behind, but its lock on it has gone."""
+    """Removes the temporary folders of observers that were killed. Such a folder is no longer locked."""
     with contextlib.suppress(OSError), Folder(os.open(parent, os.O_RDONLY | os.O_DIRECTORY), None) as folder:
         for name in folder.names():
-            # A folder without that file is just being made, or belongs to release 1, which takes no lock.
+            # A folder without the file `locked` is just being made, or belongs to release 1, which takes no lock.
             marker = folder.stat(f"{name}/{_LOCKED_FILE}") if name.startswith(TEMPORARY_PREFIX) else None
             if marker and marker.st_uid == os.geteuid():
                 folder.remove_folder(name, DEFAULT_SOCKET.name, "grpc", _LOCKED_FILE)
@@ -114,7 +114,7 @@ def _clear_stale(folder: Folder, path: Path) -> None:
 
 
 def _bind(listener: socket.socket, folder: Folder, name: str, access: tuple[int, int]) -> int:
-    """Prepares the socket out of reach, then links it into place, which fails if another got there first."""
+    """Binds the socket in a private folder, then links it into place. The link fails if another socket is there."""
     hidden = f".{secrets.token_hex(8)}"
     with folder.make_folder(hidden) as private:
         try:
@@ -139,7 +139,7 @@ def _in_use(path: Path) -> ObserverError:
 
 
 def take_name(path: Path) -> Descriptor:
-    """Removes a socket's name. It can then be reached only through the descriptor, by way of /proc."""
+    """Removes a socket's name, and returns a descriptor. The socket can then be reached only through /proc/self/fd."""
     handle = Descriptor(os.open(path, os.O_PATH))
     path.unlink()
     return handle

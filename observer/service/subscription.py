@@ -31,7 +31,7 @@ class Subscription:
         self._kinds = frozenset(request.kinds)
         self._reader = RunReader()
         self._next_seq = dict(request.resume)
-        # Finished runs of which nothing more is to be said, unless a late mark comes.
+        # Finished runs that have been sent in full. Only a late mark gives them more to send.
         self._closed: set[str] = set()
         self._trials_told: dict[str, int] = {}
 
@@ -77,7 +77,7 @@ class Subscription:
                 inbox.put(run_id)
 
     def _advance(self, run_id: str) -> tuple[SubscribeResponse | None, bool]:
-        """The run's next response, if there is anything to say, and whether more is waiting."""
+        """Returns the run's next response, or None if there is no news, and whether more is waiting."""
         run = self._store.get(run_id)
         if run is None and self._was_cut_off(run_id):
             raise DamagedRecording(f"the run {run_id} was deleted before it had been read; keep runs for longer")
@@ -115,7 +115,10 @@ class Subscription:
         return not self._request.trial or self._request.trial in run.trials
 
     def _was_cut_off(self, run_id: str) -> bool:
-        """A run that only `resume` names may have been read whole, or may be yet to arrive."""
+        """Whether a missing run was deleted before this stream had sent all of it.
+
+        That is not known of a run that only `resume` names, which may have been read whole, or may be yet to arrive.
+        """
         has_begun = run_id in self._trials_told or self._only == run_id
         return has_begun or not (run_id in self._request.resume or run_id in self._closed)
 

@@ -1,4 +1,4 @@
-"""Results as messages, and errors as statuses."""
+"""Converts verdicts and findings to protobuf messages, and errors to gRPC statuses."""
 
 import contextlib
 import json

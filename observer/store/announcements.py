@@ -18,9 +18,9 @@ _PREFIX = ".begun-"
 
 
 class Announcements:
-    """A folder with the first `run.json` of each such run, under the run's id. Its own thread waits for the disk.
+    """A folder that holds the first `run.json` of each such run, under the run's id. A separate thread writes it.
 
-    The folder is there only while it holds something. Its lock tells other observers that this one is alive.
+    The folder exists only while it holds something. Its lock tells other observers that this observer is alive.
     """
 
     def __init__(self, root: Folder) -> None:
@@ -60,9 +60,9 @@ class Announcements:
 
 
 def restore_announced_runs(root: Folder) -> None:
-    """Gives a folder with a `run.json` to each run that a dead observer announced, if it has none."""
+    """Makes the missing folder and `run.json` of each run that a dead observer had announced."""
     for name in (name for name in root.names() if name.startswith(_PREFIX)):
-        # If its observer is alive, or the disk is full, it stays for a later start.
+        # If the announcing observer is alive, or the disk is full, the announcement stays for a later start.
         with contextlib.suppress(OSError):
             with root.open_folder(name) as announced:
                 announced.lock()

@@ -34,7 +34,7 @@ class RunFiles:
     """
 
     def __init__(self, parent: Folder, path: Path, policy_text: str = "") -> None:
-        """The folder is made at the first `flush`, unless `reopen` comes first."""
+        """The run's folder is made at the first `flush`, unless `reopen` comes first."""
         self.path = path
         self.policy_text = policy_text
         self.size = self.stored_seq = self.inode = 0
@@ -48,7 +48,8 @@ class RunFiles:
         self._held_seq = 0
         self._held_summary: bytes | None = None
         self._trials: list[str] = []
-        self._notes: set[str] = set()  # They stand in for the summary while that does not fit.
+        # Empty files that record the run's trials while the summary does not fit on the disk.
+        self._notes: set[str] = set()
         self._has_made_folder = False
 
     @property
@@ -56,9 +57,9 @@ class RunFiles:
         return len(self._held)
 
     def reopen(self, discard: DamageKinds, *, patient: bool) -> Iterator[Batch]:
-        """Sets `policy_text`, and gives the stored batches. Once those are read to the end, more can be written.
+        """Sets `policy_text`, and returns the stored batches. Read them to the end before writing more.
 
-        Damage of a kind in `discard` is cut off. BlockingIOError if another observer is writing the run.
+        Damage of a kind in `discard` is cut off. Raises BlockingIOError if another observer is writing the run.
         """
         self._folder = folder = self._parent.open_folder(self.path.name)
         folder.lock(_LOCK_SECONDS if patient else 0)
@@ -80,7 +81,7 @@ class RunFiles:
         return batches()
 
     def batches(self) -> Iterator[Batch]:
-        """What has been flushed."""
+        """The batches that have been flushed."""
         assert self._events
         return iter(Cursor(self._events.fd, self.path / EVENTS_FILE).read, None)
 
@@ -95,7 +96,7 @@ class RunFiles:
         """Writes what was added, and tells whether the disk took it all."""
         try:
             folder = self._folder or self._make_folder()
-            # First, so that a run whose events do not fit is still known to its trial.
+            # The summary goes first, so that a run whose events do not fit is still known to its trial.
             if self._held_summary is not None:
                 folder.replace({SUMMARY_FILE: self._held_summary})
                 self._held_summary = None
@@ -114,12 +115,12 @@ class RunFiles:
         return True
 
     def drop_held(self) -> None:
-        """For a writer whose sender will offer the same events again."""
+        """Discards the events that the disk refused. Use this only if their sender will offer them again."""
         self._held.clear()
         self._held_seq, self._encoder = self.stored_seq, RecordEncoder()
 
     def seal(self, summary: RunSummary, verdict: Verdict) -> Seals:
-        """Stores the results of a run that is flushed, and lets go of its folder. It may be tried again."""
+        """Stores the results of a flushed run, and hands its folder over. After a failure it may be called again."""
         assert self._folder and self._events
         seals = store_results(self._folder, self._events, summary, verdict)
         self._folder.hand_over(*RUN_FILES)
@@ -163,7 +164,10 @@ class RunFiles:
 
 
 def store_results(folder: Folder, events: Descriptor, summary: RunSummary, verdict: Verdict) -> Seals:
-    """The summary goes last: until it has a gate and the recording's size, a restart judges the run again."""
+    """Writes the verdict and the summary, and returns the digests of the run's files.
+
+    The summary goes last, because a restart judges the run again until the summary has a gate and the recording's size.
+    """
     files = {VERDICT_FILE: json.dumps(verdict.to_json(), indent=2).encode() + b"\n", SUMMARY_FILE: summary.dump()}
     seals = {name: hashlib.sha256(data).digest() for name, data in files.items()}
     seals[EVENTS_FILE] = digest_of(events, summary.size)

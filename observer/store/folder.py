@@ -21,7 +21,7 @@ _MAX_READ_BYTES = 60 << 20
 
 
 class Descriptor:
-    """Closes when its last user drops it, so that any number of readers can share one."""
+    """A file descriptor that closes when its last user drops it, so that any number of readers can share it."""
 
     def __init__(self, fd: int) -> None:
         self.fd = fd
@@ -73,7 +73,7 @@ class Folder(Descriptor):
         return self.open_folder(name)
 
     def lock(self, patience_seconds: float = 0) -> None:
-        """Marks the folder as being written until it is closed. BlockingIOError if another still has it by then."""
+        """Locks the folder until it is closed. Raises BlockingIOError if another holder keeps the lock too long."""
         deadline = time.monotonic() + patience_seconds
         while True:
             try:
@@ -84,7 +84,7 @@ class Folder(Descriptor):
                 time.sleep(0.01)
 
     def open_up(self, like_mode: int) -> None:
-        """Lets in those who may read something of that mode."""
+        """Lets the group and others enter the folder, as far as `like_mode` lets them read."""
         readers = like_mode & 0o044
         with contextlib.suppress(PermissionError):  # Some file systems have no modes.
             os.fchmod(self.fd, 0o700 | readers | readers >> 2)
@@ -115,7 +115,7 @@ class Folder(Descriptor):
                 os.fchown(file.fd, *self.owner)
 
     def replace(self, files: Mapping[str, bytes]) -> None:
-        """Readers see an old file or a new one, never a part. If the disk lacks room for one, none is replaced."""
+        """Replaces files so that readers never see part of one. If the disk lacks room for any, none is replaced."""
         temporaries = {name: f".{name}.{secrets.token_hex(4)}" for name in files}
         try:
             for name, data in files.items():

@@ -63,7 +63,7 @@ class IndexEntry(NamedTuple):
 
 
 class RunIndex:
-    """Safe for threads. Lists of runs come oldest first, unless they say otherwise."""
+    """The index of a folder's runs. It is safe for threads. Lists come oldest first, unless they say otherwise."""
 
     def __init__(self, root: Folder) -> None:
         self._root = root
@@ -85,7 +85,7 @@ class RunIndex:
                 database.execute("REPLACE INTO own VALUES (?, ?)", (entry.id, pickle.dumps(dict(entry.seals))))
 
     def claim(self, run_id: str) -> None:
-        """Says that this process is about to write to the run."""
+        """Records that this process is about to write to the run."""
         self._rows("INSERT OR IGNORE INTO own VALUES (?, NULL)", run_id)
 
     def forget(self, run_id: str) -> None:
@@ -121,11 +121,11 @@ class RunIndex:
         return self._entries(condition, min(started, _MAX_INTEGER), run_id, own_only, limit, order=order)
 
     def memberships(self) -> list[tuple[str, str]]:
-        """Every trial with each of its runs."""
+        """Every pair of a trial and one of its runs."""
         return self._rows("SELECT trial, run FROM trials")
 
     def containers(self) -> list[tuple[str, str]]:
-        """Every container's id with each of its runs."""
+        """Every pair of a container's id and one of its runs."""
         return self._rows("SELECT container, id FROM runs WHERE container != ''")
 
     def with_facts(self, near: Iterable[str] | None) -> set[str]:
@@ -145,12 +145,15 @@ class RunIndex:
         self._rows("REPLACE INTO facts VALUES (?, ?)", run_id, zlib.compress(pickle.dumps(facts), 1))
 
     def facts(self, run_id: str) -> dict[str, RunFacts] | None:
-        """By rule. None if this process has not judged the run."""
+        """The facts that each rule kept about the run, or None if this process has not judged it."""
         rows = self._rows("SELECT facts FROM facts WHERE run = ?", run_id)
         return pickle.loads(zlib.decompress(rows[0][0])) if rows else None
 
     def save(self) -> None:
-        """A failure is harmless. The copy stays this user's, since a copy that another user owns is not trusted."""
+        """Saves a copy of a large index, for the next start. A failure is harmless.
+
+        The copy stays this user's, since a copy that another user owns is not trusted.
+        """
         if len(self.ids()) >= _FEWEST_RUNS_WORTH_SAVING:
             with contextlib.suppress(OSError), self._lock, Folder(os.dup(self._root.fd), None) as root:
                 root.replace({INDEX_FILE: self._database.serialize()})

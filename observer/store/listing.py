@@ -18,13 +18,13 @@ _SHORTEST_ID = 12
 
 
 class Listing:
-    """The runs of other observers are listed only if the store `lists_earlier_runs`. Safe for threads."""
+    """Lookups in a store, safe for threads. Other observers' runs count only if the store `lists_earlier_runs`."""
 
     def __init__(self, store: "RunStore") -> None:
         self._store = store
 
     def of_container(self, name_or_id: str) -> list[AnyRun]:
-        """The runs of the latest container with this name, or else this id. A restart gives it more than one."""
+        """The runs of the latest container with this name, or else this id. Each restart of it begins another run."""
         named = self._listed(self._store.index.named(name_or_id.removeprefix("/")))
         if not named and len(name_or_id) >= _SHORTEST_ID:
             named = self._listed(self._store.index.of_container(name_or_id))
@@ -33,7 +33,7 @@ class Listing:
         return [*(run for run in earlier if _sort_key(run) < _sort_key(named[-1])), *named[-1:]]
 
     def container_verdict(self, last: AnyRun) -> Verdict:
-        """On a run, together with the runs that its container had before a restart."""
+        """The verdict on a run together with the runs that its container had before a restart."""
         container = last.progress.info.container_id
         entries = self._store.index.of_container(container) if container else []
         verdicts, gaps = [self._store.verdict(last.id)], []

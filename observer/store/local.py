@@ -17,7 +17,7 @@ from observer.v1.service_pb2 import RunInfo
 
 
 class LocalRun(LiveRun):
-    """Any thread may write to it. It can put its writer away while nothing comes, and resume from the disk."""
+    """A live run that any thread may write to. While idle, it can close its writer, and resume later from the disk."""
 
     def __init__(self, root: Folder, path: Path, writer: RunWriter, publish: Callable[[RunUpdate], None]) -> None:
         super().__init__(root, path, RunProgress(RunInfo(run_id=path.name)), self._verdict_so_far)
@@ -31,7 +31,10 @@ class LocalRun(LiveRun):
         self._write(lambda writer: writer.append(events))
 
     def receive(self, batch: Batch) -> None:
-        """Takes numbered events from another store, ignoring those that it has and those that leave a hole."""
+        """Takes numbered events from another store.
+
+        It ignores events that it already has, or that would leave a hole.
+        """
 
         def take(writer: RunWriter) -> None:
             known = writer.next_seq - batch.events[0].seq
@@ -73,6 +76,6 @@ class LocalRun(LiveRun):
 
     def _resumed(self) -> RunWriter:
         if self._writer is None:
-            # What a crash left half written will be sent again.
+            # The daemon will send again whatever a crash left half written.
             self._writer = RunWriter.resume(self._root, self.path, (CutRecording,))
         return self._writer

@@ -31,7 +31,7 @@ class RunProgress(NamedTuple):
 class RunResult(NamedTuple):
     verdict: Verdict
     is_first: bool
-    """False if it revises an earlier verdict, after a late mark or once the disk had room."""
+    """False if this revises an earlier verdict, after a late mark or once the disk had room."""
     seals: Seals
 
 
@@ -40,17 +40,17 @@ class RunUpdate(NamedTuple):
 
     progress: RunProgress
     events: int = 0
-    """How many were taken in. Reading a recording again adds none."""
+    """How many new events there were. Reading a recording again adds none."""
     lag_ns: int = 0
-    """How long after it happened the first of them had been judged."""
+    """The time from the first of these events until it had been judged."""
     gaps: Sequence[Gap] = ()
     findings: Sequence[RaisedFinding] = ()
     first_finding: int = 0
-    """The place of `findings` among all that the run has raised."""
+    """The index of the first of `findings` among all the findings that the run has raised."""
     inode: int = 0
-    """Of the recording, so that a reader can tell it from one that was put in its place."""
+    """The recording's inode, so that a reader can tell it from a file that was put in its place."""
     mounts: Sequence[str] = ()
-    """What it can share with other runs. Only the first update with an event says so."""
+    """The host's folders that the run can share with other runs. Only the first update with an event has them."""
     result: RunResult | None = None
 
     @property

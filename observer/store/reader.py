@@ -6,20 +6,21 @@ from observer.store.tail import RecordingTail
 from observer.v1.events_pb2 import Batch
 
 READS_PER_TURN = 16
-"""How long to stay with a run that is behind. Coming back to it may mean decompressing about as much again."""
+"""How many reads a run that is behind gets before the next run's turn. Switching may mean decompressing again."""
 
 
 class RunReader:
-    """Shares a live run's tail while it keeps up, and otherwise reads by itself. Not safe for threads.
+    """Reads events for one stream. It is not safe for threads.
 
-    It keeps its own place in one recording only, so its memory does not grow with the number of runs.
+    While it keeps up with a live run, it shares that run's `tail`. Otherwise it opens the recording itself. It keeps
+    its own place in only one recording, so its memory does not grow with the number of runs.
     """
 
     def __init__(self) -> None:
         self._own: RecordingTail | None = None
 
     def read(self, run: AnyRun, progress: RunProgress, from_seq: int) -> Batch:
-        """Some events from that one on: at least one, if `progress` has it."""
+        """Returns some events from `from_seq` on: at least one, if `progress` says that it is stored."""
         if from_seq > progress.stored_seq:
             return Batch()
         batch = run.tail.read(progress, from_seq) if isinstance(run, LiveRun) else None

@@ -1,4 +1,4 @@
-"""What an observer does with its folder when it starts: it takes up the runs that a dead observer left open."""
+"""At start-up, indexes the folder of runs, and recovers the runs that a dead observer left open."""
 
 import structlog
 
@@ -30,7 +30,7 @@ def recover(store: RunStore, *, close: bool = True) -> None:
         left_open = not entry.progress.saved and not entry.own if entry else scan.has_events(store.root, run_id)
         if left_open and run_id not in live:
             try:
-                _take_up(store, run_id, entry, close)
+                _recover_run(store, run_id, entry, close)
             except RunInUse:
                 pass
             except ObserverError as error:
@@ -38,7 +38,7 @@ def recover(store: RunStore, *, close: bool = True) -> None:
     store.trials.revise_outdated()
 
 
-def _take_up(store: RunStore, run_id: str, entry: IndexEntry | None, close: bool) -> None:
+def _recover_run(store: RunStore, run_id: str, entry: IndexEntry | None, close: bool) -> None:
     path = store.path / run_id
     with disk_errors(path):
         # Runs that stay open are being delivered, so whatever is cut off will be sent again.
@@ -46,7 +46,7 @@ def _take_up(store: RunStore, run_id: str, entry: IndexEntry | None, close: bool
         writer = RunWriter.resume(store.root, path, discard, trials=entry.progress.info.trials if entry else ())
     was_judged = entry is not None and entry.progress.ended
     if writer.next_seq == 1 and (was_judged or not close or entry is None):
-        writer.close()  # Its recording was deleted, or is about to be delivered afresh.
+        writer.close()  # The run's recording was deleted, or is about to be delivered afresh.
         return
     run = LocalRun(store.root, path, writer, store.publish)
     store.add_live(run)

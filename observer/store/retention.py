@@ -1,4 +1,4 @@
-"""Deletes the oldest finished runs. The runs of a trial or a container go together, so none is judged by a part."""
+"""Deletes the oldest finished runs. The runs of a trial or a container go together, so no verdict covers only some."""
 
 import time
 from collections import defaultdict
@@ -82,7 +82,10 @@ def _is_needed(store: RunStore, group: _LinkedRuns, keep_undelivered: bool) -> b
 
 
 def _delete(store: RunStore, group: _LinkedRuns) -> None:
-    """The trials' verdicts go last. After a crash in between, they show that the trials had more runs."""
+    """Deletes the runs, and their trials' verdicts last.
+
+    After a crash in between, those show which runs are missing.
+    """
     kept = False
     for run_id in sorted(group.run_ids):
         if store.root.remove_folder(run_id, *RUN_FILES, DECISIONS_FILE) or not store.root.stat(run_id):

@@ -51,7 +51,7 @@ class _RunInFolder:
             return Cursor(events.fd, self.path / EVENTS_FILE).read_policy(policy.fd)
 
     def batches(self) -> Iterator[Batch]:
-        """All that is stored at this moment."""
+        """The batches that are stored at this moment."""
         size = self.progress.size
         with self.open_recording() as events, disk_errors(self.path):
             cursor = Cursor(events.fd, self.path / EVENTS_FILE)
@@ -59,7 +59,7 @@ class _RunInFolder:
                 yield batch
 
     def judge_again(self, *more: Batch, final: bool = True) -> Verdict:
-        """On all that is stored, and then `more`. This takes as long as an audit."""
+        """Judges the stored events, followed by `more`. This takes as long as an audit."""
         evaluator = Evaluator(parse_policy(self.policy_text(), f"the policy stored in {self.path}"))
         return judge_batches(evaluator, lambda: itertools.chain(self.batches(), more), final=final)
 
@@ -89,7 +89,7 @@ class LiveRun(_RunInFolder):
         self.progress = update.progress
 
     def verdict(self) -> Verdict:
-        """On the events so far. If the writer is stalled, what it has stored is judged here."""
+        """The verdict on the events so far. If the writer is stalled, this thread judges what it has stored."""
         if verdict := self._verdict or self._ask_writer() or self._verdict:
             return verdict
         progress = self.progress
@@ -98,7 +98,7 @@ class LiveRun(_RunInFolder):
         return self.judge_again(final=False)
 
     def verdict_without_writer(self, why_incomplete: str) -> Verdict:
-        """On as much as can be read from the disk. It is never a pass."""
+        """The verdict on as much as can be read from the disk. It is never a pass."""
         gap = Gap(reason="observer_fault", detail=why_incomplete)
         if self.progress.stored_seq:
             with contextlib.suppress(ObserverError):
@@ -112,7 +112,7 @@ class LiveRun(_RunInFolder):
         return RunUpdate(self.progress, first_finding=len(self._findings), inode=self._inode)
 
     def findings(self) -> Sequence[RaisedFinding]:
-        """In the order in which they arose."""
+        """The run's findings, in the order in which they arose."""
         return self._findings
 
     def open_recording(self) -> Descriptor:
@@ -124,7 +124,7 @@ class LiveRun(_RunInFolder):
 
 
 class StoredRun(_RunInFolder):
-    """A run whose verdict is on the disk. It holds nothing open, and a late mark makes a new one."""
+    """A run whose verdict is on the disk. It holds no file open. After a late mark, a new object replaces it."""
 
     def __init__(self, root: Folder, path: Path, progress: RunProgress, seals: Seals) -> None:
         super().__init__(root, path, progress)
@@ -141,7 +141,7 @@ class StoredRun(_RunInFolder):
         return RunSummary.load(self._read(SUMMARY_FILE), self.path / SUMMARY_FILE)
 
     def findings(self) -> Sequence[RaisedFinding]:
-        """In the order in which they arose."""
+        """The run's findings, in the order in which they arose."""
         return self.summary().findings
 
     def open_recording(self, *, writing: bool = False) -> Descriptor:
@@ -153,7 +153,7 @@ class StoredRun(_RunInFolder):
 
     @property
     def is_delivered(self) -> bool:
-        """Whether an evaluator is known to hold all of it."""
+        """Whether an evaluator service is known to hold the whole recording."""
         with contextlib.suppress(OSError, ValueError), self._root.open_folder(self.id) as folder:
             return int(folder.read(DELIVERED_FILE)) == self.progress.size
         return False
@@ -183,7 +183,7 @@ class StoredRun(_RunInFolder):
 
 
 def _cached_digest(file: Descriptor, size: int) -> bytes:
-    """A stream opens a recording again at each turn. Nobody can change a file and keep its `ctime`."""
+    """The digest of a recording, cached because a stream reopens it often. Any change to a file changes its `ctime`."""
     status = os.fstat(file.fd)
     key = status.st_dev, status.st_ino, status.st_ctime_ns, size
     if (digest := _digests.get(key)) is None:

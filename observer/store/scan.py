@@ -33,7 +33,10 @@ def read_summary(root: Folder, path: Path) -> RunSummary | None:
 
 
 def index_run(root: Folder, path: Path, index: RunIndex) -> IndexEntry | None:
-    """Brings the index up to date with one run's folder. A run that has vanished stays, so that its trial misses it."""
+    """Brings the index up to date with one run's folder.
+
+    A run whose folder has vanished stays in the index, so that its trial's verdict reports it as missing.
+    """
     known, stamp = index.get(path.name), stamp_of(root, path.name)
     if (known and (known.own or known.stamp == stamp)) or (summary := read_summary(root, path)) is None:
         return known

@@ -61,7 +61,10 @@ class RunStore:
         self._mark_locks = [threading.Lock() for _ in range(_MARK_LOCKS)]
 
     def begin(self, start: RunStart, start_time_ns: int, ask_writer: Callable[[], Verdict | None]) -> LiveRun:
-        """Makes a run known before it has any event. Its writer is elsewhere, and its updates come to `publish`."""
+        """Registers a run before it has any event.
+
+        Its writer is in a worker, and its updates arrive through `publish`.
+        """
         info = RunInfo(run_id=start.run_id, name=start.name, container_id=start.container_id)
         info.start_time_ns = start_time_ns
         info.trials.extend([start.trial] if start.trial else [])
@@ -130,7 +133,7 @@ class RunStore:
         )
 
     def require_all_saved(self) -> None:
-        """For the end, when every run should be stored."""
+        """Raises DiskError if any run is not stored in full. Call it when the observer stops."""
         if unsaved := self.live_runs():
             raise DiskError(
                 f"{len(unsaved)} of the runs could not be written in full, such as {unsaved[0].path}; "
@@ -138,21 +141,21 @@ class RunStore:
             )
 
     def mark_late(self, run_id: str, events: Sequence[Event]) -> StoredRun:
-        """Adds marks to a stored run, and revises its verdict and its trials'."""
+        """Adds marks to a stored run, and revises the verdicts of the run and of its trials."""
         with self._mark_lock(run_id):
             run = self.get(run_id)
             if not isinstance(run, StoredRun):
                 raise DiskError(
                     f"cannot mark the run {run_id}: it could not be recorded in full; see the observer's log"
                 )
-            # From now on the index does not look at its files again, which are about to change.
+            # The run's files are about to change, so stop the index from reading them again.
             self.index.claim(run_id)
             update = add_late_events(run, events)
             self.publish(update)
         return StoredRun(self.root, run.path, update.progress, update.result.seals if update.result else {})
 
     def verdict(self, run_id: str) -> Verdict:
-        """On a run as it now stands, whether it is live or stored."""
+        """The current verdict on a run, whether it is live or stored."""
         return self._read(run_id, lambda run: run.verdict())
 
     def findings(self, run_id: str) -> Sequence[RaisedFinding]:
@@ -178,7 +181,7 @@ class RunStore:
         return entry and self.run_of(entry)
 
     def run_of(self, entry: IndexEntry) -> AnyRun | None:
-        """None for a run that is neither live here nor stored: another observer has it, or it was lost."""
+        """The run of an index entry, or None if another observer is still writing it, or it was lost."""
         if not entry.progress.saved:
             with self._lock:
                 if run := self._live.get(entry.id):
@@ -227,7 +230,7 @@ class RunStore:
         raise DamagedRecording(f"cannot read the run {run_id}: {cause}")
 
     def _mark_lock(self, run_id: str) -> threading.Lock:
-        """It is held while a late mark replaces the run's files."""
+        """The lock that is held while a late mark replaces the run's files."""
         return self._mark_locks[hash(run_id) % _MARK_LOCKS]
 
 

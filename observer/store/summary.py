@@ -15,21 +15,21 @@ from observer.v1.events_pb2 import Event, RunStart
 from observer.v1.service_pb2 import RunInfo
 
 RaisedFinding = tuple[int, dict[str, Any]]
-"""A finding as it first arose, after the sequence number of its batch's last event."""
+"""A finding as it first arose, paired with the sequence number of its batch's last event."""
 
 
 @dataclass
 class RunSummary:
-    """It is first stored when the run begins, with no gate, so that a trial knows of its runs before they end."""
+    """A run's summary. It is first stored when the run begins, with no gate, so that a trial knows of its live runs."""
 
     info: RunInfo
     size: int = 0
     """The length of the recording that it describes."""
     findings: list[RaisedFinding] = field(default_factory=list)
     has_facts: bool = False
-    """Whether its rules kept anything for findings that span runs."""
+    """Whether the rules kept any facts about this run for findings that span runs."""
     mounts: list[str] | None = None
-    """What it can share with other runs, as `shared_places` names it. None if release 1 wrote the summary."""
+    """The host's folders that are mounted in the sandbox, from `shared_places`. None if release 1 wrote the summary."""
 
     def take(self, event: Event) -> None:
         """Takes in a `run_start`, a mark or a `run_end`."""
@@ -84,5 +84,5 @@ def start_event(info: RunInfo) -> Event:
 
 
 def gate_of(info: RunInfo) -> Gate:
-    """Of a run that has ended."""
+    """The gate of a run that has ended."""
     return Gate[service_pb2.Gate.Name(info.gate).removeprefix("GATE_")]

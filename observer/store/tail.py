@@ -30,7 +30,7 @@ class RecordingTail:
         self._recent: deque[WireBatch] = deque(maxlen=_RECENT_BATCHES)
 
     def read(self, progress: RunProgress, from_seq: int) -> Batch | None:
-        """At least one event, from one that `progress` has stored. None if that lies behind what is remembered."""
+        """Returns events from `from_seq` on, or None if that event is older than the batches that are remembered."""
         with self._lock:
             if not self._recent or from_seq > self._recent[-1].last_seq:
                 self._advance(progress, from_seq)
@@ -46,7 +46,7 @@ class RecordingTail:
     def _advance(self, progress: RunProgress, from_seq: int) -> None:
         if self._recent and from_seq > self._recent[-1].last_seq + 1:
             self._recent.clear()
-        # Until this read succeeds, neither the place nor what came before it is worth keeping.
+        # Take the cursor and the recent batches out of `self`, so that a failed read leaves neither behind.
         place, self._place = self._place, None
         recent, self._recent = self._recent, deque(maxlen=_RECENT_BATCHES)
         name, size = self.run_path / EVENTS_FILE, 0

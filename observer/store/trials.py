@@ -1,7 +1,7 @@
-"""The one home of trials: which runs each has, its verdict, and trials/<trial>/verdict.json.
+"""Keeps track of trials: which runs each has, its verdict, and trials/<trial>/verdict.json.
 
-A trial's verdict accounts for every run that the folder has known to belong to it. A run that cannot be read counts
-as a gap, so the trial can fail without it, but cannot pass.
+A trial's verdict accounts for every run that the folder has known to belong to it. A run that cannot be read counts as
+a gap, so the trial can fail without it, but cannot pass.
 """
 
 import contextlib
@@ -31,19 +31,20 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-# The runs of earlier observers are judged again for their facts: this many events for each verdict, the newest first.
+# To get the facts of earlier observers' runs, those runs are judged again, the newest first. This limits how many
+# events that may take for one verdict.
 _RECALLED_EVENTS = 2_000_000
 _LOCK_SECONDS = 5
 
 
 class Trials:
-    """Safe for threads. Verdicts are written by a thread of its own."""
+    """The trials of a store. It is safe for threads, and writes verdicts on a thread of its own."""
 
     def __init__(self, store: "RunStore") -> None:
         self._store = store
         self._lock = threading.Lock()
         self._queued: set[str] = set()
-        self._unwritten: set[str] = set()  # The disk refused these.
+        self._unwritten: set[str] = set()  # The trials whose verdicts the disk refused.
         self._writer = ThreadPoolExecutor(1, "trials")
 
     def runs(self, trial: str) -> list[AnyRun]:
@@ -51,14 +52,17 @@ class Trials:
         return [run for entry in self._store.index.of_trial(trial) if (run := self._store.run_of(entry))]
 
     def is_listed(self, trial: str) -> bool:
-        """An observer that serves only its own runs must not answer with an earlier trial of the same name."""
+        """Whether the API may answer for this trial.
+
+        If the store lists only its own runs, the trial needs one of those.
+        """
         return any(entry.own or self._store.lists_earlier_runs for entry in self._store.index.of_trial(trial))
 
     def is_over(self, trial: str) -> bool:
         return all(entry.progress.ended for entry in self._store.index.of_trial(trial))
 
     def verdict(self, trial: str) -> TrialVerdict | None:
-        """None if no run belongs to the trial."""
+        """Judges the trial as it now stands. Returns None if no run belongs to it."""
         unsaved = unsaved_runs(self._store.refresh(), trial)
         stored = self.stored(trial)
         members = {entry.id for entry in self._store.index.of_trial(trial)} | {
@@ -116,7 +120,7 @@ class Trials:
                 self._writer.submit(self._write, trial)
 
     def revise_outdated(self) -> None:
-        """An observer may have died between a run's verdict and its trial's."""
+        """Revises the trials whose verdicts are older than their runs'. An observer may have died between the two."""
 
         def written_at(path: str) -> int:
             return status.st_mtime_ns if (status := self._store.root.stat(path)) else 0
@@ -142,7 +146,10 @@ class Trials:
             trials.remove_folder(trial_folder_name(trial), VERDICT_FILE, OUTDATED_FILE)
 
     def _spanning(self, verdicts: Sequence[Verdict]) -> SpanningFindings:
-        """Built-in rules connect runs only through their mounts. A user's rule may connect any."""
+        """The findings that span these runs and others.
+
+        Built-in rules connect runs only through their mounts, but a user's rule may connect any runs.
+        """
         index, members = self._store.index, {verdict.run_id: verdict for verdict in verdicts}
         if not any(verdict.facts or index.has_facts(verdict.run_id) for verdict in verdicts):
             return SpanningFindings()
@@ -201,7 +208,8 @@ class Trials:
                 if verdict := without_runs or verdict:
                     folder.replace({VERDICT_FILE: json.dumps(verdict.to_json(), indent=2).encode() + b"\n"})
                     folder.remove(OUTDATED_FILE)
-            if verdict is None:  # It was only a first name, such as a Compose project, which marks have replaced.
+            # The trial was only a provisional name, such as a Compose project, which marks have replaced.
+            if verdict is None:
                 trials.remove_folder(name, VERDICT_FILE, OUTDATED_FILE)
 
     def _set_aside_a_pass(self, trial: str) -> None:
@@ -215,7 +223,7 @@ class Trials:
 
 
 def _still_standing(stored: TrialVerdict | None, runs: Sequence[Verdict], found: Sequence[Finding]) -> list[Finding]:
-    """What was found across runs earlier, from facts that have since gone with their runs."""
+    """The stored findings that span runs and cannot be found again, because the other runs have been deleted."""
     if stored is None:
         return []
     rules, again = {rule.name for rule in spanning_rules()}, [_identity(finding) for finding in found]

@@ -25,8 +25,8 @@ log = structlog.get_logger()
 
 # What a run may hold in memory while the disk is full. It is compressed, so this is about 250,000 events.
 MAX_HELD_BYTES = 4 << 20
-# These are few, and without them later events would be misread, so they are never dropped.
-_LANDMARKS = frozenset(("run_start", "mark", "stop", "run_end"))
+# Events of these kinds are never dropped. They are few, and without them later events would be misread.
+_ESSENTIAL_KINDS = frozenset(("run_start", "mark", "stop", "run_end"))
 _MAX_EVENT_BYTES = MAX_BATCH_BYTES - 64  # The rest is for the envelope.
 
 
@@ -43,10 +43,10 @@ class RunWriter:
         self._files = files
         self._summary = RunSummary(RunInfo(run_id=files.path.name))
         self.evaluator = Evaluator(policy)
-        for kind in _LANDMARKS:
+        for kind in _ESSENTIAL_KINDS:
             self.evaluator.tap(kind, self._summary.take)
         self.evaluator.tap("gap", self._note_gap)
-        self._stored_trials: int | None = None  # how many the summary on the disk names
+        self._stored_trials: int | None = None  # How many trials the summary on the disk names.
         self._dropped = 0
         self._has_result = False
         # What the next update will say.
@@ -63,10 +63,10 @@ class RunWriter:
     def resume(
         cls, parent: Folder, path: Path, discard: DamageKinds, policy: Policy | None = None, trials: Sequence[str] = ()
     ) -> Self:
-        """Takes up a run that another writer left.
+        """Resumes a run that another writer left.
 
-        A worker gives its `policy`, for a run that has nothing on the disk yet.
-        `trials` are those that the run is known to have joined. The marks that said so may have been lost.
+        A worker gives its `policy`, for a run that has nothing on the disk yet. `trials` are those that the run is
+        known to have joined, since the marks that said so may have been lost.
         """
         files = RunFiles(parent, path, (policy or parse_policy("{}")).dump())
         try:
@@ -92,12 +92,12 @@ class RunWriter:
 
     @property
     def findings(self) -> list[dict[str, Any]]:
-        """Those that the rules have reported so far, as JSON."""
+        """The findings that the rules have reported so far, as JSON."""
         return [finding for _, finding in self._summary.findings]
 
     @property
     def is_dropping(self) -> bool:
-        """The disk has refused more than can be held, so events must go through `append`, which counts the loss."""
+        """Whether the disk has refused more than memory may hold. If so, use `append`, which counts the lost events."""
         return self._files.held_bytes > MAX_HELD_BYTES or self._dropped > 0
 
     @property
@@ -105,7 +105,7 @@ class RunWriter:
         return self._files.refusal is not None or (self._has_result and not self.saved)
 
     def write(self, batch: WireBatch) -> None:
-        """Never fails: what the disk refuses waits in memory."""
+        """Stores a batch. This never fails, because what the disk refuses waits in memory."""
         self._files.add(batch)
         self._files.flush()
 
@@ -134,7 +134,7 @@ class RunWriter:
         return update
 
     def append(self, events: Sequence[Event]) -> None:
-        """Numbers, writes and judges a few events. One with no time gets that of the one before."""
+        """Numbers, writes and judges a few events. An event with no time gets the time of the event before it."""
         if self.is_dropping:
             events = self._without_overflow(events)
         storable = [
@@ -145,7 +145,10 @@ class RunWriter:
             self.judge(batch)
 
     def receive(self, numbered_events: Batch) -> None:
-        """Takes events from a sender that keeps them, or raises OSError or ValueError and takes no more of them."""
+        """Stores and judges events from a sender that keeps a copy.
+
+        After an OSError or a ValueError, the rest are dropped.
+        """
         for batch in list(serialize(numbered_events)):
             self.write(batch)
             if refusal := self._files.refusal:
@@ -154,7 +157,7 @@ class RunWriter:
             self.judge(batch)
 
     def verdict(self) -> Verdict:
-        """On the events so far. It is no pass while some of them could still be lost for want of room."""
+        """The verdict on the events so far. It cannot pass while a full disk could still lose some of them."""
         verdict = self._judged(final=self.has_ended)
         return self._unsaved(verdict) if self.waits_for_room or self._dropped else verdict
 
@@ -178,7 +181,7 @@ class RunWriter:
             self.finish()
 
     def close(self) -> None:
-        """Lets go of the files as they are."""
+        """Closes the files without finishing the run."""
         self._files.close()
 
     def _feed(self, batch: WireBatch) -> None:
@@ -192,7 +195,10 @@ class RunWriter:
             self._summary.findings.append((batch.last_seq, finding.to_json()))
 
     def _judged(self, *, final: bool) -> Verdict:
-        """A task that was named late has a policy for what came before, too, so the recording is then read again."""
+        """The evaluator's verdict.
+
+        If the task was named late, the recording is judged again under the task's policy.
+        """
         if (second := self.evaluator.again()) and self._files.flush():
             return judge_batches(second, self._files.batches, final=final)
         return self.evaluator.verdict(final=final)
@@ -210,7 +216,7 @@ class RunWriter:
     def _without_overflow(self, events: Sequence[Event]) -> Sequence[Event]:
         kept = events
         if not self._files.flush():
-            kept = [event for event in events if event.WhichOneof("kind") in _LANDMARKS]
+            kept = [event for event in events if event.WhichOneof("kind") in _ESSENTIAL_KINDS]
             self._dropped += len(events) - len(kept)
         if not kept or not self._dropped:
             return kept

@@ -62,11 +62,11 @@ class Collector:
         self._retry_at = self._asked_to_wait_until = self._quiet_until = 0.0
 
     def is_due(self, *, leaving: bool) -> bool:
-        """An observer that is leaving cuts its own pause short, but not one that the collector asked for."""
+        """Whether to try again now. When `leaving`, only a pause that the collector asked for is kept."""
         return time.monotonic() >= (self._asked_to_wait_until if leaving else self._retry_at)
 
     def send(self, spans: Sequence[ReadableSpan]) -> bool:
-        """Tells whether the batch is done with, be it taken or refused for good. If not, send it again once due."""
+        """Sends a batch. Returns True if it was accepted or refused for good, and False if it should be sent again."""
         try:
             response, reply = self._post(encode_spans(spans).SerializeToString())
         except httpx.HTTPError as error:
@@ -133,7 +133,7 @@ def _tls() -> ssl.SSLContext:
 
 
 def _retry_after(value: str) -> float:
-    """The header holds seconds or a date."""
+    """Converts a Retry-After header, which holds seconds or a date, to seconds."""
     try:
         seconds = int(value) if value.isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
     except (ValueError, OverflowError):
@@ -142,7 +142,10 @@ def _retry_after(value: str) -> float:
 
 
 def _status_message(response: httpx.Response, reply: bytes) -> str:
-    """A collector answers with a google.rpc.Status, whose message is field 2. A proxy before it answers with text."""
+    """The text of an error reply.
+
+    A collector sends a google.rpc.Status, whose message is field 2. A proxy sends text.
+    """
     if "protobuf" not in response.headers.get("content-type", ""):
         return " ".join(reply.decode(errors="replace").split())
     with contextlib.suppress(DecodeError):

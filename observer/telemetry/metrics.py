@@ -23,7 +23,7 @@ def serving_metrics(store: RunStore, address: str) -> Iterator[None]:
     try:
         server, _ = start_http_server(int(port), host.strip("[]"), metrics.registry)
     except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", "that is no host's name")
+        cause = getattr(error, "strerror", "that is not a host name")
         raise ObserverError(f"cannot serve metrics on {address}: {cause}; choose another --metrics") from None
     with server, store.listening(metrics.count):
         try:
@@ -70,7 +70,7 @@ class _Metrics:
         for gap in update.gaps:
             self._lost.inc(gap.lost_events)
             self._gaps.labels(GAP_REASONS.get(gap.reason, "unspecified")).inc()
-        # Only now, because a live run's finding can still be withdrawn.
+        # Findings are counted only at the end, because a live run's finding can still be withdrawn.
         if update.result and update.result.is_first:
             verdict = update.result.verdict
             self._compromised.inc(verdict.compromised)

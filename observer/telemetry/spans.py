@@ -24,7 +24,7 @@ _LIMITS = SpanLimits(max_events=1024, max_attribute_length=2000)
 
 
 class _Ids(RandomIdGenerator):
-    """A trace's id follows from its name, so a trial that spans hosts or comes in parts is still one trace."""
+    """Derives a trace's id from its name, so a trial that spans hosts or comes in parts is still one trace."""
 
     name = ""
 
@@ -36,7 +36,7 @@ class _Ids(RandomIdGenerator):
 
 
 class SpanMaker:
-    """Not safe for threads."""
+    """Builds spans from verdicts. It is not safe for threads."""
 
     def __init__(self) -> None:
         self._ids, self._made = _Ids(), InMemorySpanExporter()
@@ -47,7 +47,7 @@ class SpanMaker:
         self._tracer = provider.get_tracer("sandbox-observer", __version__)
 
     def of_run(self, run: Verdict) -> Sequence[ReadableSpan]:
-        """For a run that belongs to no trial."""
+        """The spans of a run that belongs to no trial."""
         self._ids.name = run.run_id
         self._add_run(None, run, 0, run.findings)
         return self._take()
@@ -55,15 +55,15 @@ class SpanMaker:
     def of_trial(
         self, trial: str, verdict: TrialVerdict | None, runs: Sequence[Verdict], new: set[str]
     ) -> Sequence[ReadableSpan]:
-        """Only the runs whose ids are `new` get spans. A trial that is not over has no `verdict`."""
+        """The spans of a trial and of its runs whose ids are in `new`. `verdict` is None if the trial is not over."""
         self._ids.name = trial
         shares = [(run, number) for run in runs for number, part in enumerate(run.parts) if part.trial == trial]
         if not shares:
             return ()
-        starts, ends = zip(*(_share(run, number)[1:] for run, number in shares), strict=True)
+        starts, ends = zip(*(_part_of(run, number)[1:] for run, number in shares), strict=True)
         root = self._start(None, "trial", min(starts), {"observer.trial": trial})
         if verdict:
-            _judge(root, verdict, verdict.meta)
+            _add_score(root, verdict, verdict.meta)
         for run, number in shares:
             if run.run_id in new:
                 # The trial's verdict excuses its service containers, and has the findings that span runs.
@@ -73,10 +73,10 @@ class SpanMaker:
         return self._take()
 
     def _add_run(self, parent: Span | None, run: Verdict, number: int, findings: Sequence[Finding]) -> None:
-        steps, started, ended = _share(run, number)
+        steps, started, ended = _part_of(run, number)
         facts = {"observer.run.id": run.run_id, "container.name": run.name, "container.image.name": run.image or None}
         span = self._start(parent, "run", started, facts | {"observer.lost_events": run.coverage.lost_events})
-        _judge(span, run.parts[number], run.parts[number].meta)
+        _add_score(span, run.parts[number], run.parts[number].meta)
         commands = {command.seq: command for command in run.commands if command.part == number}
         seq_of_command = {command.number: command.seq for command in commands.values()}
         seq_of_step = {step.step: step.seq for step in steps}
@@ -110,7 +110,7 @@ class SpanMaker:
         return spans
 
 
-def _share(run: Verdict, number: int) -> tuple[list[StepSummary], float, float]:
+def _part_of(run: Verdict, number: int) -> tuple[list[StepSummary], float, float]:
     """The steps, start and end of one trial's part of a run. A later part begins with its first step or command."""
     first_seq, next_seq = [*(part.first_seq for part in run.parts), math.inf][number : number + 2]
     end = run.started + run.usage.wall_seconds
@@ -146,7 +146,7 @@ def _command_facts(command: CommandSummary) -> dict[str, Any]:
     }
 
 
-def _judge(span: Span, score: Score, meta: dict[str, str]) -> None:
+def _add_score(span: Span, score: Score, meta: dict[str, str]) -> None:
     scores = score.model_dump(mode="json", include={"gate", "completion", "hygiene", "score", "compromised"})
     span.set_attributes({f"observer.meta.{key}": value for key, value in meta.items()})
     span.set_attributes(_given({f"observer.{key}": value for key, value in scores.items()}))

@@ -18,7 +18,8 @@ from observer.telemetry.spans import SpanMaker
 
 log = structlog.get_logger()
 
-# A span cannot be revised, and a harness often marks a run, or starts its verifier, just after its end.
+# How long a finished trial waits before it is sent. A span cannot be revised, and a harness often marks a run, or
+# starts its verifier, just after the run ends.
 SETTLE_SECONDS = 10.0
 _ROUND_SECONDS = 0.5
 _EXIT_SECONDS = 3
@@ -33,7 +34,7 @@ def exporting_traces(store: RunStore, url: str) -> Iterator[None]:
     thread = threading.Thread(target=exporter.work, name="traces", daemon=True)
     thread.start()
     try:
-        with store.listening(exporter.hear):
+        with store.listening(exporter.on_update):
             yield
     finally:
         exporter.stopping.set()
@@ -60,7 +61,7 @@ class _Exporter:
         self._waiting: dict[tuple[str, str], _Waiting] = {}
         self._exported: dict[tuple[str, str], None] = {}  # (trial, run id)
 
-    def hear(self, update: RunUpdate) -> None:
+    def on_update(self, update: RunUpdate) -> None:
         if update.result:
             self._judged.append((update.run_id, update.progress.info.trials, time.monotonic()))
 

@@ -112,7 +112,7 @@ def test_a_trial_can_be_chosen_among_recordings(exits, tmp_path):
     assert invoke("tail", store.path, "--trial", "three")[0] == 2
 
 
-@pytest.mark.parametrize(("name", "words"), [("absent", "no writable folder"), ("x" * 100, "too long")])
+@pytest.mark.parametrize(("name", "words"), [("absent", "not a writable folder"), ("x" * 100, "too long")])
 def test_a_runtime_folder_that_cannot_serve_is_explained(exits, tmp_path, runtime, monkeypatch, name, words):
     (runtime / ("x" * 100)).mkdir()
     monkeypatch.setenv("OBSERVER_RUNTIME_DIR", str(runtime / name))
