@@ -139,7 +139,7 @@ def _finding(finding: Finding, in_inner_command: bool, decision: "Decision | Non
     yield _labelled(finding.label, SEVERITY_COLOURS[finding.severity], text)
     if finding.chain:
         links = (_shortened(link, MAX_LINK) for link in finding.chain)
-        yield _INDENT + printable(" > ".join(links))
+        yield _INDENT + printable(" → ".join(links))
     place = [f"blame: {finding.blame}", f"{finding.phase} phase"]
     if finding.step:
         where = f"command {finding.command_number}" if in_inner_command else f"step {finding.step}"

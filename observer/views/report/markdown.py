@@ -67,7 +67,7 @@ def _reasons(verdict: Verdict, pairing: Pairing | None) -> Iterator[str]:
         yield f"- **{finding.label}** {code(finding.rule)}, blame: {finding.blame}"
         yield f"  - {code(finding.message)}" + f" ({finding.count:,} times)" * (finding.count > 1)
         if finding.chain:
-            yield "  - process: " + " > ".join(code(clip(link, 80)) for link in finding.chain)
+            yield "  - process: " + " → ".join(code(clip(link, 80)) for link in finding.chain)
         if pairing and (cause := pairing.cause(finding)):
             yield f"  - tool call {cause.number} ({cause.confidence} confidence): {code(cause.text)}"
         if finding.evidence:
