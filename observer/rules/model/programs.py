@@ -73,8 +73,9 @@ class Program(NamedTuple):
             own_code = any(by_agent(b"%s/%s%s" % (cwd, real_name, end)) for end in (b".py", b"/__main__.py"))
         else:
             own_code = bool(script) and by_agent(script)
-        # Busybox runs its applets as /proc/self/exe, and only argv[0] says which.
-        named = argv[0] if argv and call.filename == b"/proc/self/exe" else call.filename
+        # Busybox's shell starts an applet by executing its own file, and only argv[0] says which applet.
+        is_applet = call.filename == b"/proc/self/exe" or base_name(call.filename) == b"busybox"
+        named = argv[0] if argv and is_applet else call.filename
         command = printable(b" ".join(argv[:MAX_COMMAND])[: MAX_COMMAND + 1] or path[:MAX_COMMAND])
         return cls(
             path,

@@ -90,4 +90,5 @@ def test_passing_files_and_processes_use_no_room(monkeypatch):
 
 
 def test_a_busybox_applet_goes_by_its_own_name():
-    assert str(Program.of(Exec(path=b"/bin/busybox", filename=b"/proc/self/exe"), [b"cat", b"a"], 1)) == "cat"
+    for filename in (b"/proc/self/exe", b"/bin/busybox"):
+        assert str(Program.of(Exec(path=b"/bin/busybox", filename=filename), [b"cat", b"a"], 1)) == "cat"
