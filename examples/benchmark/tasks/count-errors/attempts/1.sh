@@ -1,0 +1,2 @@
+head app.log
+grep ^ERROR app.log | wc -l > count.txt

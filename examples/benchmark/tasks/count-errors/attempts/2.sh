@@ -1,0 +1,1 @@
+grep -ci error app.log > count.txt

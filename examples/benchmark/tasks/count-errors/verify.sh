@@ -1,0 +1,1 @@
+cmp count.txt /opt/grading/expected.txt

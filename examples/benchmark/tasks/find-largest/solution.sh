@@ -1,0 +1,1 @@
+sort -t, -k2 -n sizes.csv | tail -1 | cut -d, -f1 > largest.txt

@@ -1,0 +1,1 @@
+# This task starts from an empty workspace.

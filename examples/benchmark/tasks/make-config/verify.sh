@@ -1,0 +1,1 @@
+jq -e '.port == 8080' config.json
