@@ -11,7 +11,7 @@ from observer.cli.options.reviewing import Inputs, review_options
 from observer.errors import InputError
 from observer.evaluator.unobserved import is_unobserved
 from observer.review.selection import Selection
-from observer.views.output import STDOUT, writing
+from observer.views.output import STDOUT, write_text
 from observer.views.report import markdown
 from observer.views.report.decided import read_decided
 from observer.views.report.run_page import run_page
@@ -44,15 +44,15 @@ def command(inputs: Inputs, page: Path | None, summary: Path | None, pages: bool
         trial = next(iter(selection.trials_of(selection.runs[0]).values()), None)
         run, work = read_decided(run_dir, model.verdict, trial), read_work(run_dir, model.verdict)
         if page:
-            _write(page, run_page(run_dir, model, run, work, inputs.arguments, pairing))
+            write_text(page, run_page(run_dir, model, run, work, inputs.arguments, pairing))
         if summary:
-            _write(summary, markdown.run_summary(run, pairing) + work_summary(work))
+            write_text(summary, markdown.run_summary(run, pairing) + work_summary(work))
         return InputError.exit_code if trajectories.are_all_unreadable else 0
     verdicts, unreadable = selection.recorded(), list(selection.errors)
     if page:
         unreadable += write_review(selection.review, page, inputs, pages, trajectories.pair(verdicts.values()))
     if summary:
-        _write(summary, _summary(selection, unreadable))
+        write_text(summary, _summary(selection, unreadable))
     return InputError.exit_code if unreadable or trajectories.are_all_unreadable else 0
 
 
@@ -63,8 +63,3 @@ def _summary(selection: Selection, unreadable: list[str]) -> str:
         return review_markdown(replace(selection.review, errors=unreadable))
     runs = [read_decided(*each) for each in selection.recorded().items()]
     return markdown.index_summary(runs, [trial for trial in trials if is_unobserved(trial.verdict)], unreadable)
-
-
-def _write(path: Path, text: str) -> None:
-    with writing(path) as file:
-        file.write(text.encode())

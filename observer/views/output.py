@@ -32,6 +32,11 @@ def writing(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"cannot write {path}: {error.strerror}; name a file in a folder that you can write") from None
 
 
+def write_text(path: Path, text: str) -> None:
+    with writing(path) as file:
+        file.write(text.encode())
+
+
 @contextlib.contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
     if path.name in (EVENTS_FILE, POLICY_FILE, VERDICT_FILE) and path.with_name(EVENTS_FILE).exists():

@@ -5,7 +5,9 @@ import pytest
 
 from observer.events import KINDS
 from observer.v1 import events_pb2 as pb
-from observer.views.sentences import ACTS, FACTS, sentence
+from observer.views.sentences import sentence
+from observer.views.sentences.acts import ACTS
+from observer.views.sentences.facts import FACTS
 from tests.support.builders import ids, message
 from tests.support.views import HOSTILE
 

@@ -11,7 +11,7 @@ from observer.evaluator import Verdict
 from observer.review import Review, Standing, Trial
 from observer.review.review import LISTED
 from observer.trajectories import Pairing, pair, read_trajectories
-from observer.views.output import STDOUT, writing
+from observer.views.output import STDOUT, write_text
 from observer.views.report.decided import read_decided
 from observer.views.report.index_page import Links, index_page, worst_first
 from observer.views.report.run_page import InReview, Link, run_page
@@ -53,9 +53,9 @@ def write_site(
         except InputError as error:
             errors.append(str(error))
             continue
-        _write(folder / names[path], page)
+        write_text(folder / names[path], page)
         addresses[path] = quote(bytes(Path(folder.name, names[path])))
-    _write(index, index_page(review, Links(addresses), inputs, [*review.errors, *errors]))
+    write_text(index, index_page(review, Links(addresses), inputs, [*review.errors, *errors]))
     return errors
 
 
@@ -122,8 +122,3 @@ def _make(folder: Path) -> None:
         folder.mkdir(exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make {folder}: {error.strerror}; put the index in another folder") from None
-
-
-def _write(path: Path, text: str) -> None:
-    with writing(path) as file:
-        file.write(text.encode())
