@@ -8,6 +8,7 @@ import pytest
 
 from observer.client import Client
 from tests.support.machine import wait_until
+from tests.support.scenario import has_ended
 
 POLICY = {"files": {"protected": ["/etc/passwd"]}}
 FLOOD = "for i in $(seq 20000); do true 2>/dev/null < /absent/$i; done; true"
@@ -121,14 +122,7 @@ def test_workers_end_with_their_daemon(pair):
     observer, _, _ = pair()
     workers = psutil.Process(observer.process.pid).children()
     os.kill(observer.process.pid, signal.SIGKILL)
-    wait_until(lambda: all(map(_has_ended, workers)), "the workers to end")
-
-
-def _has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+    wait_until(lambda: all(map(has_ended, workers)), "the workers to end")
 
 
 def test_a_run_that_no_worker_has_written_outlasts_the_daemon(daemon, exits):

@@ -12,12 +12,20 @@ from contextlib import suppress
 from pathlib import Path
 
 import grpc
+import psutil
 import yaml
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.support import cgroups
 from tests.support.machine import OBSERVER, PATIENCE, wait_until
 from tests.support.runs import Run, finished_runs
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def observer(*arguments, under=(), **options):

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.support.machine import CHECKOUT, freeze, wait_until
-from tests.support.scenario import observer
+from tests.support.scenario import has_ended, observer
 
 # It never asks observer_in_sandbox(), so only observer_emit() keeps outsiders out.
 CARELESS = """
@@ -51,13 +51,6 @@ def helper_of(background):
     children = psutil.Process(background.process.pid).children()
     [helper] = [child for child in children if "helper_script" in " ".join(child.cmdline())]
     return helper
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def gaps(run):
