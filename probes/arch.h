@@ -52,9 +52,11 @@ static __always_inline int call_number(struct pt_regs *regs)
 {
 	int number = regs->syscallno;
 
-	if (number < ARM_NR_BASE || !is_32_bit_call(bpf_get_current_task_btf()))
-		return number;
-	return number <= ARM_NR_LAST ? number - ARM_NR_BASE + EXTRA_CALLS_BASE : -1;
+	if (number >= ARM_NR_BASE && is_32_bit_call(bpf_get_current_task_btf()))
+		number = number <= ARM_NR_LAST ? number - ARM_NR_BASE + EXTRA_CALLS_BASE : -1;
+	/* Otherwise clang drops the caller's check of the range, which the verifier cannot work out for itself. */
+	barrier_var(number);
+	return number;
 }
 
 static __always_inline void read_arguments(__u64 *args, struct pt_regs *regs, bool is_32_bit)
