@@ -11,7 +11,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support import cgroups, scenario  # noqa: E402
 from tests.support import engine as private_engine  # noqa: E402
-from tests.support.machine import HOME, require_programs, require_root  # noqa: E402
+from tests.support.machine import HOME, IN_GUEST, require_programs, require_root  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("seeded")
@@ -40,6 +40,11 @@ def pytest_runtest_makereport(item):
     if report.skipped and not hasattr(report, "wasxfail") and item.config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", report.longrepr[-1]
     return report
+
+
+def pytest_runtest_logreport(report):
+    if report.failed and IN_GUEST:  # The summary may be half an hour away.
+        print(f"\n{report.nodeid}\n{report.longreprtext}\n{report.capstderr}", flush=True)
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.runtimes.engines import runtimes
-from tests.support import guest
 from tests.support.engine import Engine
+from tests.support.guest_systems import SYSTEMS
 
 
 def build_images():
@@ -15,5 +15,5 @@ def build_images():
 
 if __name__ == "__main__":
     with ThreadPoolExecutor() as pool:
-        for job in [pool.submit(build_images), pool.submit(runtimes), pool.submit(guest.kernel, "6.1")]:
+        for job in [pool.submit(build_images), pool.submit(runtimes), pool.submit(SYSTEMS["6.1"].files)]:
             job.result()

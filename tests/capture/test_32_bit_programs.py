@@ -33,5 +33,5 @@ def test_setting_up_thread_local_storage_is_counted_and_no_gap(observe, workspac
     (workspace / "program").write_bytes(elf(*program))
     (workspace / "program").chmod(0o755)
     run = observe(argv=["./program"])
-    assert (run.gate, run.events("gap")) == ("pass", [])
+    assert (run.gate, run.gaps) == ("pass", [])
     assert run.events("syscall_counts")[-1]["calls"].items() >= calls.items()

@@ -73,7 +73,7 @@ def test_opens_changes_and_writes_are_ordinary_events(observe, workspace, setup,
     assert (opened["created"], opened["path_source"], opened["inode"]) == (True, "kernel", written["inode"])
     assert (written["inode"], written["written_bytes"]) == ((workspace / "c").stat().st_ino, 3)
     assert (ours[1]["target"], ours[5]["new_path"], ours[8]["directory"]) == ("real", f"{workspace}/c", True)
-    assert (run.gate, run.events("gap")) == ("pass", [])
+    assert (run.gate, run.gaps) == ("pass", [])
 
 
 def test_connects_are_recorded_with_their_outcome(observe, workspace):
@@ -96,7 +96,7 @@ def test_connects_are_recorded_with_their_outcome(observe, workspace):
         ("127.0.0.1", unheard, True, "ECONNREFUSED"),
     ]
     assert run.event("connect", path=f"{workspace}/local.sock", deferred=True)["peer_path"] == "local.sock"
-    assert not run.events("gap")
+    assert not run.gaps
 
 
 def test_a_descriptor_that_is_reused_within_one_batch_does_not_hide_a_read(observe, workspace):
@@ -130,7 +130,7 @@ def test_a_descriptor_that_is_reused_within_one_batch_does_not_hide_a_read(obser
 )
 def test_what_cannot_be_followed_is_a_gap(observe, setup, script):
     run = observe(py=with_ring(script, setup))
-    assert (run.gate, {gap["reason"] for gap in run.events("gap")}) == ("inconclusive", {"io_uring"})
+    assert (run.gate, {gap["reason"] for gap in run.gaps}) == ("inconclusive", {"io_uring"})
 
 
 def test_data_sent_through_a_ring_hides_only_the_network(observe):
@@ -139,4 +139,4 @@ def test_data_sent_through_a_ring_hides_only_the_network(observe):
             'ends = socket.socketpair(); do(POLL, ends[0].fileno(), op_flags=4); do(SEND, ends[0].fileno(), b"a", 1)'
         )
     )
-    assert [gap["hides"] for gap in run.events("gap")] == [["network", "names"]]
+    assert [gap["hides"] for gap in run.gaps] == [["network", "names"]]

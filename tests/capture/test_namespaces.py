@@ -58,7 +58,7 @@ def test_paths_after_pivot_root_are_the_sandboxes_own(observe, workspace, tests)
     made, removed = run.events(path=lambda path: str(path).endswith("/own"))
     assert made["path"] == removed["path"] and made["path"].startswith("private:")
     assert made["path_source"] == removed["path_source"] == "anonymous"
-    assert not run.events("gap") and not run.events(path_source="unknown")
+    assert not run.gaps and not run.events(path_source="unknown")
 
 
 def test_a_mount_is_followed_when_a_folder_above_it_or_above_its_source_moves(observe, workspace, tests):

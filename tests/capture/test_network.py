@@ -145,7 +145,7 @@ def test_dns_questions_and_answers_over_every_kind_of_call(talk):
     assert [each["name"] for each in run.events("dns", type="A", server="127.0.0.1")] == names
     answers = run.events("dns_answer", addresses=["192.0.2.7"], aliases=["cdn.test"], status="NOERROR")
     assert [each["name"] for each in answers] == names
-    assert not run.events("gap")
+    assert not run.gaps
 
 
 def test_the_server_name_of_tls_and_http_and_a_requests_path_are_all_that_is_kept(talk):

@@ -29,7 +29,7 @@ def test_the_tree_is_complete_with_argv_cwd_and_status(observe, workspace):
     assert (script["script"], script["filename"]) == (f"{workspace}/real", f"{workspace}/sub/alias")
     assert run.event("exec", error="ENOENT")["path"] == f"{workspace}/sub/absent"
     assert len(run.events("exit")) == len(run.events("fork")) + 1
-    assert run.gate == "pass" and not run.events("gap")
+    assert run.gate == "pass" and not run.gaps
 
 
 def test_long_arguments_are_whole_up_to_a_limit_and_flagged_past_it(observe):

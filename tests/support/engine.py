@@ -27,9 +27,10 @@ IMAGES = CHECKOUT / "sandbox_images"
 PROGRAMS = ("mmdebstrap", "runc", "iptables", "ip", "unshare", "nsenter", "busybox")
 
 
-def _fetch_programs(folder):
+def fetch_programs(folder, architecture=None):
     # Debian 12's engine is too old for Inspect AI and has no Compose v2. These binaries need only glibc 2.34.
-    with debian.unpacked("trixie", "docker.io", "docker-cli", "docker-compose", "docker-buildx") as root:
+    packages = ("docker.io", "docker-cli", "docker-compose", "docker-buildx")
+    with debian.unpacked("trixie", *packages, architecture=architecture) as root:
         for name in ("containerd", "containerd-shim-runc-v2", "docker", "docker-proxy", "dockerd"):
             shutil.move(next(root.glob(f"usr/*bin/{name}")), folder)
         shutil.move(root / "usr/bin/tini-static", folder / "docker-init")
@@ -37,7 +38,7 @@ def _fetch_programs(folder):
 
 
 def programs():
-    return cached("docker", _fetch_programs)
+    return cached("docker", fetch_programs)
 
 
 def isolated(*commands, namespaces=()):

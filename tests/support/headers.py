@@ -7,12 +7,13 @@ import platform
 import shutil
 import sys
 
-from tests.support import debian, guest
+from tests.support import debian
+from tests.support.guest_systems import SYSTEMS
 from tests.support.machine import IN_GUEST, cached
 
 
 def _fetch(version, folder):
-    with debian.unpacked(guest.KERNELS[version], "linux-headers-amd64") as root:
+    with debian.unpacked(SYSTEMS[version].suite, "linux-headers-amd64") as root:
         for half in root.glob("usr/src/linux-headers-*"):
             for part in ("arch", "include"):
                 shutil.copytree(half / part, folder / part, ignore_dangling_symlinks=True, dirs_exist_ok=True)

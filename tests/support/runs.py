@@ -45,6 +45,11 @@ class Run:
         assert len(found) == 1, f"{len(found)} {kind} events match {fields}, among {self.events(kind)[-20:]}"
         return found[0]
 
+    @property
+    def gaps(self):
+        """The gap events, but for skipped samples, which say only that the machine was busy."""
+        return self.events("gap", reason=lambda reason: reason != "samples_skipped")
+
     def findings(self, rule=None, **fields):
         return _matching(self.verdict["findings"], fields | ({"rule": rule} if rule else {}))
 
