@@ -23,26 +23,28 @@ _GRACE_SECONDS = 0.5
 
 @click.command("run", context_settings=TAKES_A_COMMAND)
 @click.option("--image", metavar="IMAGE", help="Run COMMAND in a new container of this image.")
+@click.option("--trial", default="", metavar="ID", help="The trial that the run belongs to.")
 @check_option
 @plan_options
 @click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...")
-def command(plan: Plan, image: str | None, check: bool, argv: tuple[str, ...]) -> int:
+def command(plan: Plan, image: str | None, trial: str, check: bool, argv: tuple[str, ...]) -> int:
     """Run COMMAND as a sandbox, and judge it.
 
     With --image it runs in a new container. Otherwise it runs here, in a cgroup of its own, and under
     sudo as the user who invoked it. It keeps its input, terminal, signals and exit status.
     """
     logs.configure("warning")
-    runs, status = _in_cgroup(plan, argv) if image is None else _in_container(plan, image, argv)
+    trial = decode(os.fsencode(trial))
+    runs, status = _in_cgroup(plan, trial, argv) if image is None else _in_container(plan, image, trial, argv)
     if not runs.gates:
         raise ObserverError("the container was not observed; check that the engine puts it below --cgroup-parent")
     return runs.report(status, check=check)
 
 
-def _in_cgroup(plan: Plan, argv: tuple[str, ...]) -> tuple[RunCollector, int]:
+def _in_cgroup(plan: Plan, trial: str, argv: tuple[str, ...]) -> tuple[RunCollector, int]:
     runs = RunCollector(store := plan.open_store())
     name = decode(os.fsencode(os.path.basename(argv[0])))
-    start = RunStart(run_id=new_run_id(name), name=name, workdir=os.getcwdb())
+    start = RunStart(run_id=new_run_id(name), name=name, trial=trial, workdir=os.getcwdb())
     with cgroups.temporary(plan.cgroup_parent) as cgroup, observing(plan, store, runs.collect) as (daemon, _):
         daemon.add(Sandbox(start, Environment(), cgroup), os.getpid())
 
@@ -55,14 +57,14 @@ def _in_cgroup(plan: Plan, argv: tuple[str, ...]) -> tuple[RunCollector, int]:
     return runs, status
 
 
-def _in_container(plan: Plan, image: str, argv: tuple[str, ...]) -> tuple[RunCollector, int]:
+def _in_container(plan: Plan, image: str, trial: str, argv: tuple[str, ...]) -> tuple[RunCollector, int]:
     # Slow to import, and not needed without a container.
     from observer.sandboxes.docker import engine
     from observer.sandboxes.docker.command import ContainerCommand
 
     client = engine.connect()
     runs = RunCollector(store := plan.open_store())
-    container = ContainerCommand(client, image, argv)
+    container = ContainerCommand(image, argv, {"observer.trial": trial} if trial else {})
     try:
         plan = replace(plan, capture=replace(plan.capture, only_container=container.id))
         discover = docker_discovery(client, Selector(container_id=container.id))

@@ -187,3 +187,10 @@ def test_bad_input_gets_one_line_and_runs_nothing(tmp_path, under, arguments, st
 def test_an_unknown_image_is_bad_input(engine, tmp_path, image):
     done = observer("run", "--image", image, "--", "true", cwd=tmp_path, env=os.environ | engine.environment)
     assert (done.returncode, done.stderr.count("\n"), image in done.stderr) == (2, 1, True), done.stderr
+
+
+def test_a_run_can_be_given_its_trial(run, tmp_path):
+    command, environment = run
+    subprocess.run([*command[:-1], "--trial", "task-17/ž", "--", "true"], env=environment, check=True)
+    [verdict] = (tmp_path / "runs/trials").glob("*/verdict.json")
+    assert json.loads(verdict.read_text())["trial"] == "task-17/ž"

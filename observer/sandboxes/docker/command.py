@@ -16,20 +16,24 @@ from docker.utils.socket import frames_iter
 
 from observer.errors import InputError, ObserverError
 from observer.sandboxes import signals
-from observer.sandboxes.docker.engine import ENGINE_ERRORS
+from observer.sandboxes.docker.engine import ENGINE_ERRORS, connect
 from observer.sandboxes.docker.stopping import is_paused
 
 _CTRL_C = b"\x03"
+# On a busy host, creating or starting a container takes far longer than the engine's other answers.
+_ANSWER_SECONDS = 300
 
 
 class ContainerCommand:
-    def __init__(self, client: docker.APIClient, image: str, command: Sequence[str]) -> None:
-        self._client = client
+    def __init__(self, image: str, command: Sequence[str], labels: dict[str, str]) -> None:
+        self._client = client = connect()
+        client.timeout = _ANSWER_SECONDS
         self._has_terminal = os.isatty(0) and os.isatty(1)
         try:
             self.id: str = client.create_container(
                 image,
                 list(command),
+                labels=labels,
                 stdin_open=True,
                 tty=self._has_terminal,
                 # As PID 1 the command would ignore the signals that are passed on to it.
@@ -39,6 +43,8 @@ class ContainerCommand:
             raise InputError(f"the engine has no image {image}; fetch it with `docker pull`, or build it") from None
         except docker.errors.APIError as error:
             raise InputError(f"cannot use the image {image}: {error.explanation}; check its name") from None
+        except ENGINE_ERRORS as error:
+            raise ObserverError(f"the engine did not create the container: {error}; see the engine's log") from None
 
     def run(self) -> int:
         """Returns its status. Call it on the main thread, after signals.hold()."""
