@@ -19,6 +19,7 @@ class ServiceOptions:
     insecure_loopback: bool = False
     tls: Tls | None = None
     forward: str | None = None
+    give_up_after: float | None = None
     retention: Retention = field(default_factory=Retention)
     telemetry: Telemetry = field(default_factory=Telemetry)
 

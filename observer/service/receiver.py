@@ -42,6 +42,13 @@ class Receiver:
             if isinstance(run, LocalRun) and time.monotonic() - run.last_used > _IDLE_SECONDS:
                 run.evict()
 
+    def close_silent_runs(self, seconds: float) -> None:
+        """Judges each run on what has arrived if its daemon has sent nothing for this long, as when its VM is gone."""
+        for run in self._store.live_runs():
+            if isinstance(run, LocalRun) and not run.progress.ended and time.monotonic() - run.last_used > seconds:
+                gate = run.finish(f"the evaluator heard nothing from the run's observer for {seconds:g} s").gate
+                log.warning("gave up waiting for the rest of a run", run=run.id, gate=str(gate))
+
     def _take(self, request: DeliverRequest) -> int:
         events = request.events
         if any(event.seq != seq for seq, event in enumerate(events, max(1, events[0].seq) if events else 1)):
@@ -76,7 +83,14 @@ class Receiver:
 
     def _add_late(self, run: StoredRun, events: Sequence[Event]) -> StoredRun:
         known = run.progress.stored_seq + 1 - events[0].seq if events else 0
-        return self._store.mark_late(run.id, events[known:]) if 0 <= known < len(events) else run
+        if not 0 <= known < len(events):
+            return run
+        if not all(event.HasField("mark") for event in events[known:]):
+            raise InputError(
+                f"the evaluator has closed {run.id}, and takes only marks for it; "
+                "audit the daemon's own recording, and raise the evaluator's --give-up-after if it gave up too soon"
+            )
+        return self._store.mark_late(run.id, events[known:])
 
     def _run_for(self, request: DeliverRequest) -> AnyRun | None:
         with self._creating:

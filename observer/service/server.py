@@ -103,6 +103,8 @@ async def _serving(
             add_DeliveryServiceServicer_to_server(receiver, server)  # type: ignore[arg-type]
             names.append("observer.v1.DeliveryService")
             chores.append((receiver.evict_idle_runs, _CHORE_SECONDS))
+            if options.give_up_after:
+                chores.append((partial(receiver.close_silent_runs, options.give_up_after), _RETRY_SECONDS))
         if options.retention != Retention():
             tidy = partial(apply_retention, store, options.retention, keep_undelivered=bool(options.forward))
             chores.append((tidy, _CHORE_SECONDS))

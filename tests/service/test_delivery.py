@@ -9,10 +9,13 @@ from observer.client import Client, NotFound
 from observer.errors import InputError, ObserverError
 from observer.evaluator import audit
 from observer.service import forwarder
+from observer.service.receiver import Receiver
+from observer.store import open_store
 from observer.v1.delivery_pb2 import DeliverRequest
 from observer.v1.delivery_pb2_grpc import DeliveryServiceStub
 from tests.support.machine import wait_until
 from tests.support.serving import (
+    POLICY,
     Served,
     assert_same_run,
     authority,
@@ -171,3 +174,29 @@ def test_deliveries_may_repeat_or_overlap_but_nothing_else(exits, evaluator):
     # The daemon lost the rest, as in a power cut.
     offer([], end_seq=7)
     assert evaluator.client.verdict("r").gate == "inconclusive"
+
+
+@pytest.mark.parametrize(("cheats", "gate"), [(False, "inconclusive"), (True, "fail")])
+def test_an_evaluator_gives_up_on_a_silent_daemon_and_refuses_its_return(exits, tmp_path, cheats, gate):
+    evaluator = start_evaluator(exits, tmp_path / "evaluator", "--give-up-after", "1s")
+    stub = DeliveryServiceStub(exits.enter_context(grpc.insecure_channel(f"unix:{evaluator.socket}")))
+    told = story(cheats=cheats, trial="t")
+    request = DeliverRequest(run_id="run-1", policy=POLICY, start_time_ns=told.events[0].time_ns, events=told.events)
+    stub.Deliver(request)
+    verdict = exits.enter_context(Client(evaluator.socket)).trial_verdict("t", wait="end")
+    assert verdict.gate == gate and "heard nothing" in str(verdict.data["coverage"]["gaps"])
+    for number in range(5):
+        told.init.read(f"/workspace/{number}")
+    request.events.extend(told.end().events[len(request.events) :])
+    with pytest.raises(grpc.RpcError, match="has closed run-1"):
+        stub.Deliver(request)
+    assert audit(tmp_path / "evaluator/run-1").gate == gate
+
+
+def test_only_silent_runs_are_given_up(tmp_path):
+    store = open_store(tmp_path)
+    silent, busy = begin(store, story("silent")), begin(store, story("busy"))
+    silent.last_used -= 7200
+    silent.evict()
+    Receiver(store, None, None).close_silent_runs(3600)
+    assert (silent.progress.ended, busy.progress.ended) == (True, False)

@@ -122,7 +122,7 @@ def command(*arguments, **options):
 
 
 def authority(folder):
-    """Makes a certificate authority. `issue(name)` gives a Tls for loopback, good as a client's or a server's."""
+    """Makes a certificate authority. `issue(name)` gives a Tls for an address, good as a client's or a server's."""
     require_programs("openssl")
     folder.mkdir()
 
@@ -131,8 +131,8 @@ def authority(folder):
         argv = ["openssl", "req", "-x509", *key, "-subj", f"/CN={name}", "-out", f"{name}.crt", *more]
         subprocess.run(argv, cwd=folder, check=True, capture_output=True)
 
-    def issue(name):
-        extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    def issue(name, address="127.0.0.1"):
+        extensions = ["-addext", f"subjectAltName=IP:{address}", "-addext", "basicConstraints=CA:FALSE"]
         make(name, "-CA", "ca.crt", "-CAkey", "ca.key", *extensions)
         return Tls(folder / f"{name}.crt", folder / f"{name}.key", folder / "ca.crt")
 

@@ -52,6 +52,11 @@ _LISTENING = (
     tls_options,
 )
 _FORWARDING = click.option("--forward", metavar="ADDRESS", help="Send runs to the evaluator at a socket or HOST:PORT.")
+_RECEIVING = click.option(
+    "--give-up-after",
+    type=_Quantity("time", _SECONDS, "60s or 10m"),
+    help="Close a run whose observer has been silent this long, such as 60s. It can then fail, but not pass.",
+)
 _RETENTION = (
     click.option(
         "--retain-size",
@@ -76,7 +81,7 @@ def serving_options(command: Command, *, forwarding: bool = True) -> Command:
 
     @functools.wraps(command)
     def wrapper(retain_size: int | None, retain_age: int | None, **arguments: Any) -> Any:
-        names = ["socket", "group", "listen", "insecure_loopback", "tls", *["forward"] * forwarding]
+        names = ["socket", "group", "listen", "insecure_loopback", "tls", "forward" if forwarding else "give_up_after"]
         serving = ServiceOptions(
             retention=Retention(retain_size, retain_age),
             telemetry=Telemetry(arguments.pop("metrics"), arguments.pop("otlp")),
@@ -84,4 +89,4 @@ def serving_options(command: Command, *, forwarding: bool = True) -> Command:
         )
         return command(serving=serving, **arguments)
 
-    return with_options(wrapper, [*_LISTENING, *[_FORWARDING] * forwarding, *_RETENTION, *_TELEMETRY])
+    return with_options(wrapper, [*_LISTENING, _FORWARDING if forwarding else _RECEIVING, *_RETENTION, *_TELEMETRY])
