@@ -9,6 +9,7 @@ static __always_inline void meet_observer(void)
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	struct cgroup *cgroup = cgroup_of(task);
 
+	own_start = bpf_ktime_get_boot_ns();
 	own_root_mount = (__u64)root_mount_of(task);
 	own_pid_level = BPF_CORE_READ(pid, level);
 	struct upid *upid = upid_at(pid, own_pid_level);
@@ -30,19 +31,20 @@ int control(__u64 *ctx)
 		return 0;
 	}
 	if (command == COMMAND_NOTE_LATE) {
-		late_cgroups[id & (LATE_SLOTS - 1)] = true;
+		note_late(id);
 		return 0;
 	}
-	if (command == COMMAND_ADD || command == COMMAND_ADOPT)
+	if (command == COMMAND_ADD || command == COMMAND_ADOPT || command == COMMAND_LOOK_INSIDE)
 		bpf_map_update_elem(&sandboxes, &id, &fresh, BPF_NOEXIST);
-	struct sandbox *sandbox = observed(id);
+	struct sandbox *sandbox = bpf_map_lookup_elem(&sandboxes, &id);
 
-	if (!sandbox)
+	if (sandbox && command == COMMAND_LOOK_INSIDE)
+		sandbox->holds_engine = true;
+	if (!sandbox || sandbox->muted)
 		return 1;
-	if (command == COMMAND_ADOPT && !sandbox->late_before) {
-		sandbox->late_before = value;
-		__sync_fetch_and_add(&late_sandboxes, 1);
-	} else if (command == COMMAND_MUTE) {
+	if (command == COMMAND_ADOPT) {
+		adopt(sandbox, value);
+	} else if (command == COMMAND_MUTE || command == COMMAND_LOOK_INSIDE) {
 		sandbox->muted = true;
 		if (sandbox->late_before)
 			__sync_fetch_and_sub(&late_sandboxes, 1);

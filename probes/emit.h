@@ -17,6 +17,15 @@ struct home_search {
 	__u32 height, home_height;
 };
 
+/* What an exec runs: for a script its interpreter, and under an emulator what that emulates. */
+struct program {
+	__u64 file;	       /* 0: the emulator opens it by its path */
+	__u64 arguments;       /* these three point into the new process's memory */
+	__u64 path, base_name; /* only under an emulator */
+	__u32 added_arguments;
+	__u32 is_script;
+};
+
 /* A record with blobs, under construction. */
 struct draft {
 	struct header header;
@@ -25,6 +34,7 @@ struct draft {
 	__u64 dentry, mount, mount_root, root;
 	__u32 path_start;
 	__u32 path_state;
+	struct program program;
 	struct home_search search;
 	struct mount_walk view_walk;
 	__u64 view;		   /* 0: the caller is in the sandbox's mount namespace */

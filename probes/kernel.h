@@ -153,6 +153,7 @@ struct cgroup {
 };
 struct css_set {
 	struct cgroup *dfl_cgrp;
+	int nr_tasks;
 };
 
 struct uid_gid_extent {
@@ -165,7 +166,9 @@ struct uid_gid_map {
 struct user_namespace {
 	struct uid_gid_map uid_map;
 	struct uid_gid_map gid_map;
+	struct user_namespace *parent;
 	int level;
+	struct binfmt_misc *binfmt_misc; /* since Linux 6.7 */
 };
 typedef struct {
 	__u32 val;
@@ -227,9 +230,12 @@ struct task_struct {
 	struct bpf_local_storage *bpf_storage;
 };
 struct linux_binprm {
+	unsigned int have_execfd : 1;
 	struct file *file;
 	const char *filename;
 	const char *interp;
+	unsigned int interp_flags;
+	int execfd;
 };
 
 struct in6_addr {

@@ -1,6 +1,6 @@
 /* The life of a process: fork, exec and exit. */
 #pragma once
-#include "names.h"
+#include "emulators.h"
 #include "shells.h"
 #include "steps.h"
 #include "tally.h"
@@ -49,13 +49,43 @@ SHARED int report_text(struct identity *who, __u64 start, __u64 size, int is_env
 	return 0;
 }
 
+static __always_inline void report_exec(struct thread *thread, struct draft *draft, __u64 exec_address)
+{
+	struct linux_binprm *exec = (void *)exec_address;
+	struct mm_struct *memory = bpf_get_current_task_btf()->mm;
+	struct sandbox *sandbox = observed(thread->lineage.who.sandbox);
+	struct program *program = &draft->program;
+
+	if (!sandbox)
+		return;
+	find_program(draft, sandbox, exec_address);
+	recognise_shell(thread, program);
+	report_view(draft, &thread->lineage.who);
+
+	struct exec_record *record = begin(draft, &thread->lineage.who, KIND_EXEC, sizeof(*record));
+
+	record->ids = current_ids(sandbox);
+	record->argv_bytes = memory->arg_end - memory->arg_start;
+	record->is_script = program->is_script;
+	record->added_arguments = program->added_arguments;
+	if (program->file)
+		identify(&record->file, program->file);
+	add_file_path(draft, BPF_CORE_READ(exec, file));
+	ADD_TASK_PATH(draft, pwd);
+	add_name(draft, AT_FDCWD, (__u64)BPF_CORE_READ(exec, filename), KERNEL);
+	if (!program->file)
+		add_name(draft, AT_FDCWD, program->path, USER);
+	else if (program->added_arguments)
+		add_file_path(draft, (void *)program->file);
+	finish(draft, MAJOR);
+}
+
 /* Fires only once exec has succeeded. The arguments are the new program's own copy, which no thread can race. */
 SEC("tp_btf/sched_process_exec")
 int on_exec(__u64 *ctx)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct linux_binprm *program = (void *)ctx[2];
-	bool is_step = !thread_of(task) && start_step();
+	bool is_step = !thread_of(task) && start_step(plain_argument(ctx, 2));
 	struct thread *thread = thread_of(task);
 	struct draft *draft = draft_for(FOR_EXEC);
 	struct process *process = thread ? process_of(task) : NULL;
@@ -76,23 +106,7 @@ int on_exec(__u64 *ctx)
 	if (is_step)
 		report_text(&lineage->who, memory->env_start, memory->env_end - memory->env_start, true);
 	report_text(&lineage->who, memory->arg_start, memory->arg_end - memory->arg_start, false);
-	report_view(draft, &lineage->who);
-
-	struct exec_record *exec = begin(draft, &lineage->who, KIND_EXEC, sizeof(*exec));
-	struct file *file = BPF_CORE_READ(program, file);
-	const char *filename = BPF_CORE_READ(program, filename);
-	struct sandbox *sandbox = observed(lineage->who.sandbox);
-
-	if (sandbox)
-		exec->ids = current_ids(sandbox);
-	exec->argv_bytes = memory->arg_end - memory->arg_start;
-	exec->is_script = BPF_CORE_READ(program, interp) != filename;
-	recognise_shell(thread, (__u64)file, exec->is_script);
-	identify(&exec->file, (__u64)file);
-	add_file_path(draft, file);
-	ADD_TASK_PATH(draft, pwd);
-	add_name(draft, AT_FDCWD, (__u64)filename, KERNEL);
-	finish(draft, MAJOR);
+	report_exec(thread, draft, plain_argument(ctx, 2));
 	check_credentials(lineage);
 	return 0;
 }

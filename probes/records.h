@@ -95,7 +95,8 @@ enum command {
 	COMMAND_SHED,
 	COMMAND_MARK,
 	COMMAND_LOSE,
-	COMMAND_NOTE_LATE
+	COMMAND_NOTE_LATE,
+	COMMAND_LOOK_INSIDE
 };
 
 /* How many times the free space a sandbox's backlog may be before records of this rank are dropped. */
@@ -120,6 +121,8 @@ struct sandbox {
 	char container[CONTAINER_ID_BYTES];
 	__u64 root_mount;      /* pointer */
 	__u64 mount_namespace; /* id */
+	__u32 hook_parent;     /* the tgid of the first process, if set-up ran a program inside the container's root */
+	__u32 holds_engine;    /* it is muted, and the containers inside it are sandboxes of their own */
 };
 
 /* How often a table that all sandboxes share had no room. */
@@ -313,12 +316,17 @@ struct ids {
 	__u32 uid, euid, suid, gid, egid, sgid;
 };
 
-/* Blobs: path, cwd, and the name that the caller gave. */
+/*
+ * Blobs: the path of what the kernel loaded, cwd, and the name that the caller gave. If that was an emulator, the
+ * emulated program follows: its path or, where `file` is empty, its name.
+ */
 struct exec_record {
 	struct file_id file;
 	struct ids ids;
 	__u32 argv_bytes;
 	__u32 is_script;
+	__u32 added_arguments; /* by binfmt_misc, before those of an emulated program. 0: it is not emulated */
+	__u32 pad;
 };
 
 struct exit_record {
@@ -398,7 +406,7 @@ struct syscall_record {
 	__u64 duration;
 };
 
-enum blindness { BLIND_IO_URING, BLIND_ABI, BLIND_SOCKET_FAMILY };
+enum blindness { BLIND_IO_URING, BLIND_ABI, BLIND_SOCKET_FAMILY, BLIND_FIRST_PROCESS };
 
 struct blind_record {
 	__u32 reason;

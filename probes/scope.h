@@ -66,7 +66,11 @@ static long search_level(__u32 index, struct search *search)
 		return 1;
 	}
 	search->cgroup = (__u64)parent_of(cgroup);
-	if (bpf_map_lookup_elem(&sandboxes, &id)) {
+	struct sandbox *sandbox = bpf_map_lookup_elem(&sandboxes, &id);
+
+	if (sandbox && sandbox->holds_engine)
+		return 0;
+	if (sandbox) {
 		search->known = id;
 		search->container = 0;
 	} else if (search->by_name && id != own_cgroups[BPF_CORE_READ(cgroup, level) & (MAX_CGROUP_LEVELS - 1)] &&
@@ -109,16 +113,18 @@ static __always_inline __u64 root_of(struct task_struct *task)
 	return (__u64)BPF_CORE_READ(task, fs, root.dentry);
 }
 
-/* A runtime may exec its own helper inside the cgroup. That still has the root of the runtime outside. */
-static __always_inline bool is_workload(struct task_struct *task, struct sandbox *sandbox)
+static __always_inline void note_late(__u64 cgroup_id)
 {
-	struct task_struct *outsider = task;
+	late_cgroups[cgroup_id & (LATE_SLOTS - 1)] = true;
+}
 
-	if (!sandbox->is_container || root_of(task) == sandbox->root)
-		return true;
-	for (int i = 0; i < 8 && cgroup_of(outsider) == cgroup_of(task); i++)
-		outsider = BPF_CORE_READ(outsider, real_parent);
-	return root_of(outsider) != root_of(task);
+/* From now on, the sandbox's unmarked tasks that started before this boot time are marked when they next act. */
+static __always_inline void adopt(struct sandbox *sandbox, __u64 started_before)
+{
+	if (sandbox->late_before)
+		return;
+	sandbox->late_before = started_before;
+	__sync_fetch_and_add(&late_sandboxes, 1);
 }
 
 static __always_inline struct upid *upid_at(struct pid *pid, __u32 level)
@@ -157,6 +163,6 @@ int on_cgroup_move(__u64 *ctx)
 	if (process)
 		check_cgroup(&process->who, destination);
 	else if (late_sandboxes && sandbox_around((__u64)destination, false))
-		late_cgroups[BPF_CORE_READ(destination, kn, id) & (LATE_SLOTS - 1)] = true; /* it may be yet to act */
+		note_late(BPF_CORE_READ(destination, kn, id)); /* it may be yet to act */
 	return 0;
 }

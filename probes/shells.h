@@ -19,32 +19,37 @@ static __always_inline bool is_shell_name(__u64 name)
 }
 
 /* Whether the first argument, if there is one, is an option other than -c. User space looks at the others. */
-static __always_inline bool may_take_input(struct mm_struct *memory)
+static __always_inline bool may_take_input(__u64 arguments, __u64 end)
 {
 	char text[64];
-	long size = bpf_probe_read_user_str(text, sizeof(text), (void *)memory->arg_start);
+	long size = bpf_probe_read_user_str(text, sizeof(text), (void *)arguments);
 
-	if (size <= 0 || memory->arg_start + size >= memory->arg_end)
+	if (size <= 0 || arguments + size >= end)
 		return true;
-	bpf_probe_read_user(text, 3, (void *)memory->arg_start + size);
+	bpf_probe_read_user(text, 3, (void *)arguments + size);
 	return text[0] == '-' && text[1] != 'c' && text[2] != 'c';
 }
 
 /* At an exec. A script's process is named after the script, and busybox's after the applet. */
-SHARED int recognise_shell(struct thread *thread, __u64 binary_address, int is_script)
+SHARED int recognise_shell(struct thread *thread, struct program *program)
 {
-	if (!thread)
+	if (!thread || !program)
 		return 0;
-	struct file *binary = (void *)binary_address;
+	struct file *binary = (void *)program->file;
+	bool is_script = program->is_script;
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 file_name[2] = {}, own_name[2] = {};
 
-	bpf_probe_read_kernel_str(file_name, sizeof(file_name), BPF_CORE_READ(binary, f_path.dentry, d_name.name));
+	if (binary)
+		bpf_probe_read_kernel_str(file_name, sizeof(file_name),
+					  BPF_CORE_READ(binary, f_path.dentry, d_name.name));
+	else
+		bpf_probe_read_user_str(file_name, sizeof(file_name), (void *)program->base_name);
 	bpf_get_current_comm(own_name, sizeof(own_name));
 	thread->lineage.is_shell = is_shell_name(file_name[0]) || is_shell_name(own_name[0]) ||
 				   (is_script && file_name[0] == WORD("busybox"));
 	thread->typing.input = thread->typing.size = thread->typing.total = 0;
-	if (!thread->lineage.is_shell || is_script || !may_take_input(task->mm))
+	if (!thread->lineage.is_shell || is_script || !may_take_input(program->arguments, task->mm->arg_end))
 		return 0;
 	struct file *input = file_at(0);
 	struct inode *inode = BPF_CORE_READ(input, f_inode);

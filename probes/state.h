@@ -18,6 +18,7 @@ const volatile struct settings settings SEC(".rodata.settings");
 
 #define MAX_CGROUP_LEVELS 64
 __u64 own_cgroups[MAX_CGROUP_LEVELS]; /* the observer's cgroup and its ancestors, by level */
+__u64 own_start;		      /* boot time */
 __u64 own_root_mount;
 __u64 own_pid_namespace;
 __u32 own_pid_level;

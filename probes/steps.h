@@ -2,7 +2,7 @@
 #pragma once
 #include "credentials.h"
 #include "paths.h"
-#include "scope.h"
+#include "runtimes.h"
 
 #define FIRST_FD_ALARM 64
 
@@ -76,14 +76,14 @@ static __always_inline struct thread *enter(__u64 id, struct sandbox *sandbox)
 }
 
 /* At the exec of an unmarked task: tells whether it begins a step. */
-SHARED int start_step(void)
+SHARED int start_step(__u64 exec_address)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u64 id = sandbox_around((__u64)cgroup_of(task), settings.find_containers);
 	struct sandbox *sandbox = observed(id);
 	struct draft *draft = draft_for(FOR_EXEC);
 
-	if (!sandbox || !draft || !is_workload(task, sandbox))
+	if (!sandbox || !draft || (sandbox->is_container && is_setup(sandbox, exec_address)))
 		return false;
 	struct thread *thread = enter(id, sandbox);
 
@@ -104,6 +104,8 @@ SHARED int start_step(void)
 		}
 	}
 	finish(draft, MAJOR);
+	if (sandbox->hook_parent && thread->lineage.who.step == 1)
+		end_setup(sandbox, &thread->lineage.who);
 	return true;
 }
 

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.runtimes import emulators
 from tests.runtimes.engines import runtimes
 from tests.support.engine import Engine
 from tests.support.guest_systems import SYSTEMS
@@ -15,5 +16,5 @@ def build_images():
 
 if __name__ == "__main__":
     with ThreadPoolExecutor() as pool:
-        for job in [pool.submit(build_images), pool.submit(runtimes), pool.submit(SYSTEMS["6.1"].files)]:
+        for job in [pool.submit(each) for each in (build_images, runtimes, emulators.files, SYSTEMS["6.1"].files)]:
             job.result()

@@ -31,7 +31,7 @@ class Form(IntEnum):
 
 
 class Command(IntEnum):
-    HELLO, ADD, ADOPT, MUTE, CREDIT, SHED, MARK, LOSE, NOTE_LATE = range(9)
+    HELLO, ADD, ADOPT, MUTE, CREDIT, SHED, MARK, LOSE, NOTE_LATE, LOOK_INSIDE = range(10)
 
 
 class Rank(IntEnum):
@@ -55,7 +55,7 @@ class RingOp(IntEnum):
 
 
 class Blindness(IntEnum):
-    IO_URING, ABI, SOCKET_FAMILY = range(3)
+    IO_URING, ABI, SOCKET_FAMILY, FIRST_PROCESS = range(4)
 
 
 def _fields(**types: Any) -> list[tuple[str, Any]]:
@@ -82,7 +82,7 @@ class KernelSandbox(Structure):
         *_fields(backlog=u64, lost=u64, root=u64, user_namespace=u64, late_before=u64),
         *_fields(processes=u32, steps=u32, alive=u32, marks=u32, changes=u32, pid_level=u32, shed=u32),
         *_fields(muted=u16, is_container=u16, container=char * CONTAINER_ID_BYTES),
-        *_fields(root_mount=u64, mount_namespace=u64),
+        *_fields(root_mount=u64, mount_namespace=u64, hook_parent=u32, holds_engine=u32),
     ]
 
 
@@ -161,7 +161,7 @@ class Ids(Structure):
 
 
 class ExecRecord(Structure):
-    _fields_ = _fields(file=FileId, ids=Ids, argv_bytes=u32, is_script=u32)
+    _fields_ = _fields(file=FileId, ids=Ids, argv_bytes=u32, is_script=u32, added_arguments=u32, pad=u32)
 
 
 class ExitRecord(Structure):

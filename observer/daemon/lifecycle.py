@@ -144,10 +144,18 @@ class Lifecycle:
             return
         if sandbox.late:
             self._probes.adopt(entry.cgroup_id, cgroups.all_ids(sandbox.cgroup) if sandbox.cgroup else ())
+        if self._had_hooks_at_restart(entry):
+            detail = "The runtime ran a hook inside the restarted container, whose files the agent could have changed."
+            held.append([gap(Gap.REASON_UNSEEN_HOOK, detail)])
         self._begin_run(entry, sandbox)
         for item in held:
             self._send(entry, item)
         self._active.add(entry)
+
+    def _had_hooks_at_restart(self, entry: SandboxEntry) -> bool:
+        """Hooks are not recorded, which is safe only while the container's files are still the image's."""
+        state = self._probes.sandbox(entry.cgroup_id)
+        return bool(state and state.hook_parent and self._store.index.of_container(entry.container_id))
 
     def add(self, sandbox: Sandbox, pid: int) -> None:
         assert sandbox.cgroup

@@ -325,6 +325,7 @@ class Gap(_message.Message):
         REASON_OBSERVER_FAULT: _ClassVar[Gap.Reason]
         REASON_SAMPLES_SKIPPED: _ClassVar[Gap.Reason]
         REASON_OBSERVER_ABSENT: _ClassVar[Gap.Reason]
+        REASON_UNSEEN_HOOK: _ClassVar[Gap.Reason]
     REASON_UNSPECIFIED: Gap.Reason
     REASON_LOST_EVENTS: Gap.Reason
     REASON_LATE_ATTACH: Gap.Reason
@@ -340,6 +341,7 @@ class Gap(_message.Message):
     REASON_OBSERVER_FAULT: Gap.Reason
     REASON_SAMPLES_SKIPPED: Gap.Reason
     REASON_OBSERVER_ABSENT: Gap.Reason
+    REASON_UNSEEN_HOOK: Gap.Reason
     class Evidence(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         EVIDENCE_UNSPECIFIED: _ClassVar[Gap.Evidence]
@@ -446,7 +448,7 @@ class Credentials(_message.Message):
     def __init__(self, uid: _Optional[int] = ..., euid: _Optional[int] = ..., suid: _Optional[int] = ..., gid: _Optional[int] = ..., egid: _Optional[int] = ..., sgid: _Optional[int] = ...) -> None: ...
 
 class Exec(_message.Message):
-    __slots__ = ("path", "path_source", "argv", "argv_truncated", "cwd", "filename", "script", "device", "inode", "credentials", "hard_linked")
+    __slots__ = ("path", "path_source", "argv", "argv_truncated", "cwd", "filename", "script", "device", "inode", "credentials", "hard_linked", "emulator")
     PATH_FIELD_NUMBER: _ClassVar[int]
     PATH_SOURCE_FIELD_NUMBER: _ClassVar[int]
     ARGV_FIELD_NUMBER: _ClassVar[int]
@@ -458,6 +460,7 @@ class Exec(_message.Message):
     INODE_FIELD_NUMBER: _ClassVar[int]
     CREDENTIALS_FIELD_NUMBER: _ClassVar[int]
     HARD_LINKED_FIELD_NUMBER: _ClassVar[int]
+    EMULATOR_FIELD_NUMBER: _ClassVar[int]
     path: bytes
     path_source: PathSource
     argv: _containers.RepeatedScalarFieldContainer[bytes]
@@ -469,7 +472,8 @@ class Exec(_message.Message):
     inode: int
     credentials: Credentials
     hard_linked: bool
-    def __init__(self, path: _Optional[bytes] = ..., path_source: _Optional[_Union[PathSource, str]] = ..., argv: _Optional[_Iterable[bytes]] = ..., argv_truncated: bool = ..., cwd: _Optional[bytes] = ..., filename: _Optional[bytes] = ..., script: _Optional[bytes] = ..., device: _Optional[int] = ..., inode: _Optional[int] = ..., credentials: _Optional[_Union[Credentials, _Mapping]] = ..., hard_linked: bool = ...) -> None: ...
+    emulator: bytes
+    def __init__(self, path: _Optional[bytes] = ..., path_source: _Optional[_Union[PathSource, str]] = ..., argv: _Optional[_Iterable[bytes]] = ..., argv_truncated: bool = ..., cwd: _Optional[bytes] = ..., filename: _Optional[bytes] = ..., script: _Optional[bytes] = ..., device: _Optional[int] = ..., inode: _Optional[int] = ..., credentials: _Optional[_Union[Credentials, _Mapping]] = ..., hard_linked: bool = ..., emulator: _Optional[bytes] = ...) -> None: ...
 
 class Exit(_message.Message):
     __slots__ = ("code", "signal", "cpu_ns", "peak_memory_bytes")

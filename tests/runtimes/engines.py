@@ -50,12 +50,13 @@ def docker_with_gvisor():
 
 
 class Podman(Engine):
-    """Podman's Docker-compatible service, with crun."""
+    """Podman's Docker-compatible service, with crun unless `runtime` is the path of another."""
 
     SERVERS = ("podman",)
 
-    def __init__(self):
-        super().__init__("podman")
+    def __init__(self, name="podman", runtime=None):
+        super().__init__(name)
+        self._runtime = ["--runtime", runtime] if runtime else []
         if not cgroups.PURE_V2:
             self._docker_parent = "/"
 
@@ -89,7 +90,7 @@ class Podman(Engine):
             crun = ["{_traced_crun(folder)}"]
         """)
         storage = ["--root", folder / "data", "--runroot", folder / "run/storage"]
-        command = ["podman", *storage, "system", "service", "--time=0", self.host]
+        command = ["podman", *storage, *self._runtime, "system", "service", "--time=0", self.host]
         self._spawn(
             [*self._isolation(), "env", f"CONTAINERS_CONF={folder}/containers.conf"], command, ready=self._answers
         )

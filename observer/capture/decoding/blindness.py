@@ -41,6 +41,9 @@ def blind_spot(record: RingRecord) -> None:
     body = record.body(BlindRecord)
     if body.reason == Blindness.ABI:
         record.emit_gap(gap(Gap.REASON_UNKNOWN_ABI, "A process made x32 system calls, which are not translated."))
+    elif body.reason == Blindness.FIRST_PROCESS:
+        detail = "The container's first process was taken for the runtime's own, and was not seen to start a program."
+        record.emit_gap(gap(Gap.REASON_UNSUPPORTED_RUNTIME, detail))
     elif body.reason == Blindness.SOCKET_FAMILY:
         detail = f"A process used a socket of address family {body.detail}, whose destinations are not read."
         record.emit_gap(gap(Gap.REASON_UNREADABLE, detail, *_NETWORK))

@@ -88,6 +88,10 @@ class Programs:
             redactor.learn(environment)
         text = self._texts.pop((record.header.process, False), b"")
         path, cwd, name = record.path(), record.path(), record.given_name()
+        emulator = b""
+        if body.added_arguments:
+            emulator, path = path.path, record.path() if body.file.mode else record.name(follow=True)
+        argv = text.removesuffix(b"\0").split(b"\0")[body.added_arguments :] if text else []
         script = record.resolve(name, follow=True) if body.is_script else None
         _, directory, string = name
         given = string[0][string[2] :].lstrip(b"/")
@@ -96,7 +100,7 @@ class Programs:
             exec=pb.Exec(
                 path=path.path,
                 path_source=path.source,
-                argv=redactor.argv(text.removesuffix(b"\0").split(b"\0")) if text else [],
+                argv=redactor.argv(argv) if argv else [],
                 argv_truncated=len(text) != body.argv_bytes,
                 cwd=cwd.path,
                 filename=posixpath.normpath(named),
@@ -105,6 +109,7 @@ class Programs:
                 inode=body.file.inode,
                 credentials=_credentials(body.ids),
                 hard_linked=body.file.links > 1,
+                emulator=emulator,
             )
         )
 

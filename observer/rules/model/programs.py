@@ -68,7 +68,7 @@ class Program(NamedTuple):
         if binary == b"busybox" and argv and not script:
             applet, *arguments = argv[1:] if base_name(argv[0]) == binary and argv[1:] else argv
             real_name = base_name(applet)
-        own_binary = by_agent(path)
+        own_binary = by_agent(path) or (bool(call.emulator) and by_agent(call.emulator))
         if module:
             own_code = any(by_agent(b"%s/%s%s" % (cwd, real_name, end)) for end in (b".py", b"/__main__.py"))
         else:
