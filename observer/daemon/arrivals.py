@@ -6,10 +6,9 @@ from collections.abc import Callable
 
 import structlog
 
-from observer.capture.gaps import gap
 from observer.capture.probes import Probes
-from observer.daemon import requests
-from observer.daemon.admission import Admission, has_own_kernel
+from observer.daemon import requests, unseen
+from observer.daemon.admission import Admission
 from observer.daemon.outages import Outages
 from observer.daemon.supervisor import Supervisor
 from observer.daemon.table import SandboxEntry, SandboxState
@@ -17,7 +16,6 @@ from observer.errors import ObserverError
 from observer.sandboxes import cgroups
 from observer.sandboxes.sandbox import Sandbox
 from observer.store import RunStore
-from observer.v1.events_pb2 import Event, Gap
 
 log = structlog.get_logger()
 
@@ -75,7 +73,7 @@ class Arrivals:
     def identify(self, container_id: str) -> Sandbox | None:
         """For a container that the probes have met. Under gVisor or Kata, what they met is only the runtime."""
         sandbox = self._admission.identify(container_id)
-        return None if not sandbox or has_own_kernel(sandbox) else sandbox
+        return None if not sandbox or unseen.has_own_kernel(sandbox) else sandbox
 
     def _follow(self) -> None:
         sweep_at = time.monotonic() + _SWEEP_SECONDS
@@ -101,11 +99,14 @@ class Arrivals:
     def _expect(self, container_id: str, first_look_seconds: float) -> None:
         try:
             self._waiting_is_over.wait(first_look_seconds)
-            if self._has_arrived(container_id) or not (sandbox := self._admission.identify(container_id)):
+            if not (sandbox := self._missing(container_id)):
                 return
-            if not sandbox.late and not has_own_kernel(sandbox):
+            self._admission.look_inside_engines_containers(sandbox.cgroup)
+            if not (sandbox := self._missing(container_id)):  # It is late if that has only now made it visible.
+                return
+            if not sandbox.late and not unseen.own_kernel(sandbox):
                 self._waiting_is_over.wait(UNSEEN_SECONDS)
-                if self._has_arrived(container_id) or not (sandbox := self._admission.identify(container_id)):
+                if not (sandbox := self._missing(container_id)):
                     return
             if request := self._take_up(sandbox):
                 self._supervisor.submit(request).result()
@@ -117,6 +118,10 @@ class Arrivals:
             with self._lock:
                 del self._expected[container_id]
 
+    def _missing(self, container_id: str) -> Sandbox | None:
+        """The container, if it is selected and has no run."""
+        return None if self._has_arrived(container_id) else self._admission.identify(container_id)
+
     def _has_arrived(self, container_id: str) -> bool:
         entries: list[SandboxEntry] = self._supervisor.submit(requests.ListSandboxes()).result()
         for entry in entries:
@@ -125,21 +130,15 @@ class Arrivals:
         return self.has_run(container_id)
 
     def _take_up(self, sandbox: Sandbox) -> requests.Request | None:
-        if has_own_kernel(sandbox):
-            return requests.AddUnseen(sandbox, _unsupported(sandbox, "has a kernel of its own"))
+        if why := unseen.own_kernel(sandbox):
+            return requests.AddUnseen(sandbox, why)
         if sandbox.late and sandbox.cgroup:
             return requests.AddSandbox(sandbox, min(cgroups.pids(sandbox.cgroup), default=0))
         if sandbox.cgroup or not self._admission.parent:
-            return requests.AddUnseen(sandbox, _unsupported(sandbox, "ran nothing in a cgroup v2 of its own"))
+            return requests.AddUnseen(sandbox, unseen.never_met(sandbox))
         return None  # It lies outside --cgroup-parent.
 
     def _sweep(self) -> None:
         entries: list[SandboxEntry] = self._supervisor.submit(requests.ListSandboxes()).result()
         if strays := set(self._probes.sandbox_ids()) - {entry.cgroup_id for entry in entries}:
             self._supervisor.submit(requests.Sweep(strays, cgroups.all_ids(self._admission.top))).result()
-
-
-def _unsupported(sandbox: Sandbox, cause: str) -> Event:
-    runtime = sandbox.environment.runtime or "unknown"
-    detail = f"The probes cannot see this container: its runtime ({runtime}) {cause}; use runc or crun."
-    return gap(Gap.REASON_UNSUPPORTED_RUNTIME, detail)

@@ -98,7 +98,7 @@ def observing(
         pool.wait_until_ready()
         early_records = canary.prove(attached, plan.cgroup_parent)
         # After the probes, so that a container is either listed as running or seen from its start.
-        admission = discover and Admission(discover(stack), plan.cgroup_parent, attached.attached_at)
+        admission = discover and Admission(discover(stack), plan.cgroup_parent, attached)
         supervisor = Supervisor(attached, pool, store, plan.sizes, stops=bool(plan.on_violation))
         stack.callback(supervisor.shut_down)
         outages = Outages(store, admission, selection) if admission and selection else None

@@ -31,13 +31,19 @@ def root() -> Path:
 
 def own() -> Path:
     """The observer's own cgroup or, where that is outside the mounted part of the tree, the top."""
+    return of_process(os.getpid())
+
+
+def of_process(pid: int) -> Path:
+    """Its cgroup or, where that is outside the mounted part of the tree, the top."""
     mount_point, top = _mount()
-    name = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
+    # /proc may be that of another PID namespace, in which only "self" is sure to mean the observer.
+    name = Path("/proc", "self" if pid == os.getpid() else str(pid), "cgroup").read_text().rpartition("0::")[2].strip()
     path = mount_point / os.path.relpath(name or top, top)
-    if ".." not in path.parts and ".." not in top and path.is_dir():
+    if ".." not in (*path.parts, *Path(name).parts) and ".." not in top and path.is_dir():
         return path
     # A cgroup namespace hides its name, as in a pod that mounts the node's tree.
-    return next((Path(cgroup) for cgroup in walk(mount_point) if os.getpid() in _members(cgroup)), mount_point)
+    return next((Path(cgroup) for cgroup in walk(mount_point) if pid in _members(cgroup)), mount_point)
 
 
 def named(name: str) -> Path:

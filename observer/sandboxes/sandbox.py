@@ -37,6 +37,9 @@ class PastContainer:
 class Discovery(Protocol):
     """Knows which containers are selected. Any thread may call it, and any call may block."""
 
+    socket: Path
+    """The engine's."""
+
     def describe(self, container_id: str) -> Sandbox | None:
         """None for a container that is not selected. ObserverError if the engine stays silent about it."""
 

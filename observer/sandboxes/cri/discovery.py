@@ -33,6 +33,7 @@ class CriDiscovery:
     def __init__(self, runtime: Runtime, selector: Selector) -> None:
         self._runtime = runtime
         self._selector = selector
+        self.socket = runtime.socket
         self._lock = threading.Lock()
         self._known: dict[str, Sandbox | None] = {}
         self._started: list[str] = []

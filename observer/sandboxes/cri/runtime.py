@@ -20,7 +20,8 @@ class Runtime:
     """Calls raise grpc.RpcError."""
 
     def __init__(self, socket: Path) -> None:
-        self._channel = Address(socket.absolute(), None).channel()
+        self.socket = socket.absolute()
+        self._channel = Address(self.socket, None).channel()
 
     def containers(self, id_prefix: str = "") -> list[cri.Container]:
         request = cri.ListContainersRequest(filter=cri.IdFilter(id=id_prefix))

@@ -16,7 +16,8 @@ from observer.bounded import forget_oldest
 from observer.errors import ObserverError
 from observer.sandboxes.docker import containers
 from observer.sandboxes.docker.containers import Facts
-from observer.sandboxes.docker.engine import ENGINE_ERRORS
+from observer.sandboxes.docker.engine import ENGINE_ERRORS, socket_of
+from observer.sandboxes.docker.runtimes import Runtimes
 from observer.sandboxes.sandbox import PastContainer, Sandbox, fits, new_run_id
 from observer.sandboxes.selector import Selector
 
@@ -34,6 +35,8 @@ class DockerDiscovery:
     def __init__(self, client: docker.APIClient, selector: Selector) -> None:
         self._client = client
         self._selector = selector
+        self.socket = socket_of(client)
+        self._runtimes = Runtimes(client)
         self._changed = threading.Condition()
         self._known: dict[str, Sandbox | None] = {}
         self._heard: dict[str, Sandbox | None] = {}
@@ -162,7 +165,10 @@ class DockerDiscovery:
 
     def _selected(self, container: Facts) -> Sandbox | None:
         sandbox = containers.describe(container, self._image(container["Image"]))
-        return sandbox if self._selector.matches(sandbox.start) else None
+        if not self._selector.matches(sandbox.start):
+            return None
+        sandbox.environment.runtime = self._runtimes.describe(container["Id"], sandbox.environment.runtime)
+        return sandbox
 
     def _note_start(self, container_id: str) -> None:
         with self._changed:

@@ -1,0 +1,31 @@
+"""Finds the containers that hold an engine, as under Docker-in-Docker or kind."""
+
+import re
+import socket
+import struct
+from pathlib import Path
+
+from observer.sandboxes import cgroups
+
+_CONTAINER_ID = re.compile(r"([0-9a-f]{64})(\.scope)?\Z")
+_CREDENTIALS = struct.Struct("iII")
+
+
+def cgroup_of_server(path: Path) -> Path | None:
+    """Of the process that listens on a Unix socket. None if there is none in the observer's PID namespace."""
+    try:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(1)
+            connection.connect(str(path))
+            pid, _, _ = _CREDENTIALS.unpack(
+                connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+            )
+        return cgroups.of_process(pid) if pid else None
+    except OSError:
+        return None
+
+
+def containers_around(cgroup: Path, top: Path) -> dict[str, Path]:
+    """By their ids, the cgroups of the containers below `top` that are this cgroup or hold it."""
+    below_top = (each for each in (cgroup, *cgroup.parents) if top in each.parents)
+    return {found[1]: each for each in below_top if (found := _CONTAINER_ID.search(each.name))}
