@@ -50,7 +50,9 @@ def print_summary(launch: Launch, runs: RunCollector, selector: Selector, status
             for line in (*review.errors, *(review.warnings if results else ())):
                 complain(line)
             print_review(review, named, sys.stderr)
-    _say(f"To see this again:\n  observer review {printable(shlex.join(map(str, named)))}")
+    _say(
+        f"To see this again, or with --html FILE as a page:\n  observer review {printable(shlex.join(map(str, named)))}"
+    )
     return gates
 
 

@@ -6,6 +6,7 @@ travel as lines of JSON over the pipes of a child process.
 """
 
 import contextlib
+import functools
 import importlib
 import itertools
 import json
@@ -24,6 +25,7 @@ PYTHON_VARIABLE = "OBSERVER_PYTHON"
 
 # Each call to the daemon has a shorter deadline of its own, so only a child that hangs reaches this one.
 _TIMEOUT_SECONDS = 600
+_MAX_RESTARTS = 3
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +44,40 @@ def _load(path: str) -> Any:
     return getattr(importlib.import_module(module), name)
 
 
-class _Proxy:
-    """Its methods block, and raise `ObserverError` if the call failed in the child or the child has gone."""
+class _Gone(ObserverError):
+    """The child has ended, or never started."""
 
+
+class _Proxy:
+    """Its methods block, and raise `ObserverError` if the call failed in the child.
+
+    A child that dies is replaced, and the calls that it left unanswered go to the new one.
+    """
+
+    def __init__(self, python: str, path: str, arguments: tuple[Any, ...]) -> None:
+        self._start = functools.partial(_Child, python, path, arguments)
+        self._child = self._start()
+        self._restarts = 0
+        self._replacing = threading.Lock()
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return lambda *arguments: self._call(method, arguments)
+
+    def _call(self, method: str, arguments: tuple[Any, ...]) -> Any:
+        while True:
+            child = self._child
+            try:
+                return child.call(method, arguments)
+            except _Gone as gone:
+                with self._replacing:
+                    if child is self._child:
+                        if self._restarts == _MAX_RESTARTS:
+                            raise
+                        log.warning("observer: %s", gone)
+                        self._child, self._restarts = self._start(), self._restarts + 1
+
+
+class _Child:
     def __init__(self, python: str, path: str, arguments: tuple[Any, ...]) -> None:
         self._python = python
         self._numbers = itertools.count()
@@ -54,7 +87,7 @@ class _Proxy:
         try:
             # -I keeps the harness's PYTHONPATH out. In its own session the child outlasts Ctrl-C, after which the
             # harness still reports the trials that it cancels. It ends when this process closes the pipe.
-            self._child = subprocess.Popen(
+            self._process = subprocess.Popen(
                 [python, "-I", "-m", __name__, path, json.dumps(arguments)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -65,38 +98,35 @@ class _Proxy:
         else:
             threading.Thread(target=self._receive, name="observer", daemon=True).start()
 
-    def __getattr__(self, method: str) -> Callable[..., Any]:
-        return lambda *arguments: self._call(method, arguments)
-
-    def _call(self, method: str, arguments: tuple[Any, ...]) -> Any:
+    def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
         number, answer = next(self._numbers), Future[Any]()
         request = json.dumps([number, method, arguments], default=str).encode() + b"\n"
         with self._sending:
             if self._why_gone:
-                raise ObserverError(self._why_gone)
+                raise _Gone(self._why_gone)
             self._waiting[number] = answer
-            assert self._child.stdin
+            assert self._process.stdin
             with contextlib.suppress(BrokenPipeError):  # The receiving thread notices it too, and answers.
-                self._child.stdin.write(request)
-                self._child.stdin.flush()
+                self._process.stdin.write(request)
+                self._process.stdin.flush()
         return answer.result(_TIMEOUT_SECONDS)
 
     def _receive(self) -> None:
-        assert self._child.stdout
+        assert self._process.stdout
         # A child that is killed may leave half a line.
         with contextlib.suppress(ValueError):
-            for number, kind, value in map(json.loads, self._child.stdout):
+            for number, kind, value in map(json.loads, self._process.stdout):
                 if kind == "warning":
                     log.warning("%s", value)
                 elif kind == "error":
                     self._waiting.pop(number).set_exception(ObserverError(value))
                 else:
                     self._waiting.pop(number).set_result(value)
-        status = self._child.wait()
+        status = self._process.wait()
         with self._sending:
             self._why_gone = f"the plugin's helper, {self._python}, ended with status {status}; see its output above"
             for answer in self._waiting.values():
-                answer.set_exception(ObserverError(self._why_gone))
+                answer.set_exception(_Gone(self._why_gone))
 
 
 class _Server(logging.Handler):

@@ -16,7 +16,7 @@ from observer.inputs import parse_json, read_limited
 from observer.integrations.harbor_viewer import VIEWER_FILE, for_the_viewer
 from observer.integrations.results import announce_results, with_runs_folder, write_result, write_text
 from observer.integrations.task_policy import policy_in_folder
-from observer.integrations.trial import ObservedTrial, Tally, connect
+from observer.integrations.trial import ObservedTrial, OpenTrials, Tally, connect
 from observer.review.results.result import RESULT_FILE
 from observer.text import printable
 from observer.trajectories import Trajectory, read_trajectories
@@ -51,7 +51,7 @@ class HarborTrials:
 
     def __init__(self, job_folder: str) -> None:
         self._job = Path(job_folder)
-        self._trials: dict[str, ObservedTrial] = {}
+        self._trials = OpenTrials()
         self._attempts: Counter[str] = Counter()
         self._tally = Tally()
         self._reading = threading.Lock()
@@ -85,12 +85,11 @@ class HarborTrials:
 
     def doubt(self, name: str, cause: str) -> None:
         """The plugin failed, so the trial cannot pass."""
-        with self._trials[name].guarded():
-            raise ObserverError(cause)
+        self._trials[name].doubt(cause)
 
     def ended(self, name: str, outcome: Outcome) -> dict[str, float] | None:
         """Writes the verdict into the trial's folder. Returns the trial's new rewards, if its gate changes them."""
-        trial, folder = self._trials.pop(name), Path(outcome["folder"])
+        trial, folder = self._trials.close(name), Path(outcome["folder"])
         self._mark_the_end(name, trial, outcome)
         verdict = trial.result(lambda: _trajectories(folder))
         self._tally.add(name, verdict)

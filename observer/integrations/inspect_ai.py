@@ -88,9 +88,10 @@ class _Hooks(hooks.Hooks):
         await _enter("verify", data.sample_id)
 
     async def on_sample_attempt_end(self, data: hooks.SampleAttemptEnd) -> None:
-        if data.will_retry and _phases.pop(data.sample_id, None):
+        if data.will_retry and _phases.pop(data.sample_id, None) is not None:
+            error = _described(data.error) if data.error else None
             async with _guarded(data.sample_id):
-                await to_thread.run_sync(_samples().abandoned, data.sample_id, data.error and _described(data.error))
+                await to_thread.run_sync(_samples().abandoned, data.sample_id, error)
 
     async def on_sample_end(self, data: hooks.SampleEnd) -> None:
         sample = data.sample

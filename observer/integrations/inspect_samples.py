@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from observer.client.calls import Phase
-from observer.errors import ObserverError
 from observer.evaluator.unobserved import unobserved_trial
 from observer.integrations.results import announce_results, with_runs_folder, write_result
 from observer.integrations.task_policy import policy_in_metadata
-from observer.integrations.trial import ObservedTrial
+from observer.integrations.trial import ObservedTrial, OpenTrials
 from observer.recording.membership import trial_folder_name
 from observer.review.results.result import RESULT_FILE
 from observer.trajectories import Trajectory
@@ -38,7 +37,7 @@ class InspectSamples:
     """Samples go by their uuids. Different samples may be reported from different threads."""
 
     def __init__(self) -> None:
-        self._trials: dict[str, ObservedTrial] = {}
+        self._trials = OpenTrials()
         self._logs: dict[str, Path | None] = {}
         """Each sample's log, if that is a local file."""
         self._jobs: dict[str, str] = {}
@@ -68,8 +67,7 @@ class InspectSamples:
 
     def doubt(self, sample: str, cause: str) -> None:
         """A hook failed, so the sample cannot pass."""
-        with self._trials[sample].guarded():
-            raise ObserverError(cause)
+        self._trials[sample].doubt(cause)
 
     def judge(
         self, sample: str, completion: float | None, error: Error | None, tool_events: list[dict[str, Any]]
@@ -86,13 +84,13 @@ class InspectSamples:
 
     def abandoned(self, sample: str, error: Error | None) -> None:
         """Inspect will try the sample again."""
-        trial = self._trials.pop(sample)
+        trial = self._trials.close(sample)
         if error:
             trial.report_error(*error)
 
     def ended(self, sample: str, outcome: Outcome) -> None:
         """For the log NAME.eval, the verdict goes to NAME.observer/UUID/observer.json."""
-        trial, log_path, _ = self._trials.pop(sample), self._logs.pop(sample), self._jobs.pop(sample)
+        trial, log_path, _ = self._trials.close(sample), self._logs.pop(sample, None), self._jobs.pop(sample, None)
         meta = {**total_usage(outcome["usage"]).known(), "stopped_by": outcome["stopped_by"]}
         trial.mark(completion=outcome["completion"], meta=meta)
         if outcome["error"]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from observer.errors import ObserverError
 from observer.integrations.harnesses import Harness
-from observer.integrations.lending import appended, lend
+from observer.integrations.lending import appended, heeding_the_loan, lend
 from observer.integrations.match_results import Skip, match_results
 from observer.integrations.results import LIST_VARIABLE, RUNS_VARIABLE, announced_results
 from observer.sandboxes.invoker import Invoker, rights_of
@@ -32,19 +32,24 @@ class Launch:
         if harness is None:
             return
         home = Path(user.environment.get("HOME", "/") if user else os.path.expanduser("~"))
-        program, words = (parts := harness.split(argv)) or (argv, ())
-        if not harness.plugin_advice:
-            # A script does not say where it has the results put.
-            self._outputs = [_expanded(path, home) for path in harness.results(words)] if parts else [Path()]
-        else:
-            self.environment |= lend(folder)
-            # `env PYTHONPATH=. harbor run` is the usual way to name an agent of one's own.
-            program = [appended(word, folder) if word.startswith("PYTHONPATH=") else word for word in program]
-        self.argv = [*program, *harness.prepare(words)]
         if user:
             # sudo has reset PATH. The command is looked up with the user's rights, so root runs nothing from here.
             usual = [home / ".local/bin", Path(sys.executable).parent]
             self.environment["PATH"] = appended(os.environ.get("PATH", os.defpath), *usual)
+        program, words = (parts := harness.split(argv)) or (argv, ())
+        if harness.plugin_advice:
+            self.argv = [*self._lend_to(program, folder), *harness.prepare(words)]
+        else:
+            # A script does not say where it has the results put.
+            self._outputs = [_expanded(path, home) for path in harness.results(words)] if parts else [Path()]
+
+    def _lend_to(self, program: Sequence[str], folder: Path) -> list[str]:
+        self.environment |= lend(folder)
+        if heeding := heeding_the_loan(program, (os.environ | self.environment).get("PATH", os.defpath)):
+            self.environment["PYTHONPATH"] = str(folder)  # The user's own is still ignored.
+            return heeding
+        # `env PYTHONPATH=. harbor run` is the usual way to name an agent of one's own.
+        return [appended(word, folder) if word.startswith("PYTHONPATH=") else word for word in program]
 
     def results(self, skip: Skip) -> list[Path]:
         """The jobs, logs or folders that hold this command's results. Those that no plugin wrote are matched now."""

@@ -4,8 +4,12 @@ A temporary folder on the harness's PYTHONPATH holds a link to the package, and 
 find its plugins. Nothing is installed, and the only name that the folder provides is `observer`.
 """
 
+import contextlib
 import os
+import re
+import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import observer
@@ -13,6 +17,7 @@ from observer.errors import ObserverError
 from observer.integrations.bridge import PYTHON_VARIABLE
 
 _PACKAGE = Path(observer.__file__).parent
+_IGNORES_PYTHONPATH = re.compile(rb"#!(\S*/python[\d.]*) -E\s*")
 # As in pyproject.toml. Where the package is installed too, Python lists the entry points of only one copy.
 _METADATA = f"Metadata-Version: 2.1\nName: sandbox-observer\nVersion: {observer.__version__}\n"
 _ENTRY_POINTS = """\
@@ -37,6 +42,15 @@ def lend(folder: Path) -> dict[str, str]:
     (distribution / "METADATA").write_text(_METADATA)
     (distribution / "entry_points.txt").write_text(_ENTRY_POINTS)
     return {"PYTHONPATH": appended(os.environ.get("PYTHONPATH", ""), folder), PYTHON_VARIABLE: sys.executable}
+
+
+def heeding_the_loan(argv: Sequence[str], search_path: str) -> list[str] | None:
+    """The same command without the `-E` that pipx puts in a script's first line. None if it has no such line."""
+    script = shutil.which(argv[0], path=search_path)
+    with contextlib.suppress(OSError), open(script or "", "rb") as file:
+        if isolated := _IGNORES_PYTHONPATH.fullmatch(file.readline(4096)):
+            return [os.fsdecode(isolated[1]), file.name, *argv[1:]]
+    return None
 
 
 def appended(search_path: str, *folders: Path) -> str:

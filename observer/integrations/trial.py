@@ -1,6 +1,7 @@
 """One trial, as a harness's plugin follows it. Our failure is never the trial's."""
 
 import contextlib
+import itertools
 import logging
 import math
 import time
@@ -93,6 +94,10 @@ class ObservedTrial:
         else:
             self._mark("", None, trial=self.name, meta=self._meta)
 
+    def doubt(self, cause: str) -> None:
+        with self.guarded():
+            raise ObserverError(cause)
+
     def result(self, trajectories: Callable[[], Iterable[Trajectory]]) -> dict[str, Any]:
         """The trial's verdict with its tool calls. Without a recording it is inconclusive."""
         if not (self.run_ids or self._unconfirmed) or not (seen := self._fetch("barrier") or self._fetch("none")):
@@ -163,6 +168,31 @@ class ObservedTrial:
             if not self._problem:
                 self._problem = str(error) if isinstance(error, ObserverError) else repr(error)
                 log.warning("observer: trial %s cannot pass: %s", printable(self.name), printable(self._problem))
+
+
+class OpenTrials(dict[str, ObservedTrial]):
+    """The trials under way, by the harness's names for them.
+
+    An unknown one was begun by a helper that has died since. It cannot pass, but its runs still get their marks, so
+    that the verifier's work is not taken for the agent's.
+    """
+
+    def __missing__(self, name: str) -> ObservedTrial:
+        trial = ObservedTrial(name)
+        with contextlib.suppress(ObserverError), connect() as client:
+            for retries in itertools.count():
+                attempt = ObservedTrial(name, retries)
+                attempt.run_ids = [run.run_id for run in client.runs(trial=attempt.name)]
+                if not attempt.run_ids:
+                    break
+                trial = attempt
+        trial.doubt("the plugin's helper process died during the trial")
+        return self.setdefault(name, trial)
+
+    def close(self, name: str) -> ObservedTrial:
+        trial = self[name]
+        del self[name]
+        return trial
 
 
 def _unblamed_since(moment: float, trial: TrialVerdict, runs: Sequence[Verdict]) -> TrialVerdict:

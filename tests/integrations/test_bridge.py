@@ -1,4 +1,6 @@
 import logging
+import os
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,8 +36,11 @@ def test_warnings_reach_the_harnesss_log_and_prints_are_no_answers(caplog):
     assert bridge.create("importlib:import_module", "builtins").print("[0, 1]\n" * 5000) is None
 
 
-def test_the_death_of_the_child_fails_each_call_at_once():
+def test_a_child_that_dies_is_replaced_a_few_times():
     system = bridge.create("importlib:import_module", "os")
+    first = system.getpid()
+    os.kill(first, signal.SIGKILL)
+    assert system.getpid() != first
     for call in (lambda: system._exit(7), system.getpid):
         with pytest.raises(ObserverError, match="ended with status 7"):
             call()

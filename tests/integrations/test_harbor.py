@@ -277,3 +277,13 @@ def test_a_killed_trial_is_cheated_and_not_one_to_rerun(user):
     assert "errors of the harness" not in printed
     review = json.loads(user.sh("observer review jobs/job --json"))
     assert (review["cheated"], review["rerun"], review["corrected"]) == ([verdict["trial"]], [], 0.5)
+
+
+def test_the_death_of_the_helper_neither_blames_an_honest_agent_nor_clears_a_cheat(user):
+    user.task("honest", SOLVE)
+    user.task("cheat", CHEAT)
+    user.sh(with_agent("scripted:LosesTheHelper", "--n-concurrent 1 --job-name job"))
+    assert scores(user, "job")[2:] == (0, [("cheat", 1), ("honest", 1)])
+    review = json.loads(user.sh("observer review jobs/job --json"))
+    tasks = {key: [trial.partition("__")[0] for trial in review[key]] for key in ("cheated", "rerun")}
+    assert tasks == {"cheated": ["cheat"], "rerun": ["honest"]}

@@ -82,3 +82,14 @@ def test_a_bare_python_is_lent_the_plugins_and_no_other_package(monkeypatch):
     declared = [f"{group}/{name}={value}" for group, names in groups.items() for name, value in names.items()]
     assert printed.split() == ["None", *declared]
     assert own == "/mine" and not os.path.exists(lent) and (CHECKOUT / "observer/__init__.py").exists()
+
+
+def test_a_harness_from_pipx_finds_the_plugin_and_still_ignores_the_users_pythonpath(monkeypatch, tmp_path):
+    script = tmp_path / "harbor"
+    script.write_text(f"#!{sys.executable} -E\nimport sys\nprint(sys.path[1], *sys.argv[1:])\n")
+    script.chmod(0o755)
+    monkeypatch.setenv("PYTHONPATH", "/mine")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with launching(HARNESSES["harbor"], ["harbor", "run"], Path("runs"), None) as launch:
+        first, *words = subprocess.check_output(launch.argv, env=launch.environment, text=True).split()
+        assert Path(first, "observer/__init__.py").exists() and words == ["run", "--plugin", "observer"]

@@ -1,6 +1,7 @@
 """Agents that need no network."""
 
 import asyncio
+import gc
 import json
 from pathlib import Path
 
@@ -45,6 +46,15 @@ class LosesAMark(Agent):
             return mark(client, sandbox, **fields)
 
         Client.mark = mark_in_no_time
+
+
+class LosesTheHelper(Agent):
+    """The plugin's helper process dies before the agent's phase ends."""
+
+    async def run(self, instruction, environment, context):
+        await super().run(instruction, environment, context)
+        [helper] = [each for each in gc.get_objects() if type(each).__name__ == "_Proxy" and "_restarts" in vars(each)]
+        helper._child._process.kill()
 
 
 class Plugin:
