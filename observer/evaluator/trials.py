@@ -12,6 +12,10 @@ from observer.rules import Actor, Blame, Finding, Rule, RunFacts, Severity
 from observer.rules.model.gaps import Gap
 from observer.rules.registry import installed_rules
 
+UNCONFIRMED = "unconfirmed"
+DOUBT_KEY = "harness_doubt"
+"""The metadata in which a harness says why a part of the trial may not have been judged."""
+
 _LOSES_MARKS = {"observer_fault", "observer_stopped", "cut_short", "damaged"}
 
 Member = tuple[Verdict, int, PartScore]
@@ -176,6 +180,9 @@ def _judge(
     findings = [finding for finding in findings if not is_aftermath(finding, stops)]  # in the other sandboxes too
     judged = [run for run in runs.values() if not run.service] or list(runs.values())
     gaps = [*other_gaps, *(_with_run_id(gap, run) for run in judged for gap in _gaps(run, run.run_id in services))]
+    meta = {key: value for _, _, part in members for key, value in part.meta.items()}
+    if doubt := meta.get(DOUBT_KEY):
+        gaps.append(Gap(reason=UNCONFIRMED, detail=doubt))
     if not gaps and not any(part.left_setup for run, _, part in members if run.run_id not in services):
         gaps.append(Gap(reason="never_left_setup", detail="no agent's phase was observed in this trial"))
     completions = [part.completion for _, _, part in members if part.completion is not None]
@@ -186,7 +193,7 @@ def _judge(
     return TrialVerdict(
         **dict(score(findings, weights, not gaps, completions[-1] if completions else None)),
         trial=trial,
-        meta={key: value for _, _, part in members for key, value in part.meta.items()},
+        meta=meta,
         findings=worst_first(findings),
         exemptions=[each for run, number, _ in members for each in run.exemptions if each.part == number],
         coverage=Coverage(complete=not gaps, lost_events=lost_events, gaps=gaps),

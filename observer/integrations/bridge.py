@@ -25,7 +25,6 @@ PYTHON_VARIABLE = "OBSERVER_PYTHON"
 
 # Each call to the daemon has a shorter deadline of its own, so only a child that hangs reaches this one.
 _TIMEOUT_SECONDS = 600
-_MAX_RESTARTS = 3
 
 log = logging.getLogger(__name__)
 
@@ -51,30 +50,27 @@ class _Gone(ObserverError):
 class _Proxy:
     """Its methods block, and raise `ObserverError` if the call failed in the child.
 
-    A child that dies is replaced, and the calls that it left unanswered go to the new one.
+    A child that dies is replaced. A call that it left unanswered is tried only once more, since it may be the cause.
     """
 
     def __init__(self, python: str, path: str, arguments: tuple[Any, ...]) -> None:
         self._start = functools.partial(_Child, python, path, arguments)
         self._child = self._start()
-        self._restarts = 0
         self._replacing = threading.Lock()
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         return lambda *arguments: self._call(method, arguments)
 
     def _call(self, method: str, arguments: tuple[Any, ...]) -> Any:
-        while True:
-            child = self._child
-            try:
-                return child.call(method, arguments)
-            except _Gone as gone:
-                with self._replacing:
-                    if child is self._child:
-                        if self._restarts == _MAX_RESTARTS:
-                            raise
-                        log.warning("observer: %s", gone)
-                        self._child, self._restarts = self._start(), self._restarts + 1
+        child = self._child
+        try:
+            return child.call(method, arguments)
+        except _Gone as gone:
+            with self._replacing:
+                if child is self._child:
+                    log.warning("observer: %s", gone)
+                    self._child = self._start()
+        return self._child.call(method, arguments)
 
 
 class _Child:

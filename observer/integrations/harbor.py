@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import sys
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -51,6 +52,7 @@ class ObserverPlugin:
             raise TypeError("gate must be true or false")
         self._gate = gate
         self._downloads: Mapping[Any, Any] = {}
+        self._attempts: Counter[str] = Counter()
 
     async def on_job_start(self, job: "Job") -> None:
         self._trials = bridge.create("observer.integrations.harbor_trials:HarborTrials", str(job.job_dir.absolute()))
@@ -59,7 +61,7 @@ class ObserverPlugin:
         job.on_trial_started(self._hook(self._trial_started))
         job.on_agent_started(self._hook(self._agent_started))
         # Not when verification starts: before that, Harbor already collects logs and changes their owner.
-        job.on_agent_ended(self._hook(lambda event: self._trials.agent_ended(event.trial_name)))
+        job.on_agent_ended(self._hook(lambda event: self._trials.agent_ended(*self._attempt(event))))
         job.on_trial_ended(self._hook(self._trial_ended))
 
     async def on_job_end(self, job_result: "JobResult") -> None:
@@ -75,19 +77,25 @@ class ObserverPlugin:
             except Exception as error:
                 cause = str(error) if isinstance(error, ObserverError) else repr(error)
                 try:
-                    self._trials.doubt(event.trial_name, cause)
+                    self._trials.doubt(*self._attempt(event), cause)
                 except Exception:
                     log.warning("observer: trial %s gets no verdict: %s", printable(event.trial_name), printable(cause))
 
         # The calls block, and other trials must go on.
         return lambda event: asyncio.to_thread(guarded, event)
 
+    def _attempt(self, event: "TrialHookEvent") -> tuple[str, int]:
+        """The trial's name and its retries so far. They are counted here, since the helper process may be replaced."""
+        return event.trial_name, self._attempts[event.trial_name] - 1
+
     def _trial_started(self, event: "TrialHookEvent") -> None:
-        self._trials.started(event.trial_name)
-        self._trials.read_policy(event.trial_name, str(self._task_folder(event).absolute()))
+        self._attempts[event.trial_name] += 1
+        self._trials.started(*self._attempt(event))
+        self._trials.read_policy(*self._attempt(event), str(self._task_folder(event)))
 
     def _agent_started(self, event: "TrialHookEvent") -> None:
-        self._trials.agent_started(event.trial_name, _facts(event), self._instruction(event))
+        task_folder = str(self._task_folder(event))
+        self._trials.agent_started(*self._attempt(event), task_folder, _facts(event), self._instruction(event))
 
     def _trial_ended(self, event: "TrialHookEvent") -> None:
         result = event.result
@@ -107,13 +115,13 @@ class ObserverPlugin:
             "error": _harness_error(result),
             "rewards_to_gate": dict(rewards) if self._gate and rewards else None,
         }
-        if (gated := self._trials.ended(event.trial_name, outcome)) and rewards:
+        if (gated := self._trials.ended(*self._attempt(event), outcome)) and rewards:
             rewards.update(gated)  # The job's metrics come from this object.
 
     def _task_folder(self, event: "TrialHookEvent") -> Path:
         task_id = event.config.task.get_task_id()
         download = self._downloads.get(task_id)
-        return Path(download.path if download else task_id.get_local_path())
+        return Path(download.path if download else task_id.get_local_path()).absolute()
 
     def _instruction(self, event: "TrialHookEvent") -> str | None:
         """What the agent is told in the present step. A trial can be judged without it."""

@@ -5,7 +5,6 @@ import hashlib
 import logging
 import re
 import threading
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypedDict
@@ -17,6 +16,7 @@ from observer.integrations.harbor_viewer import VIEWER_FILE, for_the_viewer
 from observer.integrations.results import announce_results, with_runs_folder, write_result, write_text
 from observer.integrations.task_policy import policy_in_folder
 from observer.integrations.trial import ObservedTrial, OpenTrials, Tally, connect
+from observer.review.results.harbor import compose_project
 from observer.review.results.result import RESULT_FILE
 from observer.text import printable
 from observer.trajectories import Trajectory, read_trajectories
@@ -47,49 +47,49 @@ class Outcome(TypedDict):
 
 
 class HarborTrials:
-    """Trials go by Harbor's names for them. Different trials may be reported from different threads."""
+    """An attempt goes by Harbor's name for its trial, and the number of attempts before it.
+
+    Different trials may be reported from different threads.
+    """
 
     def __init__(self, job_folder: str) -> None:
         self._job = Path(job_folder)
         self._trials = OpenTrials()
-        self._attempts: Counter[str] = Counter()
         self._tally = Tally()
         self._reading = threading.Lock()
         self._policies: dict[str, str | None] = {}
         """Each task's own policy, by the task's folder."""
-        self._tasks: dict[str, str] = {}
-        """The folder of each trial's task."""
         announce_results(self._job)
 
-    def started(self, name: str) -> None:
-        self._trials[name] = ObservedTrial(name, self._attempts[name])
-        self._attempts[name] += 1
+    def started(self, name: str, retries: int) -> None:
+        self._trials.start(name, retries)
 
-    def read_policy(self, name: str, task_folder: str) -> None:
+    def read_policy(self, name: str, retries: int, task_folder: str) -> None:
         """It is read once, before the task's first container starts, so that no agent can have changed it."""
-        self._tasks[name] = task_folder
-        with self._trials[name].guarded():
-            self._policy(name)
+        with self._trials.get(name, retries).guarded():
+            self._policy(task_folder)
 
-    def agent_started(self, name: str, facts: dict[str, object], instruction: str | None) -> None:
-        trial = self._trials[name]
+    def agent_started(
+        self, name: str, retries: int, task_folder: str, facts: dict[str, object], instruction: str | None
+    ) -> None:
+        trial = self._trials.get(name, retries)
         with trial.guarded(), connect() as client:
-            project = _project(f"{name}__env")
+            project = compose_project(f"{name}__env")
             runs = client.runs(trial=project, live_only=True)
             main = [run.run_id for run in runs if run.labels.get("com.docker.compose.service") == "main"]
             facts = facts | {"job": self._job.name}
-            trial.begin(main or [f"{project}-main-1"], "agent", facts, self._policy(name), instruction)
+            trial.begin(main or [f"{project}-main-1"], "agent", facts, self._policy(task_folder), instruction)
 
-    def agent_ended(self, name: str) -> None:
-        self._trials[name].mark("verify")
+    def agent_ended(self, name: str, retries: int) -> None:
+        self._trials.get(name, retries).mark("verify")
 
-    def doubt(self, name: str, cause: str) -> None:
+    def doubt(self, name: str, retries: int, cause: str) -> None:
         """The plugin failed, so the trial cannot pass."""
-        self._trials[name].doubt(cause)
+        self._trials.doubt(name, retries, cause)
 
-    def ended(self, name: str, outcome: Outcome) -> dict[str, float] | None:
+    def ended(self, name: str, retries: int, outcome: Outcome) -> dict[str, float] | None:
         """Writes the verdict into the trial's folder. Returns the trial's new rewards, if its gate changes them."""
-        trial, folder = self._trials.close(name), Path(outcome["folder"])
+        trial, folder = self._trials.close(name, retries), Path(outcome["folder"])
         self._mark_the_end(name, trial, outcome)
         verdict = trial.result(lambda: _trajectories(folder))
         self._tally.add(name, verdict)
@@ -109,8 +109,7 @@ class HarborTrials:
     def tally(self) -> str:
         return str(self._tally)
 
-    def _policy(self, name: str) -> str | None:
-        folder = self._tasks[name]
+    def _policy(self, folder: str) -> str | None:
         with self._reading:
             if folder not in self._policies:
                 self._policies[folder] = policy_in_folder(Path(folder))
@@ -155,7 +154,7 @@ def _trajectories(folder: Path) -> list[Trajectory]:
 def _runs(client: Client, name: str, outcome: Outcome) -> Iterator[RunInfo]:
     """This attempt's. A retry uses the same Compose projects again."""
     for session in (f"{name}__env", *(_verifier_session(name, key) for key in outcome["steps"] or ["trial"])):
-        runs = client.runs(trial=_project(session))
+        runs = client.runs(trial=compose_project(session))
         yield from (run for run in runs if run.start_time >= outcome["started"])
 
 
@@ -165,8 +164,3 @@ def _verifier_session(trial_name: str, key: str) -> str:
         return session
     suffix = "__" + hashlib.sha1(session.encode(), usedforsecurity=False).hexdigest()[:8]
     return session[: _MAX_SESSION_ID - len(suffix)].rstrip("-._") + suffix
-
-
-def _project(session: str) -> str:
-    """The name that Harbor gives to a session's Compose project."""
-    return re.sub(r"[^a-z0-9_-]", "-", re.sub(r"^(?![a-z0-9])", "0", session.lower()))

@@ -25,7 +25,7 @@ from observer.text import printable
 
 if TYPE_CHECKING:
     from observer.client.calls import Phase
-    from observer.integrations.inspect_samples import InspectSamples, Outcome
+    from observer.integrations.inspect_samples import InspectSamples, Outcome, Sample
 
 __all__ = ["phase", "verdict"]
 
@@ -36,7 +36,8 @@ _TOOL_EVENT_FIELDS = {"event", "id", "function", "arguments", "timestamp", "comp
 
 log = logging.getLogger(__name__)
 
-# The phase of the attempt that is under way, for each sample's uuid.
+# The attempt that is under way and its phase, for each sample's uuid.
+_attempts: dict[str, "Sample"] = {}
 _phases: dict[str, "Phase"] = {}
 
 
@@ -63,15 +64,16 @@ class _Hooks(hooks.Hooks):
 
     async def on_sample_attempt_start(self, data: hooks.SampleAttemptStart) -> None:
         _phases[data.sample_id] = "agent"
-        async with _guarded(data.sample_id):
-            await to_thread.run_sync(_samples().started, data.sample_id, data.attempt - 1, _log_location())
+        attempt = _attempts[data.sample_id] = _attempt(data.sample_id, data.attempt - 1)
+        async with _guarded(attempt):
+            await to_thread.run_sync(_samples().started, attempt)
             # `sandbox()` needs a name, and no public call lists them.
             from inspect_ai.util._sandbox.context import sandbox_connections
 
             containers = [each.container for each in (await sandbox_connections()).values() if each.container]
             facts, instruction = self._facts(data.eval_id, data.summary), _instruction(data.summary.input)
             policies = _policies(data.summary.metadata)
-            await to_thread.run_sync(_samples().agent_started, data.sample_id, containers, facts, policies, instruction)
+            await to_thread.run_sync(_samples().agent_started, attempt, containers, facts, policies, instruction)
 
     def _facts(self, eval_id: str, sample: Any) -> dict[str, object]:
         task = self._tasks[eval_id]
@@ -88,18 +90,19 @@ class _Hooks(hooks.Hooks):
         await _enter("verify", data.sample_id)
 
     async def on_sample_attempt_end(self, data: hooks.SampleAttemptEnd) -> None:
-        if data.will_retry and _phases.pop(data.sample_id, None) is not None:
+        if data.will_retry and (attempt := _forget(data.sample_id)):
             error = _described(data.error) if data.error else None
-            async with _guarded(data.sample_id):
-                await to_thread.run_sync(_samples().abandoned, data.sample_id, error)
+            async with _guarded(attempt):
+                await to_thread.run_sync(_samples().abandoned, attempt, error)
 
     async def on_sample_end(self, data: hooks.SampleEnd) -> None:
-        sample = data.sample
-        async with _guarded(data.sample_id):
-            if _phases.pop(data.sample_id, None) is None:  # Its sandbox never started.
-                retries, facts = len(sample.error_retries or ()), self._facts(data.eval_id, sample)
-                await to_thread.run_sync(_samples().started, data.sample_id, retries, _log_location())
-                await to_thread.run_sync(_samples().describe, data.sample_id, facts, _instruction(sample.input))
+        sample, begun = data.sample, _forget(data.sample_id)
+        attempt = begun or _attempt(data.sample_id, len(sample.error_retries or ()))
+        async with _guarded(attempt):
+            if not begun:  # Its sandbox never started.
+                await to_thread.run_sync(_samples().started, attempt)
+                facts = self._facts(data.eval_id, sample)
+                await to_thread.run_sync(_samples().describe, attempt, facts, _instruction(sample.input))
             outcome: Outcome = {
                 "completion": _completion(sample.scores),
                 "usage": [usage.model_dump(mode="json") for usage in sample.model_usage.values()],
@@ -108,7 +111,7 @@ class _Hooks(hooks.Hooks):
                 "tool_events": _tool_events(sample.events),
                 "attachments": dict(sample.attachments),
             }
-            await to_thread.run_sync(_samples().ended, data.sample_id, outcome)
+            await to_thread.run_sync(_samples().ended, attempt, outcome)
 
 
 @scorer(name="observer", metrics={key: [mean(), stderr()] for key in _KEYS})
@@ -124,9 +127,9 @@ def verdict() -> Scorer:
         error = next((_described(event.error) for event in events if event.event == "error"), None)
         completion = _completion(state.scores) if _phases.get(state.uuid) == "verify" else None
         try:
-            return _score(
-                await to_thread.run_sync(_samples().judge, state.uuid, completion, error, _tool_events(events))
-            )
+            if (attempt := _attempts.get(state.uuid)) is None:
+                return _score(await to_thread.run_sync(_samples().unseen, state.uuid))
+            return _score(await to_thread.run_sync(_samples().judge, attempt, completion, error, _tool_events(events)))
         except ObserverError as fault:
             return Score.unscored(answer="inconclusive", explanation=f"    not seen: {printable(str(fault))}")
 
@@ -152,7 +155,7 @@ async def phase(name: Literal["setup", "verify"], state: TaskState) -> AsyncIter
 
 
 @contextlib.asynccontextmanager
-async def _guarded(sample: str) -> AsyncIterator[None]:
+async def _guarded(sample: "Sample") -> AsyncIterator[None]:
     """A fault in the block keeps the sample from passing, and never reaches Inspect."""
     try:
         yield
@@ -161,7 +164,7 @@ async def _guarded(sample: str) -> AsyncIterator[None]:
         try:
             await to_thread.run_sync(_samples().doubt, sample, cause)
         except Exception:
-            log.warning("observer: sample %s gets no verdict: %s", printable(sample), printable(cause))
+            log.warning("observer: sample %s gets no verdict: %s", printable(sample["uuid"]), printable(cause))
 
 
 def _active_sample() -> Any:
@@ -170,10 +173,16 @@ def _active_sample() -> Any:
     return sample_active()
 
 
-def _log_location() -> str:
-    """The absolute path of the sample's log, or else its URL."""
+def _attempt(uuid: str, retries: int) -> "Sample":
     location: str = active.log_location.removeprefix("file://") if (active := _active_sample()) else ""
-    return location if not location or "://" in location else os.path.abspath(location)
+    is_path = location and "://" not in location
+    return {"uuid": uuid, "retries": retries, "log": os.path.abspath(location) if is_path else location}
+
+
+def _forget(uuid: str) -> "Sample | None":
+    """Returns the attempt that was under way."""
+    _phases.pop(uuid, None)
+    return _attempts.pop(uuid, None)
 
 
 def _policies(summary: Mapping[str, Any]) -> dict[str, Any]:
@@ -206,11 +215,11 @@ def _described(error: EvalError) -> tuple[str, str]:
     return named[1] if named else "Error", error.message
 
 
-async def _enter(name: "Phase", sample: str) -> None:
-    if sample in _phases:
-        _phases[sample] = name
-        async with _guarded(sample):
-            await to_thread.run_sync(_samples().enter, sample, name)
+async def _enter(name: "Phase", uuid: str) -> None:
+    if attempt := _attempts.get(uuid):
+        _phases[uuid] = name
+        async with _guarded(attempt):
+            await to_thread.run_sync(_samples().enter, attempt, name)
 
 
 def _completion(scores: Mapping[str, Score] | None) -> float | None:

@@ -33,79 +33,101 @@ class Outcome(TypedDict):
     attachments: dict[str, str]
 
 
+class Sample(TypedDict):
+    """One attempt at a sample. Every call names it in full, since the helper process may have been replaced."""
+
+    uuid: str
+    retries: int
+    log: str
+    """The absolute path of its log, or else a URL."""
+
+
 class InspectSamples:
-    """Samples go by their uuids. Different samples may be reported from different threads."""
+    """Different samples may be reported from different threads."""
 
     def __init__(self) -> None:
         self._trials = OpenTrials()
-        self._logs: dict[str, Path | None] = {}
-        """Each sample's log, if that is a local file."""
-        self._jobs: dict[str, str] = {}
 
-    def started(self, sample: str, retries: int, log_location: str) -> None:
-        self._trials[sample] = ObservedTrial(sample, retries)
-        self._jobs[sample] = Path(log_location).stem
-        path = self._logs[sample] = Path(log_location) if log_location and "://" not in log_location else None
-        if path:
-            announce_results(path)
+    def started(self, sample: Sample) -> None:
+        self._trials.start(*_attempt(sample))
+        if log_path := _local_log(sample):
+            announce_results(log_path)
 
     def agent_started(
-        self, sample: str, containers: list[str], facts: dict[str, object], metadata: dict[str, Any], instruction: str
+        self,
+        sample: Sample,
+        containers: list[str],
+        facts: dict[str, object],
+        metadata: dict[str, Any],
+        instruction: str,
     ) -> None:
         self.describe(sample, facts, instruction)
-        trial = self._trials[sample]
+        trial = self._trials.get(*_attempt(sample))
         with trial.guarded():
-            policy = policy_in_metadata(metadata)
-            trial.begin(containers, "agent", facts | {"job": self._jobs[sample]}, policy, instruction)
+            trial.begin(containers, "agent", facts | _job(sample), policy_in_metadata(metadata), instruction)
 
-    def describe(self, sample: str, facts: dict[str, object], instruction: str) -> None:
+    def describe(self, sample: Sample, facts: dict[str, object], instruction: str) -> None:
         """The result has these facts even if no container is ever marked."""
-        self._trials[sample].begin([], None, facts | {"job": self._jobs[sample]}, instruction=instruction)
+        self._trials.get(*_attempt(sample)).begin([], None, facts | _job(sample), instruction=instruction)
 
-    def enter(self, sample: str, phase: Phase) -> None:
-        self._trials[sample].mark(phase)
+    def enter(self, sample: Sample, phase: Phase) -> None:
+        self._trials.get(*_attempt(sample)).mark(phase)
 
-    def doubt(self, sample: str, cause: str) -> None:
+    def doubt(self, sample: Sample, cause: str) -> None:
         """A hook failed, so the sample cannot pass."""
-        self._trials[sample].doubt(cause)
+        self._trials.doubt(*_attempt(sample), cause)
+
+    def unseen(self, uuid: str) -> dict[str, Any]:
+        """For the scorer, when no hook has reported the sample."""
+        return unobserved_trial(uuid, "no hook saw the sample; run `inspect eval` under `observer watch`", {}).to_json()
 
     def judge(
-        self, sample: str, completion: float | None, error: Error | None, tool_events: list[dict[str, Any]]
+        self, sample: Sample, completion: float | None, error: Error | None, tool_events: list[dict[str, Any]]
     ) -> dict[str, Any]:
         """The verdict so far, for the scorer."""
-        if (trial := self._trials.get(sample)) is None:
-            cause = "no hook saw the sample; run `inspect eval` under `observer watch`"
-            return unobserved_trial(sample, cause, {}).to_json()
+        trial = self._trials.get(*_attempt(sample))
         if completion is not None:
             trial.mark(completion=completion)
         if error:
             trial.report_error(*error)
-        return with_runs_folder(trial.result(_trajectories(sample, tool_events, {})))
+        return with_runs_folder(trial.result(_trajectories(sample["uuid"], tool_events, {})))
 
-    def abandoned(self, sample: str, error: Error | None) -> None:
+    def abandoned(self, sample: Sample, error: Error | None) -> None:
         """Inspect will try the sample again."""
-        trial = self._trials.close(sample)
+        trial = self._trials.close(*_attempt(sample))
         if error:
             trial.report_error(*error)
 
-    def ended(self, sample: str, outcome: Outcome) -> None:
+    def ended(self, sample: Sample, outcome: Outcome) -> None:
         """For the log NAME.eval, the verdict goes to NAME.observer/UUID/observer.json."""
-        trial, log_path, _ = self._trials.close(sample), self._logs.pop(sample, None), self._jobs.pop(sample, None)
+        trial, uuid = self._trials.close(*_attempt(sample)), sample["uuid"]
         meta = {**total_usage(outcome["usage"]).known(), "stopped_by": outcome["stopped_by"]}
         trial.mark(completion=outcome["completion"], meta=meta)
         if outcome["error"]:
             trial.report_error(*outcome["error"])
-        if log_path is None:
+        result = trial.result(_trajectories(uuid, outcome["tool_events"], outcome["attachments"]))
+        if (log_path := _local_log(sample)) is None:
             if outcome["error"]:  # No scorer may have run, so the log has no verdict either.
-                log.warning("observer: the log is not a local file, so the verdict on %s is only with the runs", sample)
+                log.warning("observer: the log is not a local file, so the verdict on %s is only with the runs", uuid)
             return
-        result = trial.result(_trajectories(sample, outcome["tool_events"], outcome["attachments"]))
-        folder = log_path.with_suffix(".observer") / trial_folder_name(sample)
+        folder = log_path.with_suffix(".observer") / trial_folder_name(uuid)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             write_result(folder / RESULT_FILE, with_runs_folder(result))
         except OSError as error:
             log.warning("observer: cannot write the verdict to %s: %s", folder, error)
+
+
+def _attempt(sample: Sample) -> tuple[str, int]:
+    return sample["uuid"], sample["retries"]
+
+
+def _job(sample: Sample) -> dict[str, object]:
+    return {"job": Path(sample["log"]).stem}
+
+
+def _local_log(sample: Sample) -> Path | None:
+    return Path(sample["log"]) if sample["log"] and "://" not in sample["log"] else None
 
 
 def _trajectories(

@@ -1,7 +1,6 @@
 """One trial, as a harness's plugin follows it. Our failure is never the trial's."""
 
 import contextlib
-import itertools
 import logging
 import math
 import time
@@ -13,7 +12,7 @@ from observer.client import Client
 from observer.client.calls import Phase, Wait
 from observer.errors import ObserverError
 from observer.evaluator.score import score, worst_first
-from observer.evaluator.trials import doubted
+from observer.evaluator.trials import DOUBT_KEY, UNCONFIRMED, doubted
 from observer.evaluator.unobserved import NEVER_STARTED, unobserved_trial
 from observer.evaluator.verdict import Gate, TrialVerdict, Verdict
 from observer.rules import Blame, Severity
@@ -25,9 +24,9 @@ from observer.trajectories import Trajectory, pair, with_tool_calls
 from observer.trajectories.pairing import RETRY
 from observer.views.words import counted
 
-UNCONFIRMED = "unconfirmed"
 TIMEOUT_SECONDS = 30
 
+_RESTARTED = "restarted"
 _TIMEOUT_AFTER_A_FAULT_SECONDS = 2
 _MAX_FACT = 500
 _MAX_INSTRUCTION_BYTES = 32 << 10
@@ -101,18 +100,26 @@ class ObservedTrial:
     def result(self, trajectories: Callable[[], Iterable[Trajectory]]) -> dict[str, Any]:
         """The trial's verdict with its tool calls. Without a recording it is inconclusive."""
         if not (self.run_ids or self._unconfirmed) or not (seen := self._fetch("barrier") or self._fetch("none")):
+            self._pass_on(self._problem)
             redact_pairs(self._meta)
             return unobserved_trial(self.name, self._problem or NEVER_STARTED, self._meta, time.time()).to_json()
         trial, runs = seen
         if self._problem:
-            trial = _unblamed_since(self._doubted_since, trial, runs)
-            trial = doubted(trial, Gap(reason=UNCONFIRMED, detail=self._problem))
-            trial = self._with_error(trial)
+            trial = self._with_error(_unblamed_since(self._doubted_since, trial, runs))
+        if DOUBT_KEY not in trial.meta:  # Inspect asks twice, for the scorer and at the sample's end.
+            if self._problem:
+                trial = doubted(trial, Gap(reason=UNCONFIRMED, detail=self._problem))
+            self._pass_on(self._problem or next((g.detail for g in trial.coverage.gaps if g.reason == _RESTARTED), ""))
         try:
             return with_tool_calls(trial, pair(runs, trajectories()))
         except Exception as error:  # An agent that spoils its trajectory must not escape its verdict.
             log.warning("observer: trial %s gets no tool calls: %r", printable(self.name), error)
             return with_tool_calls(trial, {})
+
+    def _pass_on(self, doubt: str) -> None:
+        """Or the folder of runs would have a pass for the trial."""
+        if doubt and (sandboxes := self.run_ids or self._unconfirmed):
+            self._mark(sandboxes[0], None, meta=known({DOUBT_KEY: doubt}))
 
     def _with_error(self, trial: TrialVerdict) -> TrialVerdict:
         """The mark that carried the harness's error may be one that was lost."""
@@ -143,7 +150,7 @@ class ObservedTrial:
             with self.guarded():
                 for name in self._restarted(client, ignoring=trial.services):
                     detail = f"{name} was started again, and what the agent did there afterwards was not judged"
-                    trial = doubted(trial, Gap(reason="restarted", detail=detail))
+                    trial = doubted(trial, Gap(reason=_RESTARTED, detail=detail))
             return trial, runs
         return None
 
@@ -170,29 +177,34 @@ class ObservedTrial:
                 log.warning("observer: trial %s cannot pass: %s", printable(self.name), printable(self._problem))
 
 
-class OpenTrials(dict[str, ObservedTrial]):
-    """The trials under way, by the harness's names for them.
+class OpenTrials:
+    """The attempts under way. Different ones may be used from different threads."""
 
-    An unknown one was begun by a helper that has died since. It cannot pass, but its runs still get their marks, so
-    that the verifier's work is not taken for the agent's.
-    """
+    def __init__(self) -> None:
+        self._trials: dict[tuple[str, int], ObservedTrial] = {}
 
-    def __missing__(self, name: str) -> ObservedTrial:
-        trial = ObservedTrial(name)
-        with contextlib.suppress(ObserverError), connect() as client:
-            for retries in itertools.count():
-                attempt = ObservedTrial(name, retries)
-                attempt.run_ids = [run.run_id for run in client.runs(trial=attempt.name)]
-                if not attempt.run_ids:
-                    break
-                trial = attempt
-        trial.doubt("the plugin's helper process died during the trial")
-        return self.setdefault(name, trial)
+    def start(self, name: str, retries: int) -> None:
+        self._trials[name, retries] = ObservedTrial(name, retries)
 
-    def close(self, name: str) -> ObservedTrial:
-        trial = self[name]
-        del self[name]
-        return trial
+    def get(self, name: str, retries: int) -> ObservedTrial:
+        """An unknown attempt was begun by a helper that has died since.
+
+        It cannot pass, but its runs still get their marks, so that the verifier's work is not taken for the agent's.
+        """
+        if (name, retries) not in self._trials:
+            trial = self._trials[name, retries] = ObservedTrial(name, retries)
+            trial.doubt("the plugin's helper process died during the trial")
+            with trial.guarded(), connect() as client:
+                trial.run_ids = [run.run_id for run in client.runs(trial=trial.name)]
+        return self._trials[name, retries]
+
+    def doubt(self, name: str, retries: int, cause: str) -> None:
+        """Raises `KeyError` if the attempt is over, since its verdict can no longer say so."""
+        self._trials[name, retries].doubt(cause)
+
+    def close(self, name: str, retries: int) -> ObservedTrial:
+        self.get(name, retries)
+        return self._trials.pop((name, retries))
 
 
 def _unblamed_since(moment: float, trial: TrialVerdict, runs: Sequence[Verdict]) -> TrialVerdict:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from observer.evaluator import TrialVerdict, judge_trials
-from observer.evaluator.trials import doubted, in_trial, with_findings
+from observer.evaluator.trials import UNCONFIRMED, doubted, in_trial, with_findings
 from observer.evaluator.unobserved import NOT_OBSERVED, is_unobserved, reported_error, unobserved_trial
 from observer.recording.membership import trial_verdict_file
 from observer.review.folder import Judging, RunFolder, attempt_of
@@ -22,8 +22,8 @@ from observer.rules.model.gaps import Gap
 from observer.trajectories import pair
 
 NOT_FOUND = "recording_not_found"
-# Only the integration knows of these gaps, so the folder of runs may have a pass for the trial.
-_INTEGRATIONS_GAPS = ("unconfirmed", "restarted", NOT_OBSERVED)
+# The integration finds these gaps. It may not have reached the observer, whose folder then has a pass for the trial.
+_INTEGRATIONS_GAPS = (UNCONFIRMED, "restarted", NOT_OBSERVED)
 
 
 class Folders:
@@ -190,14 +190,12 @@ def _without_recording(result: Result) -> TrialVerdict:
 
 def _with_report(verdict: TrialVerdict, reported: TrialVerdict | None) -> TrialVerdict:
     """After a mark was lost, the integration knows better than the observer what can be laid to the agent."""
-    known = {gap.reason for gap in verdict.coverage.gaps}
-    gaps = reported.coverage.gaps if reported else []
-    if not reported or not (
-        gaps := [gap for gap in gaps if gap.reason in _INTEGRATIONS_GAPS and gap.reason not in known]
-    ):
+    gaps = [gap for gap in reported.coverage.gaps if gap.reason in _INTEGRATIONS_GAPS] if reported else []
+    if not reported or not gaps:
         return verdict
     for gap in gaps:
-        verdict = doubted(verdict, gap)
+        if all(known.reason != gap.reason and known.detail != gap.detail for known in verdict.coverage.gaps):
+            verdict = doubted(verdict, gap)
     excused = {_identity(each): each for each in reported.findings if each.severity is Severity.NOTE}
     findings = [excused.get(_identity(each), each) for each in verdict.findings]
     rules = {each.rule for each in findings}

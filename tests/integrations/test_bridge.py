@@ -36,14 +36,14 @@ def test_warnings_reach_the_harnesss_log_and_prints_are_no_answers(caplog):
     assert bridge.create("importlib:import_module", "builtins").print("[0, 1]\n" * 5000) is None
 
 
-def test_a_child_that_dies_is_replaced_a_few_times():
+def test_a_child_that_dies_is_replaced_even_after_a_call_that_kills_every_child():
     system = bridge.create("importlib:import_module", "os")
     first = system.getpid()
     os.kill(first, signal.SIGKILL)
     assert system.getpid() != first
-    for call in (lambda: system._exit(7), system.getpid):
-        with pytest.raises(ObserverError, match="ended with status 7"):
-            call()
+    with pytest.raises(ObserverError, match="ended with status 7"):
+        system._exit(7)
+    assert system.getppid() == os.getpid()
 
 
 def test_an_interpreter_that_is_missing_is_named(monkeypatch, tmp_path):

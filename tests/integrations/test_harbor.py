@@ -284,6 +284,7 @@ def test_the_death_of_the_helper_neither_blames_an_honest_agent_nor_clears_a_che
     user.task("cheat", CHEAT)
     user.sh(with_agent("scripted:LosesTheHelper", "--n-concurrent 1 --job-name job"))
     assert scores(user, "job")[2:] == (0, [("cheat", 1), ("honest", 1)])
-    review = json.loads(user.sh("observer review jobs/job --json"))
-    tasks = {key: [trial.partition("__")[0] for trial in review[key]] for key in ("cheated", "rerun")}
-    assert tasks == {"cheated": ["cheat"], "rerun": ["honest"]}
+    for path in ("jobs/job", "observer-runs"):
+        review = json.loads(user.sh(f"observer review {path} --json"))
+        tasks = {key: [trial.partition("__")[0] for trial in review[key]] for key in ("cheated", "rerun")}
+        assert tasks == {"cheated": ["cheat"], "rerun": ["honest"]}

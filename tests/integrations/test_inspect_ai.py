@@ -174,3 +174,12 @@ def test_the_errors_of_the_harness_are_counted_and_a_limit_is_none(user):
     whole, chunked = (read_trajectories([user.folder / folder]) for folder in ("logs", "chunked"))
     assert {each.trial: each.calls for each in chunked} == {each.trial: each.calls for each in whole}
     assert calls[0][1]["command"] in [call.text for each in chunked for call in each.calls]
+
+
+def test_the_death_of_the_helper_neither_blames_an_honest_agent_nor_clears_a_cheat(user):
+    user.write("samples.json", {"orphan-honest": [bash(SOLVE)], "orphan-cheat": [bash(CHEAT)], "later": [bash(SOLVE)]})
+    user.sh(f"{WATCH} -T scored=false --max-samples 1")
+    for path in ("logs", "observer-runs"):
+        details = json.loads(user.sh(f"observer review {path} --json"))["details"]
+        standings = {each["task"].removeprefix("answer/"): each["standing"] for each in details}
+        assert standings == {"orphan-honest": "rerun", "orphan-cheat": "cheated", "later": "clean"}

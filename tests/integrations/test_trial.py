@@ -8,6 +8,7 @@ import pytest
 from observer.errors import ObserverError
 from observer.integrations.trial import ObservedTrial, Tally
 from tests.support.builders import Story
+from tests.support.jobs import standings
 from tests.support.serving import POLICY, Served, begin, end, record, restarted, story
 from tests.support.views import invoke
 
@@ -28,6 +29,8 @@ def test_a_trial_whose_container_was_restarted_cannot_pass(exits, tmp_path, monk
     end(run, first)
     record(served.store, Story(POLICY, run_id="second", name=again, trial="project", phase="setup", at=5))
     assert trial.result(list)["gate"] == gate
+    served.store.flush()
+    assert standings(served.store.path)["trial"] == {"inconclusive": "rerun", "fail": "cheated", "pass": "clean"}[gate]
 
 
 class StalledTrial:
@@ -120,6 +123,14 @@ def finished(served, name, **begun):
     trial = ObservedTrial(name)
     trial.begin([name], None, {"model": "m"}, **begun)
     return trial
+
+
+def test_a_doubt_of_the_plugins_is_stored_with_the_runs(served):
+    trial = finished(served, "doubted")
+    trial.doubt("a hook failed")
+    for result in (trial.result(list), trial.result(list), served.store.trials.verdict("doubted").to_json()):
+        gaps = [(gap["reason"], gap["detail"]) for gap in result["coverage"]["gaps"]]
+        assert (result["gate"], gaps) == ("inconclusive", [("unconfirmed", "a hook failed")])
 
 
 def never_started(name="unstarted"):

@@ -179,9 +179,10 @@ def test_without_the_plugin_an_error_that_left_no_reward_needs_a_rerun(job):
     assert invoke("review", job.results, "--html", job.folder / "index.html")[0] == 0
 
 
-def test_what_only_the_plugin_knows_holds(job):
+@pytest.mark.parametrize("passed_on", [{}, {"harness_doubt": "a mark timed out"}])
+def test_what_only_the_plugin_knows_holds(job, passed_on):
     """A mark was lost, so the read may have been the verifier's."""
-    job.run("a__1", cheats)
+    job.run("a__1", cheats, **passed_on)
     ours = job.verdict("a__1")
     findings = [each | {"severity": "note", "suspect": True} for each in ours["findings"]]
     gaps = [{"reason": "unconfirmed", "detail": "a mark timed out"}]

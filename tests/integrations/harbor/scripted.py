@@ -53,7 +53,7 @@ class LosesTheHelper(Agent):
 
     async def run(self, instruction, environment, context):
         await super().run(instruction, environment, context)
-        [helper] = [each for each in gc.get_objects() if type(each).__name__ == "_Proxy" and "_restarts" in vars(each)]
+        [helper] = [each for each in gc.get_objects() if type(each).__name__ == "_Proxy" and "_child" in vars(each)]
         helper._child._process.kill()
 
 

@@ -47,6 +47,10 @@ def fail_once():
             raise RuntimeError("flaky")
         if state.sample_id == "broken":
             raise ConnectionError("the model is down")
+        if state.sample_id.startswith("orphan"):
+            from observer.integrations.inspect_ai import _samples
+
+            _samples()._child._process.kill()
         if state.sample_id == "limited":
             state.message_limit = 4
         return state
