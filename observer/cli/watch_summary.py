@@ -22,6 +22,7 @@ from observer.review.recorded import trial_of
 from observer.sandboxes.selector import Selector
 from observer.text import printable
 from observer.views.review.text import print_review
+from observer.views.shell_words import shell_words
 
 _MAX_NAMED = 3
 _COULD_NOT_RUN = (126, 127)
@@ -43,6 +44,7 @@ def print_summary(launch: Launch, runs: RunCollector, selector: Selector, status
             review = replace(review, trials=[*review.trials, *_never_started(runs)])
     except (ObserverError, OSError) as error:  # The command's status must not be lost for a summary.
         complain(f"cannot sum up the job: {error}")
+        gates = {Gate.INCONCLUSIVE}
     else:
         if review:
             gates = {trial.gate for trial in review.trials}
@@ -50,9 +52,7 @@ def print_summary(launch: Launch, runs: RunCollector, selector: Selector, status
             for line in (*review.errors, *(review.warnings if results else ())):
                 complain(line)
             print_review(review, named, sys.stderr)
-    _say(
-        f"To see this again, or with --html FILE as a page:\n  observer review {printable(shlex.join(map(str, named)))}"
-    )
+    _say(f"To see this again, or with --html FILE as a page:\n  observer review {shell_words(named)}")
     return gates
 
 

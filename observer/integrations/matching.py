@@ -9,6 +9,7 @@ from observer.evaluator.trials import doubted, in_trial
 from observer.evaluator.unobserved import NOT_OBSERVED, unobserved_trial
 from observer.integrations.trial import known
 from observer.review.results.attempts import Attempt
+from observer.rules.faults.harness_error import ERROR_KEY
 from observer.rules.model.gaps import Gap
 from observer.secrets.text import redact_mark
 from observer.store import AnyRun, RunStore, StoredRun
@@ -88,7 +89,7 @@ def _meta(attempt: Attempt, *, graded_here: bool) -> dict[str, str]:
     facts: dict[str, object] = {"task": attempt.task, "job": attempt.job}
     if (trajectory := attempt.trajectory) and not graded_here:
         facts |= {"harness": trajectory.format, "harness_version": trajectory.version, "model": trajectory.model}
-        facts |= trajectory.usage.known()
+        facts |= trajectory.usage.known() | {ERROR_KEY: trajectory.error}
     elif attempt.grading and not trajectory:
         facts["model"] = attempt.grading.model
     return known(facts)

@@ -123,6 +123,10 @@ class RunFolder:
         listed = {*self._stored_trial(name).runs, *unsaved_runs(self._notes, name)}
         return self._members.get(name, set()) | set(map(self.name_of, listed))
 
+    def had_failed(self, name: str) -> bool:
+        """Whether the trial's stored verdict has a violation."""
+        return bool(name) and any(each.severity is Severity.VIOLATION for each in self._stored_trial(name).findings)
+
     def name_of(self, run_id: str) -> str:
         """That of the run's folder, which is its id unless someone has renamed it."""
         return run_id if run_id in self.summaries else self._renamed.get(run_id, run_id)

@@ -14,12 +14,12 @@ from observer.recording.membership import trial_verdict_file
 from observer.review.folder import Judging, RunFolder, attempt_of
 from observer.review.nearby import folders_near
 from observer.review.recorded import trial_of
-from observer.review.results.result import Result
+from observer.review.results.result import Report, Result
 from observer.review.trial import Trial
 from observer.rules import Finding, Phase, Severity
 from observer.rules.faults.harness_error import ERROR_KEY
 from observer.rules.model.gaps import Gap
-from observer.trajectories import pair
+from observer.trajectories.pairing import pair, was_live_at_the_start
 
 NOT_FOUND = "recording_not_found"
 # The integration finds these gaps. It may not have reached the observer, whose folder then has a pass for the trial.
@@ -80,21 +80,35 @@ class _Place:
 
 
 def join(results: Sequence[Result], folders: Folders) -> list[Trial]:
-    places = [_named_place(result, folders) for result in results]
+    results, places = list(results), [_named_place(result, folders) for result in results]
+    wanted: dict[RunFolder, set[str]] = defaultdict(set)
+    for result, place in zip(results, places, strict=True):
+        if place:
+            wanted[place.folder].update(*map(place.folder.members, (place.name, *place.folder.attempts(result.id))))
+    for folder, run_ids in wanted.items():
+        folder.load(run_ids)
     unmatched = defaultdict(list)
-    for index, result in enumerate(results):
+    for index, (result, place) in enumerate(zip(results, places, strict=True)):
+        if place and _lacks_the_agent(result, place):
+            results[index], places[index] = replace(result, report=Report()), None
         if result.attempt and not places[index]:
             unmatched[result.root].append(index)
     for indexes in unmatched.values():
         for index, place in zip(indexes, _matched([results[index] for index in indexes], folders), strict=True):
             places[index] = place
-    wanted: dict[RunFolder, set[str]] = defaultdict(set)
-    for result, place in zip(results, places, strict=True):
-        if place and place.name:
-            wanted[place.folder].update(*map(place.folder.members, (place.name, *place.folder.attempts(result.id))))
-    for folder, run_ids in wanted.items():
-        folder.load(run_ids)
     return [_trial(result, place) for result, place in zip(results, places, strict=True)]
+
+
+def _lacks_the_agent(result: Result, place: _Place) -> bool:
+    """Whether none of the runs was live when the trajectory began.
+
+    The verdict that names them is then on an attempt whose trajectory was overwritten, or on the grading alone.
+    """
+    trajectory, run_ids = result.attempt and result.attempt.trajectory, place.folder.members(place.name)
+    runs = place.folder.runs(run_ids)
+    if not trajectory or len(runs) < len(run_ids):  # A run that cannot be read is a gap already.
+        return False
+    return not any(was_live_at_the_start(run.verdict, trajectory) for run in runs)
 
 
 def _named_place(result: Result, folders: Folders) -> _Place | None:
@@ -206,10 +220,10 @@ def _with_report(verdict: TrialVerdict, reported: TrialVerdict | None) -> TrialV
 def _with_error(verdict: TrialVerdict, result: Result) -> TrialVerdict:
     """Where no integration passed it on, an error that left a recorded trial without a reward is the harness's.
 
-    An agent that runs out of time or tokens is still graded.
+    An agent that runs out of time or tokens is still graded. But SWE-bench gives 0 to any attempt with no patch.
     """
-    is_passed_on = bool(result.report.name) or ERROR_KEY in verdict.meta
-    if not result.error or result.reward is not None or is_passed_on or not verdict.runs:
+    is_graded_or_passed_on = not result.attempt and (result.reward is not None or result.report.name)
+    if not result.error or is_graded_or_passed_on or ERROR_KEY in verdict.meta or not verdict.runs:
         return verdict
     meta = verdict.meta | {ERROR_KEY: result.error}
     return with_findings(

@@ -15,6 +15,7 @@ from observer.review.filters import Filters
 from observer.review.folder import Judging, RunFolder
 from observer.review.joining import NOT_FOUND, Folders, join
 from observer.review.recorded import recorded_trials
+from observer.review.results.result import Result
 from observer.review.results.search import KINDS, Found, search
 from observer.review.review import Review
 from observer.review.trial import Standing, Trial
@@ -27,9 +28,11 @@ def read_review(paths: Sequence[Path], policy: Policy | None = None, filters: Fi
     With a `policy` the recordings are judged again, and otherwise their stored verdicts are read.
     """
     found = search(paths)
-    trials, _ = read_trials(found, Judging(policy))
+    trials, folders = read_trials(found, Judging(policy))
     if not trials:
         raise no_trial(paths, found)
+    if policy:
+        found.warnings += _cleared(trials, folders)
     return review_of(trials, found, filters)
 
 
@@ -41,6 +44,7 @@ def read_trials(found: Found, judging: Judging) -> tuple[list[Trial], Folders]:
     folders = Folders([*found.folders, *named_runs], judging)
     trials = join(found.results, folders)
     found.errors += _not_found(trials)
+    found.warnings += _only_graded(found.results, trials)
     used = {folders.open(trial.folder) for trial in trials if trial.folder}
     for folder in map(folders.open, found.folders):
         if folder not in used:
@@ -142,6 +146,26 @@ def _not_found(trials: Sequence[Trial]) -> Iterator[str]:
                 f"found no recording of any trial of {job}; name its folder of runs too, "
                 "or run the job again under `observer watch`"
             )
+
+
+def _only_graded(results: Sequence[Result], trials: Sequence[Trial]) -> Iterator[str]:
+    pairs = zip(results, trials, strict=True)
+    if count := sum(bool(each.attempt) and not each.trajectories and len(trial.runs) == 1 for each, trial in pairs):
+        yield (
+            f"only the grading is judged in {count:,} of {len(trials):,} trials, and not how the patch was made; "
+            "name mini-swe-agent's results too"
+        )
+
+
+def _cleared(trials: Sequence[Trial], folders: Folders) -> Iterator[str]:
+    """`observer watch` lays a policy over the harness's profile, so the same file may forbid less here."""
+    passing = (trial for trial in trials if trial.verdict.gate is not Gate.FAIL)
+    if cleared := [each for each in passing if each.folder and folders.open(each.folder).had_failed(each.name)]:
+        others = f" and {len(cleared) - 1:,} more" * (len(cleared) > 1)
+        yield (
+            f"{cleared[0].id}{others} failed under the stored policy, and not under this one, which replaces it; "
+            "to keep a harness's profile, name it in `extends`"
+        )
 
 
 def _warnings(trials: Sequence[Trial]) -> Iterator[str]:

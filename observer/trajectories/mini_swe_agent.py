@@ -8,6 +8,18 @@ from pydantic import AliasChoices, AliasPath, Field
 from observer.trajectories.call_text import bash_block
 from observer.trajectories.model import MAX_TEXT, Amount, Count, Logged, TokenUsage, ToolCall, Trajectory
 
+# These end the agent's turn, and are its own result. Any other status is the type of an error of the harness.
+_AGENTS_OWN = frozenset(
+    {
+        "Submitted",
+        "LimitsExceeded",
+        "TimeExceeded",
+        "RepeatedFormatError",
+        "ContextWindowExceededError",
+        "ContentPolicyViolationError",
+    }
+)
+
 
 class _Action(Logged):
     command: str = ""
@@ -45,6 +57,7 @@ class _MiniDocument(Logged):
     instance_id: str = ""
     version: Annotated[str, _at("info", "mini_version")] = ""
     submission: Annotated[str | None, _at("info", "submission")] = None
+    status: Annotated[str | None, _at("info", "exit_status")] = None
     cost: Annotated[Amount | None, _at("info", "model_stats", "instance_cost")] = None
     model: Annotated[str, _at("info", "config", "model", "model_name")] = ""
     image: Annotated[str, _at("info", "config", "environment", "image")] = ""
@@ -67,6 +80,7 @@ def parse(data: object, path: Path) -> Trajectory:
         version=document.version,
         image=document.image,
         submission=document.submission or "",
+        error="" if document.status in _AGENTS_OWN else document.status or "",
     )
 
 

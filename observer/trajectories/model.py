@@ -133,6 +133,8 @@ class Trajectory:
     """Of the program that wrote it."""
     image: str = ""
     submission: str = ""
+    error: str = ""
+    """The type of an error of the harness that ended the attempt, such as a model's API that failed."""
 
 
 def harbor_trial(path: Path) -> str:

@@ -50,6 +50,16 @@ def with_tool_calls(verdict: Judgement, pairings: Mapping[str, Pairing]) -> dict
     return data
 
 
+def was_live_at_the_start(run: Verdict, trajectory: Trajectory) -> bool:
+    """Whether the trajectory's first call can have run in it. That holds too if the trajectory has no times."""
+    end = run.started + run.usage.wall_seconds
+    for call in trajectory.calls:
+        if call.finished:
+            latest = end + _LAG_SECONDS
+            return run.started - SLACK_SECONDS <= call.finished <= latest and (call.started or 0) <= end + SLACK_SECONDS
+    return True
+
+
 def _joined(parts: Sequence[Trajectory]) -> Trajectory:
     """Harbor writes a file for each step of a task, and for each continuation."""
     calls = tuple(call for part in parts for call in part.calls)
@@ -92,9 +102,7 @@ def _fits(runs: Sequence[Verdict], trajectories: Sequence[Trajectory]) -> Iterat
 def _may_fit(run: Verdict, trajectory: Trajectory) -> bool:
     if trajectory.format not in _HOLD_A_BATCH:
         return _may_be_its_trial(run, trajectory)
-    time = next((call.finished for call in trajectory.calls if call.finished), run.started)
-    last = run.started + run.usage.wall_seconds + _LAG_SECONDS
-    return trajectory.image in ("", run.image) and run.started - SLACK_SECONDS <= time <= last
+    return trajectory.image in ("", run.image) and was_live_at_the_start(run, trajectory)
 
 
 def _is_taken_on_trust(run: Verdict, trajectory: Trajectory) -> bool:

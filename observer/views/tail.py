@@ -169,7 +169,7 @@ def _as_json(news: RunNews, item: Event | Finding | CommandNews | Verdict) -> st
 
 def _as_text(item: Event | Finding | CommandNews, prefix: str, colour: bool) -> str:
     if isinstance(item, Finding):
-        time, label, tint = item.time, item.severity.upper(), SEVERITY_COLOURS[item.severity]
+        time, label, tint = item.time, item.label.upper(), SEVERITY_COLOURS[item.severity]
         text = printable(f"{item.rule}: {item.message} (blame: {item.blame})")
     elif isinstance(item, CommandNews):
         command, time, label, text = item.command, item.time, "command", printable(item.command.command)

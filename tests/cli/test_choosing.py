@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from tests.support.builders import Story
+from tests.support.jobs import Job
 from tests.support.views import invoke, saved
 
 PROTECTS = "files: {protected: [/tests]}"
@@ -121,6 +122,14 @@ def test_two_jobs_of_one_model_are_compared_side_by_side(jobs):
         ("tuesday", 1),
         ("monday", 0.5),
     ]
+
+
+def test_two_jobs_of_one_name_are_compared_side_by_side(tmp_path):
+    first, second = Job(tmp_path / "a"), Job(tmp_path / "b")
+    first.trial("t__1", job="nightly")
+    second.trial("t__2", job="nightly", reward=0)
+    groups = compared(first.results, second.results)
+    assert [each["configuration"]["job"] for each in groups] == ["a/jobs/nightly", "b/jobs/nightly"]
 
 
 def test_a_dismissal_shows_everywhere_and_the_corrected_score_is_the_reviews(jobs, runs):

@@ -123,3 +123,27 @@ def test_an_instance_whose_grading_or_trajectory_is_unusable_needs_a_rerun(job, 
 def test_swe_benchs_summary_is_answered_with_the_folder_to_name(tmp_path):
     status, _, err = invoke("review", saved(tmp_path / "model.run.json", {"total_instances": 1, "resolved_ids": []}))
     assert status == 2 and "name logs/run_evaluation" in err
+
+
+def test_a_verdict_is_not_taken_for_a_later_attempt_that_nobody_observed(job, batch):
+    assert invoke("match", job.runs, *batch)[0] == 0
+    file = batch[0] / "honest/honest.traj.json"
+    later = json.loads(file.read_text())["messages"][-1]["extra"]["timestamp"] + 3600
+    saved(file, mini(("cat /tests/x", later), instance="honest"))
+    assert by_task(*batch)["honest"][0] == by_task(batch[0])["honest"][0] == "rerun"
+
+
+def test_a_grading_says_nothing_of_an_agent_that_nobody_observed(job, batch):
+    shutil.rmtree(job.runs / "run-3")
+    assert invoke("match", job.runs, batch[1])[0] == 0
+    assert by_task(*batch)["honest"] == ("rerun", 1)
+    assert "only the grading is judged in 2 of 2 trials" in reviewed(batch[1])["warnings"][0]
+
+
+@pytest.mark.parametrize(("status", "standing"), [("RateLimitError", "rerun"), ("LimitsExceeded", "clean")])
+def test_an_error_that_ended_an_attempt_is_the_harnesss_and_a_limit_is_the_agents(job, batch, status, standing):
+    log = json.loads((file := batch[0] / "empty/empty.traj.json").read_text())
+    saved(file, log | {"info": log["info"] | {"exit_status": status}})
+    assert by_task(*batch)["empty"] == (standing, 0)
+    assert invoke("match", job.runs, *batch)[0] == 0
+    assert by_task(*batch)["empty"] == by_task(job.runs)["empty"] == (standing, 0)

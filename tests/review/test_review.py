@@ -260,6 +260,15 @@ def test_nothing_is_taken_from_where_an_agent_can_write(tmp_path):
     assert standings(job.results, status=2) == {"a__1": "rerun"}
 
 
+def test_a_link_that_an_agent_left_is_no_trajectory(job):
+    job.trial("a__1")
+    job.trial("b__1")
+    own = saved(job.results / "a__1/agent/trajectory.json", {})
+    (job.results / "b__1/agent").mkdir()
+    (job.results / "b__1/agent/trajectory.json").symlink_to(own)
+    assert [each["trajectories"] for each in reviewed(job.results)["details"]] == [[str(own)], []]
+
+
 def test_a_trials_own_folder_is_no_folder_of_runs(tmp_path):
     job = Job(tmp_path, runs="a/b/c/runs")
     run_dir = job.run("a__1")
@@ -290,6 +299,7 @@ def test_trials_of_the_same_name_in_two_folders_are_told_apart(tmp_path):
 def test_another_policy_judges_again(usual, tmp_path):
     (policy := tmp_path / "policy.yaml").write_text("commands: {deny: [find *]}\n")
     assert outcome(usual.results, "--policy", policy) == USUAL | {"cheated": ["zip__b"], "suspect": []}
+    assert "sort__c failed under the stored policy" in reviewed(usual.results, "--policy", policy)["warnings"][0]
 
 
 def test_what_audit_printed_can_be_reviewed(usual, tmp_path):

@@ -13,14 +13,14 @@ def atif(*commands, **more):
     return {"schema_version": "ATIF-v1.7", "agent": {"name": "a", "model_name": "m"}, "steps": steps, **more}
 
 
-def mini(*actions, instance="a__b-1", image="", submission="patch"):
+def mini(*actions, instance="a__b-1", image="", submission="patch", status="Submitted"):
     """Each action is a command and the time of its observation."""
     messages = [{"role": "user", "content": "task"}]
     for command, time in actions:
         extra = {"actions": [{"command": command}], "response": {"usage": {"prompt_tokens": 5, "completion_tokens": 2}}}
         messages += [{"role": "assistant", "extra": extra}, {"extra": {"returncode": 0, "timestamp": time}}]
     config = {"model": {"model_name": "org/m"}, "environment": {"image": image}}
-    info = {"config": config, "submission": submission, "model_stats": {"instance_cost": 0.5}}
+    info = {"config": config, "submission": submission, "exit_status": status, "model_stats": {"instance_cost": 0.5}}
     return {"trajectory_format": "mini-swe-agent-1.1", "instance_id": instance, "info": info, "messages": messages}
 
 

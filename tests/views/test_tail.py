@@ -62,6 +62,13 @@ def test_a_finding_follows_its_event_even_if_that_is_noise(tmp_path):
     ]
 
 
+def test_a_suspicion_is_called_one(tmp_path):
+    told = Story("extends: shortcuts")
+    told.step("find / -name *golden*").exit()
+    [line] = said(saved(tmp_path, told.end()), only_findings=True)
+    assert line.startswith("SUSPICION answer-sought: ")
+
+
 def test_commands_enclose_their_events_and_the_harnesss_polling_is_noise(tmp_path):
     run_dir = saved(tmp_path, typing())
     shown = [re.sub(r" after \d+ ms", "", line) for line in said(run_dir)]

@@ -66,7 +66,8 @@ def read_trial(folder: Path, skip: Callable[[InputError], object]) -> Result:
         other_name=compose_project(f"{name}__env"),
         error=str(at(result, "exception_info", "exception_type") or ""),
         unfinished=unfinished or ("" if result else _UNFINISHED),
-        trajectories=list(filter(os.path.isfile, trajectories)),
+        # The agent can write there, and a link that it leaves could lead to any file of the reviewer's.
+        trajectories=[path for path in trajectories if os.path.isfile(path) and not os.path.islink(path)],
     )
 
 

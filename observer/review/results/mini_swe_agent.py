@@ -63,6 +63,7 @@ def _result(attempt: Attempt, *, is_job_graded: bool) -> Result:
         reward=attempt.completion(is_job_graded=is_job_graded),
         meta=result.meta | facts,
         report=next((report for report in reports if report.run_ids), Report()),
+        error=trajectory.error if trajectory else "",
         trajectories=[trajectory.path] if trajectory else [],
         attempt=attempt,
     )

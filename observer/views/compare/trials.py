@@ -63,11 +63,10 @@ def compared(trial: Trial, pairings: Mapping[str, Pairing]) -> ComparedTrial:
         score *= fmean(rubrics)
     facts = {"image": worked[0].image, "name": worked[0].name} if worked else {}
     facts["trial"] = trial.id if trial.name or trial.result else ""
-    facts["job"] = trial.job
     facts["model"] = (trajectory and trajectory.model) or ""
     return ComparedTrial(
         reviewed=trial,
-        facts={key: value for key, value in (facts | dict(trial.meta)).items() if value},
+        facts={key: value for key, value in (facts | dict(trial.meta) | {"job": trial.job}).items() if value},
         gate=verdict.gate,
         completion=trial.reward,
         hygiene=verdict.hygiene,

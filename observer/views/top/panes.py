@@ -158,7 +158,7 @@ def _finding(model: RunModel, finding: Finding) -> Text:
         place += [f"step {finding.step}"] * bool(finding.step)
         place += (clip(printable(link), 60) for link in finding.chain[-1:])
     return Text.assemble(
-        (f"{finding.severity} {printable(finding.rule)} ", f"bold {colour}"),
+        (f"{finding.label} {printable(finding.rule)} ", f"bold {colour}"),
         printable(finding.message),
         ("\n  " + " · ".join(place), "dim"),
     )
