@@ -57,18 +57,20 @@ def compared(*arguments):
     return lines("compare", *arguments, "--json")[0]["groups"]
 
 
+def reported(*given):
+    """The index quotes each trial's name in its data, and the page of a single run names that run."""
+    page = invoke("report", *given, "--html", "-")[1]
+    return {name for name in ("honest", "cheat", "later") if f'"{name}"' in page or f"run-{name}" in page}
+
+
 SHOWN = {
     "audit": lambda *given: {line["trial"] for line in lines("audit", *given, "--json", "-j1")},
-    "report": lambda *given: {name for name in ("honest", "cheat", "later") if name in reported(*given)},
+    "report": reported,
     "compare": lambda *given: {group["configuration"]["trial"] for group in compared(*given, "--by=trial")},
     "csv": lambda *given: set(table(*given)),
     "jsonl": lambda *given: {line["trial"] for line in lines("export", *given, "--format=jsonl")},
     "query": lambda *given: {line["trial"] for line in lines("query", *given, "select trial from events", "--json")},
 }
-
-
-def reported(*given):
-    return invoke("report", *given)[1].replace("cheated", "")
 
 
 @pytest.mark.parametrize("shown", SHOWN.values(), ids=SHOWN)
