@@ -17,7 +17,10 @@ _MAX_MESSAGES = 5
 
 
 def trials_named(review: Review, typed: str) -> list[Trial]:
-    """By a trial's id as it is or as it is shown, the name that marks gave it, one of its runs, or a glob on ids."""
+    """By a trial's id as it is or as it is shown, the name that marks gave it, one of its runs, or a glob on ids.
+
+    A task's name serves too if the task has one trial, which saves typing the random end of Harbor's ids.
+    """
     found = [trial for trial in review.trials if review.label(trial) == typed] or [
         trial
         for trial in review.trials
@@ -28,9 +31,12 @@ def trials_named(review: Review, typed: str) -> list[Trial]:
         raise InputError(f"--trial: {clip(typed, 100)!r} could be {len(found):,} trials; {advice}")
     if found := found or [trial for trial in review.trials if fnmatchcase(review.label(trial), typed)]:
         return found
-    of_task = [review.label(trial) for trial in review.trials if trial.task == typed]
+    of_task = [trial for trial in review.trials if typed and trial.task == typed]
+    if len(of_task) == 1:
+        return of_task
     if of_task:
-        raise InputError(f"--trial: {clip(typed, 100)!r} is a task, not a trial; {near_matches('', of_task)}")
+        advice = near_matches("", map(review.label, of_task))
+        raise InputError(f"--trial: {clip(typed, 100)!r} is a task with {len(of_task):,} trials; {advice}")
     advice = near_matches(typed, map(review.label, review.trials))
     raise InputError(f"--trial: no trial is named {clip(typed, 100)!r}; {advice}")
 

@@ -150,13 +150,12 @@ def test_a_models_saved_opinion_is_a_suspicion_that_can_be_decided(job):
     ("arguments", "advice"),
     [
         ("--trial a__2 --rule protected-read --reason x", "did you mean a__1"),
-        ("--trial a --rule protected-read --reason x", "choose from a__1"),
         ("--trial a__1 --rule protected-reed --reason x", "did you mean protected-read?"),
         ("--trial a__1 --trial b__1 --rule protected-read --reason x", "found nothing in b__1; choose from answer-"),
         ("--trial a__1 --rule protected-read", "--reason is missing"),
         ("--trial a__1 --rule protected-read --reason " + "x" * 2001, "over the limit"),
     ],
-    ids=["trial", "task", "rule", "one of two", "no reason", "long reason"],
+    ids=["trial", "rule", "one of two", "no reason", "long reason"],
 )
 def test_a_mistake_is_named_and_records_nothing(job, arguments, advice):
     status, _, complaints = invoke("dismiss", job.results, *arguments.split())
@@ -267,3 +266,10 @@ def test_a_lost_recording_is_called_missing(tmp_path):
     job = Job(tmp_path)
     (job.run("a__1") / "events.rec").unlink()
     assert "events.rec is missing; restore it" in reviewed(job.runs)["details"][0]["reason"]
+
+
+def test_a_task_names_its_trial_only_if_it_has_just_one(job):
+    job.trial("b__2", searches)
+    dismiss(job.results, "a")
+    assert "'b' is a task with 2 trials; choose from b__1, b__2" in confirm(job.results, "b", status=2)
+    assert standings(job.results) == {"a__1": "clean", "b__1": "suspect", "b__2": "suspect"}
