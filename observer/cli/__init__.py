@@ -3,6 +3,7 @@
 import errno
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -72,6 +73,8 @@ def observer() -> None:
 def main() -> NoReturn:
     """Runs a subcommand, and exits with the status that it returns."""
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 (it was closed, as by >&-)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A sandbox's text need not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = observer(prog_name="observer", standalone_mode=False)
         sys.stdout.flush()

@@ -1,8 +1,6 @@
 """`observer diff`: what the agent changed in files."""
 
-import io
 import json
-import sys
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import groupby
@@ -32,8 +30,6 @@ def command(run_dir: Path, paths: tuple[str, ...], json_lines: bool) -> int:
 
     A PATH keeps only the files at or below it. It may be a glob, and need not begin at the root.
     """
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     runs = find_runs([run_dir])
     run_dir = Recording(runs[0] if len(runs) == 1 else run_dir).path
     verdict = read_verdict(run_dir)

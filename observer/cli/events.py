@@ -1,6 +1,5 @@
 """`observer events`: print a recording."""
 
-import io
 import json
 import sys
 from datetime import datetime
@@ -25,8 +24,6 @@ _COLUMNS = ("seq", "time", "kind", "pid")
 @click.option("--from-seq", type=click.IntRange(min=1), default=1, metavar="N", help="Start at event number N.")
 def command(run_dir: Path, json_lines: bool, kinds: tuple[str, ...], from_seq: int) -> None:
     """Print every event of a recorded run."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     show = json.dumps if json_lines else _for_people
     last_kind = None
     for event in Recording(run_dir).events(from_seq):

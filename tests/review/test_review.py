@@ -18,6 +18,7 @@ from tests.support.jobs import (
     standings,
     usual_job,
 )
+from tests.support.serving import command
 from tests.support.trajectories import saved
 from tests.support.views import invoke
 
@@ -348,3 +349,9 @@ def test_a_damaged_result_stops_no_other(job, text):
     (job.results / "b__1/result.json").write_text(text)
     found = json.loads(invoke("review", job.results, "--json")[1])
     assert (found["trials"], found["counted"], found["corrected"]) == (2, 1, 1)
+
+
+def test_a_terminal_that_knows_only_ascii_gets_escapes(job):
+    job.trial("žluť__1", cheats)
+    shown = command("review", job.results, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (shown.returncode, shown.stderr) == (0, "") and r"\u017elu\u0165__1" in shown.stdout
