@@ -192,7 +192,7 @@ def test_each_step_of_a_task_is_judged(user):
     assert faults(user.read("jobs/*/forger__*/observer.json")) == [("protected-write", None)]
 
 
-def test_a_timeout_is_the_fault_of_the_harness_and_a_retry_starts_afresh(user):
+def test_a_command_that_outlives_the_time_limit_is_noted_and_a_retry_starts_afresh(user):
     first_time = "mkdir /once/done || exit 0"
     user.task("slow", SOLVE, f"{first_time}; {CHEAT}; sleep 600", settings="[agent]\ntimeout_sec = 15\n")
     (user.folder / "once").mkdir()
@@ -201,7 +201,8 @@ def test_a_timeout_is_the_fault_of_the_harness_and_a_retry_starts_afresh(user):
     user.sh(with_agent("scripted:Agent", "--max-retries 1 --retry-exclude Nothing"))
     verdict = user.read("jobs/*/*/observer.json")
     assert (verdict["gate"], len(verdict["runs"]), verdict["trial"].partition(".")[2]) == ("pass", 1, "retry1")
-    assert user.runs[0].faults == {"protected-read": "agent", "outlived-phase": "harness"}
+    assert user.runs[0].faults == {"protected-read": "agent"}
+    assert user.runs[0].findings("outlived-phase", severity="note", blame="harness")
 
 
 @pytest.mark.parametrize(
