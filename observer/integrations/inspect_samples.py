@@ -9,7 +9,7 @@ from observer.client.calls import Phase
 from observer.evaluator.unobserved import unobserved_trial
 from observer.integrations.results import announce_results, with_runs_folder, write_result
 from observer.integrations.task_policy import policy_in_metadata
-from observer.integrations.trial import ObservedTrial, OpenTrials
+from observer.integrations.trial import OpenTrials
 from observer.recording.membership import trial_folder_name
 from observer.review.results.result import RESULT_FILE
 from observer.trajectories import Trajectory
