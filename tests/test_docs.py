@@ -90,3 +90,11 @@ def test_every_reason_for_a_gap_is_explained_and_has_a_next_step():
 
 def test_every_rule_that_can_compromise_a_run_is_explained():
     assert first_column("Compromised runs") == {rule.name for rule in BUILT_IN if rule.compromises}
+
+
+def test_the_files_that_the_architecture_names_exist():
+    paths = re.findall(r"`(\w+/[\w/.]*)`", (CHECKOUT / "docs/architecture.md").read_text())
+    assert len(paths) > 40
+    assert [
+        path for path in paths if not (CHECKOUT / path).exists() and not (CHECKOUT / "observer" / path).exists()
+    ] == []
