@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from observer.v1.events_pb2 import Event, Gap, PathSource
+from observer.v1.events_pb2 import Event, PathSource
 from tests.support.machine import CHECKOUT
 
 ROWS = {
@@ -22,6 +22,5 @@ def test_every_kind_is_listed_with_its_fields(kind):
     assert listed == set(kind.message_type.fields_by_name)
 
 
-def test_every_gap_and_path_source_is_explained():
-    names = [*Gap.Reason.keys()[1:], *PathSource.keys()[1:]]
-    assert {re.sub("REASON_|PATH_SOURCE_", "", name).lower() for name in names} <= ROWS.keys()
+def test_every_path_source_is_explained():
+    assert {name.removeprefix("PATH_SOURCE_").lower() for name in PathSource.keys()[1:]} <= ROWS.keys()
