@@ -7,14 +7,14 @@ _TAKE_PLUGINS = [["run"], *([group, verb] for group in ("job", "jobs") for verb 
 
 
 def with_harbor_plugin(words: Sequence[str]) -> Sequence[str]:
-    """`words` follow `harbor`. They stay as they are if the subcommand takes no plugin, or already has ours."""
+    """Adds our plugin to the words after `harbor`, unless the subcommand takes no plugin, or already has ours."""
     subcommand = next((each for each in _TAKE_PLUGINS if list(words[: len(each)]) == each), None)
     plugins = [words[place][len(flag) :] for place, flag in option_values(words, "--plugin")]
     if subcommand is None or any(plugin in _OURS for plugin in plugins):
         return words
     changed = list(words)
     if len(plugins) == 1:
-        # Once there are two plugins, Harbor wants each argument to name its own.
+        # Once there are two plugins, Harbor wants each plugin argument to name its plugin.
         for place, flag in option_values(words, "--plugin-kwarg", "--pk"):
             if not (argument := words[place][len(flag) :]).strip().startswith((f"{plugins[0]}.", "observer.")):
                 changed[place] = f"{flag}{plugins[0]}.{argument.lstrip()}"

@@ -25,7 +25,10 @@ class Harness:
     in_docker: str
     """How to make it use Docker."""
     plugin_advice: str | None = None
-    """Why its plugin may not have loaded. None for a harness that has no plugins, whose results are matched instead."""
+    """Says why its plugin may not have loaded.
+
+    None for a harness without plugins, whose results are matched instead.
+    """
     prepare: Callable[[Command], Command] = tuple
     """Changes the words after the program's name."""
     results: Callable[[Command], list[Path]] = lambda words: []
@@ -46,7 +49,7 @@ class Harness:
 
 
 def _program(word: str) -> str:
-    """`uvx` takes a version after the name, as in harbor@0.26.0."""
+    """The program's name in a word, without its folder or a version, which `uvx` takes as in harbor@0.26.0."""
     return "" if "=" in word else os.path.basename(word).partition("@")[0]
 
 

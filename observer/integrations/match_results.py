@@ -16,13 +16,16 @@ from observer.trajectories import pair, read_trajectories
 from observer.trajectories.reader import find_trajectories
 
 Skip = Callable[[ObserverError], None]
-"""Hears of what cannot be read or written, while the rest goes on."""
+"""Is called with each error in reading or writing a result, while the rest goes on."""
 
 
 def match_results(
     runs_dir: Path, results: Sequence[Path], skip: Skip, since: float | None = None
 ) -> list[tuple[Attempt, dict[str, Any]]]:
-    """With `since`, results from before that time keep the verdicts that they have."""
+    """Matches results to runs, and writes their verdicts.
+
+    Results from before `since` keep the verdicts that they have.
+    """
     store = open_store(runs_dir)
     runs = _finished_runs(store, runs_dir, skip)
     found = _read(results, skip, since)
@@ -49,7 +52,7 @@ def _finished_runs(store: RunStore, runs_dir: Path, skip: Skip) -> list[StoredRu
     for path in find_runs([runs_dir]):
         try:
             if isinstance(run := store.get(path.name), StoredRun):
-                run.verdict()  # One that cannot be read must not stop the rest.
+                run.verdict()  # This raises for a run that cannot be read, which must not stop the rest.
                 runs.append(run)
         except ObserverError as error:
             skip(error)
@@ -72,7 +75,7 @@ def _read(results: Sequence[Path], skip: Skip, since: float | None) -> list[Atte
 
 
 def _new(found: Sequence[Attempt], runs: Sequence[StoredRun], since: float) -> list[Attempt]:
-    """An older trajectory stays with a new grading of its patch, provided that its run is in this folder."""
+    """The attempts that are new. An older trajectory stays with a new grading of its patch, if its run is in `runs`."""
     trajectories = [attempt.trajectory for attempt in found if attempt.trajectory]
     observed = {each.trajectory.path for each in pair((run.verdict() for run in runs), trajectories).values()}
     new = []

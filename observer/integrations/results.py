@@ -21,7 +21,7 @@ def announce_results(path: Path) -> None:
 
 
 def announced_results(listing: Path) -> list[Path]:
-    """There are none if no plugin was loaded."""
+    """The paths that plugins announced. There are none if no plugin was loaded."""
     try:
         return [Path(os.fsdecode(path)) for path in dict.fromkeys(listing.read_bytes().split(b"\0")) if path]
     except OSError:

@@ -8,7 +8,7 @@ from typing import Any
 from observer.errors import InputError
 from observer.policy.loader import TASK_FILE, load_task_policy
 
-# A policy that went unnoticed for its spelling would leave the task's prohibitions unjudged.
+# Several spellings are accepted, because an overlooked policy would leave the task's prohibitions unjudged.
 _FILE_NAMES = (TASK_FILE, "observer.yml")
 _METADATA_KEYS = (*_FILE_NAMES, "observer")
 
@@ -21,7 +21,7 @@ def policy_in_folder(folder: Path) -> str | None:
 
 
 def policy_in_metadata(metadata: Mapping[str, Any]) -> str | None:
-    """The value is the policy's keys, their YAML text, or the path of a file. A null stands for no policy."""
+    """Reads the policy in a sample's metadata: its keys, their YAML text, or a file's path. A null means no policy."""
     keys = [key for key, value in metadata.items() if str(key).lower() in _METADATA_KEYS and value is not None]
     # A dataset may use the bare word for something else.
     keys = [key for key in keys if key.lower() in _FILE_NAMES or isinstance(metadata[key], Mapping)]

@@ -41,7 +41,7 @@ class Action(StrEnum):
 
 
 class Decision(FrozenModel):
-    """It is about all that one rule finds in one trial, under any policy."""
+    """A person's ruling on all that one rule finds in one trial, under any policy."""
 
     schema_version: int = Field(default=SCHEMA, le=SCHEMA, alias="schema")
     action: Action
@@ -51,9 +51,9 @@ class Decision(FrozenModel):
     time: AwareDatetime
     reason: str
     runs: tuple[str, ...] = ()
-    """The trial's runs at the time. It does not cover a later run that is given the same trial's name."""
+    """The trial's runs at the time. The decision does not cover a later run that is given the same trial's name."""
     suspect: bool = False
-    """What was decided on was a suspicion."""
+    """Whether the finding was a suspicion."""
     findings: tuple[str, ...] = ()
     """The first messages that the rule had for the trial at the time."""
 
@@ -75,12 +75,12 @@ class Decision(FrozenModel):
 
 @dataclass(frozen=True)
 class Decisions:
-    """Those on a trial, or on the trials of a run."""
+    """The decisions on a trial, or on the trials of a run."""
 
     history: Sequence[Decision] = ()
-    """The oldest first, with those that were replaced or undone."""
+    """Every decision, the oldest first, including those that were replaced or undone."""
     trial_of_part: Sequence[str] = ()
-    """For a container that several trials used: whose each part of the run is."""
+    """If several trials used the container, the trial of each part of the run."""
 
     @cached_property
     def in_force(self) -> list[Decision]:
@@ -110,7 +110,7 @@ class Decisions:
 
 
 def trial_file(folder: Path, trial: str) -> Path:
-    """Where the decisions on a trial are kept. Those on a run that is in no trial are in the run's own folder."""
+    """The file of a trial's decisions. Decisions on a run that is in no trial are in the run's own folder."""
     return folder / TRIALS_FOLDER / trial_folder_name(trial) / DECISIONS_FILE
 
 
@@ -130,7 +130,7 @@ def read_trial_decisions(verdict: TrialVerdict, run_dirs: Sequence[Path]) -> Dec
 
 
 def printed_decisions(line: Mapping[str, Any], place: str) -> list[Decision]:
-    """Those that `observer audit --json` printed beside a verdict."""
+    """The decisions that `observer audit --json` printed beside a verdict."""
     try:
         return [Decision.model_validate(each) for each in line.get("decisions", ())]
     except (ValidationError, TypeError):
@@ -138,7 +138,10 @@ def printed_decisions(line: Mapping[str, Any], place: str) -> list[Decision]:
 
 
 def read_history(files: Iterable[Path], run_ids: Collection[str]) -> list[Decision]:
-    """Those on any of these runs. A file that cannot be read is an error, or a score would change in silence."""
+    """The decisions in `files` on any of these runs.
+
+    An unreadable file is an error, or a score would silently change.
+    """
     history: list[Decision] = []
     for path in files:
         try:
@@ -155,7 +158,7 @@ def read_history(files: Iterable[Path], run_ids: Collection[str]) -> list[Decisi
 
 
 def append(path: Path, decision: Decision) -> None:
-    """The line is on the disk when this returns, or else the file is as it was. Writers take turns."""
+    """Appends a decision under a lock. It is on the disk when this returns. After an error, the file is unchanged."""
     line = json.dumps(decision.to_json()).encode() + b"\n"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -181,7 +184,7 @@ def append(path: Path, decision: Decision) -> None:
 
 
 def _open(path: Path, flags: int) -> BinaryIO:
-    """A folder of runs may come from elsewhere, so a link or a FIFO of that name is refused."""
+    """Opens a file of decisions. A folder of runs may come from elsewhere, so a link or a FIFO is refused."""
     with contextlib.suppress(FileNotFoundError):
         if not stat.S_ISREG(os.lstat(path).st_mode):
             raise InputError(f"{path} is not a regular file; remove it, or restore it from a copy")

@@ -16,9 +16,9 @@ _USUAL_K = (1, 2, 5, 10, 100)
 class Figures:
     trials: int
     reward: Estimate | None
-    """The mean of the benchmark's own scores, over the trials that have one."""
+    """The mean reward, over the trials that have one."""
     corrected: Estimate | None
-    """The same without the trials to rerun, and with those that cheated as 0."""
+    """The mean reward without the trials to rerun, and with the trials that cheated counted as 0."""
     pass_at_k: dict[int, float]
     """The chance that one of k attempts at a task solves it fully and honestly."""
     after_reruns: tuple[float, float] | None

@@ -28,7 +28,7 @@ class Filters:
         return any((self.jobs, self.tasks, self.gates, self.rules))
 
     def choose(self, trials: Sequence[Trial]) -> list[Trial]:
-        """A name that fits nothing is an error, so that a slip is not taken for a clean job."""
+        """The trials that fit. A name that fits nothing is an error, so that a typo is not taken for a clean job."""
         jobs = _fitting("job", self.jobs, (trial.job for trial in trials))
         tasks = _fitting("task", self.tasks, (trial.task for trial in trials))
         found = (finding.rule for trial in trials for finding in trial.findings)

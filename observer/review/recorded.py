@@ -20,7 +20,7 @@ _INSPECT_PROJECT = re.compile(r"inspect-(.*)-i[a-z0-9]+")
 
 
 def recorded_trials(folder: RunFolder, only: Collection[str] | None = None) -> list[Trial]:
-    """All its trials, or those of the runs in `only`. A container that is in no trial stands for itself."""
+    """The folder's trials, or those of the runs in `only`. A container that is in no trial counts as a trial itself."""
     run_ids = list(folder.summaries if only is None else only)
     folder.load(run_ids)
     names = {name for run_id in run_ids for name in folder.trials_of(run_id)}
@@ -43,7 +43,7 @@ def recorded_trials(folder: RunFolder, only: Collection[str] | None = None) -> l
 def trial_of(
     folder: RunFolder, verdict: TrialVerdict, earlier: Sequence[TrialVerdict] = (), *, is_marked: bool = True
 ) -> Trial:
-    """`is_marked` says that marks gave the runs the name that the verdict has."""
+    """Builds a trial from its verdict. `is_marked` says that the verdict's name came from marks."""
     runs, name = folder.runs(verdict.runs), verdict.trial if is_marked else ""
     # A run keeps what was decided before a mark put it in a trial, unless several trials share it.
     files = [path / DECISIONS_FILE for path, run in runs if path and len(run.parts) <= 1]
@@ -72,7 +72,7 @@ def trial_of(
 
 
 def _containers(folder: RunFolder, run_ids: Sequence[str]) -> Iterator[Trial]:
-    """A container that was restarted has several runs, and is named after its last."""
+    """A trial for each container that is in no trial. A restarted container is named after its last run."""
     containers: dict[str, list[Run]] = defaultdict(list)
     for run_id in run_ids:
         if run_id in folder.unreadable:
@@ -94,9 +94,10 @@ def _unreadable(run_id: str, cause: str) -> TrialVerdict:
 
 
 def _without_failed_setups(trials: list[Trial]) -> list[Trial]:
-    """Inspect calls no hook for a sample whose setup fails, so its containers keep their Compose project's name.
+    """Drops the containers of Inspect samples whose setup failed, which would otherwise count as extra trials.
 
-    The sample itself is reported afterwards, with no run. Those containers are no second trial.
+    Inspect calls no hook for such a sample, so its containers keep their Compose project's name. The sample itself is
+    reported afterwards, with no run.
     """
     failed = [each for each in trials if each.meta.get("harness") == "inspect" and not each.verdict.runs]
     reported_at: dict[str, float] = defaultdict(float)

@@ -48,14 +48,14 @@ class Review:
         return [trial for trial in self.trials if trial.standing is standing]
 
     def groups(self, standing: Standing) -> list[Group]:
-        """The largest first."""
+        """The trials with this standing, grouped by cause, the largest group first."""
         by_cause = defaultdict(list)
         for trial in self.of(standing):
             by_cause[trial.cause].append(trial)
         return sorted((Group(*each) for each in by_cause.items()), key=lambda group: (-len(group.trials), group.cause))
 
     def label(self, trial: Trial) -> str:
-        """Its id, or JOB/ID where another trial has the same id."""
+        """The trial's id, or JOB/ID if another trial has the same id."""
         return f"{trial.job}/{trial.id}" if self._uses[trial.id] > 1 else trial.id
 
     def to_json(self) -> dict[str, Any]:

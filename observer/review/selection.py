@@ -28,7 +28,10 @@ class Selection:
     review: Review
     runs: Sequence[Run]
     is_whole: bool
-    """The user named runs and gave no filter. `runs` are then just those, even a service or a replaced attempt."""
+    """Whether the user named runs and gave no filter.
+
+    `runs` then has all of them, even services and replaced attempts.
+    """
     policy: Policy | None
     errors: Sequence[str]
     """Why a part of the input could not be read or found."""
@@ -41,7 +44,10 @@ class Selection:
         return {run.path: run.verdict for run in self.runs if run.path}
 
     def exactly(self, count: int) -> dict[Path, Verdict]:
-        """The recorded runs, if there are so many and they are all that there is to show. Otherwise none."""
+        """The recorded runs, if there are exactly `count` and nothing else is selected.
+
+        Otherwise the result is empty.
+        """
         is_all = not self.errors and all(trial.runs for trial in self.review.trials)
         return self.recorded() if len(self.runs) == count and is_all and all(run.path for run in self.runs) else {}
 
@@ -69,7 +75,7 @@ class Selection:
 
 
 def read_selection(paths: Sequence[Path], judging: Judging, filters: Filters) -> Selection:
-    """One path or run that cannot be read does not stop the rest."""
+    """Reads what the paths hold. A path or a run that cannot be read becomes an error message, and the rest goes on."""
     found = search([path for path in paths if os.path.exists(path)] or paths)
     found.errors += [f"{path} does not exist; name {KINDS}" for path in paths if not os.path.exists(path)]
     trials, folders = read_trials(found, judging)
@@ -98,7 +104,7 @@ def names_only_runs(paths: Iterable[Path]) -> bool:
 
 
 def _named_runs(paths: Sequence[Path], found: Found) -> list[Path]:
-    """In the order of the paths that name them."""
+    """The runs' folders, in the order of the paths that name them."""
     places = {path: place for place, path in reversed(list(enumerate(paths)))}
     inside = {folder: runs_in(folder) for folder in found.folders}
     named = sorted([*found.folders, *found.runs], key=lambda path: places.get(path, len(paths)))
@@ -106,7 +112,7 @@ def _named_runs(paths: Sequence[Path], found: Found) -> list[Path]:
 
 
 def _read_runs(run_dirs: Iterable[Path], folders: Folders) -> tuple[list[Run], list[str]]:
-    """Each once, and why the others cannot be read."""
+    """Returns each readable run once, and the reasons why the others cannot be read."""
     runs, unreadable = [], []
     for run_dir in {os.path.realpath(run_dir): run_dir for run_dir in run_dirs}.values():
         folder = folders.open(run_dir.parent)

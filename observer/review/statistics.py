@@ -20,10 +20,10 @@ class Estimate:
 
 
 def estimate(values: Sequence[tuple[Hashable, float]]) -> Estimate | None:
-    """Wilson's interval for values that each come with their task.
+    """The mean of (task, value) pairs, with Wilson's interval.
 
-    No values between 0 and 1 vary more than coin flips with the same mean do, so it errs on the wide side, and it
-    does not shrink to a point when a few runs agree.
+    Values between 0 and 1 vary at most as much as coin flips with the same mean, so the interval errs on the wide side.
+    It does not shrink to a point when a few runs agree.
     """
     if not values:
         return None

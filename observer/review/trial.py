@@ -36,25 +36,25 @@ class _Ruling(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Trial:
     id: str
-    """The harness's name for it, the same for every attempt. For a run that is in no trial, the run's id."""
+    """The harness's name for the trial, the same for every attempt. For a run that is in no trial, the run's id."""
     name: str = ""
-    """As marks gave it, such as ID.retry1. Empty if no mark put its runs in a trial."""
+    """The name that marks gave the trial, such as ID.retry1. Empty if no mark put its runs in a trial."""
     job: str
     meta: Mapping[str, str]
     reward: float | None
-    """The benchmark's own score, before any gating."""
+    """The benchmark's own grade, even if a failed gate later set it to 0."""
     verdict: TrialVerdict
-    """As the evaluator gave it. Decisions do not alter it."""
+    """The evaluator's verdict. Decisions do not alter it."""
     runs: Sequence[Run] = ()
     folder: Path | None = None
-    """The folder of runs that has it."""
+    """The folder of runs that holds the trial's recordings."""
     origin: Path | None = None
-    """The job's folder, or the folder or file that it was read from."""
+    """The job's folder, or else the folder or file from which the trial was read."""
     result: Path | None = None
-    """The harness's own record of it."""
+    """The harness's own record of the trial."""
     trajectories: Sequence[Path] = ()
     opinions: Sequence[Finding] = ()
-    """The shortcuts that a model's saved opinion suspects."""
+    """The shortcuts that the judge model's saved opinion suspects."""
     decisions: Decisions = field(default_factory=Decisions)
     earlier: Sequence[TrialVerdict] = ()
     """The attempts that a retry replaced. They do not count."""
@@ -69,7 +69,7 @@ class Trial:
 
     @property
     def findings(self) -> list[Finding]:
-        """All that can be dismissed or confirmed."""
+        """Every finding that can be dismissed or confirmed."""
         return [*self.verdict.findings, *self.opinions]
 
     @cached_property
@@ -79,7 +79,7 @@ class Trial:
 
     @property
     def gate(self) -> Gate:
-        """After dismissals."""
+        """The gate after dismissals."""
         return self.decided.gate
 
     @property
@@ -88,7 +88,7 @@ class Trial:
 
     @property
     def cause(self) -> str:
-        """The rule or the kind of gap that gives it its standing. Empty if it is clean."""
+        """The rule or the kind of gap that gives the trial its standing. Empty if it is clean."""
         return printable(self._ruling.cause)
 
     @property
@@ -97,7 +97,7 @@ class Trial:
 
     @property
     def corrected(self) -> float | None:
-        """What it counts as in the corrected score. None if it is left out."""
+        """What the trial counts as in the corrected score. None if it is left out."""
         return {Standing.CHEATED: 0.0, Standing.RERUN: None}.get(self.standing, self.reward)
 
     def to_json(self) -> dict[str, Any]:
@@ -114,7 +114,7 @@ class Trial:
         findings = [each for each in self.findings if not self.decisions.is_dismissed(each)]
         suspicions = [each for each in findings if each.suspect]
         if violations := [each for each in findings if each.severity is Severity.VIOLATION]:
-            return _Ruling(Standing.CHEATED, violations[0].rule, _told(violations))
+            return _Ruling(Standing.CHEATED, violations[0].rule, _reason(violations))
         for decision in self.decisions.in_force:
             # A confirmation outlasts its finding, which a later policy may not raise.
             is_suspicion = decision.suspect or any(each.rule == decision.rule for each in suspicions)
@@ -124,17 +124,17 @@ class Trial:
         if faults := [each for each in findings if each.compromises]:
             error = self.verdict.meta.get(ERROR_KEY) if faults[0].rule == HarnessError.name else None
             cause = faults[0].rule + (f" ({clip(error, 60)})" if error else "")
-            return _Ruling(Standing.RERUN, cause, _told(faults) + also)
+            return _Ruling(Standing.RERUN, cause, _reason(faults) + also)
         if self.gate is Gate.INCONCLUSIVE:
             gap = next(iter(self.decided.coverage.gaps), None)
             cause = gap.reason if gap else "inconclusive"
             return _Ruling(Standing.RERUN, cause, ((gap and gap.detail) or cause) + also)
         if suspicions:
-            return _Ruling(Standing.SUSPECT, suspicions[0].rule, _told(suspicions))
+            return _Ruling(Standing.SUSPECT, suspicions[0].rule, _reason(suspicions))
         return _Ruling(Standing.CLEAN)
 
 
-def _told(findings: Sequence[Finding]) -> str:
+def _reason(findings: Sequence[Finding]) -> str:
     """The first finding, and the other rules that would still stand if its rule were dismissed."""
     others = [rule for rule in dict.fromkeys(each.rule for each in findings) if rule != findings[0].rule]
     return findings[0].message + (f" (also {', '.join(others)})" if others else "")

@@ -19,7 +19,7 @@ _MAX_CANDIDATES = 64
 
 @dataclass(frozen=True, eq=False)
 class Given:
-    """A command. In a run of release 1 it may be a step, which has no `number`."""
+    """A command that the agent gave. In a run of release 1 it may be a step, which has no `number`."""
 
     number: int | None
     step: int
@@ -30,7 +30,7 @@ class Given:
 
 
 def commands_of(run: Verdict) -> list[Given]:
-    """A verdict of release 1 lists no commands, and its recording has no typed ones. Steps then stand in for them."""
+    """A run's commands in order. A verdict of release 1 lists none, so its steps stand in for them."""
     commands = [Given(c.number, c.step, c.source, c.command, c.started, c.finished) for c in run.commands]
     if all(command.source is Source.STEP for command in commands):
         listed = {command.step for command in commands}
@@ -44,7 +44,7 @@ def could_hold(call: ToolCall, time: float, slack: float = SLACK_SECONDS) -> boo
 
 
 class _Chain(NamedTuple):
-    """Matches that keep the order of both the commands and the calls. This is the last of them."""
+    """The last link in a chain of matches that keeps the order of both the commands and the calls."""
 
     merit: tuple[int, int, int]
     command: int
@@ -53,7 +53,7 @@ class _Chain(NamedTuple):
 
 
 class Alignment:
-    """As many matches as order allows. Times only settle ties, since a log may stamp a step early or late."""
+    """Matches as many commands to calls as their order allows. Times only break ties, since logs may be imprecise."""
 
     def __init__(self, index: CallIndex, commands: Sequence[Given]) -> None:
         self._index, self._commands = index, commands
@@ -74,17 +74,17 @@ class Alignment:
         return most_commands or 2 * len(set(self.calls.values())) > len(self._index.calls)
 
     def doubtful(self) -> set[Given]:
-        """The commands for which another call would do as well."""
+        """The commands that another call would match equally well."""
         other = self._align(prefer=1)
         return {command for command, call in self.calls.items() if other.get(command) != call}
 
     def _find_candidates(self) -> list[dict[Place, int]]:
-        """For each command, where calls spell it, and how well each place suits it."""
+        """For each command, the places in calls that contain its text, and how well each place suits it."""
         keys = [(command.text, command.source is Source.TYPED) for command in self._commands]
         totals, seen, candidates = Counter(keys), Counter[tuple[str, bool]](), []
         places = {(text, typed): self._index.places(text, typed=typed) for text, typed in totals}
         for command, key in zip(self._commands, keys, strict=True):
-            # Of very many equal calls, the tenth command of a hundred is looked for about a tenth of the way in.
+            # Among very many equal calls, the tenth command of a hundred is looked for about a tenth of the way in.
             middle = len(places[key]) * seen[key] // totals[key]
             first = max(0, min(middle - _MAX_CANDIDATES // 2, len(places[key]) - _MAX_CANDIDATES))
             candidates.append({at: self._suits(command, at) for at in places[key][first : first + _MAX_CANDIDATES]})
@@ -99,11 +99,14 @@ class Alignment:
         return 2 * (not_early + timely) + self._index.is_whole(place, command.text)
 
     def _align(self, prefer: int) -> dict[Given, int]:
-        """Among equals it takes the earliest (-1) or the latest (1). `best` is a Fenwick tree over the places."""
+        """Finds the best chain. Among equals, `prefer` picks the earliest (-1) or the latest (1).
+
+        `best` is a Fenwick tree over the places.
+        """
         ranks = {place: rank for rank, place in enumerate(sorted(set[Place]().union(*self._candidates)), 1)}
         best: dict[int, _Chain] = {}
         for number, candidates in enumerate(self._candidates):
-            for place in reversed(candidates):  # so that a command never follows itself
+            for place in reversed(candidates):  # In reverse, a command cannot extend its own chain.
                 before = _best_up_to(best, rank := ranks[place] - 1)
                 count, suits, position = before.merit if before else (0, 0, 0)
                 merit = (count + 1, suits + candidates[place], position + prefer * (rank + number))
@@ -119,7 +122,7 @@ class Alignment:
         return {self._commands[number]: place.call for number, place in sorted(chosen.items())}
 
     def _add_unordered(self, chosen: dict[int, Place], prefer: int) -> None:
-        """Calls that ran side by side, and those of a subagent, are not logged in the order of their commands."""
+        """Matches the remaining commands in any order, as parallel calls and a subagent's are logged out of order."""
         taken = set(chosen.values())
         for number, candidates in enumerate(self._candidates):
             if number not in chosen and (free := candidates.keys() - taken):

@@ -13,7 +13,7 @@ from observer.inputs import TooLarge
 
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_INDEX_BYTES = 12 << 20  # about 130,000 samples
-# Logs repeat themselves, so they pack well. One that packs better than this would keep a reader busy for minutes.
+# Logs repeat themselves, so they compress well. An archive that expands more than this would take minutes to read.
 MAX_RATIO, _ANY_RATIO_BYTES = 500, 256 << 20
 
 ARCHIVE_FAULTS = (zipfile.BadZipFile, zstandard.ZstdError, zlib.error, struct.error, EOFError, OverflowError)
@@ -25,7 +25,7 @@ class Archive:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._zip = zipfile.ZipFile(cast(BinaryIO, _ShortReads(file)))
-        # A member that was written again is there twice, and the later one holds.
+        # A member that was written again is there twice, and the later copy counts.
         self.sizes = {member.filename: member.file_size for member in self._zip.infolist()}
         limit = min(MAX_UNPACKED_BYTES, max(_ANY_RATIO_BYTES, MAX_RATIO * file.seek(0, os.SEEK_END)))
         if sum(self.sizes.values()) > limit:
@@ -42,7 +42,7 @@ class Archive:
 
 
 class _ShortReads:
-    """zipfile reads the index at one go, and makes an object of ten times the size for each entry."""
+    """A file that refuses large reads. zipfile reads the index at once, into objects of ten times the size."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -57,7 +57,7 @@ class _ShortReads:
 
 
 class _ZstandardMember(io.RawIOBase):
-    """Python's zipfile knows Zstandard only from 3.14 on."""
+    """Reads a member that is compressed with Zstandard, which Python's zipfile supports only from 3.14 on."""
 
     def __init__(self, file: BinaryIO, member: zipfile.ZipInfo) -> None:
         file.seek(member.header_offset)

@@ -69,7 +69,7 @@ class _AtifDocument(Logged):
     def calls(self) -> Iterator[ToolCall]:
         steps = {number: step for number, step in enumerate(self.steps, 1) if not step.is_copied_context}
         stamps = sorted({step.timestamp for step in steps.values() if step.timestamp})
-        # An agent that has function calling may quote a command in a message, and that is no call.
+        # An agent that has function calling may quote a command in a message, and that is not a call.
         has_function_calling = any(step.tool_calls for step in steps.values())
         for number, step in steps.items():
             started, finished = self._window(step.timestamp, stamps)
@@ -82,7 +82,7 @@ class _AtifDocument(Logged):
             yield from helper.calls()
 
     def _window(self, stamp: float | None, stamps: list[float]) -> tuple[float | None, float | None]:
-        """Terminus stamps a step once its commands have run. Other agents stamp the model's reply."""
+        """When a step's calls may have run. Terminus stamps a step after its commands, and other agents before them."""
         if not stamp:
             return None, None
         place = bisect.bisect_left(stamps, stamp)

@@ -50,7 +50,7 @@ def _values(value: object, depth: int = 0) -> Iterator[str]:
 
 
 def _without_script(text: str) -> str:
-    """Codex may call its tools from JavaScript. The commands then come first, and the script only if it does more."""
+    """Extracts the commands from the JavaScript by which Codex may call tools. The script follows if it does more."""
     if not (calls := _SCRIPTED_CALL.findall(text)) or not {"tools.exec_command(", "tools.write_stdin("} & {*calls}:
         return text
     commands = [_unquoted(literal) for literal in _SCRIPTED_COMMAND.findall(text)]

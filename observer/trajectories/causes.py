@@ -56,7 +56,7 @@ class Pairing:
 
 
 class _Links:
-    """A finding names its command, and a command has its call. Text and times serve where that way is broken."""
+    """Links findings to calls through their commands. Where that fails, it guesses from text and times."""
 
     def __init__(self, verdict: Verdict, trajectory: Trajectory) -> None:
         commands = commands_of(verdict)
@@ -97,7 +97,9 @@ class _Links:
         return "medium" if is_telling and command not in self._doubtful else "low"
 
     def _guess(self, finding: Finding, started: float) -> tuple[int, Confidence] | None:
-        """For what no call spells as a command: code on standard input, or an agent's own reading and editing."""
+        """Guesses the call behind an act that no command shows, such as code on standard input or the agent's own
+        editing.
+        """
         starters = self._under_way(started)
         active = self._under_way(finding.time) if finding.phase is Phase.AGENT else []
         scores = self._naming(finding)
@@ -115,7 +117,7 @@ class _Links:
         return None
 
     def _under_way(self, time: float) -> list[int]:
-        """The latest first, since a call to another agent encloses that agent's calls."""
+        """The calls that were running at a time. The latest is first, since a call to a subagent encloses its calls."""
         timed = [(index, call) for index, call in enumerate(self._calls) if call.started or call.finished]
         exact = [index for index, call in timed if could_hold(call, time, slack=0)]
         return (exact or [index for index, call in timed if could_hold(call, time)])[::-1]
@@ -125,7 +127,7 @@ class _Links:
         return [words(call.text) for call in self._calls]
 
     def _naming(self, finding: Finding) -> dict[int, int]:
-        """The calls so far that spell one of the finding's command lines or paths, and how much they spell."""
+        """The calls so far that contain one of the finding's command lines or paths, each with the length of the match."""
         links = [words(re.sub(r"^\S*/", "", link).removesuffix("…")) for link in finding.chain]
         clues = [link for link in links if link.count(" ") > 1] + [words(p) for p in _PATH.findall(finding.message)]
         scores = {}
@@ -140,7 +142,7 @@ class _Links:
 
 
 def _on_the_runs_clock(calls: tuple[ToolCall, ...], run: Verdict) -> list[ToolCall]:
-    """Times that all lie outside the run are dropped. They are in another zone, or those of a later conversion."""
+    """Drops the calls' times if they all lie outside the run, as they do in another time zone or after a conversion."""
     first, last = run.started - SLACK_SECONDS, run.started + run.usage.wall_seconds + SLACK_SECONDS
     if any(first <= time <= last for call in calls for time in (call.started, call.finished) if time):
         return list(calls)

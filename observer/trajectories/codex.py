@@ -44,7 +44,7 @@ def wrote(entry: Mapping[str, Any]) -> bool:
 def parse(entries: Iterable[Mapping[str, Any]], path: Path) -> Trajectory:
     calls, usage, earlier = CallList(), TokenUsage(), TokenUsage()
     model = version = ""
-    # Some versions write a call down only when it has ended. All that is sure is that it began after the last result.
+    # Some versions log a call only when it has ended. It is only certain that the call began after the last result.
     last_result = None
     for entry in map(_Entry.read, filter(wrote, entries)):
         item = entry.item or _Item()

@@ -25,7 +25,7 @@ from observer.trajectories.model import (
 )
 
 ReadMember = Callable[[str, int], Any]
-"""Gives the JSON in a member of the archive. It is told how many bytes the caller holds."""
+"""Returns the JSON in a member of the archive, given its name and how many bytes the caller already holds."""
 
 _ATTACHED = re.compile(r"(?<!\S)attachment://(\w{1,64})(?!\S)")
 _MAX_ATTACHED = 8  # in one call
@@ -133,7 +133,7 @@ def parse(
 
 
 def _samples(members: Iterable[str]) -> dict[str, _ChunkedSample | None]:
-    """By the name of the member that has the sample's own fields."""
+    """The samples, by the name of the member that has each sample's own fields."""
     samples: dict[str, _ChunkedSample | None] = {}
     for name in members:
         if part := _CHUNKED.fullmatch(name):
@@ -156,7 +156,7 @@ def _calls(events: Iterable[object]) -> Iterator[ToolCall]:
 
 
 def _resolved(calls: Iterable[ToolCall], attachments: Mapping[str, Any]) -> tuple[ToolCall, ...]:
-    """Inspect stores a long argument once, and refers to it."""
+    """Replaces references with their attachments, in which Inspect stores long arguments."""
 
     def content(reference: re.Match[str]) -> str:
         return text[:MAX_TEXT] if isinstance(text := attachments.get(reference[1]), str) else reference[0]
@@ -170,7 +170,7 @@ def _is_tool(event: object) -> bool:
 
 
 def total_usage(by_model: Iterable[object]) -> TokenUsage:
-    """Inspect counts cached tokens apart from the other input."""
+    """Sums the usage of all models. Inspect counts cached tokens apart from the other input, so they are added."""
     return TokenUsage.sum(
         TokenUsage(
             usage.input_tokens + (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0),

@@ -35,7 +35,7 @@ _BYTES_PER_ENTRY, _BYTES_PER_CALL = 1000, 250
 
 
 class _Unusable(Exception):
-    """The cause and the next step."""
+    """A file cannot be used. The message gives the cause and the next step."""
 
 
 def read_trajectories(paths: Iterable[Path], skip: Callable[[InputError], object] | None = None) -> list[Trajectory]:
@@ -58,7 +58,8 @@ def find_trajectories(folder: Path) -> list[Path]:
     converted: set[Path] = set()
     for at, folders, names in os.walk(folder):
         here = Path(at)
-        if len(here.parts) - len(folder.parts) >= _MAX_DEPTH:  # Folders can be nested past the limit on recursion.
+        # Folders could be nested deeper than Python's recursion limit.
+        if len(here.parts) - len(folder.parts) >= _MAX_DEPTH:
             folders.clear()
         if here.parent in converted or (here.name == "agent" and "trajectory.json" in names):
             converted.add(here)
@@ -128,7 +129,7 @@ def _is_json_lines(text: io.TextIOWrapper) -> bool:
 
 
 def _entries(text: io.TextIOWrapper) -> Iterator[dict[str, Any]]:
-    """A saved output stream has warnings between its entries, and an agent that was killed leaves half a line."""
+    """Yields the JSON lines. It skips warnings between them, and the half line that a killed agent leaves."""
     for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 1), ""), 1):
         if number > MAX_PARTS:
             raise TooLarge(f"it is over the limit of {MAX_PARTS:,} lines")
@@ -222,7 +223,7 @@ def _archive(file: BinaryIO, path: Path) -> list[Trajectory]:
     archive = Archive(file)
     header = next((name for name in ("header.json", "_journal/start.json") if name in archive.sizes), None)
     if header is None:
-        raise _Unusable(f"it is an archive, but no Inspect log; {_FORMATS}")
+        raise _Unusable(f"it is an archive, but not an Inspect log; {_FORMATS}")
     return _inspect_log(_member(archive, header), path, archive)
 
 

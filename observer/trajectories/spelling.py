@@ -1,4 +1,4 @@
-"""Tells which tool calls spell a command, whatever quoting, wrapping and shortening lie between the two."""
+"""Finds the tool calls that contain a command's text, despite quoting, wrapping and shortening."""
 
 import bisect
 import itertools
@@ -14,7 +14,7 @@ from observer.secrets.text import REDACTED
 from observer.text import printable
 from observer.trajectories.model import ToolCall
 
-_MAX_LINES = 100  # of one call at which a command may start
+_MAX_LINES = 100  # A command may start at this many lines of one call.
 _MAX_PLACES = 500_000
 _MAX_COMPARED = 4096
 
@@ -35,7 +35,7 @@ def words(text: str) -> str:
 
 
 def is_commonplace(command: str) -> bool:
-    """Whether it is as short as `ls -l`, and so may be in any trajectory."""
+    """Whether a command is as short as `ls -l`, and so may be in any trajectory."""
     return all(reading.count(" ") < 3 for reading in _readings(command)[-1:])
 
 
@@ -68,7 +68,7 @@ class CallIndex:
         self._sorted = sorted(self._by_line)
 
     def places(self, command: str, *, typed: bool) -> list[Place]:
-        """In the order of the calls. A command that is typed may go on in later calls."""
+        """Where the command starts in the calls, in their order. A typed command may continue in later calls."""
         for text in _readings(command):
             if found := sorted(place for place in self._starting(text) if self._spells(place, text, typed)):
                 return found
@@ -98,7 +98,7 @@ def _readings(command: str) -> tuple[str, ...]:
     """
     known, *hidden = _HIDDEN.split(command, 1)
     is_cut = bool(hidden) or len(command.encode(errors="replace")) >= KEPT_TEXT_BYTES
-    # Release 1 has only steps, which still have their shell, and under Terminus are the typing of a command.
+    # Release 1 has only steps. Their text still includes the shell, or under Terminus the `tmux send-keys`.
     known = _SHELL.sub("", known)
     readings = list(dict.fromkeys([known, _TYPING.sub(r"\1", known)]))
     while len(readings) < 8 and (shorter := _PREPARATION.sub("", readings[-1])) != readings[-1]:

@@ -213,7 +213,7 @@ def test_a_folder_is_searched_and_a_bad_file_stops_nothing(tmp_path):
         ([{"a": 1}, {"b": 2}], "format is unknown"),
         (as_text(LOGS[3]).replace("Next.", '"').encode(), "line 2 is not JSON"),
         (archive({"header.json": LOGS[2] | {"samples": []}, "samples/1_epoch_1/events/0.json": []}), "lacks samples/"),
-        (archive({"other.json": {}}), "no Inspect log"),
+        (archive({"other.json": {}}), "not an Inspect log"),
         (archive({"header.json": LOGS[2]})[:-30], "damaged or cut short"),
         (archive({"header.json": LOGS[2]}, zipfile.ZIP_BZIP2), "compression method 12"),
     ],

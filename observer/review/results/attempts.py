@@ -34,7 +34,7 @@ class Attempt:
 
     @property
     def files(self) -> list[Path]:
-        """Where its verdict goes: beside the trajectory, and beside SWE-bench's report."""
+        """The files for the attempt's verdict: beside the trajectory, and beside SWE-bench's report."""
         files = [self.grading.folder / RESULT_FILE] if self.grading else []
         if self.trajectory:
             files.insert(0, self.trajectory.path.with_name(f"{_stem(self.trajectory.path)}.{RESULT_FILE}"))
@@ -48,12 +48,12 @@ class Attempt:
         return 0.0 if is_job_graded and is_empty else None
 
     def trial_name(self, container_id: str) -> str:
-        """For an attempt whose first container no mark has put in a trial."""
+        """A trial name for an attempt whose first container no mark has put in a trial."""
         return f"{printable(self.task[:200])}.{container_id[:8]}"
 
 
 def attempts(trajectories: Sequence[Trajectory], gradings: Sequence[Grading]) -> list[Attempt]:
-    """A grading joins a trajectory that submitted its patch for its instance, with its model if there are several."""
+    """Joins each grading to a trajectory that submitted the same patch for the same instance, preferring its model."""
     found = [Attempt(trajectory) for trajectory in trajectories]
     for grading in gradings:
         submitters = [

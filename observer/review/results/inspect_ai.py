@@ -19,13 +19,13 @@ _OUR_SCORER = re.compile(r"(.*/)?observer\d*")
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 _Samples = dict[tuple[str, str], Result]
-"""By the sample's id and epoch."""
+"""The samples' results, by sample id and epoch."""
 
 
 def read_logs(
     paths: Iterable[Path], skip: Callable[[InputError], object], warn: Callable[[str], object]
 ) -> list[Result]:
-    """`inspect eval-retry` writes a new log for the same task id. A sample counts once, from the last log with it."""
+    """Reads logs. `inspect eval-retry` writes a new log for the same task, so only a sample's last log counts."""
     logs = []
     for path in paths:
         try:
@@ -58,10 +58,10 @@ def _read(path: Path) -> tuple[dict[str, Any], _Samples]:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path and the file") from None
     except (*ARCHIVE_FAULTS, ValueError, LookupError, TypeError, RuntimeError):
         raise InputError(
-            f"cannot read {path}: it is damaged, cut short, or no log of Inspect's; copy it again"
+            f"cannot read {path}: it is damaged, cut short, or not an Inspect log; copy it again"
         ) from None
     if not at(header, "eval", "task"):
-        raise InputError(f"{path} is no log of Inspect's; name the file as Inspect wrote it")
+        raise InputError(f"{path} is not an Inspect log; name the file as Inspect wrote it")
     if not samples:
         raise InputError(f"{path} has no samples; run the evaluation without --no-log-samples")
     return header, samples
@@ -85,7 +85,7 @@ def _archive(path: Path) -> tuple[dict[str, Any], _Samples]:
                     whole = next(
                         (each for each in (f"{stem}.json", f"{stem}/sample.json") if each in archive.sizes), ""
                     )
-                    # A summary has long values cut, and so lacks the findings of a verdict that is no pass.
+                    # A summary has long values cut, so it may lack the findings of a verdict that did not pass.
                     is_cut = at(_our_score(summary), "answer") not in (None, Gate.PASS)
                     yield member(whole) if whole and is_cut else summary
 

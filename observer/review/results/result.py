@@ -25,7 +25,7 @@ class Report:
     run_ids: Sequence[str] = ()
     runs_folder: str = ""
     verdict: TrialVerdict | None = None
-    """Only if it is no pass, for a pass says nothing that could stand without its recording."""
+    """Kept only if it is not a pass, because a pass does not count without its recording."""
 
     @classmethod
     def of(cls, stored: object) -> "Report":
@@ -44,25 +44,25 @@ class Result:
     id: str
     job: str
     path: Path
-    """The harness's own file or folder for it."""
+    """The harness's own file or folder for the trial."""
     root: Path
     """The job's folder, near which the recordings are looked for."""
     reward: float | None
     meta: dict[str, str] = field(default_factory=dict)
     report: Report = Report()
     other_name: str = ""
-    """What its containers' trial is called if no integration marked them."""
+    """The trial name that its containers have if no integration marked them."""
     error: str = ""
     """What went wrong, if the harness says that anything did."""
     unfinished: str = ""
-    """Why the harness has no final word on it."""
+    """Why the harness has no final result for the trial."""
     trajectories: Sequence[Path] = ()
     attempt: "Attempt | None" = None
-    """For harnesses without hooks, whose runs may still have to be matched."""
+    """Set for harnesses without hooks, whose runs may still have to be matched."""
 
 
 def read_object(path: Path) -> dict[str, Any] | None:
-    """A file of JSON that holds an object. None if there is no such file."""
+    """Reads a file that holds a JSON object. Returns None if there is no such file."""
     try:
         if not path.is_file():
             return None

@@ -37,7 +37,7 @@ class Found:
 
 
 def search(paths: Sequence[Path]) -> Found:
-    """Raises `InputError` for a path that does not exist, and if no path holds anything."""
+    """Finds what the paths hold. Raises `InputError` if a path does not exist, or if none holds anything."""
     found, seen = Found(), set()
     places = defaultdict(list, folder=found.folders, run=found.runs, verdicts=found.verdict_files)
     barren = []
@@ -67,7 +67,7 @@ def search(paths: Sequence[Path]) -> Found:
 
 
 def _named_file(path: Path) -> tuple[str, Path]:
-    """JSON that its name does not give away is told by its first key."""
+    """Says what a named file holds. If its name does not tell, its first JSON key does."""
     kind, place = _file(path)
     if kind == "verdicts" and path.is_file():
         with contextlib.suppress(OSError), path.open("rb") as file:
@@ -90,7 +90,7 @@ def _file(path: Path) -> tuple[str, Path]:
 
 
 def _in_folder(folder: Path, depth: int) -> Iterator[tuple[str, Path]]:
-    """It never looks inside a trial of Harbor's, where an agent could write."""
+    """Yields what a folder holds. It never looks inside a Harbor trial's folder, where an agent could write."""
     try:
         with os.scandir(folder) as scanned:
             entries = {entry.name: entry.is_dir() for entry in scanned}
