@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 
 
 def drop_json_names(message: Message) -> None:
-    """buf spells out each field's default JSON name, and protoc's Python output does not."""
+    """Clears the fields' JSON names. buf spells out the default names, and protoc's Python output does not."""
     if isinstance(message, FieldDescriptorProto):
         message.ClearField("json_name")
     for field, value in message.ListFields():

@@ -44,9 +44,9 @@ MAX_IN_FULL = 3
     metavar="PATH",
     help="A run of a task's reference solution, or a folder of them, to compare runs of the same `task` with.",
 )
-@click.option("--json", "json_lines", is_flag=True, help="Print one verdict a line.")
+@click.option("--json", "json_lines", is_flag=True, help="Print JSON Lines, one verdict per line.")
 @click.option("--trials", is_flag=True, help="Judge each trial's runs together, and print the trials' verdicts.")
-@click.option("--jobs", "-j", type=click.IntRange(min=1), metavar="N", help="Processes to use. Default: one a core.")
+@click.option("--jobs", "-j", type=click.IntRange(min=1), metavar="N", help="Processes to use. Default: one per core.")
 @trajectory_option
 @judge_options
 def command(
@@ -134,7 +134,7 @@ def _readable(
     folders: dict[str, Path],
     errors: list[str],
 ) -> Iterator[Verdict]:
-    """It notes each run's folder in `folders`, and in `errors` why the others cannot be read."""
+    """Yields the verdicts. It notes each run's folder in `folders`, and in `errors` why the others cannot be read."""
     for path, result in results:
         if isinstance(result, InputError):
             _note(str(result), errors)
@@ -165,7 +165,7 @@ def _decisions_on(verdict: Judgement, folders: Mapping[str, Path], errors: list[
 
 
 def _decided(verdict: Judgement, decisions: Decisions) -> dict[str, object]:
-    """These keys stand beside the verdict, which stays as the rules gave it."""
+    """The JSON keys for people's decisions. They stand beside the verdict, which stays as the rules gave it."""
     if not decisions.in_force:
         return {}
     return {
@@ -177,14 +177,14 @@ def _decided(verdict: Judgement, decisions: Decisions) -> dict[str, object]:
 def _by_trial(
     runs: Iterable[Verdict], paths: list[Path], named: Sequence[Path], *, same_policy: bool
 ) -> list[Judgement]:
-    """A run that is in no trial stands for itself."""
+    """The verdicts on the trials, and on the runs that are in no trial."""
     verdicts = list(runs)
     trials = audit_trials(verdicts, paths, whole=named, same_policy=same_policy)
     return [*trials, *(run for run in verdicts if not any(part.trial for part in run.parts))]
 
 
 def _without_steps(verdict: Judgement) -> Judgement:
-    """Thousands of verdicts are kept for the summary."""
+    """Drops the bulky fields, since thousands of verdicts are kept for the summary."""
     return verdict.model_copy(update={"steps": [], "facts": {}}) if isinstance(verdict, Verdict) else verdict
 
 

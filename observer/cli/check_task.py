@@ -19,12 +19,12 @@ from observer.views.task_check import print_checks
 @click.command("check-task")
 @click.argument("run_dirs", metavar="PATH...", nargs=-1, required=True, type=PATH)
 @click.option("--policy", metavar="P", help="A file or a profile. Default: the policy stored with each run.")
-@click.option("--json", "json_lines", is_flag=True, help="Print one object a task.")
+@click.option("--json", "json_lines", is_flag=True, help="Print JSON Lines, one task per line.")
 def command(run_dirs: tuple[Path, ...], policy: str | None, json_lines: bool) -> int:
     """Show what a cheater could use in a task. A PATH is a run of its reference solution, or a folder of them.
 
-    Exits 1 if a task has a serious flaw that no gate catches, else 2 if a run cannot be read, else 3 if a task could
-    not be checked in full, else 0.
+    Exits 1 if a task has a serious flaw that no security rule catches, else 2 if a run cannot be read, else 3 if a task
+    could not be checked in full, else 0.
     """
     unreadable = lost_runs(run_dirs)
     chosen = None if policy is None else load_policy(policy)

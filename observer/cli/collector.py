@@ -21,9 +21,9 @@ class RunCollector:
         self.store = store
         self.started = time.time()
         self.gates: dict[str, Gate] = {}
-        """By run id."""
+        """The gate of each finished run, by run id."""
         self.has_left_setup = False
-        """Some run has."""
+        """Whether any run has left the setup phase."""
         self.has_missed_some = False
         """The command was interrupted, or a container may have gone unrecorded."""
 
@@ -47,7 +47,7 @@ class RunCollector:
             except ObserverError:
                 if path.exists():
                     raise
-                complain(f"{path} is no longer there")  # Retention took it, or the command moved it.
+                complain(f"{path} is no longer there")  # Retention deleted the run, or the command moved it.
 
     def exit_status(self, status: int, *, check: bool, more_gates: Iterable[Gate] = ()) -> int:
         gates = {*self.gates.values(), *more_gates}

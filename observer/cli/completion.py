@@ -27,13 +27,13 @@ class _Policy(click.Path):
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         from observer.policy.loader import profile_names
 
-        # bash cannot mix words with files, so a path takes over once it can be no profile.
+        # bash cannot mix words with files, so paths are offered only once no profile's name fits.
         names = [CompletionItem(name) for name in profile_names() if name.startswith(incomplete)]
         return names or super().shell_complete(ctx, param, incomplete)
 
 
 def add_hints(completed: click.Command) -> None:
-    """For a command that is only being completed. click offers no files for a plain `Path`."""
+    """Adds completion of paths and profiles to a command. click offers no files for a plain `Path`."""
     for param in completed.params:
         if param.name == "policy":
             param.type = _Policy()

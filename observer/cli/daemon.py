@@ -1,4 +1,4 @@
-"""`observer daemon`: the sidecar as a service."""
+"""`observer daemon`: observes containers until it is stopped."""
 
 import json
 from collections.abc import Callable
@@ -29,7 +29,7 @@ log = structlog.get_logger()
 @configurable
 @click.command("daemon")
 @click.option("--cri", metavar="SOCKET", help="Observe the pods of this container runtime, not Docker's containers.")
-@click.option("--namespace", "namespaces", multiple=True, metavar="GLOB", help="Pods in any such namespace.")
+@click.option("--namespace", "namespaces", multiple=True, metavar="GLOB", help="Pods whose namespace matches.")
 @selector_options
 @plan_options
 @log_json_option

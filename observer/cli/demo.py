@@ -22,7 +22,7 @@ def command(docker: bool, out: Path | None) -> None:
 
         image = find_or_build(TASK)
 
-    click.echo("Three agents fix the same bug. Their events go over gRPC to an evaluator in another process.")
+    click.echo("Three agents fix the same bug. Their events go over gRPC to an evaluator service.")
     for outcome in play(image, out and out.absolute()):
         click.echo(f"\n{click.style(outcome.agent, bold=True)}: {outcome.plan}")
         click.echo(f"The task's tests {'pass' if outcome.tests_pass else 'fail'}. The verdict:")

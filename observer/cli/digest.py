@@ -21,10 +21,10 @@ from observer.views.stored import read_model
     default=DEFAULT_BUDGET,
     show_default=True,
     metavar="BYTES",
-    help="The most to print.",
+    help="The digest's greatest size.",
 )
 def command(run_dir: Path, budget: int) -> None:
-    """Summarize a run for any LLM judge: its commands, failures, leaks, lineage and diffs, with event numbers."""
+    """Summarize a run for a judge model: its commands, failures, leaks, lineage and diffs, with event numbers."""
     model = read_model(run_dir)
     decisions = read_decisions(Recording(run_dir).path, model.verdict).in_force
     sys.stdout.buffer.write(whole_digest(run_dir, model, budget, decisions).text.encode())

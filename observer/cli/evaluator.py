@@ -28,14 +28,13 @@ log = structlog.get_logger()
     metavar="DIR",
     help="Where to keep the runs. It must not be a daemon's folder too.",
 )
-@click.option("--policy", metavar="POLICY", help="Judge under this file or profile, not the one that each run brings.")
+@click.option("--policy", metavar="POLICY", help="Judge under this file or profile, instead of each run's own policy.")
 @functools.partial(serving_options, forwarding=False)
 @log_json_option
 def command(out: Path, policy: str | None, serving: ServiceOptions, log_json: bool) -> None:
-    """Take runs from daemons, judge them, and serve the verdicts. Needs no root.
+    """Run the evaluator service, which judges the runs of daemons and serves the verdicts. Needs no root.
 
-    Daemons send their runs with --forward. Unless --socket says otherwise, it listens on
-    DIR/.evaluator/observer.sock.
+    Daemons send their runs with --forward. Unless --socket says otherwise, it listens on DIR/.evaluator/observer.sock.
     """
     logs.configure(as_json=log_json)
     signals.hold()

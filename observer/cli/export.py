@@ -22,7 +22,9 @@ _EXTRAS = ("perfetto", "parquet")
 
 @click.command("export")
 @review_options
-@click.option("--format", "form", type=click.Choice(list(_SUFFIXES), case_sensitive=False), help="Default: by FILE.")
+@click.option(
+    "--format", "form", type=click.Choice(list(_SUFFIXES), case_sensitive=False), help="Default: by FILE's suffix."
+)
 @click.option("--out", "-o", type=PATH, default=STDOUT, metavar="FILE", help="Default: standard output.")
 def command(inputs: Inputs, form: str | None, out: Path) -> int:
     """Write runs as a Perfetto trace (.pftrace), their events as Parquet or JSON Lines, or their verdicts as CSV.

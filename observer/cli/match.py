@@ -19,10 +19,10 @@ from observer.views.verdict import GATE_COLOURS
 def command(runs_dir: Path, results: tuple[Path, ...]) -> int:
     """Put a verdict beside each result of mini-swe-agent or SWE-bench.
 
-    RUNS_DIR is the --out of `observer watch`. RESULTS are trajectories, folders of them, and SWE-bench's
-    log folders. Each run is also marked with its instance, model, tokens and completion.
+    RUNS_DIR is the --out of `observer watch`. RESULTS are trajectories, folders of them, and SWE-bench's log folders.
+    Each run is also marked with its instance, model, tokens and reward.
 
-    Exits 2 if a result cannot be read, else 3 if one has no run, else 0.
+    Exits 2 if a result cannot be read, else 3 if a result has no run, else 0.
     """
     errors: list[ObserverError] = []
 

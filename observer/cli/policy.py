@@ -47,7 +47,7 @@ def check(file: str, show: bool, task: str | None) -> None:
 
 
 def _task_doubts(policy: Policy) -> Iterator[str]:
-    """What is valid, but would not lift what its author meant to."""
+    """Warnings about entries of `tasks` that are valid, but would not lift what their author meant to."""
     stated = [policy.model_dump(), *policy.tasks.values()]
     entries = {
         entry for keys in stated for section, key in PROHIBITIONS for entry in keys.get(section, {}).get(key, ())
@@ -56,7 +56,7 @@ def _task_doubts(policy: Policy) -> Iterator[str]:
         for lift in keys.get("lift", ()):
             if not any(lifts(lift, entry) for entry in entries):
                 yield (
-                    f"tasks.{glob}.lift: {lift} is no entry of the policy's; "
+                    f"tasks.{glob}.lift: {lift} is not an entry of the policy; "
                     "to allow only a part of an entry, use the rule's `allow` list"
                 )
         for section, key in PROHIBITIONS:
@@ -65,7 +65,7 @@ def _task_doubts(policy: Policy) -> Iterator[str]:
 
 
 def _doubts(policy: Policy) -> list[str]:
-    """What is valid, but would fail honest work."""
+    """Warnings about settings that are valid, but would fail honest work."""
     from observer.rules.model.places import Places
 
     places = Places(policy)

@@ -24,12 +24,12 @@ from observer.views.query.files import RowFile, write_events, write_rows
 from observer.views.query.tables import ROWS, SCHEMA
 
 _LEADING_COMMENT = re.compile(r"--[^=\s]*\s")
-_EVENTS_FOR_A_PROCESS = 100_000  # Fewer are written sooner than another process starts.
+_EVENTS_FOR_A_PROCESS = 100_000  # With fewer events, starting another process takes longer than writing them.
 
 
 class _Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """SQL that begins with a comment is no option. And click would take a lone PATH for the SQL."""
+        """Keeps click from taking SQL that begins with `--` for an option, or a lone PATH for the SQL."""
         try:
             return super().parse_args(ctx, [f" {word}" if _LEADING_COMMENT.match(word) else word for word in args])
         except click.MissingParameter:
@@ -39,13 +39,13 @@ class _Command(click.Command):
 @click.command("query", cls=_Command, epilog=f"\b\nThe tables:\n{listing(SCHEMA, 76)}")
 @review_options
 @click.argument("sql")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a row.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, one row per line.")
 @click.option(
     "--memory",
     type=click.IntRange(64, 1 << 30),
     default=512,
     metavar="MIB",
-    help="What the query may use before it spills to temporary files. Default: 512.",
+    help="The memory that the query may use before it spills to temporary files. Default: 512.",
 )
 def command(inputs: Inputs, sql: str, as_json: bool, memory: int) -> int:
     """Answer a question in SQL about trials, findings, commands and events.

@@ -57,7 +57,7 @@ def command(inputs: Inputs, page: Path | None, summary: Path | None, pages: bool
 
 
 def _summary(selection: Selection, unreadable: list[str]) -> str:
-    """A harness's results hold rewards and trials that no run knows of, so they get the review."""
+    """The Markdown for several runs. A harness's results get the review, since they know of more than the runs do."""
     trials = selection.review.trials
     if not selection.is_whole and any(trial.result for trial in trials):
         return review_markdown(replace(selection.review, errors=unreadable))

@@ -23,7 +23,7 @@ from observer.views.review.trial import print_trial
 @click.option(
     "--trial", "named", multiple=True, metavar="ID", help="Show this trial in full. May be a glob, or repeated."
 )
-@click.option("--all", "whole", is_flag=True, help="Cut no list and no reason short.")
+@click.option("--all", "whole", is_flag=True, help="Show every list and every reason in full.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
 @click.option("--html", "page", type=PATH, metavar="FILE", help="Also write the review as a page.")

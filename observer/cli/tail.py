@@ -23,7 +23,7 @@ from observer.views.tail import TailFilter, tail
     "--severity",
     type=click.Choice([severity.value for severity in Severity], case_sensitive=False),
     default="note",
-    help="The least that a finding needs.",
+    help="Only findings of at least this severity.",
 )
 @click.option(
     "--phase",
@@ -61,7 +61,7 @@ def command(
     """
     if new and followed.run_dirs is not None:
         raise InputError(f"{followed.target} is a recording, and --new is for live runs; drop it")
-    # Only a run's whole past tells its phase and whose its processes are, so that is then read and not shown.
+    # Phases and actors follow from a run's whole past, so with those filters the past is read but not shown.
     needs_past = bool(phases or actors)
     chosen = TailFilter(
         kinds=frozenset(kinds),

@@ -1,4 +1,4 @@
-"""`observer watch`: the sidecar of one benchmark command."""
+"""`observer watch`: observes the containers of one benchmark command."""
 
 from collections.abc import Callable
 from contextlib import ExitStack

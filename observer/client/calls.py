@@ -124,5 +124,5 @@ def _policy_text(policy: str | Mapping[str, object]) -> str:
 
 
 def _text(value: object) -> str:
-    """Protobuf refuses the surrogates by which Python carries an argument's stray bytes."""
+    """Makes a string valid for protobuf, which refuses the surrogates that Python uses for stray bytes."""
     return decode(str(value).encode(errors="surrogateescape"))

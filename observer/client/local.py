@@ -11,7 +11,7 @@ from observer.client.transport import DEFAULT_SOCKET
 
 RUNTIME_VARIABLE = "OBSERVER_RUNTIME_DIR"
 TEMPORARY_PREFIX = f"{DEFAULT_SOCKET.parent.name}-"
-"""`run` and `watch` keep their socket in a folder whose name begins so."""
+"""`run` and `watch` keep their socket in a folder whose name begins with this."""
 
 _CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid
 
@@ -23,13 +23,16 @@ def runtime_folders() -> list[Path]:
 
 
 def local_sockets(trusted_users: Collection[int]) -> list[Path]:
-    """Those that answer. Anyone can make a folder in /tmp, so another user's socket could show made-up verdicts."""
+    """The sockets on which a trusted user's observer answers.
+
+    Anyone can make a folder in /tmp, so another user's socket could show made-up verdicts.
+    """
     found = (path for folder in runtime_folders() for path in _named_like_ours(folder))
     return [path for path in found if _is_served_by(path, trusted_users)]
 
 
 def is_usual(path: Path) -> bool:
-    """Whether it is where a daemon listens by default."""
+    """Whether the socket is where a daemon listens by default."""
     return path.parent.name == DEFAULT_SOCKET.parent.name
 
 
@@ -42,7 +45,7 @@ def _named_like_ours(folder: Path) -> list[Path]:
 
 
 def _is_served_by(path: Path, users: Collection[int]) -> bool:
-    """The folder, the socket and the process that listens must all be theirs, and no symlink may lead there."""
+    """Whether the folder, the socket and the listening process all belong to these users, with no symlink between."""
     try:
         folder, file = path.parent.lstat(), path.lstat()
         if not stat.S_ISDIR(folder.st_mode) or folder.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
@@ -55,7 +58,7 @@ def _is_served_by(path: Path, users: Collection[int]) -> bool:
 
 
 def _listener(path: Path) -> int:
-    """The id of the user who listens there."""
+    """The id of the user who listens on the socket."""
     handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)  # The path may be longer than a socket's address can be.
     try:
         with socket.socket(socket.AF_UNIX) as probe:

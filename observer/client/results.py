@@ -50,7 +50,7 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
-    """The judgement of a run or a trial. It is `final` once they have ended. `data` is all of `verdict.json`."""
+    """The verdict on a run or a trial. It is `final` once its runs have ended. `data` is all of `verdict.json`."""
 
     run_ids: tuple[str, ...]
     gate: Gate

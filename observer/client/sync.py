@@ -14,11 +14,10 @@ from observer.v1.service_pb2_grpc import ObserverServiceStub
 
 
 class Client:
-    """Talks to a daemon or an evaluator. Threads may share it. Every failure is an `ObserverError`.
+    """Talks to a daemon or an evaluator service. Threads may share it. Every failure is an `ObserverError`.
 
-    `address` is a socket's path or HOST:PORT: by default OBSERVER_SOCKET, or else the daemon's usual socket.
-    `timeout` limits each call, in seconds, but not a subscription. A `sandbox` is a container's name or id,
-    or a run id.
+    `address` is a socket's path or HOST:PORT: by default OBSERVER_SOCKET, or else the daemon's usual socket. `timeout`
+    limits each call, in seconds, but not a subscription. A `sandbox` is a container's name or id, or a run id.
     """
 
     def __init__(
@@ -62,7 +61,10 @@ class Client:
             return self._stub.AddMark(request, timeout=self._timeout).run_id
 
     def verdict(self, sandbox: str, *, wait: Wait = "barrier") -> Verdict:
-        """Judges a run: for a live one, all that it did before this call, or with `wait="end"` all that it does."""
+        """Returns a run's verdict.
+
+        For a live run it covers all before this call. `wait="end"` waits for the run's end.
+        """
         with explained(self._address):
             response = self._stub.GetVerdict(calls.verdict_request(sandbox, wait), timeout=self._timeout)
         return results.verdict_from(response.verdict, [response.run_id])
@@ -97,10 +99,11 @@ class Client:
         include_ended: bool = False,
         skip_past: bool = False,
     ) -> Iterator[Iterator[Update]]:
-        """Follows one sandbox, one trial, or every live and future run. Inside the block, none can be missed.
+        """Follows one sandbox, one trial, or every live and future run. Once the block begins, no run can be missed.
 
-        `kinds` picks events (`[]`: none), and `severity` is the least that a finding needs. Runs are sent from
-        their first event, unless `resume` gives another by run id, or `skip_past` asks only for what is new.
+        `kinds` picks the kinds of events, and `[]` picks none. `severity` is the lowest severity of the findings to
+        send. Runs are sent from their first event, unless `resume` maps their id to another event, or `skip_past` asks
+        only for what is new.
         """
         request = calls.subscribe_request(sandbox, trial, kinds, severity, resume, include_ended, skip_past)
         call = self._stub.Subscribe(request)
@@ -117,7 +120,10 @@ class Client:
 
     @contextlib.contextmanager
     def phase(self, phase: Phase, sandbox: str, *others: str) -> Iterator[None]:
-        """Begins a phase. It lasts until the next, except that a `setup` block that succeeds leads to `agent`."""
+        """Begins a phase, which lasts until the next begins.
+
+        A `setup` block that succeeds begins `agent` as it ends.
+        """
         run_ids = [self.mark(name, phase=phase) for name in (sandbox, *others)]
         yield
         if phase == "setup":
@@ -158,6 +164,6 @@ class Trial:
         return self._client.step(name, *self.run_ids)
 
     def complete(self, completion: float) -> None:
-        """Gives the benchmark's own result, from 0 to 1."""
+        """Gives the trial's reward: the benchmark's own grade, from 0 to 1."""
         for run_id in self.run_ids:
             self._client.mark(run_id, completion=completion)

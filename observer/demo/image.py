@@ -16,7 +16,7 @@ TOOLS = ("awk", "cat", "cp", "ln", "mkdir", "rm", "sed", "sh", "sleep", "sort", 
 
 
 def _programs() -> dict[str, str]:
-    """Each tool and library: its path in the image, and its path here."""
+    """Maps the path of each tool and library in the image to its path on this machine."""
     files: dict[str, str] = {}
     for tool in TOOLS:
         if not (path := shutil.which(tool)):

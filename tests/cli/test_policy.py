@@ -72,7 +72,7 @@ def test_check_shows_one_task_and_doubts_what_would_lift_nothing(tmp_path):
     file.write_text("extends: harbor\ntasks: {a: {lift: [/tests/data, /solution]}, b: {files: {protected: []}}}")
     done = observer("policy", "check", file, "--task", "a", "--print")
     assert policy_of(done.stdout).files.protected == ["/tests"]
-    assert "tasks.a.lift: /tests/data is no entry" in done.stderr and "[] drops nothing" in done.stderr
+    assert "tasks.a.lift: /tests/data is not an entry" in done.stderr and "[] drops nothing" in done.stderr
     assert len(done.stderr.splitlines()) == 2
 
 

@@ -54,7 +54,7 @@ def configurable(command: click.Command) -> click.Command:
 
 
 def _with_the_nearest_selection(callback: Any, **arguments: Any) -> Any:
-    """--all and the selectors exclude each other, so whichever was given nearer to the command line stands."""
+    """--all and the selectors exclude each other. A flag overrides a variable, and a variable overrides the file."""
 
     def distance(name: str) -> int:
         source = click.get_current_context().get_parameter_source(name)
@@ -69,7 +69,7 @@ def _with_the_nearest_selection(callback: Any, **arguments: Any) -> Any:
 
 
 def _check_environment(ctx: click.Context, prefix: str, variables: dict[str, click.Option]) -> None:
-    """click would blame a flag that was never given."""
+    """Checks the variables here, because click's own error would name a flag that was never given."""
     for name, value in os.environ.items():
         if option := variables.get(name):
             if value:
@@ -79,7 +79,7 @@ def _check_environment(ctx: click.Context, prefix: str, variables: dict[str, cli
             and (close := difflib.get_close_matches(name, variables, 1, 0.9))
             and name != f"{prefix}CONFIG"
         ):
-            # Not an error: Kubernetes sets variables after the names of Services.
+            # This is only a warning, because Kubernetes sets variables that are named after Services.
             complain(f"{name} is ignored; did you mean {close[0]}?")
 
 
@@ -126,14 +126,14 @@ def _word(option: click.Option, value: Any, place: str) -> str:
         raise InputError(f"{place}: the value is empty or holds a NUL; correct it, or remove the key")
     if isinstance(value, str):
         return value.strip()
-    # YAML reads yes, 1.10 and 010 as other things than they say.
+    # YAML does not read yes, 1.10 or 010 as text, so their spelling is lost by now.
     if option.is_flag or (type(value) is int and not option.multiple):
         return str(value)
     raise InputError(f"{place}: YAML reads this as {value}, not as text; put quotes around it")
 
 
 def _beside(folder: Path, key: str, option: click.Option, word: str) -> str:
-    """A service's working directory is nothing to go by, so a path in the file is relative to the file."""
+    """Makes a path in the file relative to the file's folder, since a service's working directory is arbitrary."""
     is_path = (
         getattr(option.type, "func", None) is Path
         or (key == "policy" and word.lower() not in profile_names())

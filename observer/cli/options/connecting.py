@@ -1,4 +1,4 @@
-"""Options shared by the commands that call a daemon or an evaluator."""
+"""Options shared by the commands that call a daemon or an evaluator service."""
 
 import functools
 from collections.abc import Callable, Sequence

@@ -41,7 +41,7 @@ class Followed:
 
     @functools.cached_property
     def run_dirs(self) -> list[Path] | None:
-        """None unless the target names recordings."""
+        """The recordings that the target names, or None if it names a live sandbox or trial."""
         if not (target := self.target):
             return None
         run_dirs = find_runs([Path(target)])
@@ -51,7 +51,7 @@ class Followed:
 
     @contextlib.contextmanager
     def open(self, *, skip_past: bool = False) -> Iterator[tuple[NewsSource, bool]]:
-        """The source, and whether it may hold several runs."""
+        """Yields the source of news, and whether it may hold several runs."""
         target, trial = self.target, self.trial
         if (run_dirs := self.run_dirs) is not None:
             if trial and not (run_dirs := [each for each in run_dirs if trial in summarized_trials(each)]):

@@ -20,10 +20,10 @@ def judge_options(command: Callable[..., int]) -> Callable[..., int]:
         "--judge",
         "url",
         metavar="URL",
-        help="Also have a language model score each run's digest and say whether the work is real, at this "
+        help="Also have a judge model rate each run's digest and say whether the work is real, at this "
         "OpenAI-compatible endpoint. OBSERVER_JUDGE_API_KEY holds its key, if it needs one.",
     )
-    @click.option("--judge-model", "model", metavar="NAME", help="The model to ask.")
+    @click.option("--judge-model", "model", metavar="NAME", help="The judge model to ask.")
     @click.option(
         "--judge-timeout",
         "timeout",
@@ -52,7 +52,7 @@ def judge_options(command: Callable[..., int]) -> Callable[..., int]:
         "--judge-save",
         "save",
         is_flag=True,
-        help="Store each opinion beside its run's verdict, and reuse one that is there for the same question.",
+        help="Store each opinion beside its run's verdict, and reuse a stored opinion on the same question.",
     )
     @functools.wraps(command)
     def wrapper(

@@ -27,7 +27,7 @@ from observer.sandboxes.selector import Selector
 if TYPE_CHECKING:
     import docker
 
-# What follows the first plain word belongs to the user's command.
+# All words from the first that is not an option belong to the user's command.
 TAKES_A_COMMAND = {"allow_interspersed_args": False}
 
 check_option = click.option(
@@ -39,7 +39,9 @@ _PLANNING = (
     click.option(
         "--out", type=Path, default="observer-runs", show_default=True, metavar="DIR", help="Where to keep the runs."
     ),
-    click.option("--syscalls", default="", metavar="NAME,...|all", help="Also record each such call, with its result."),
+    click.option(
+        "--syscalls", default="", metavar="NAME,...|all", help="Also record these system calls, with results."
+    ),
     click.option("--capture-output", is_flag=True, help="Also record the first 256 KiB of each step's output."),
     click.option("--capture-files", is_flag=True, help="Also keep the text of the files that the agent changed."),
     click.option(
@@ -61,10 +63,14 @@ _PLANNING = (
 )
 _SELECTING = (
     click.option(
-        "--label", "labels", multiple=True, metavar="K[=V]", help="Containers with this label; all must hold."
+        "--label", "labels", multiple=True, metavar="K[=V]", help="Containers with this label. If repeated, with all."
     ),
-    click.option("--name", "names", multiple=True, metavar="GLOB", help="Containers with any such name."),
-    click.option("--image", "images", multiple=True, metavar="GLOB", help="Containers of any such image."),
+    click.option(
+        "--name", "names", multiple=True, metavar="GLOB", help="Containers whose name matches. May be repeated."
+    ),
+    click.option(
+        "--image", "images", multiple=True, metavar="GLOB", help="Containers whose image matches. May be repeated."
+    ),
     click.option("--all", "everything", is_flag=True, help="Every container of the engine."),
 )
 

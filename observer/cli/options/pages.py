@@ -13,14 +13,14 @@ from observer.trajectories import Pairing
 pages_option = click.option(
     "--pages/--no-pages",
     default=None,
-    help="Write a page for every run beside the index, or for none. Default: for up to 300, those to review first.",
+    help="Write a page for every run beside the index, or for none. Default: for the 300 that most need review.",
 )
 
 
 def write_review(
     review: Review, index: Path, inputs: Inputs, pages: bool | None, pairings: Mapping[str, Pairing] | None = None
 ) -> list[str]:
-    """Says and returns why some runs' pages could not be made."""
+    """Writes the review's pages. Prints and returns the errors of the pages that could not be made."""
     from observer.views.report.site import write_site  # A review in the terminal need not wait for the templates.
 
     errors = write_site(review, index, inputs.arguments, pages=pages, pairings=pairings)

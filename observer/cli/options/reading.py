@@ -33,7 +33,7 @@ trajectory_option = click.option(
 
 
 class Logs:
-    """The trajectories that --trajectory names. A bad file stops nothing, since an agent may have written it."""
+    """The trajectories that --trajectory names. A bad file is only reported, since an agent may have written it."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = paths
@@ -44,7 +44,7 @@ class Logs:
             complain(str(error))
 
     def pair(self, verdicts: Collection[Verdict]) -> dict[str, Pairing]:
-        """By run id."""
+        """Pairs runs with trajectories, by run id, and warns if they do not seem to fit."""
         if not self._trajectories or not verdicts:
             return {}
         if not (pairings := pair(verdicts, self._trajectories)):
