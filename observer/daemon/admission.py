@@ -27,7 +27,10 @@ class Admission:
         return self.parent or cgroups.root()
 
     def identify(self, container_id: str) -> Sandbox | None:
-        """A selected container, with its cgroup if that is still there. Never the observer's own."""
+        """Describes a selected container, with its cgroup if that still exists.
+
+        The observer's own is never selected.
+        """
         sandbox = self.discovery.describe(container_id)
         if not sandbox:
             return None

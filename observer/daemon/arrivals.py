@@ -1,4 +1,4 @@
-"""Sees to it that every selected container gets a run, also one that the probes do not meet by themselves."""
+"""Makes sure that every selected container gets a run, even if the probes never see it."""
 
 import threading
 import time
@@ -19,8 +19,8 @@ from observer.store import RunStore
 
 log = structlog.get_logger()
 
-UNSEEN_SECONDS = 10  # how long after its start a container may still not have reached its first exec
-_FIRST_LOOK_SECONDS = 0.2  # The probes have met nearly every container by then.
+UNSEEN_SECONDS = 10  # How long after its start a container may take to reach its first exec.
+_FIRST_LOOK_SECONDS = 0.2  # The probes have seen nearly every container by then.
 _ROUND_SECONDS = 0.2
 _SWEEP_SECONDS = 10
 
@@ -40,7 +40,10 @@ class Arrivals:
         self._thread = threading.Thread(target=self._follow, name="arrivals", daemon=True)
 
     def start(self, seconds: float) -> None:
-        """Waits at most this long for the containers that are already running to be taken up."""
+        """Starts following the engine.
+
+        Waits at most `seconds` for the containers that are running to get their runs.
+        """
         self._take_started(first_look_seconds=0)
         for missed in self._outages.missed_runs() if self._outages else ():
             self._supervisor.submit(missed).result()
@@ -48,7 +51,7 @@ class Arrivals:
         self._thread.start()
 
     def wait(self, wanted: Callable[[str], bool], seconds: float) -> None:
-        """Until each started container whose id is `wanted` has a run, or is known to need none."""
+        """Waits until each started container whose id is `wanted` has a run, or is known to need none."""
         self._take_started()
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and any(wanted(each) and not self.has_run(each) for each in self.expected()):
@@ -62,7 +65,7 @@ class Arrivals:
         return any(entry.own for entry in self._store.index.of_container(container_id))
 
     def stop(self, last_exec_seconds: float, engine_seconds: float) -> None:
-        """A container that has only just started gets a moment for its first exec, or a run that says it had none."""
+        """Stops following. A new container gets a moment for its first exec, or else a run that says it had none."""
         self._stopping.set()
         self._thread.join()
         self.wait(lambda container_id: True, last_exec_seconds)
@@ -71,7 +74,7 @@ class Arrivals:
         self._sweep()
 
     def identify(self, container_id: str) -> Sandbox | None:
-        """For a container that the probes have met. Under gVisor or Kata, what they met is only the runtime."""
+        """Identifies a container that the probes have seen. Under gVisor or Kata they saw only the runtime."""
         sandbox = self._admission.identify(container_id)
         return None if not sandbox or unseen.has_own_kernel(sandbox) else sandbox
 

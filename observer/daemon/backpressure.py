@@ -7,18 +7,18 @@ from observer.capture.records import Command, Rank
 
 
 class Backpressure:
-    """A sandbox that holds too much of a queue has its records dropped in the kernel, where each loss is counted.
+    """Has the kernel drop, and count, the records of a sandbox that holds too much of a queue.
 
-    Each worker has a queue of its own, so one that is stalled costs the sandboxes of the others nothing.
+    Each worker has a queue of its own, so a stalled worker does not affect the sandboxes of the others.
     """
 
     def __init__(self, probes: Probes, queue_bytes: int) -> None:
         self._probes = probes
         self._queue_bytes = queue_bytes
-        self._shedding: dict[int, int] = {}  # by cgroup id, the highest rank that is being dropped
+        self._shedding: dict[int, int] = {}  # By cgroup id, the highest rank of record that is being dropped.
 
     def apply(self, queues: Iterable[Mapping[int, int]]) -> None:
-        """Each queue gives the bytes that wait in it, by cgroup id."""
+        """Updates what the kernel drops. Each queue maps cgroup ids to the bytes that wait in it."""
         shedding = {}
         for backlogs in queues:
             free = max(0, self._queue_bytes - sum(backlogs.values()))

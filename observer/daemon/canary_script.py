@@ -1,4 +1,4 @@
-"""A script that does one thing for each probe. It prints the name of each that this machine does not let it do."""
+"""A script that triggers each probe. It prints the name of each action that this machine does not allow."""
 
 import _socket
 import ctypes
@@ -23,7 +23,7 @@ def connect() -> None:
 
 
 def io_uring() -> None:
-    """Submits one entry, which being all zeroes does nothing."""
+    """Submits one entry of all zeroes, which is a no-op."""
     syscall, parameters = ctypes.CDLL(None).syscall, (ctypes.c_uint32 * 30)()
     ring = syscall(_IO_URING_SETUP, 1, parameters)
     if ring < 0:

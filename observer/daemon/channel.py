@@ -28,7 +28,7 @@ class Channel:
         return bool(self._unsent)
 
     def send(self, messages: Sequence[object], *, wait: bool) -> None:
-        """Without `wait`, what does not fit goes with the next call."""
+        """Sends messages. Without `wait`, what does not fit in the socket is sent by the next call."""
         if messages:
             data = pickle.dumps(messages, pickle.HIGHEST_PROTOCOL)
             self._unsent += (memoryview(_LENGTH.pack(len(data))), memoryview(data))

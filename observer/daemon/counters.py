@@ -16,7 +16,7 @@ from observer.v1.events_pb2 import Event, Gap, Traffic
 class SkippedProbe(NamedTuple):
     tracepoint: str
     spares_idle_since: int | None
-    """If set, it cannot concern a sandbox in which nothing has run since this time on the boot clock."""
+    """If set, the skip cannot concern a sandbox in which nothing has run since this time on the boot clock."""
 
     def gap(self) -> Event:
         detail = f"The kernel skipped the probe on {self.tracepoint} because it was already running on that CPU."
@@ -41,7 +41,7 @@ class KernelCounters:
         return news
 
     def skipped_probes(self) -> list[SkippedProbe]:
-        """Since the last call. The kernel counts the skips of each program, but does not say whose event each was."""
+        """The probes that were skipped since the last call. The kernel does not say whose event each skip was."""
         since, before = self._misses_read_at, self._misses
         self._misses_read_at, self._misses = boot_time(), self._probes.misses()
         return [
@@ -79,7 +79,7 @@ class KernelCounters:
         return events
 
     def _shared_gaps(self) -> list[Event]:
-        """The kernel cannot say whose these losses were, so they are everyone's."""
+        """Gaps for every sandbox, since the kernel cannot say whose these losses were."""
         gaps = []
         if (overflows := self._probes.overflows().traffic) > self._traffic_overflows:
             self._traffic_overflows = overflows

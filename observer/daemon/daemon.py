@@ -1,4 +1,4 @@
-"""What commands and the service ask of a running daemon. Any thread may call it, and every call may block."""
+"""The interface of a running daemon, for commands and the service. Any thread may call it, and calls may block."""
 
 import contextlib
 import threading
@@ -26,8 +26,9 @@ log = structlog.get_logger()
 
 _STALL_SECONDS = 90  # This is longer than a silent worker is left alive, so its replacement still has time to answer.
 _ENGINE_SECONDS = 60
-_LAST_EXEC_SECONDS = 1  # for a container that has only just started
-_UNKNOWN_CONTAINER_SECONDS = 3  # for a container that the probes have met, and of which the engine has said nothing
+_LAST_EXEC_SECONDS = 1  # How long a container that has only just started gets for its first exec.
+# How long to wait for a container that the probes have seen, and the engine has not reported.
+_UNKNOWN_CONTAINER_SECONDS = 3
 
 
 class Daemon:
@@ -45,10 +46,11 @@ class Daemon:
         self._arrivals = admission and Arrivals(admission, supervisor, probes, store, outages)
         self._outages = outages
         self._has_stopped = False
-        self._has_started = threading.Event()  # The service answers before the containers from before are taken up.
+        # The service answers before the containers that were already running have their runs.
+        self._has_started = threading.Event()
 
     def start(self, early_records: list[tuple[int, bytes]], sockets: tuple[Path, ...]) -> None:
-        """No sandbox may touch the `sockets`."""
+        """Starts recording. `sockets` are the observer's own, which no sandbox may touch."""
         self._supervisor.start(early_records, self._arrivals.identify if self._arrivals else lambda _: None, sockets)
         if self._arrivals:
             self._arrivals.start(_UNKNOWN_CONTAINER_SECONDS)
@@ -61,12 +63,12 @@ class Daemon:
         self._supervisor.submit(requests.AskVerdict(sandbox.start.run_id)).result()
 
     def interrupt(self) -> None:
-        """Says that the work was cut off from outside, so no run that is live now can pass."""
+        """Records that the work was cut off from outside, so that no run that is live now can pass."""
         why = gap(Gap.REASON_OBSERVER_STOPPED, "The benchmark was interrupted while the sandbox was running.")
         self._supervisor.submit(requests.AddGapToAll(why)).result()
 
     def stop(self, reason: RunEnd.Reason, grace_seconds: float = 0) -> None:
-        """Finishes every verdict. Sandboxes that outlive the grace end with `reason`."""
+        """Finishes every verdict. Sandboxes that are still running after `grace_seconds` end with `reason`."""
         if self._has_stopped:
             return
         self._has_stopped, began, began_ns = True, time.monotonic(), time.time_ns()
@@ -80,7 +82,8 @@ class Daemon:
         self._wait_for_verdicts()
         for entry in self._in_state(SandboxState.UNSAVED):
             with contextlib.suppress(TimeoutError):
-                self.barrier(entry.run_id, None).result(_STALL_SECONDS)  # That is one more attempt to save it.
+                # A barrier makes the worker try again to save the run.
+                self.barrier(entry.run_id, None).result(_STALL_SECONDS)
         if self._outages and not self.has_unidentified_containers:
             self._outages.advance(began_ns)
 
@@ -110,21 +113,21 @@ class Daemon:
 
     @property
     def has_unidentified_containers(self) -> bool:
-        """The engine never said what some container was, so a selected one may have no run."""
+        """Whether the engine failed to identify some container, so that a selected container may have no run."""
         return self._supervisor.has_unidentified_containers
 
     def contains(self, pid: int) -> bool:
         try:
             state = self._probes.main_thread(pid) if pid else None
         except OSError:
-            return True  # It has handed its connection to another process, and died.
+            return True  # The process has handed its connection to another process, and died.
         for entry in self._entries() if state else ():
             if state and entry.cgroup_id == state[0].sandbox:
                 return not entry.identified.wait(_UNKNOWN_CONTAINER_SECONDS) or entry.sandbox is not None
         return False
 
     def _wait_for_verdicts(self) -> None:
-        """For as long as some run that is ending makes progress."""
+        """Waits until every run has ended, or until none of them makes progress."""
         events, deadline = 0, time.monotonic() + _STALL_SECONDS
         while ending := [run for run in self._store.live_runs() if not run.progress.ended]:
             events_before, events = events, sum(run.progress.info.last_seq for run in ending)
@@ -140,14 +143,20 @@ class Daemon:
             raise ObserverError("the observer is still waiting for the container engine; check it, and ask again")
 
     def _is_its_run(self, entry: SandboxEntry, container_id: str) -> bool:
-        """After a restart, the container's earlier run may be in the table still."""
+        """Whether the entry is the container's current run.
+
+        After a restart, its earlier run may still be in the table.
+        """
         if entry.container_id != container_id or not entry.identified.wait(_ENGINE_SECONDS):
             return False
         state = self._probes.sandbox(entry.cgroup_id) if entry.state is SandboxState.RECORDING else None
         return bool(state and (state.alive or state.late_before))
 
     def _wait_for_starting(self, could_be: Callable[[str], bool | None]) -> None:
-        """Waits long only for containers that are known to be wanted, so that one that hangs delays no other."""
+        """Waits for starting containers.
+
+        Only those known to be wanted get long, so a hung container delays no other.
+        """
         self._wait_for_identities(lambda each: could_be(each) is not False, _UNKNOWN_CONTAINER_SECONDS)
         self._wait_for_identities(lambda each: could_be(each) is True, _ENGINE_SECONDS)
         if self._arrivals:

@@ -18,7 +18,10 @@ log = structlog.get_logger()
 
 
 class FileCapture:
-    """Times called `at` are on the boot clock. `store` records events whose names have been hidden already."""
+    """Captures one run's files. Times called `at` are on the boot clock.
+
+    `store` records events in whose file names the secrets are already hidden.
+    """
 
     def __init__(
         self,
@@ -34,13 +37,13 @@ class FileCapture:
         self._is_container = bool(sandbox.start.container_id)
         # What setup did to the image's files is unknown if this worker did not see it.
         layers = sandbox.layers if self._is_container and not (begin.resumed or sandbox.late) else None
-        # A sandbox that is no container shares the host's files, and under sudo its user may not read them all.
+        # A sandbox that is not a container shares the host's files, and under sudo its user may not read them all.
         user = None if self._is_container else owner
         self._collector = FileCollector(writer.evaluator, root, redactor, sandbox.start, layers, user)
         self._is_agents_phase = False
 
     def at_start(self) -> None:
-        """A container does not wait for the observer, so its agent may have begun."""
+        """Begins capturing. A container does not wait for the observer, so its agent may already have begun."""
         self._follow_phase(self._begin.at + self._begin.clock_offset if self._is_container else 0)
 
     def before_mark(self, mark: Mark, at: int) -> None:
@@ -51,7 +54,7 @@ class FileCapture:
         self._follow_phase(0)
 
     def after_records(self) -> None:
-        """One of the policy's `verifier_commands` ends the phase with no mark, and nobody waits for the capture."""
+        """Captures the files if one of the policy's `verifier_commands` ended the phase, which it does with no mark."""
         if self._is_agents_phase and self._run.phase is not Phase.AGENT:
             ended_ns = self._run.timeline.stages[-1].started_ns
             self._capture(ended_ns - self._begin.clock_offset, unchanged_since_ns=ended_ns)
@@ -76,7 +79,10 @@ class FileCapture:
 
     @contextmanager
     def _harmless(self) -> Iterator[None]:
-        """No gate rests on contents, so a fault here must cost the run neither its mark nor its verdict."""
+        """Logs and swallows any error.
+
+        No gate depends on file contents, so the run must keep its mark and its verdict.
+        """
         try:
             yield
         except Exception:

@@ -21,8 +21,8 @@ from observer.v1.events_pb2 import Event, Gap, Mark
 log = structlog.get_logger()
 
 _USUAL_LINKS = ("/bin", "/sbin", "/lib", "/var/run", "/var/lock")
-_SAMPLE_SPACING_NS = 50_000_000  # between samples that events ask for
-_STALE_NS = 1_000_000_000  # A sample of now would misdescribe a moment further back than this.
+_SAMPLE_SPACING_NS = 50_000_000  # The least time between samples that events ask for.
+_STALE_NS = 1_000_000_000  # A sample that is taken now would not describe a moment further back than this.
 # A sandbox in which nothing has run for longer than the rules wait by default is sampled less often.
 _IDLE_AFTER_NS = 8_000_000_000
 _IDLE_SAMPLE_NS = 10_000_000_000
@@ -30,7 +30,7 @@ _CPU_ACCOUNTING_NS = 20_000_000  # A running task's time reaches its cgroup at t
 
 
 class SandboxInspector:
-    """Times called `at` are on the boot clock. A look at a sandbox's files can hang."""
+    """Looks at one live sandbox, which can hang on its files. Times called `at` are on the boot clock."""
 
     def __init__(self, begin: BeginRun, context: Context, policy: Policy, paths_of_all_tasks: Collection[str]) -> None:
         self._begin = begin
@@ -57,7 +57,7 @@ class SandboxInspector:
         return events + self._new_aliases(begin.at)
 
     def aliases_after(self, mark: Mark, at: int) -> list[Event]:
-        """A mark may begin a phase, or bring in a task whose policy names more paths."""
+        """The new aliases after a mark, which may begin a phase, or bring in a task whose policy names more paths."""
         task = mark.meta.get("task", self._task[0]), mark.policy if mark.HasField("policy") else self._task[1]
         if is_news := task != self._task:
             self._task, self._policy = task, task_policy(self._base_policy, *task)
@@ -80,7 +80,7 @@ class SandboxInspector:
         return events
 
     def sample_on_request(self, at: int) -> list[Event]:
-        """After records up to `at`: a sample, if the decoder wants one."""
+        """Takes a sample after the records up to `at`, if the decoder asked for one."""
         self._active_at = at
         if not self._context.wants_sample or boot_time() - self._sampled_at < _SAMPLE_SPACING_NS:
             return []
@@ -99,7 +99,7 @@ class SandboxInspector:
         return events
 
     def _skipped(self) -> list[Event]:
-        """One gap stands for all the samples that are skipped in a row."""
+        """The gap for a skipped sample. Only the first of several in a row gets one."""
         was_behind, self._is_behind = self._is_behind, True
         detail = "The observer fell behind and skipped samples, so it may have missed faults of hygiene."
         return [] if was_behind else [gap(Gap.REASON_SAMPLES_SKIPPED, detail, Gap.EVIDENCE_ACTIVITY)]

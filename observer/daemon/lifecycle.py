@@ -1,4 +1,4 @@
-"""The life of a sandbox in the table: met, identified, recorded, ended. It runs on the supervisor's thread."""
+"""Moves sandboxes through their states: seen, identified, recorded, ended. It runs on the supervisor's thread."""
 
 import threading
 import time
@@ -30,7 +30,10 @@ _VERDICT_SECONDS = 5
 
 
 class Lifecycle:
-    """`submit` is how the threads that it starts, and those that ask for a verdict, get back to the supervisor."""
+    """The sandboxes of one daemon.
+
+    Other threads reach it through `submit`, which queues a request for the supervisor.
+    """
 
     def __init__(
         self,
@@ -41,16 +44,16 @@ class Lifecycle:
         submit: Callable[[requests.Request], Future[Any]],
     ) -> None:
         self.identify: Callable[[str], Sandbox | None] = lambda container_id: None
-        """Says what a container is, or None to have it muted. It is called on a thread of its own."""
+        """Says what a container is, or returns None to have it muted. It is called on a thread of its own."""
         self.sockets: tuple[Path, ...] = ()
-        """The observer's own, which no sandbox may touch."""
+        """The observer's own sockets, which no sandbox may touch."""
         self._probes, self._pool, self._store, self._submit = probes, pool, store, submit
         self._most_sandboxes = most_sandboxes
         pool.publish, pool.give_up = self._publish, self._give_up
         self._table = SandboxTable()
         self._counters = KernelCounters(probes)
-        self._active: set[SandboxEntry] = set()  # They have made records since the last check for exits.
-        self._holding: set[SandboxEntry] = set()  # They have records that wait for them to be identified.
+        self._active: set[SandboxEntry] = set()  # The sandboxes that have made records since the last check for exits.
+        self._holding: set[SandboxEntry] = set()  # The sandboxes whose records wait until they are identified.
         self._takes_new_sandboxes = True
         self.has_unidentified_containers = False
 
@@ -110,7 +113,8 @@ class Lifecycle:
         entry.has_room = len(self._table.observed) < self._most_sandboxes
         try:
             threading.Thread(target=self._identify, args=(entry, first.pid), name="identify", daemon=True).start()
-        except RuntimeError:  # No thread is to be had. A sweep comes back to a sandbox that has lost records.
+        # No thread could be started. Count a loss, so that a later sweep comes back to this sandbox.
+        except RuntimeError:
             self._probes.command(Command.LOSE, cgroup_id)
             return None
         self._table.add(entry)
@@ -124,7 +128,7 @@ class Lifecycle:
         sandbox = None
         try:
             if entry.has_room:
-                entry.root.open(pid)  # First, since a short container may be gone before the engine answers.
+                entry.root.open(pid)  # This comes first, since a short container may be gone before the engine answers.
             sandbox = self.identify(entry.container_id)
         except Exception as error:
             self.has_unidentified_containers = True
@@ -188,7 +192,7 @@ class Lifecycle:
         log.info("recording", sandbox=sandbox.start.name, run=run_id)
 
     def _ask_verdict(self, run_id: str) -> Verdict | None:
-        """Runs on the asker's thread. None if the worker does not answer soon."""
+        """Asks a run's worker for its verdict, from any thread. Returns None if the worker does not answer soon."""
         try:
             answer = self._submit(requests.AskVerdict(run_id)).result(_VERDICT_SECONDS)
         except (TimeoutError, ObserverError):
@@ -222,7 +226,10 @@ class Lifecycle:
             self._send(entry, [Event(gap=why.gap)])
 
     def end_exited(self, *, only_active: bool = False) -> None:
-        """An exit makes a record, so `only_active` checks just the sandboxes that have made records lately."""
+        """Ends the runs of sandboxes that have exited.
+
+        `only_active` checks just those with recent records, as an exit makes one.
+        """
         self._end_those_exited(list(self._active if only_active else self._table.observed.values()))
 
     def _end_those_exited(self, entries: list[SandboxEntry]) -> None:
@@ -265,7 +272,7 @@ class Lifecycle:
             self._pool.send(EndRun(entry.run_id, reason, events, boot_time()))
 
     def sweep(self, cgroup_ids: set[int], known_before: set[int]) -> None:
-        """Takes up sandboxes that lost every record, and forgets muted or unstarted ones whose cgroup has gone."""
+        """Gives runs to sandboxes that lost every record. Forgets muted or unstarted ones whose cgroup has gone."""
         for cgroup_id in known_before - self._table.observed.keys():
             state = self._probes.sandbox(cgroup_id)
             has_begun = state and state.lost and self._add_new_container(cgroup_id, Header(time=boot_time()))

@@ -13,7 +13,7 @@ from observer.v1.events_pb2 import Environment, Event, RunStart
 
 
 def opening(sandbox: Sandbox, own_paths: Iterable[Path], tools: list[bytes], time_ns: int) -> list[Event]:
-    """`own_paths` are the observer's socket and the run's folder, on the host."""
+    """A run's first events. `own_paths` are the observer's socket and the run's folder, on the host."""
     start = sandbox.start
     start.host = platform.node()
     start.observer_paths.extend(os.fsencode(seen) for path in own_paths for seen in _as_seen(start, path.resolve()))
@@ -34,7 +34,8 @@ def _environment(sandbox: Sandbox, tools: list[bytes]) -> Environment:
     environment = Environment(kernel=platform.release(), architecture=platform.machine(), observer_version=__version__)
     environment.MergeFrom(sandbox.environment)
     digest = hashlib.sha256(environment.SerializeToString(deterministic=True))
-    # A mount's source differs with every trial, and a short container's tools may be gone before they are listed.
+    # The hash leaves out a mount's source, which differs with every trial. It has the tools only if there is no image,
+    # since a short container's tools may be gone before they are listed.
     for mount in sandbox.start.mounts:
         digest.update(f"{mount.type} {mount.read_only} {mount.destination}\0".encode())
     if not environment.image_digest:

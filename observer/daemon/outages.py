@@ -19,7 +19,7 @@ from observer.v1.events_pb2 import Gap
 
 log = structlog.get_logger()
 
-# A container has its run on the disk within this time of its start, unless the store knows that it has not.
+# A container's run is on the disk within this time of its start, unless the store lists the run as unwritten.
 _SETTLING_NS = 90_000_000_000
 # The engine notes a container's start a little after its first program may have come and gone.
 _ENGINE_LAG_NS = 2_000_000_000
@@ -53,7 +53,10 @@ class Outages:
                 yield requests.AddUnseen(past.sandbox, why, past.started_ns)
 
     def advance(self, stopped_ns: int | None = None) -> None:
-        """Call now and then, and at the end with the time at which the daemon began to stop."""
+        """Moves the bookmark on.
+
+        Call it now and then, and at the end with the time at which the daemon began to stop.
+        """
         unwritten = [run.progress.info.start_time_ns for run in self._store.live_runs() if not run.progress.stored_seq]
         settled_ns = stopped_ns or time.time_ns() - _SETTLING_NS
         bookmark_ns = min([settled_ns, *(started_ns - _SETTLING_NS for started_ns in unwritten)])
@@ -71,12 +74,12 @@ class Outages:
             log.warning("cannot note how far the observer has got", cause=error.strerror)
 
     def _has_run(self, past: PastContainer) -> bool:
-        """An earlier start of the same container does not count."""
+        """Whether this start of the container has a run. The run of an earlier start does not count."""
         runs = [entry.progress.info for entry in self._store.index.of_container(past.sandbox.start.container_id)]
         return any(not run.end_time_ns or run.end_time_ns + _ENGINE_LAG_NS >= past.started_ns for run in runs)
 
     def _was_ours(self, past: PastContainer) -> bool:
-        """Its cgroup has gone. Unless the engine says that it lay outside --cgroup-parent, it may have lain inside."""
+        """Whether a container that has ended may have been inside --cgroup-parent. Only the engine can still tell."""
         top, parent = self._admission.parent, Path(past.cgroup_parent)
         if top is None or not parent.name:
             return True

@@ -1,4 +1,4 @@
-"""The way of one run's events: decode, number, write, judge, publish. Times called `at` are on the boot clock."""
+"""The path of one run's events: decode, number, write, judge, publish. Times called `at` are on the boot clock."""
 
 from collections.abc import Callable, Collection
 
@@ -19,7 +19,7 @@ from observer.v1.events_pb2 import Batch, Event, Gap, Mark, RunEnd
 
 
 class Pipeline:
-    """One thread at a time may use it."""
+    """The pipeline of one run. Only one thread at a time may use it."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Pipeline:
         self._files = FileCapture(begin, self.writer, self._root, redactor, owner, self._store)
 
     def take_records(self, records: bytes) -> None:
-        """The common case. No event is handled in Python on its way to the disk."""
+        """Records a batch from the probes. In the common case, no event is handled in Python on its way to the disk."""
         writer = self.writer
         wire = self._decoder.decode(records)
         if not wire or len(wire) > USUAL_BATCH_BYTES or writer.is_dropping:
@@ -63,7 +63,7 @@ class Pipeline:
             self._files.after_records()
 
     def take_events(self, events: list[Event], at: int) -> None:
-        """The same way, for events that are already decoded: samples, marks and gaps."""
+        """Records events that need no decoding: samples, marks and gaps."""
         self._decoder.context.redactor.hide_names_in(events)
         self._store(events, at)
 
@@ -107,7 +107,7 @@ class Pipeline:
             self.take_events([*self._decoder.pause(), *self.inspector.sample(at), *marks], at)
 
     def after_mark(self, mark: Mark, at: int) -> None:
-        """The harness does not wait for this."""
+        """Records the aliases that a mark brings. This comes after the answer, so the harness does not wait for it."""
         if not self.writer.has_ended:
             self.take_events(self.inspector.aliases_after(mark, at), at)
 

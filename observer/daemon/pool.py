@@ -1,4 +1,4 @@
-"""The supervisor's side of its workers: which has which run, how far behind each is, and replacing the dead."""
+"""The supervisor's side of its workers: it assigns runs, tracks backlogs, and replaces workers that die."""
 
 import contextlib
 import pickle
@@ -37,7 +37,7 @@ class WorkerHandle:
     def __init__(self, setup: WorkerSetup, *, in_process: bool) -> None:
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)
-        self.jobs: list[Job | messages.Tick | messages.ReportAtOnce] = []  # to be sent
+        self.jobs: list[Job | messages.Tick | messages.ReportAtOnce] = []  # The messages that wait to be sent.
         self.run_count = self.silent_ticks = 0
         self.is_ready = self.waits_to_write = self.reports_at_once = False
         self.process: subprocess.Popen[bytes] | None = None
@@ -53,7 +53,7 @@ class WorkerHandle:
                 pass_fds=(theirs.fileno(), setup.folder_fd),
             )
         assert self.process.stdin
-        # A thread, since a long policy does not fit in the pipe.
+        # A thread writes the setup, since a long policy does not fit in the pipe.
         threading.Thread(target=_feed, args=(self.process, pickle.dumps(setup)), daemon=True).start()
 
     def kill(self) -> None:
@@ -94,7 +94,10 @@ class _Assignment:
 
 
 class WorkerPool:
-    """Belongs to the supervisor's thread. Only `wait_until_ready` and `close` ever wait for a worker."""
+    """The workers.
+
+    Only the supervisor's thread uses this, and only `wait_until_ready` and `close` wait for a worker.
+    """
 
     def __init__(self, setup: WorkerSetup, size: int, stall_seconds: int) -> None:
         """With a `size` of 0, a thread of this process does the work."""
@@ -124,14 +127,14 @@ class WorkerPool:
         run = self._runs[job.run_id]
         if isinstance(job, EndRun):
             run.end = job
-        if run.worker:  # Otherwise the gap of its resumption stands for this job too.
+        if run.worker:  # With no worker the job is dropped, and the gap that the run gets when it resumes covers that.
             run.worker.jobs.append(job)
             if isinstance(job, TakeRecords):
                 run.backlog += len(job.records)
                 self._behind.add(run)
 
     def ask(self, question: Question, answer: Future[Any]) -> None:
-        """The answer is False for a run that no worker has any more."""
+        """Sends a question to the run's worker. The answer is False if no worker has the run any more."""
         if (run := self._runs.get(question.run_id)) is None or run.is_over:
             answer.set_result(False)
             return
@@ -148,7 +151,7 @@ class WorkerPool:
         return list(by_worker.values())
 
     def tick(self, at: int) -> None:
-        """Call once a second. Silence is counted in ticks, so that a pause of the whole daemon is no stall."""
+        """Call this once a second. Silence is counted in ticks, so that a pause of the whole daemon is not a stall."""
         for fd, each in list(self._workers.items()):
             each.jobs.append(messages.Tick(at))
             each.silent_ticks += 1
@@ -191,7 +194,7 @@ class WorkerPool:
 
     def close(self) -> None:
         for each in self._workers.values():
-            each.channel.socket.close()  # First for all, so that they exit side by side.
+            each.channel.socket.close()  # Close every socket first, so that the workers exit in parallel.
         for each in self._workers.values():
             each.close()
         for run in self._runs.values():
@@ -205,7 +208,7 @@ class WorkerPool:
         match report:
             case messages.Published(update):
                 run.is_over, run.trials = update.progress.saved, update.progress.info.trials
-                if update.result:  # The supervisor now closes the root, and its number may come to mean another.
+                if update.result:  # The supervisor now closes the root, and its descriptor's number may be reused.
                     run.begin = run.begin._replace(root="")
                 self.publish(update)
             case messages.Consumed(_, size):
@@ -221,7 +224,7 @@ class WorkerPool:
             self._release(run)
 
     def _assign(self, run: _Assignment) -> None:
-        """To the worker with the fewest runs, among those that answer."""
+        """Gives the run to the worker with the fewest runs, among those that answer."""
         run.worker = min(self._workers.values(), key=lambda each: (each.silent_ticks > 2, each.run_count), default=None)
         if run.worker is None:
             run.begin = run.begin._replace(resumed=True)

@@ -1,4 +1,4 @@
-"""What other threads ask of the supervisor. It takes each after all that the probes had reported by then."""
+"""What other threads ask of the supervisor. It handles each request after all records that came before it."""
 
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ class Request:
 
 @dataclass
 class Identified(Request):
-    """The engine has said what a container is that the probes met. None: it is not to be recorded."""
+    """The engine has identified a container that the probes saw. `sandbox` is None if it is not to be recorded."""
 
     entry: SandboxEntry
     sandbox: Sandbox | None
@@ -24,7 +24,7 @@ class Identified(Request):
 
 @dataclass
 class AddSandbox(Request):
-    """Observe a cgroup that the probes have not met. `pid` is a process with the sandbox's root."""
+    """Observe a cgroup that the probes have not seen. `pid` is a process with the sandbox's root."""
 
     sandbox: Sandbox
     pid: int
@@ -37,7 +37,7 @@ class AddUnseen(Request):
     sandbox: Sandbox
     why: Event
     started_ns: int | None = None
-    """Since the Unix epoch, if it was not just now."""
+    """When the sandbox started, since the Unix epoch. None means just now."""
 
 
 @dataclass
@@ -47,7 +47,7 @@ class ListSandboxes(Request):
 
 @dataclass
 class AddBarrier(Request):
-    """The run's worker answers it."""
+    """Store all of a run's events so far, and then the mark. The run's worker answers this."""
 
     run_id: str
     mark: Mark | None
@@ -55,7 +55,7 @@ class AddBarrier(Request):
 
 @dataclass
 class AskVerdict(Request):
-    """The run's worker answers it."""
+    """Give a run's verdict so far. The run's worker answers this."""
 
     run_id: str
 
@@ -72,14 +72,14 @@ class EndExited(Request):
 
 @dataclass
 class EndAll(Request):
-    """End every run, and take up no more sandboxes."""
+    """End every run, and accept no more sandboxes."""
 
     reason: RunEnd.Reason
 
 
 @dataclass
 class Sweep(Request):
-    """Tidy the probes' own table. `known_before` is what that held before the cgroups that exist were listed."""
+    """Tidy the probes' table of sandboxes. `known_before` is what it held before `cgroup_ids` was listed."""
 
     known_before: set[int]
     cgroup_ids: set[int]

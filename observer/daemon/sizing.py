@@ -13,9 +13,9 @@ from observer.sandboxes import cgroups
 _MIB = 1 << 20
 _CORES_PER_WORKER = 4
 _MOST_WORKERS = 32
-_MEMORY_PER_WORKER = 256 * _MIB  # what it needs with its queue, when memory is short
-# Descriptors. A sandbox takes its root and a stream's place in its recording here, and in a worker its root, its folder
-# and its recording. The reserves are for the probes, gRPC, the engine, and files that are open for a moment.
+_MEMORY_PER_WORKER = 256 * _MIB  # What a worker needs with its queue, when memory is short.
+# For each sandbox, the supervisor holds its root and a stream's place in its recording. A worker holds its root, its
+# folder and its recording. The reserves are for the probes, gRPC, the engine, and files that are open for a moment.
 _FDS_PER_SANDBOX, _WORKER_FDS_PER_SANDBOX = 2, 3
 _RESERVED_FDS, _WORKER_RESERVED_FDS = 96, 24
 
@@ -24,12 +24,12 @@ _RESERVED_FDS, _WORKER_RESERVED_FDS = 96, 24
 class Sizes:
     cores: int
     workers: int
-    """0: the daemon's own process does the work."""
+    """With 0, the daemon's own process does the work."""
     ring_bytes: int
     queue_bytes: int
-    """The most that may wait for one worker."""
+    """The most bytes of records that may wait for one worker."""
     most_sandboxes: int
-    """At one time. The limit on open files decides it."""
+    """How many sandboxes can be observed at once. The limit on open files decides that."""
     stall_seconds: int = 60
     """A worker that is silent for this long is replaced."""
 
@@ -63,7 +63,7 @@ def _clamped(value: int, least: int, most: int) -> int:
 
 
 def _memory_bytes() -> int:
-    """The host's, or the limit of the observer's own cgroup if that is less."""
+    """The host's memory, or the limit of the observer's own cgroup if that is less."""
     limits = [psutil.virtual_memory().total]
     own = cgroups.own()
     for cgroup in (own, *(parent for parent in own.parents if parent.is_relative_to(cgroups.root()))):

@@ -51,7 +51,7 @@ class Supervisor:
         self._drain_at = self._tick_at = self._prompt_until = 0.0
         self._requests: SimpleQueue[requests.Request] = SimpleQueue()
         self._requests_lock = threading.Lock()
-        self._doorbell = Descriptor(os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK))
+        self._wakeup = Descriptor(os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK))
         self._thread = threading.Thread(target=self._run, name="supervisor", daemon=True)
 
     def start(
@@ -60,21 +60,24 @@ class Supervisor:
         identify: Callable[[str], Sandbox | None],
         sockets: tuple[Path, ...],
     ) -> None:
-        """`early_records` were taken from the ring before. `Lifecycle` describes the other two."""
+        """Starts the thread.
+
+        `early_records` were drained during the canary. `Lifecycle` describes the other arguments.
+        """
         self._lifecycle.identify, self._lifecycle.sockets = identify, sockets
-        self._pool.poller.register(self._doorbell.fd, select.EPOLLIN)
+        self._pool.poller.register(self._wakeup.fd, select.EPOLLIN)
         # Edge-triggered, so that only an urgent record ends a wait, and the rest gather into batches.
         self._pool.poller.register(self._probes.ring.fd, select.EPOLLIN | select.EPOLLET)
         self._lifecycle.route(early_records)
         self._thread.start()
 
     def submit(self, request: requests.Request) -> Future[Any]:
-        """Any thread may call this."""
+        """Queues a request, and returns its future answer. Any thread may call this."""
         with self._requests_lock:
             if self._is_running:
                 self._is_running = not isinstance(request, requests.Shutdown)
                 self._requests.put(request)
-                os.eventfd_write(self._doorbell.fd, 1)
+                os.eventfd_write(self._wakeup.fd, 1)
             else:
                 request.answer.set_exception(ObserverError("the observer has stopped; ask again once it is back"))
         return request.answer
@@ -104,7 +107,7 @@ class Supervisor:
         now, is_followed = time.monotonic(), self._store.followers > 0
         if is_urgent := self._probes.ring.fd in ready:
             self._prompt_until = now + _PROMPT_FOR_SECONDS
-        if self._doorbell.fd in ready:
+        if self._wakeup.fd in ready:
             self._take_requests()
         for fd in ready:
             self._pool.attend(fd)
@@ -123,7 +126,7 @@ class Supervisor:
             time.sleep(_SHORTEST_ROUND_SECONDS)
 
     def _take_requests(self) -> None:
-        os.eventfd_read(self._doorbell.fd)
+        os.eventfd_read(self._wakeup.fd)
         while not self._requests.empty():
             request = self._requests.get()
             try:
@@ -131,7 +134,7 @@ class Supervisor:
                 self._take(request)
             except Exception:
                 request.answer.set_exception(ObserverError("the observer failed; its log has the cause"))
-                os.eventfd_write(self._doorbell.fd, 1)  # for the requests that are left
+                os.eventfd_write(self._wakeup.fd, 1)  # for the requests that are left
                 raise
 
     def _take(self, request: requests.Request) -> None:

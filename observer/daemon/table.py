@@ -14,27 +14,27 @@ class SandboxState(Enum):
     IDENTIFYING = auto()
     """The probes see a new container before its engine reports it, so its records wait until the engine names it."""
     RECORDING = auto()
-    """It is selected, and a worker has its run."""
+    """The sandbox is selected, and a worker has its run."""
     ENDING = auto()
-    """It is no longer observed, and its worker is finishing the run."""
+    """The sandbox is no longer observed, and its worker is finishing the run."""
     UNSAVED = auto()
-    """Its run has a verdict, and its worker is waiting for room on the disk."""
+    """The run has a verdict, and its worker is waiting for room on the disk."""
     GONE = auto()
-    """It has left the table: it was not selected, or its run is stored or given up."""
+    """The sandbox has left the table: it was not selected, or its run is stored or given up."""
 
 
 @dataclass(eq=False)
 class SandboxEntry:
     cgroup_id: int
-    """The key by which the probes know it. 0 for a container that they cannot see."""
+    """The key by which the probes know the sandbox. It is 0 for a container that they cannot see."""
     container_id: str
     began_at: int
     state: SandboxState = SandboxState.IDENTIFYING
     identified: threading.Event = field(default_factory=threading.Event)
     sandbox: Sandbox | None = None
-    """Set once it is known to be selected."""
+    """Set once the sandbox is known to be selected."""
     has_room: bool = True
-    """False if the observer had no descriptors left for it."""
+    """False if the observer had no descriptors left for the sandbox."""
     root: Root = field(default_factory=Root)
     held: list[bytes | list[Event]] = field(default_factory=list)
     """Records and events that came while it was being identified."""
@@ -50,9 +50,9 @@ class SandboxEntry:
 class SandboxTable:
     def __init__(self) -> None:
         self.observed: dict[int, SandboxEntry] = {}
-        """Those that are being identified or recorded, by cgroup id."""
+        """The sandboxes that are being identified or recorded, by cgroup id."""
         self.by_run: dict[str, SandboxEntry] = {}
-        """Those that a worker has."""
+        """The sandboxes whose run a worker has, by run id."""
         self._closer = ThreadPoolExecutor(1, "closer")
 
     def entries(self) -> list[SandboxEntry]:

@@ -15,12 +15,12 @@ _OWN_KERNEL_PROCESSES = ("runsc-", "containerd-shim-kata", "qemu-system-", "clou
 
 
 def has_own_kernel(sandbox: Sandbox) -> bool:
-    """As far as the engine tells."""
+    """Whether the runtime's name, as the engine gives it, shows that the container has a kernel of its own."""
     return any(name in sandbox.environment.runtime.lower() for name in _OWN_KERNEL_RUNTIMES)
 
 
 def own_kernel(sandbox: Sandbox) -> Event | None:
-    """Only for a container in which the probes have met no program, since a program can take any name."""
+    """Explains a container in which the probes saw no program. Only then can its processes' names be trusted."""
     runtime = sandbox.environment.runtime
     if not has_own_kernel(sandbox):
         first = _first_process(sandbox.cgroup) if sandbox.cgroup else ""

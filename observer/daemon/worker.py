@@ -44,12 +44,12 @@ class _RunQueue:
     run_id: str
     jobs: deque[Job] = field(default_factory=deque)
     pipeline: Pipeline | None = None
-    is_scheduled: bool = False  # It is waiting for a turn, or having one.
+    is_scheduled: bool = False  # Whether the run is waiting for a turn, or having one.
     is_over: bool = False
 
 
 class Worker:
-    """One thread does all the work, since more would only wait for Python's global lock.
+    """Records and judges its share of the runs, on one thread, since more would only wait for Python's global lock.
 
     A hostile file system can hang that thread in one sandbox. Another thread then takes over the other runs.
     """
@@ -60,9 +60,9 @@ class Worker:
         self._folder = Folder(os.dup(setup.folder_fd), setup.owner)
         self._policy = parse_policy(setup.policy_text)
         self._paths_of_all_tasks = {path for each in self._policy.every_task() for path in each.named_paths()}
-        Evaluator(self._policy)  # The first is slow to make, and would keep the first sandbox waiting.
+        Evaluator(self._policy)  # The first evaluator is slow to make, and would keep the first sandbox waiting.
         self._stopper = Stopper(setup.stopping) if setup.stopping else None
-        self._lock = threading.Lock()  # for all below, and for the channel
+        self._lock = threading.Lock()  # This guards the fields below, and the channel.
         self._runs: dict[str, _RunQueue] = {}
         # Runs that had caught up take turns with those that are behind, so that no backlog delays a quiet run.
         self._fresh: deque[_RunQueue] = deque()
@@ -75,7 +75,7 @@ class Worker:
         self._thread: threading.Thread | None = None
         self._turn_began: float | None = None
         self._closed = threading.Event()
-        self._nudge = Descriptor(os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK))
+        self._wakeup = Descriptor(os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK))
 
     def serve(self) -> None:
         """Returns when the supervisor closes the channel, or dies."""
@@ -94,15 +94,15 @@ class Worker:
     def _take_turns(self) -> None:
         waiting = select.poll()
         waiting.register(self._channel.socket, select.POLLIN)
-        waiting.register(self._nudge.fd, select.POLLIN)
+        waiting.register(self._wakeup.fd, select.POLLIN)
         try:
             while self._thread is threading.current_thread():
                 if run := self._next_run():
                     self._take_turn(run)
-                elif any(fd == self._nudge.fd for fd, _ in waiting.poll()):
+                elif any(fd == self._wakeup.fd for fd, _ in waiting.poll()):
                     with contextlib.suppress(BlockingIOError):  # A thread that is leaving may have read it.
-                        os.eventfd_read(self._nudge.fd)
-            os.eventfd_write(self._nudge.fd, 1)  # The thread that took over must see what this one left.
+                        os.eventfd_read(self._wakeup.fd)
+            os.eventfd_write(self._wakeup.fd, 1)  # The thread that took over must see what this one left.
         except BaseException as error:
             if not isinstance(error, ConnectionError):
                 log.exception("a worker failed")
@@ -175,7 +175,7 @@ class Worker:
                 self._runs.pop(run.run_id, None)
 
     def _next_job(self, run: _RunQueue) -> Job | None:
-        """Records that have piled up are joined, since one large batch costs less than many small ones."""
+        """The run's next job. Waiting records are joined, since one large batch costs less than many small ones."""
         with self._lock:
             job = run.jobs.popleft() if run.jobs else None
             if isinstance(job, TakeRecords):
@@ -227,7 +227,7 @@ class Worker:
         return RunWriter.create(self._folder, path, self._policy)
 
     def _recover(self, run: _RunQueue, job: Job, error: Exception) -> None:
-        """A fault becomes a gap. If even that fails, the run is given up."""
+        """Records a failed job as a gap. If even that fails, the run is given up."""
         detail = f"The observer failed while recording ({type(error).__name__}); its log has the cause."
         is_recovered = False
         if (pipeline := run.pipeline) and pipeline.writer.next_seq > 1:
@@ -265,13 +265,13 @@ class Worker:
 
 
 def main() -> None:
-    """The supervisor writes a pickled WorkerSetup to the standard input."""
+    """Runs a worker process. The supervisor writes a pickled WorkerSetup to its standard input."""
     setup: messages.WorkerSetup = pickle.load(sys.stdin.buffer)
     logs.configure(*setup.log_settings)
-    gc.freeze()  # Collections then pass over all that the imports made.
+    gc.freeze()  # Garbage collections then skip the objects that the imports made.
     gc.set_threshold(_GC_THRESHOLD)
     Worker(Channel(socket.socket(fileno=int(sys.argv[1]))), setup).serve()
-    # At once and with no clean-up, since the next observer may be waiting for this one's locks.
+    # Exit at once, with no clean-up, since the next observer may be waiting for this process's locks.
     os._exit(0)
 
 

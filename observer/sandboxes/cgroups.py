@@ -35,14 +35,14 @@ def own() -> Path:
 
 
 def of_process(pid: int) -> Path:
-    """Its cgroup or, where that is outside the mounted part of the tree, the top."""
+    """A process's cgroup or, where that is outside the mounted part of the tree, the top."""
     mount_point, top = _mount()
     # /proc may be that of another PID namespace, in which only "self" is sure to mean the observer.
     name = Path("/proc", "self" if pid == os.getpid() else str(pid), "cgroup").read_text().rpartition("0::")[2].strip()
     path = mount_point / os.path.relpath(name or top, top)
     if ".." not in (*path.parts, *Path(name).parts) and ".." not in top and path.is_dir():
         return path
-    # A cgroup namespace hides its name, as in a pod that mounts the node's tree.
+    # A cgroup namespace hides the cgroup's name, as in a pod that mounts the node's tree, so search for it.
     return next((Path(cgroup) for cgroup in walk(mount_point) if pid in _members(cgroup)), mount_point)
 
 
@@ -59,7 +59,7 @@ def id_of(cgroup: Path) -> int:
 
 
 def pids(cgroup: Path) -> list[int]:
-    """Of the processes in it and below it."""
+    """The pids of the processes in a cgroup and below it."""
     return [pid for below in walk(cgroup) for pid in _members(below)]
 
 
@@ -78,7 +78,7 @@ def is_populated(cgroup: Path) -> bool:
 
 
 def freeze(cgroup: Path) -> None:
-    """With all below it. Each process stops before it runs another instruction of its own."""
+    """Freezes a cgroup and all below it. Each process stops before it runs another instruction of its own."""
     _switch_on(cgroup / "cgroup.freeze")
 
 
@@ -90,7 +90,7 @@ def is_frozen(cgroup: Path) -> bool:
 
 
 def kill(cgroup: Path) -> None:
-    """Every process in it and below it, frozen or not. None can get away by forking."""
+    """Kills every process in a cgroup and below it, frozen or not. None can escape by forking."""
     _switch_on(cgroup / "cgroup.kill")
 
 
@@ -102,12 +102,12 @@ def _switch_on(control: Path) -> None:
 
 
 def walk(top: Path) -> Iterator[str]:
-    """Breadth first, so that a cgroup comes before any inside it."""
+    """Yields the cgroups breadth first, so that each comes before any inside it."""
     pending = deque([str(top)])
     while pending:
         yield (cgroup := pending.popleft())
         with suppress(OSError):
-            if os.stat(cgroup).st_nlink > 2:  # it has folders
+            if os.stat(cgroup).st_nlink > 2:  # A folder has more than two links only if it has subfolders.
                 with os.scandir(cgroup) as entries:
                     pending.extend(entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
 
@@ -130,9 +130,9 @@ def of_container(container_id: str, top: Path) -> Path | None:
 
 @contextmanager
 def temporary(parent: Path | None) -> Iterator[Path]:
-    """A new cgroup. Processes that outlive it go to the observer's, where they would have been.
+    """Makes a cgroup for the block. Processes that outlive it move to the observer's, where they would have been.
 
-    They are killed only if it is frozen, since the move would wake them with nobody watching.
+    They are killed only if the cgroup is frozen, since the move would wake them with nobody watching.
     """
     cgroup = (parent or own()) / f"observer-{secrets.token_hex(6)}"
     try:

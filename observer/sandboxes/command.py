@@ -23,7 +23,7 @@ def run_command(
     environment: Mapping[str, str] | None = None,
     interrupted: Callable[[], None] = lambda: None,
 ) -> int:
-    """Returns its status as a shell would. Call it on the main thread, after signals.hold().
+    """Runs the command, and returns its status as a shell would. Call it on the main thread, after signals.hold().
 
     `interrupted` is called before a signal to stop is passed on, and when a signal has killed the command.
     """
@@ -45,7 +45,7 @@ def run_command(
         # A terminal's keys signal the whole foreground group, the child too. A hang-up may reach only its leader.
         if info.si_signo == signal.SIGHUP or not (info.si_signo == signal.SIGCHLD or signals.is_from_terminal(info)):
             child.send_signal(info.si_signo)
-    # A key reaches both at once, and the command may have gone before the observer has taken its own signal.
+    # Ctrl-C reaches both processes at once, and the command may have gone before the observer has taken its signal.
     if status < 0 or signal.sigpending() & {signal.SIGINT}:
         interrupted()
     return status if status >= 0 else 128 - status

@@ -17,7 +17,7 @@ class Invoker(NamedTuple):
 
 
 def invoker() -> Invoker | None:
-    """None unless this is root, reached through sudo from another user."""
+    """The user who ran sudo. None unless this process is root, reached through sudo from another user."""
     uid, gid = os.environ.get("SUDO_UID", "0"), os.environ.get("SUDO_GID", "")
     if os.geteuid() or uid == "0":
         return None
@@ -34,7 +34,7 @@ def invoker() -> Invoker | None:
 
 @contextmanager
 def rights_of(user: Invoker | None) -> Iterator[None]:
-    """For opening what the user named. It changes every thread, so use it before any other starts."""
+    """Acts as the user, to open what the user named. This affects every thread, so use it before others start."""
     if user is None:
         yield
         return

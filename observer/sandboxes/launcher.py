@@ -30,7 +30,7 @@ def _hide(folder: str) -> None:
 
 
 def _environment() -> dict[bytes, bytes]:
-    # As it was given, before Python added a locale.
+    # /proc has the environment as it was given, before Python added a locale.
     with open("/proc/self/environ", "rb") as file:
         variables = [variable.partition(b"=") for variable in file.read().split(b"\0")]
     return {name: value for name, _, value in variables if name}

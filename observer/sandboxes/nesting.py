@@ -12,7 +12,7 @@ _CREDENTIALS = struct.Struct("iII")
 
 
 def cgroup_of_server(path: Path) -> Path | None:
-    """Of the process that listens on a Unix socket. None if there is none in the observer's PID namespace."""
+    """The cgroup of the process that listens on a Unix socket. None if that is outside our PID namespace."""
     try:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(1)

@@ -18,7 +18,7 @@ class Sandbox:
     start: RunStart
     environment: Environment
     cgroup: Path | None = None
-    late: bool = False  # it was running before the observer
+    late: bool = False  # Whether the sandbox was running before the observer started.
     layers: tuple[bytes, ...] = ()
     """The folders on the host that hold its image, the top one first, if the engine names them."""
 
@@ -29,33 +29,36 @@ class PastContainer:
 
     sandbox: Sandbox
     started_ns: int
-    """Since the Unix epoch."""
+    """When the container started, since the Unix epoch."""
     cgroup_parent: str = ""
-    """As it was given to the engine. Empty if it was not, or is not known."""
+    """The cgroup parent that the engine was given. Empty if there was none, or it is not known."""
 
 
 class Discovery(Protocol):
     """Knows which containers are selected. Any thread may call it, and any call may block."""
 
     socket: Path
-    """The engine's."""
+    """The engine's socket."""
 
     def describe(self, container_id: str) -> Sandbox | None:
-        """None for a container that is not selected. ObserverError if the engine stays silent about it."""
+        """Returns None if the container is not selected. Raises ObserverError if the engine does not answer."""
 
     def running(self, name_or_id: str) -> str | None:
         """The id of the selected, running container that goes by this name or short id."""
 
     def could_be(self, container_id: str, *, name_or_id: str = "", trial: str = "") -> bool | None:
-        """Whether it is selected, and goes by this name or has this trial. None: not known yet. It never blocks."""
+        """Whether the container is selected and has this name or trial, or None if that is not known yet.
+
+        It never blocks.
+        """
 
     def take_started(self) -> list[str]:
         """The ids of containers that may be selected, and have started or were found running since the last call."""
 
     def ended_since(self, time_ns: int, last_seen_ns: int) -> list[PastContainer]:
-        """Those that started after this time and have ended, as far as the engine remembers them.
+        """The containers that started after `time_ns` and have ended, as far as the engine remembers them.
 
-        The observer was still alive at `last_seen_ns`. It is worth a warning if the engine forgot anything after that.
+        The observer was still alive at `last_seen_ns`. If the engine forgot anything after that, a warning is logged.
         """
 
 
@@ -76,6 +79,6 @@ def first_phase(labels: Mapping[str, str]) -> Phase | None:
 
 
 def new_run_id(name: str) -> str:
-    """Sorts by time, and is safe as a folder's name."""
+    """A run id that sorts by time, and is safe as a folder's name."""
     slug = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-.")[:48] or "run"
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{slug}-{secrets.token_hex(3)}"

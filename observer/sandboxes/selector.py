@@ -39,7 +39,7 @@ def _matches_any(globs: tuple[str, ...], texts: set[str]) -> bool:
 
 
 def _spellings(image: str) -> set[str]:
-    """As given, with no tag or digest, and with the tag that is implied."""
+    """An image's name as given, without its tag or digest, and with the implied tag `latest`."""
     repository = image.partition("@")[0]
     if ":" in repository.rpartition("/")[2]:
         return {image, repository.rpartition(":")[0]}

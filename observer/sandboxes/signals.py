@@ -9,7 +9,7 @@ _SI_KERNEL = 0x80
 
 
 def hold() -> None:
-    """Call before any thread starts: threads inherit it."""
+    """Blocks the signals, so that they can be waited for. Call it before any thread starts, as threads inherit it."""
     signal.pthread_sigmask(signal.SIG_BLOCK, PASSED_ON | {signal.SIGCHLD, signal.SIGWINCH})
 
 
@@ -18,6 +18,6 @@ def is_from_terminal(info: signal.struct_siginfo) -> bool:
 
 
 def wait_for_stop() -> signal.Signals:
-    """For a service, after hold(). A held signal arrives even if it is ignored, as SIGHUP is under nohup."""
+    """Waits for a signal to stop, after hold(). SIGHUP is left out under nohup, since a held signal is not ignored."""
     under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
     return signal.Signals(signal.sigwait(STOPPING - {signal.SIGHUP} if under_nohup else STOPPING))

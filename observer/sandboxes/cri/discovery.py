@@ -25,7 +25,7 @@ _SHORTEST_ID = 12
 
 
 class CriDiscovery:
-    """The kernel meets a container first, and asks. Listing only covers those that it never meets.
+    """Describes the containers that the probes see, and polls the runtime for those that they never see.
 
     It polls, because containerd 1.7 gives each event to one subscriber only, and that must be the kubelet.
     """
@@ -81,7 +81,7 @@ class CriDiscovery:
         return started
 
     def ended_since(self, time_ns: int, last_seen_ns: int) -> list[PastContainer]:
-        """The runtime forgets a container when its pod is deleted."""
+        """Implements `Discovery.ended_since`. The runtime forgets a container when its pod is deleted."""
         past = []
         try:
             for container in self._runtime.containers():
@@ -124,7 +124,7 @@ class CriDiscovery:
         return container.state == cri.STATE_RUNNING
 
     def _learn(self, container: cri.Container) -> Sandbox | None:
-        """Of a container that is not selected, only the id is kept."""
+        """Describes a container and remembers it. If it is not selected, only its id is kept."""
         with suppress(KeyError):
             return self._known[container.id]
         try:

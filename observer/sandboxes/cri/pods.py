@@ -9,7 +9,7 @@ from observer.sandboxes.sandbox import Sandbox, first_phase, new_run_id
 from observer.sandboxes.selector import NAMESPACE_LABEL
 from observer.v1 import events_pb2 as pb
 
-# A container has no labels of its own, so a pod's annotation `observer.role/db` stands for one.
+# A container has no labels of its own, so a pod's annotation such as `observer.role/db` sets a label for it.
 _PER_CONTAINER = ("observer.phase", "observer.role")
 
 
@@ -26,7 +26,7 @@ def describe(container: cri.Container, pod: cri.Pod, facts: cri.ContainerStatusR
         container_id=container.id,
         image=status.image.image,
         labels=labels,
-        # With the uid, since a later pod may take the same name.
+        # The name includes the pod's uid, since a later pod may take the same name.
         trial=labels.get("observer.trial") or f"{about.namespace}_{about.name}_{about.uid}",
         phase=first_phase(labels),
         mounts=[
@@ -47,7 +47,7 @@ def describe(container: cri.Container, pod: cri.Pod, facts: cri.ContainerStatusR
 
 
 def _details(facts: cri.ContainerStatusResponse) -> dict[str, Any]:
-    """The interface leaves their form to the runtime."""
+    """The runtime's extra facts about a container, if they are a JSON object. The CRI does not define their form."""
     try:
         return {key: value for key, value in dict(json.loads(facts.info["info"])).items() if value}
     except (ValueError, TypeError):

@@ -17,7 +17,7 @@ _CALL_SECONDS = 20
 
 
 class Runtime:
-    """Calls raise grpc.RpcError."""
+    """A client of the runtime. Its calls raise grpc.RpcError."""
 
     def __init__(self, socket: Path) -> None:
         self.socket = socket.absolute()

@@ -11,7 +11,7 @@ Facts = Mapping[str, Any]
 
 
 def own_labels(labels: Mapping[str, str], image_labels: Mapping[str, str]) -> dict[str, str]:
-    """An image must not choose its own phase or trial."""
+    """The labels without those that came from the image, which must not choose its own phase or trial."""
     # An image that Compose built names its project, which says nothing of a container that Compose did not start.
     prefixes = ("observer.", *["com.docker.compose."] * ("com.docker.compose.container-number" not in labels))
     return {
@@ -27,7 +27,7 @@ def facts_from_event(actor: Facts) -> Facts:
 
 
 def describe(container: Facts, image: Facts) -> Sandbox:
-    """From the inspection of a container and of its image."""
+    """Builds a sandbox from the engine's inspection of a container and of its image."""
     config, host = container["Config"], container.get("HostConfig") or {}
     name = container["Name"].removeprefix("/")
     labels = own_labels(config.get("Labels") or {}, (image.get("Config") or {}).get("Labels") or {})

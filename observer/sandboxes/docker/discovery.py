@@ -24,13 +24,13 @@ from observer.sandboxes.selector import Selector
 log = structlog.get_logger()
 
 _REMEMBERED = 4096
-_KEPT_EVENTS = 256  # by Docker, of all types together
-_EVENT_SECONDS = 2  # how long the event of a container that has already been removed may take
+_KEPT_EVENTS = 256  # Docker keeps this many past events, of all types together.
+_EVENT_SECONDS = 2  # How long to wait for the event of a container that has already been removed.
 _OUTAGE_SECONDS = 60
 
 
 class DockerDiscovery:
-    """The kernel meets a container first, and asks. Events only cover those that vanish or that it never meets."""
+    """Inspects the containers that the probes see. The engine's events cover those that vanish, or are never seen."""
 
     def __init__(self, client: docker.APIClient, selector: Selector) -> None:
         self._client = client
@@ -39,8 +39,11 @@ class DockerDiscovery:
         self._runtimes = Runtimes(client)
         self._changed = threading.Condition()
         self._known: dict[str, Sandbox | None] = {}
-        self._heard: dict[str, Sandbox | None] = {}
-        """What events have said. That is less than an inspection gives, but comes even if the container hangs."""
+        self._from_events: dict[str, Sandbox | None] = {}
+        """What the engine's events have said.
+
+        That is less than an inspection gives, but comes even if a container hangs.
+        """
         self._images: dict[str, Facts] = {}
         self._started: list[str] = []
         self._closed = threading.Event()
@@ -54,14 +57,14 @@ class DockerDiscovery:
                 self._learn(self._client.inspect_container(container_id))
             except docker.errors.NotFound:  # removed already, or another engine's
                 with self._changed:
-                    self._changed.wait_for(lambda: container_id in self._heard, _EVENT_SECONDS)
+                    self._changed.wait_for(lambda: container_id in self._from_events, _EVENT_SECONDS)
                 break
             except ENGINE_ERRORS as error:
                 if self._closed.wait(0.25) or time.monotonic() > deadline:
-                    if container_id in self._heard:
+                    if container_id in self._from_events:
                         break
                     raise ObserverError(f"the engine did not say what a container is: {error}; check it") from None
-        sandbox = copy.deepcopy(ChainMap(self._known, self._heard).get(container_id))
+        sandbox = copy.deepcopy(ChainMap(self._known, self._from_events).get(container_id))
         if sandbox:
             sandbox.start.run_id = new_run_id(sandbox.start.name)  # a restarted container makes a new run
         return sandbox
@@ -74,7 +77,7 @@ class DockerDiscovery:
         return None
 
     def could_be(self, container_id: str, *, name_or_id: str = "", trial: str = "") -> bool | None:
-        return fits(ChainMap(self._known, self._heard), container_id, name_or_id, trial)
+        return fits(ChainMap(self._known, self._from_events), container_id, name_or_id, trial)
 
     def take_started(self) -> list[str]:
         with self._changed:
@@ -82,7 +85,10 @@ class DockerDiscovery:
         return started
 
     def ended_since(self, time_ns: int, last_seen_ns: int) -> list[PastContainer]:
-        """A container that was removed is known only from the events that the engine still has."""
+        """Implements `Discovery.ended_since`.
+
+        A removed container is known only from the events that the engine still has.
+        """
         past: dict[str, PastContainer] = {}
         try:
             # The engine keeps the stream open until this time, so it must not be rounded up to a whole second.
@@ -132,7 +138,7 @@ class DockerDiscovery:
         while not self._closed.is_set():
             with suppress(*ENGINE_ERRORS, ValueError):
                 for event in self._stream:
-                    self._hear(event["Action"], event["Actor"])
+                    self._on_event(event["Action"], event["Actor"])
             if not self._closed.is_set():
                 log.warning("lost the Docker engine; reconnecting")
             while not self._closed.wait(0.5):
@@ -141,18 +147,18 @@ class DockerDiscovery:
                     log.info("the Docker engine is back")
                     break
 
-    def _hear(self, action: str, actor: Facts) -> None:
-        """It must not wait for an inspection: the engine answers none about a container that hangs while starting."""
+    def _on_event(self, action: str, actor: Facts) -> None:
+        """Handles an event without waiting for an inspection, which blocks if the container hangs while starting."""
         container_id, is_renamed = actor["ID"], action == "rename"
-        if container_id not in self._heard or is_renamed:
+        if container_id not in self._from_events or is_renamed:
             heard = self._selected(containers.facts_from_event(actor))
             with self._changed:
                 if is_renamed:
                     self._known.pop(container_id, None)
-                self._heard[container_id] = heard
-                forget_oldest(self._heard, _REMEMBERED)
+                self._from_events[container_id] = heard
+                forget_oldest(self._from_events, _REMEMBERED)
                 self._changed.notify_all()
-            # At once, since a short container may be removed before the probes' question about it comes.
+            # Inspect it at once, since a short container may be removed before the probes report it.
             threading.Thread(target=self._inspect, args=(container_id, is_renamed), daemon=True).start()
         if action == "start" and (container_id not in self._known or self._known.get(container_id)):
             if sandbox := self._known.get(container_id):
@@ -175,7 +181,7 @@ class DockerDiscovery:
             self._started.append(container_id)
 
     def _learn(self, container: Facts, *, afresh: bool = False) -> Sandbox | None:
-        """Of a container that is not selected, only the id is kept."""
+        """Describes a container and remembers it. If it is not selected, only its id is kept."""
         sandbox = self._selected(container)
         with self._changed:
             if afresh or container["Id"] not in self._known:
