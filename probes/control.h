@@ -19,7 +19,7 @@ static __always_inline void meet_observer(void)
 		own_cgroups[BPF_CORE_READ(cgroup, level) & (MAX_CGROUP_LEVELS - 1)] = BPF_CORE_READ(cgroup, kn, id);
 }
 
-/* Never attached: the observer runs it to change one field of a sandbox, which a map update cannot do. */
+/* This is never attached. The observer runs it to change one field of a sandbox, which a map update cannot do. */
 SEC("raw_tp")
 int control(__u64 *ctx)
 {

@@ -23,7 +23,7 @@ SHARED __u32 mapped_id(__u64 map_address, __u32 id)
 	return UNMAPPED_ID;
 }
 
-/* In the sandbox's namespace, so that being root in a namespace of one's own is no gain. */
+/* The ids as the sandbox's user namespace numbers them, so that being root in a nested namespace is not a gain. */
 static __always_inline struct ids current_ids(struct sandbox *sandbox)
 {
 	const struct cred *cred = bpf_get_current_task_btf()->cred;

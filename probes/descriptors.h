@@ -42,7 +42,10 @@ SHARED int take_census(struct thread *thread)
 	return finish(draft, MAJOR);
 }
 
-/* After a call that may have made a descriptor. The lowest free one passes a number only if all below are open. */
+/*
+ * Call this after a call that may have made a descriptor. The lowest free descriptor passes a threshold only if all
+ * those below it are open.
+ */
 SHARED int check_descriptors(struct thread *thread)
 {
 	if (!thread)
@@ -63,7 +66,7 @@ SHARED int check_descriptors(struct thread *thread)
 	return take_census(thread);
 }
 
-/* When a process writes its output: what it has closed by then was not just left to its shutdown. */
+/* Call this when a process writes its output. What it has closed by then was not just left to its shutdown. */
 SHARED int check_closing(struct thread *thread)
 {
 	if (!thread)

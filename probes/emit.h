@@ -42,7 +42,7 @@ struct draft {
 	int start;		   /* of the last name: a descriptor, AT_FDCWD or one of START_* */
 };
 
-/* One each, since a program can interrupt another on its CPU, but never itself. */
+/* Each program has its own draft, since a program can interrupt another on its CPU, but never itself. */
 enum drafter { FOR_SYSCALL, FOR_EXEC, FOR_EXIT, FOR_SUBMISSION, FOR_COMPLETION, DRAFTERS };
 
 MAP(drafts, BPF_MAP_TYPE_PERCPU_ARRAY, DRAFTERS, __u32, struct draft, 0);
@@ -137,7 +137,7 @@ SHARED int finish(struct draft *draft, enum rank rank)
 	return submit(&draft->header, sizeof(struct header) + size, rank);
 }
 
-/* Room for a blob of up to PATH_MAX bytes, which close_blob() then claims. No record has enough blobs to lack it. */
+/* Returns room for a blob of up to PATH_MAX bytes, which close_blob() then claims. Every record's blobs fit. */
 static __always_inline struct blob *open_blob(struct draft *draft)
 {
 	__u64 used = draft->header.size;

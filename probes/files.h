@@ -11,7 +11,7 @@ struct watched_key {
 	char path[WATCHED_BYTES];
 };
 
-/* The starts of the paths whose stat() is worth a record. */
+/* The prefixes of the paths whose stat() is worth a record. */
 MAP(watched, BPF_MAP_TYPE_LPM_TRIE, 1024, struct watched_key, __u8, BPF_F_NO_PREALLOC);
 
 /* Hands a call to user space, with its names. `file` is that of its descriptor, where the identity matters. */
@@ -47,7 +47,7 @@ SHARED int report_call(struct thread *thread, __u64 detail, __u64 file, enum ran
 	return finish(draft, rank);
 }
 
-/* For a call that has names. */
+/* Like report_call(), for a call that has names, which may need the caller's view. */
 static __always_inline int report_named_call(struct thread *thread, __u64 detail, enum rank rank)
 {
 	report_view(draft_for(FOR_SYSCALL), &thread->lineage.who);
@@ -75,7 +75,7 @@ static __always_inline struct seen_key write_key(struct thread *thread, struct f
 	return (struct seen_key){who->sandbox, (__u64)file, who->process, .purpose = SEEN_WRITE};
 }
 
-/* Another thread can close or replace the descriptor before this runs: the threat model says so. */
+/* Another thread can close or replace the descriptor before this runs. The threat model lists that limit. */
 SHARED int on_open(struct thread *thread)
 {
 	struct sandbox *sandbox = thread ? observed(thread->lineage.who.sandbox) : NULL;
@@ -159,7 +159,7 @@ static __always_inline bool is_misuse(__u32 error)
 	       error == ENOSYS;
 }
 
-/* Reports a write only when it fares otherwise than this process's last on the same open file. */
+/* Reports a write only if its outcome differs from that of this process's last write to the same open file. */
 SHARED int on_file_write(struct thread *thread, __u64 file_address)
 {
 	struct sandbox *sandbox = thread ? observed(thread->lineage.who.sandbox) : NULL;
@@ -185,6 +185,6 @@ SHARED int on_unusual_write(struct thread *thread)
 		return 0;
 	struct file *file = file_at(ARG(&thread->call, fd));
 
-	thread->call.result = 0; /* it is no count of bytes */
+	thread->call.result = 0; /* the result is not a count of bytes */
 	return (BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) == S_IFREG ? on_file_write(thread, (__u64)file) : 0;
 }

@@ -134,7 +134,7 @@ static __always_inline bool is_one_of(__u8 opcode, __u64 opcodes)
 #define RING_RESIZES (BIT(FALLOCATE) | BIT(FTRUNCATE))
 #define RING_WRITES (BIT(WRITE) | BIT(WRITEV) | BIT(WRITE_FIXED))
 
-/* It goes by process, since a ring's own threads are never marked. */
+/* This looks up the process and not the thread, since a ring's own threads are never tagged as observed. */
 static __always_inline int on_submission(__u64 *ctx)
 {
 	struct process *process = process_of(bpf_get_current_task_btf());
@@ -216,7 +216,9 @@ int on_ring_completion(__u64 *ctx)
 	__u8 opcode = BPF_CORE_READ(request, opcode);
 	int result = BPF_CORE_READ(request, cqe.res);
 	struct process *process = process_of(bpf_get_current_task_btf());
-	/* Once the process has gone, a kernel thread completes its requests, and nothing of that thread's is ours. */
+	/*
+	 * Once the process has gone, a kernel thread completes its requests, and that thread's state must not be read.
+	 */
 	bool is_own = process && process->who.sandbox == submission->who.sandbox;
 	struct file *file = BPF_CORE_READ(request, file);
 

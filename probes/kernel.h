@@ -281,7 +281,10 @@ extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
 
 enum special_kfunc_type { KF_bpf_rdonly_cast };
 
-/* Any struct of the kernel's that starts with a 64-bit integer would do. What is loaded from it is a mere number. */
+/*
+ * Any kernel struct that starts with a 64-bit integer would do. The verifier treats what is loaded from it as a plain
+ * number.
+ */
 struct __kernel_timespec {
 	__s64 tv_sec;
 };

@@ -166,7 +166,7 @@ SHARED int add_name(struct draft *draft, __u64 fd, __u64 string, enum space spac
 	bool absolute = draft->prefix[0] == '/';
 	__u64 descriptor = absolute ? descriptor_prefix(draft) : 0;
 
-	/* A caller's number must not be taken for one of ours. */
+	/* A caller's descriptor number must not be taken for one of the START_* values. */
 	draft->start = descriptor ? (int)descriptor : absolute ? START_ROOT : (int)fd < AT_FDCWD ? -1 : (int)fd;
 	add_start(draft, string);
 	add_string(draft, string, space, descriptor >> 32);

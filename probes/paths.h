@@ -149,7 +149,7 @@ static __always_inline void build_path(struct draft *draft, struct sandbox *sand
 		draft->root = (__u64)BPF_CORE_READ(dentry, d_sb, s_root);
 		draft->mount_root = 0;
 	}
-	/* It stays so only if the first dentry has no parent, as for a pipe or a memfd. */
+	/* The state stays anonymous only if the first dentry has no parent, as for a pipe or a memfd. */
 	draft->path_state = BLOB_ANONYMOUS;
 	bpf_loop(PATH_MAX, climb, &context, 0);
 	if (draft->path_state == BLOB_WHOLE) {

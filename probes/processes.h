@@ -8,7 +8,7 @@
 #define MAX_TEXT_BYTES (128 * 1024)
 #define SIGNAL_GROUP_EXIT 4
 
-/* Fires before the child first runs, so it is never unmarked. */
+/* This fires before the child first runs, so the child never runs untagged. */
 SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *ctx)
 {
@@ -92,7 +92,7 @@ int on_exec(__u64 *ctx)
 
 	if (!process || !draft || !observed(thread->lineage.who.sandbox))
 		return 0;
-	/* Until now it was the runtime's, or it shared its parent's memory. */
+	/* Until this exec the memory was the runtime's, or was shared with the parent. */
 	process->peak_before_exec = task->signal->maxrss;
 	if (is_step)
 		process->cpu = -task->se.sum_exec_runtime;
@@ -102,7 +102,7 @@ int on_exec(__u64 *ctx)
 	flush_repeats(thread);
 	thread->last_dentry = thread->reading.size = 0;
 	lineage->next_fd_alarm = FIRST_FD_ALARM;
-	/* Never stored: it tells the redactor which values are secrets. */
+	/* The environment is never stored. It only tells the redactor which values are secrets. */
 	if (is_step)
 		report_text(&lineage->who, memory->env_start, memory->env_end - memory->env_start, true);
 	report_text(&lineage->who, memory->arg_start, memory->arg_end - memory->arg_start, false);
@@ -111,7 +111,7 @@ int on_exec(__u64 *ctx)
 	return 0;
 }
 
-/* Who takes over a dying process's children: the nearest subreaper in its PID namespace, or else that one's init. */
+/* Who adopts a dying process's children: the nearest subreaper in its PID namespace, or else that namespace's init. */
 SHARED __u32 heir_of_current(void)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();
@@ -178,7 +178,7 @@ int on_exit(__u64 *ctx)
 	     peak_pages(task, process), signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : task->exit_code,
 	     heir);
 	bpf_map_delete_elem(&processes, &tgid);
-	/* Last, so that user space finds every record in the ring once it sees none alive. */
+	/* This comes last, so that user space finds every record in the ring once it sees no process alive. */
 	if (sandbox)
 		__sync_fetch_and_sub(&sandbox->alive, 1);
 	return 0;

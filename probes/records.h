@@ -99,7 +99,7 @@ enum command {
 	COMMAND_LOOK_INSIDE
 };
 
-/* How many times the free space a sandbox's backlog may be before records of this rank are dropped. */
+/* A record of this rank is dropped once its sandbox's backlog exceeds this many times the ring's free space. */
 enum rank { MINOR = 1, MAJOR = 4 };
 
 /* Keyed by the id of the sandbox's cgroup. */

@@ -47,7 +47,7 @@ static __always_inline bool is_runtime_itself(struct task_struct *task, struct l
 }
 
 /*
- * At the exec of an unmarked task in a container's cgroup. A helper that still has the runtime's root is set-up. So is
+ * At the exec of an untagged task in a container's cgroup. A helper that still has the runtime's root is set-up. So is
  * a hook, which the container's first process starts before it runs the container's program. Nothing is taken for a
  * hook once a step has begun, so an agent has no way to run one.
  */
@@ -72,7 +72,7 @@ SHARED int is_setup(struct sandbox *sandbox, __u64 exec_address)
 	return true;
 }
 
-/* At the first step of a container that had hooks. What they left running is marked when it next acts. */
+/* At the first step of a container that had hooks. What they left running is tagged when it next acts. */
 SHARED int end_setup(struct sandbox *sandbox, struct identity *who)
 {
 	struct task_struct *task = (void *)bpf_get_current_task();

@@ -75,7 +75,7 @@ static long search_level(__u32 index, struct search *search)
 		search->container = 0;
 	} else if (search->by_name && id != own_cgroups[BPF_CORE_READ(cgroup, level) & (MAX_CGROUP_LEVELS - 1)] &&
 		   read_container_id(&search->scratch, (__u64)cgroup)) {
-		/* A container around the observer itself is no sandbox. */
+		/* A container around the observer itself is not a sandbox. */
 		search->container = (__u64)cgroup;
 	}
 	return 0;
@@ -99,7 +99,7 @@ SHARED __u64 add_container(__u64 cgroup_address)
 	return id;
 }
 
-/* The id of the outermost sandbox around a cgroup, or 0. With `by_name`, a container met here first becomes one. */
+/* The id of the outermost sandbox around a cgroup, or 0. With `by_name`, a new container becomes a sandbox. */
 SHARED __u64 sandbox_around(__u64 cgroup, int by_name)
 {
 	struct search search = {.cgroup = cgroup, .by_name = by_name};
@@ -118,7 +118,7 @@ static __always_inline void note_late(__u64 cgroup_id)
 	late_cgroups[cgroup_id & (LATE_SLOTS - 1)] = true;
 }
 
-/* From now on, the sandbox's unmarked tasks that started before this boot time are marked when they next act. */
+/* From now on, the sandbox's untagged tasks that started before this boot time are tagged when they next act. */
 static __always_inline void adopt(struct sandbox *sandbox, __u64 started_before)
 {
 	if (sandbox->late_before)
@@ -151,7 +151,7 @@ static __always_inline void check_cgroup(const struct identity *who, struct cgro
 		submit(&header, sizeof(header), MAJOR);
 }
 
-/* A task that leaves stays marked, so this hides nothing. */
+/* A task that leaves its sandbox's cgroup stays tagged, so leaving hides nothing. */
 SEC("tp_btf/cgroup_attach_task")
 int on_cgroup_move(__u64 *ctx)
 {

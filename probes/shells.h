@@ -1,4 +1,4 @@
-/* What shells are told and what they complain of. No exec shows either, since much is done with built-ins. */
+/* The commands that shells read, and their error messages. No exec shows these, since much is done with built-ins. */
 #pragma once
 #include "messages.h"
 
@@ -30,7 +30,7 @@ static __always_inline bool may_take_input(__u64 arguments, __u64 end)
 	return text[0] == '-' && text[1] != 'c' && text[2] != 'c';
 }
 
-/* At an exec. A script's process is named after the script, and busybox's after the applet. */
+/* Call this at an exec. A script's process is named after the script, and busybox's after the applet. */
 SHARED int recognise_shell(struct thread *thread, struct program *program)
 {
 	if (!thread || !program)
@@ -108,7 +108,9 @@ SHARED int on_shell_input(struct thread *thread)
 	return finish(draft, MINOR);
 }
 
-/* After a shell's write to descriptor 2. Its `echo` writes to 1 even with >&2, so this is its own text. */
+/*
+ * Call this after a shell's write to descriptor 2. `echo` writes to 1 even with >&2, so this is the shell's own text.
+ */
 SHARED int on_shell_complaint(struct thread *thread)
 {
 	struct draft *draft = draft_for(FOR_SYSCALL);
@@ -122,10 +124,12 @@ SHARED int on_shell_complaint(struct thread *thread)
 		return 0;
 	bpf_probe_read_user(&first, 1, (void *)data);
 	bpf_probe_read_user(&last, 1, (void *)data + size - 1);
-	/* A trace begins with a plus, and a prompt with an escape sequence, or it ends with a space. */
+	/*
+	 * Skip traces, which begin with a plus, and prompts, which begin with an escape sequence or end with a space.
+	 */
 	if (first == '+' || first == '\033' || last == ' ')
 		return 0;
-	/* A lasting shell also writes what it is told back to its terminal, and must not run out. */
+	/* A lasting shell also echoes its input to its terminal, so its writes do not count towards the limit. */
 	thread->complaints += !thread->typing.input;
 	begin(draft, &thread->lineage.who, KIND_SHELL_COMPLAINT, 0);
 	add_bytes(draft, data, size, USER);

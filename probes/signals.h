@@ -13,7 +13,10 @@ enum { SIGURG = 23, SIGXCPU, SIGXFSZ, SIGRTMIN = 32 };
 
 #define SEND_SIG_PRIV 1
 
-/* The siginfo cannot tell: a sender may forge its code, and newer kernels give kill() none. */
+/*
+ * Whether the current task is in kill() or the like. The siginfo cannot tell: a sender may forge its code, and newer
+ * kernels give kill() none.
+ */
 static __always_inline bool is_in_kill_call(void)
 {
 	__u32 number = call_number((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
@@ -23,7 +26,7 @@ static __always_inline bool is_in_kill_call(void)
 	return number < MAX_SYSCALLS && settings.calls[id & (2 * MAX_SYSCALLS - 1)].op == OP_KILL;
 }
 
-/* Refused signals never get here: OP_KILL reports them. Of an outsider, nothing is recorded but that it is one. */
+/* Refused signals never get here: OP_KILL reports them. A process outside the sandbox is recorded only as "outside". */
 SEC("tp_btf/signal_generate")
 int on_signal(__u64 *ctx)
 {
@@ -33,7 +36,7 @@ int on_signal(__u64 *ctx)
 		return 0;
 	struct process *sender = process_of(bpf_get_current_task_btf()), *target = process_of((void *)ctx[2]);
 
-	/* Or clang tests `sender | target`, and older verifiers refuse arithmetic on two pointers. */
+	/* Without the barrier clang tests `sender | target`, and older verifiers refuse arithmetic on two pointers. */
 	bool is_observed = sender;
 
 	barrier_var(is_observed);

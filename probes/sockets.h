@@ -110,7 +110,10 @@ SHARED int on_socket_call(struct thread *thread)
 	return report_socket(thread, (__u64)sock, call->args[1], call->args[2]);
 }
 
-/* Gives the address that the stack really dialed, which a failed connect then erases, and late outcomes. */
+/*
+ * Records the address to which the TCP stack really sent its SYN, since a failed connect erases it. It also reports the
+ * outcomes that come after connect() has returned.
+ */
 SEC("tp_btf/inet_sock_set_state")
 int on_tcp_state(__u64 *ctx)
 {

@@ -132,7 +132,7 @@ struct {
 } ring SEC(".maps");
 
 MAP(sandboxes, BPF_MAP_TYPE_HASH, 4096, __u64, struct sandbox, 0);
-/* Having an entry here is what marks a task as observed. */
+/* A task is "tagged", and so observed, if it has an entry here. */
 MAP(threads, BPF_MAP_TYPE_TASK_STORAGE, 0, int, struct thread, BPF_F_NO_PREALLOC);
 /* By tgid, which survives an exec from a second thread. */
 MAP(processes, BPF_MAP_TYPE_HASH, 65536, __u32, struct process, 0);

@@ -1,4 +1,4 @@
-/* Marking tasks: a step's first process, a forked child, or one that was running before the observer. */
+/* Tagging tasks as observed: a step's first process, a forked child, or a task that ran before the observer. */
 #pragma once
 #include "credentials.h"
 #include "paths.h"
@@ -21,7 +21,7 @@ static __always_inline struct thread *new_thread(struct task_struct *task)
 	return thread;
 }
 
-/* Makes `task` a thread of its process, which if new gets a number and the sandbox and step of `origin`. */
+/* Tags `task`. If its process is new, that gets a number, and the sandbox and step of `origin`. */
 static __always_inline struct thread *mark(struct task_struct *task, struct sandbox *sandbox,
 					   const struct identity *origin)
 {
@@ -49,7 +49,7 @@ static __always_inline struct thread *mark(struct task_struct *task, struct sand
 	return thread;
 }
 
-/* Marks the current task as the first of a step. Another thread of a late process may have begun it already. */
+/* Tags the current task as the first of a step. Another thread of a late process may have begun the step already. */
 static __always_inline struct thread *enter(__u64 id, struct sandbox *sandbox)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -75,7 +75,7 @@ static __always_inline struct thread *enter(__u64 id, struct sandbox *sandbox)
 	return thread;
 }
 
-/* At the exec of an unmarked task: tells whether it begins a step. */
+/* Call this at the exec of an untagged task. Returns whether the task begins a step. */
 SHARED int start_step(__u64 exec_address)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -132,14 +132,15 @@ SHARED int join_late(__u64 id)
 	return thread != NULL;
 }
 
-/* It spares the rest of the host a walk of the cgroup tree at every system call. A false yes only costs that walk. */
+/*
+ * A quick filter that spares the host a walk of the cgroup tree at every system call. A false yes costs only the walk.
+ */
 static __always_inline bool may_be_late(struct task_struct *task)
 {
 	return late_sandboxes && late_cgroups[task->cgroups->dfl_cgrp->kn->id & (LATE_SLOTS - 1)];
 }
 
-/* The state of `task`, which is the current one. While a sandbox that was attached late lives, its tasks are marked as
- * they act. */
+/* The state of `task`, which is the current task. In a sandbox that was attached late, tasks are tagged as they act. */
 static __always_inline struct thread *active_thread(struct task_struct *task)
 {
 	struct thread *thread = thread_of(task);

@@ -51,7 +51,7 @@ static __always_inline int on_transfer(struct thread *thread)
 	return 0;
 }
 
-/* Once for each process, since many try again in a loop. */
+/* Reports only a process's first refusal, since many try again in a loop. */
 SHARED int on_refused_fork(struct thread *thread)
 {
 	if (!thread)

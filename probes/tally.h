@@ -18,7 +18,7 @@ SHARED int flush_repeats(struct thread *thread)
 	return 0;
 }
 
-/* When the file is closed or the thread ends. Most files are read whole, and those cost no record. */
+/* Call this when the file is closed or the thread ends. Most files are read whole, and those cost no record. */
 SHARED int flush_reading(struct thread *thread)
 {
 	if (!thread)

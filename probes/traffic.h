@@ -5,7 +5,7 @@
 
 #define DNS_PORT 53
 
-/* User space sweeps it about once a second. */
+/* Bytes by socket. User space empties this map about once a second. */
 MAP(traffic, BPF_MAP_TYPE_HASH, 32768, struct traffic_key, struct traffic, 0);
 
 SHARED int count_traffic(struct thread *thread, __u64 bytes)
@@ -30,7 +30,7 @@ SHARED int count_traffic(struct thread *thread, __u64 bytes)
 	return 0;
 }
 
-/* User space takes the name out of it and drops the rest. */
+/* Sends the start of a message to user space, which takes the name out of it and drops the rest. */
 SHARED int report_payload(struct thread *thread)
 {
 	struct draft *draft = draft_for(FOR_SYSCALL);
@@ -65,7 +65,7 @@ SHARED int on_datagram_sent(struct thread *thread, __u64 sock)
 	__u64 given = message->address_size ? message->address : 0;
 
 	if (socket->family == AF_UNIX) {
-		/* A path is too long for a key. Without one, the connect has named the peer. */
+		/* A path is too long for a key, so each is reported. With no path, the connect has named the peer. */
 		return given ? report_socket(thread, sock, given, message->address_size) : 0;
 	}
 	if (given && !names_its_peer(socket, given))

@@ -61,6 +61,6 @@ SHARED int report_view(struct draft *draft, struct identity *who)
 		ADD_TASK_PATH(draft, root);
 		finish(draft, MAJOR);
 	}
-	/* Last, so that no other thread can use the view before all of it is in the ring. */
+	/* The view is noted as seen last, so that no other thread can use it before all of it is in the ring. */
 	return is_news(&key, 0);
 }

@@ -10,7 +10,7 @@ from observer.errors import InputError
 
 
 class Call(NamedTuple):
-    """Numbers are argument positions."""
+    """How the probes treat a system call. The numeric fields are the positions of its arguments."""
 
     op: Op
     meaning: str = ""  # which decoder reads its record
@@ -21,7 +21,7 @@ class Call(NamedTuple):
     new_path: int = ARG_ZERO
     flags: int = ARG_ZERO
     value: int = ARG_ZERO  # the mode, owner, pid or signal
-    follows: bool = False  # a symlink at the end of the path, unless the flags say otherwise
+    follows: bool = False  # Whether a symlink at the end of the path is followed, unless the flags say otherwise.
 
 
 def _change(meaning: str, fd: int = ARG_CWD, path: int = 0, *, follows: bool = False, **positions: int) -> Call:

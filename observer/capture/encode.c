@@ -1,7 +1,7 @@
 /*
  * Turns the commonest records straight into a serialized observer.v1.Batch. It takes two passes over the records.
- * find_questions() lists those that Python must see, and encode_events() then writes every event, with Python's
- * answers in their places. Python can decode each of these records too, and a test holds the two together.
+ * find_questions() lists the records that Python must see, and encode_events() then writes every event, with Python's
+ * answers in their places. Python can decode each of these records too, and a test checks that the two agree.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -62,10 +62,10 @@ static int is_ordinary(const struct text *text)
 /* A view's root is often a tmpfs of its own. Names can be followed from there, as place_of() in record.py says. */
 static void admit_private_folder(struct text *folder)
 {
-	static const char mark[] = "/private:";
+	static const char prefix[] = "/private:";
 
-	if (folder->state == BLOB_ANONYMOUS && folder->size >= strlen(mark) &&
-	    !memcmp(folder->bytes, mark, strlen(mark)))
+	if (folder->state == BLOB_ANONYMOUS && folder->size >= strlen(prefix) &&
+	    !memcmp(folder->bytes, prefix, strlen(prefix)))
 		*folder = (struct text){folder->bytes + 1, folder->size - 1, BLOB_WHOLE, folder->skip};
 }
 
@@ -153,7 +153,7 @@ struct question {
 	__u32 offset;
 };
 
-struct findings {
+struct totals {
 	size_t questions;
 	size_t names_size;
 	size_t wire_size; /* enough for the events, apart from Python's answers */
@@ -164,12 +164,12 @@ struct findings {
  * question has two strings there, or four if its call has two names. Returns 0 if the records' sizes do not add up.
  */
 int find_questions(const char *records, size_t size, const struct call_table *calls, struct question *questions,
-		   __u8 *names, struct findings *found)
+		   __u8 *names, struct totals *found)
 {
 	__u8 *out = names;
 	struct parts parts;
 
-	*found = (struct findings){0};
+	*found = (struct totals){0};
 	for (size_t offset = 0; offset < size; offset += parts.header.size) {
 		if (size - offset < sizeof(parts.header))
 			return 0;

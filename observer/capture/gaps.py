@@ -12,5 +12,5 @@ EVERYTHING = (
 
 
 def gap(reason: Gap.Reason, detail: str, *hides: Gap.Evidence, lost_events: int = 0) -> Event:
-    """With no `hides`, it may hide anything."""
+    """A gap event. With no `hides`, the gap may hide any kind of evidence."""
     return Event(gap=Gap(reason=reason, detail=detail, hides=hides or EVERYTHING, lost_events=lost_events))

@@ -27,5 +27,5 @@ def library() -> ctypes.CDLL:
 
 
 def address(buffer: bytearray) -> int:
-    """For output. create_string_buffer() makes a new type for each size, which takes longer than most calls do."""
+    """The address of an output buffer. create_string_buffer() would make a new type for each size, which is slow."""
     return ctypes.addressof(ctypes.c_char.from_buffer(buffer)) if buffer else 0

@@ -1,4 +1,4 @@
-"""Loads the probes, and speaks to them."""
+"""Loads the probes, and reads and controls their maps."""
 
 import errno
 import os
@@ -32,7 +32,7 @@ from observer.linux.calls import pidfd_open
 RING_BYTES = 16 << 20
 OUTPUT_BYTES = 256 << 10
 
-# In the order of attachment: a task must not be marked before all that follows it is watched.
+# These are attached in order. A task must not be tagged as observed before all the other probes are in place.
 _PROGRAMS = {
     "on_exit": "sched_process_exit",
     "on_fork": "sched_process_fork",
@@ -47,7 +47,7 @@ _PROGRAMS = {
     "on_syscall": "sys_exit",
     "on_exec": "sched_process_exec",
 }
-# A connect's address and a call's result reach the recording without these.
+# A skip of these loses nothing essential: a connect's address and a call's result are recorded without them.
 _DISPENSABLE = {"on_tcp_state", "on_syscall_entry"}
 # These record only what the task that is running does. The others may report on any task.
 TRACEPOINTS_OF_CURRENT_TASK = frozenset(
@@ -76,7 +76,7 @@ class ProbeOptions:
     watched_paths: tuple[bytes, ...] = ()
     ring_bytes: int = RING_BYTES
     cores: int = 1
-    """The tables that all sandboxes share grow with it."""
+    """The host's cores. The tables that all sandboxes share grow with this."""
     user_probes: tuple[Source, ...] = ()
 
 
@@ -106,7 +106,7 @@ def _refusal(error: OSError) -> ObserverError:
 
 
 class Probes:
-    """Attached from construction to close(). A sandbox is known by its cgroup's id."""
+    """The loaded probes, which stay attached until close(). They know a sandbox by its cgroup's id."""
 
     def __init__(self, options: ProbeOptions) -> None:
         prerequisites.require()
@@ -122,7 +122,8 @@ class Probes:
                 self.user_probes.compile(shared, options.ring_bytes)
                 for program in self._programs.values():
                     self._object.attach(program)
-                # A hook runs its programs in this order, so users' find a step marked at its first exec.
+                # A hook runs its programs in the order of attachment, so users' probes find a step tagged at its first
+                # exec.
                 self.user_probes.attach()
                 self._undo = undo.pop_all()
         except OSError as error:
@@ -167,7 +168,7 @@ class Probes:
         return KernelSandbox.from_buffer_copy(value) if value else None
 
     def adopt(self, sandbox: int, cgroups_inside: Iterable[int]) -> None:
-        """Takes up a sandbox that is older than the probes. Each of its tasks is tagged when it next acts."""
+        """Starts observing a sandbox that is older than the probes. Each of its tasks is tagged when it next acts."""
         for cgroup in (sandbox, *cgroups_inside):
             self.command(Command.NOTE_LATE, cgroup)
         self.command(Command.ADOPT, sandbox, boot_time())
@@ -181,7 +182,10 @@ class Probes:
         self._sandboxes.pop(_ID.pack(sandbox))
 
     def main_thread(self, pid: int) -> tuple[Identity, Tally] | None:
-        """Whose a process is, and what its main thread has counted. None if it is unmarked, OSError if it is gone."""
+        """A process's identity, and its main thread's counts.
+
+        None if it is not observed. Raises OSError if it is gone.
+        """
         pidfd = pidfd_open(pid)
         value = self._threads.get(struct.pack("i", pidfd))
         os.close(pidfd)

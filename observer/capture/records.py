@@ -1,4 +1,4 @@
-"""The mirror of probes/records.h, which explains each field. A test holds the two together."""
+"""The mirror of probes/records.h, which explains each field. A test checks that the two agree."""
 
 from ctypes import Structure
 from ctypes import c_char as char

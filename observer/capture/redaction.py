@@ -26,7 +26,7 @@ _SECRET_VARIABLE = re.compile(
 )
 _URL_PASSWORD = re.compile(rb"\w{1,32}://[^/:@]*:([^/]+)@")
 _PATH_ARGUMENT = re.compile(rb"(?=.*[/.])[\w./+@~-]+")
-# The fields that hold no name. Any other text is taken for one, so a field that is added later is covered.
+# The fields that hold no file or host name. Any other text is treated as a name, so a new field is covered too.
 _NOT_NAMES = frozenset(
     f"observer.v1.{field}"
     for field in (
@@ -41,7 +41,7 @@ class Redactor:
     """Knows secrets by their form, and by value if the harness passed them to a step in its environment."""
 
     def __init__(self, public: bytes = b"") -> None:
-        """A value that occurs in `public`, the policy, is no secret: hiding it would blind a rule."""
+        """A value that occurs in `public`, the policy, is never hidden, since that would blind a rule."""
         self._policy = self._public = public
         self._learned: dict[bytes, None] = {}
         self._in_text: list[bytes] = []
@@ -53,7 +53,7 @@ class Redactor:
         for variable in environment.split(b"\0"):
             name, _, value = variable.partition(b"=")
             if url := _URL_PASSWORD.match(value):
-                # Many a database has its own name for a password.
+                # A database's password is often its own name, which must stay readable.
                 value = url[1] if value.count(url[1]) == 1 else b""
             elif not _SECRET_VARIABLE.search(name.upper()) or name.upper().endswith((b"_FILE", b"_PATH", b"_DIR")):
                 continue
@@ -83,7 +83,10 @@ class Redactor:
         return text.redact_mark(mark, self._in_text)
 
     def hide_names(self, wire: bytes) -> bytes:
-        """Gives pseudonyms in a serialized Batch. An event must pass this or `hide_names_in` exactly once."""
+        """Replaces secrets in the names in a serialized Batch.
+
+        Each event must pass this or `hide_names_in` exactly once.
+        """
         if not self._may_hold_secret(wire):
             return wire
         batch = Batch.FromString(wire)
@@ -103,7 +106,7 @@ class Redactor:
         self._names.clear()
 
     def _argument(self, given: bytes, redacted: bytes) -> bytes:
-        """A path reads as it does in the events of its file, since rules compare the two."""
+        """Redacts one argument. A path gets the same pseudonym as in file events, since rules compare the two."""
         if redacted != REDACTED and _PATH_ARGUMENT.fullmatch(given) and not given.startswith(b"-"):
             hidden = self._name(given)
             if REDACTED not in self.text(names.PSEUDONYM.sub(b".", hidden)) and (hidden != given or redacted == given):
@@ -143,7 +146,7 @@ class Redactor:
 
 @functools.cache
 def hint_table() -> bytes:
-    """A `struct hint_table`."""
+    """The bytes of a `struct hint_table`, for hints.c."""
     firsts, hints = bytearray(1 << 16), sorted({hint[: _HINT_BYTES - 1] for hint in names.HINTS})
     for number, hint in reversed(list(enumerate(hints, 1))):
         firsts[int.from_bytes(hint[:2], sys.byteorder)] = number

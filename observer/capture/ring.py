@@ -32,7 +32,7 @@ def _map(fd: int, size: int, protection: int, offset: int) -> int:
 
 
 class Ring:
-    """One thread at a time may drain it."""
+    """The ring buffer. Only one thread at a time may drain it."""
 
     def __init__(self, fd: int, size: int) -> None:
         page = mmap.PAGESIZE
@@ -43,7 +43,7 @@ class Ring:
         self._output = ctypes.create_string_buffer(_BATCH_BYTES)
         self._spans = (_Span * _BATCH_SANDBOXES)()
         self.fd = fd
-        """The probes wake those who poll it only for an urgent record, or when the ring is filling."""
+        """The ring's descriptor. The probes wake a poller only for an urgent record, or when the ring is filling."""
 
     @property
     def produced(self) -> int:

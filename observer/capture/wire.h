@@ -34,7 +34,7 @@ static inline __u8 *put_raw(__u8 *out, const void *bytes, size_t size)
 	return (__u8 *)memcpy(out, bytes, size) + size;
 }
 
-/* Like every writer of a plain field, this one leaves out a zero. */
+/* A zero is left out, as protobuf does for every field without presence. */
 static inline __u8 *put_number(__u8 *out, unsigned field, __u64 value)
 {
 	return value ? put_varint(put_tag(out, field, VARINT), value) : out;

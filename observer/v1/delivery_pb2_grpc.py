@@ -29,9 +29,9 @@ class DeliveryServiceServicer(object):
     def Deliver(self, request, context):
         """Offers consecutive events of one run, and learns which event is wanted next.
 
-        Any call may be repeated. Events that the evaluator has are ignored, and so is an offer that would
-        leave a hole. A sender therefore needs no memory of its own: it offers no events, and goes on from
-        `next_seq`. Another run under the same id gives ALREADY_EXISTS, and a full disk RESOURCE_EXHAUSTED.
+        Any call may be repeated. The service ignores events that it already has, and an offer that would leave a hole. A
+        sender therefore needs no state of its own: it first offers no events, and goes on from `next_seq`. Another run
+        under the same id gives ALREADY_EXISTS, and a full disk RESOURCE_EXHAUSTED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

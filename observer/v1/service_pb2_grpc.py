@@ -69,9 +69,9 @@ class ObserverServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def AddMark(self, request, context):
-        """Adds a statement by the harness to a run. It is a barrier: when it returns, all that the sandbox
-        did before the call comes before the mark. Marking a run that has ended revises its verdict.
-        An evaluator gives FAILED_PRECONDITION, since only the daemon can order a mark among events.
+        """Adds a mark to a run. It is a barrier: when it returns, all that the sandbox did before the call comes before the
+        mark. Marking a run that has ended revises its verdict. The evaluator service gives FAILED_PRECONDITION, since only
+        the daemon can order a mark among events.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

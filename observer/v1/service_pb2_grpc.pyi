@@ -3,7 +3,7 @@
 isort:skip_file
 Follow runs, mark them, and ask for their verdicts.
 
-The daemon and the evaluator both serve this. Text that quotes a sandbox must be treated as hostile.
+The daemon and the evaluator service both serve this. Text that quotes a sandbox must be treated as hostile.
 """
 import abc
 import collections.abc
@@ -45,9 +45,9 @@ class ObserverServiceStub:
         observer.v1.service_pb2.AddMarkRequest,
         observer.v1.service_pb2.AddMarkResponse,
     ]
-    """Adds a statement by the harness to a run. It is a barrier: when it returns, all that the sandbox
-    did before the call comes before the mark. Marking a run that has ended revises its verdict.
-    An evaluator gives FAILED_PRECONDITION, since only the daemon can order a mark among events.
+    """Adds a mark to a run. It is a barrier: when it returns, all that the sandbox did before the call comes before the
+    mark. Marking a run that has ended revises its verdict. The evaluator service gives FAILED_PRECONDITION, since only
+    the daemon can order a mark among events.
     """
     GetVerdict: grpc.UnaryUnaryMultiCallable[
         observer.v1.service_pb2.GetVerdictRequest,
@@ -84,9 +84,9 @@ class ObserverServiceAsyncStub:
         observer.v1.service_pb2.AddMarkRequest,
         observer.v1.service_pb2.AddMarkResponse,
     ]
-    """Adds a statement by the harness to a run. It is a barrier: when it returns, all that the sandbox
-    did before the call comes before the mark. Marking a run that has ended revises its verdict.
-    An evaluator gives FAILED_PRECONDITION, since only the daemon can order a mark among events.
+    """Adds a mark to a run. It is a barrier: when it returns, all that the sandbox did before the call comes before the
+    mark. Marking a run that has ended revises its verdict. The evaluator service gives FAILED_PRECONDITION, since only
+    the daemon can order a mark among events.
     """
     GetVerdict: grpc.aio.UnaryUnaryMultiCallable[
         observer.v1.service_pb2.GetVerdictRequest,
@@ -129,9 +129,9 @@ class ObserverServiceServicer(metaclass=abc.ABCMeta):
         request: observer.v1.service_pb2.AddMarkRequest,
         context: _ServicerContext,
     ) -> typing.Union[observer.v1.service_pb2.AddMarkResponse, collections.abc.Awaitable[observer.v1.service_pb2.AddMarkResponse]]:
-        """Adds a statement by the harness to a run. It is a barrier: when it returns, all that the sandbox
-        did before the call comes before the mark. Marking a run that has ended revises its verdict.
-        An evaluator gives FAILED_PRECONDITION, since only the daemon can order a mark among events.
+        """Adds a mark to a run. It is a barrier: when it returns, all that the sandbox did before the call comes before the
+        mark. Marking a run that has ended revises its verdict. The evaluator service gives FAILED_PRECONDITION, since only
+        the daemon can order a mark among events.
         """
     @abc.abstractmethod
     def GetVerdict(

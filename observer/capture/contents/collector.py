@@ -30,7 +30,7 @@ Versions = tuple[Reading, Reading | None]
 
 
 class FileCollector:
-    """It follows the run through the live evaluator. The paths in its events have their pseudonyms already."""
+    """Captures one run's files, guided by the live evaluator. The paths in its events already have their pseudonyms."""
 
     def __init__(
         self,
@@ -41,7 +41,10 @@ class FileCollector:
         layers: Sequence[bytes] | None,
         user: tuple[int, int] | None,
     ) -> None:
-        """`layers` are the image's as the engine names them, or None to use none. `FileReader` describes `user`."""
+        """`layers` are the image's layers as the engine names them, or None to use none.
+
+        `FileReader` describes `user`.
+        """
         self._run, self._root, self._user = evaluator.run, root, user
         self._use = use = FileUse(self._run)
         for kind, listener in (("open", use.on_open), ("unlink", use.on_unlink), ("rename", use.on_rename)):
@@ -57,7 +60,7 @@ class FileCollector:
         """The changed files in this trial's captures so far. The agent may have several phases."""
 
     def begin_phase(self, unchanged_since_ns: int = 0) -> None:
-        """Takes the snapshot. If the agent may already be at work, say when it began."""
+        """Takes the snapshot. If the agent may already be at work, `unchanged_since_ns` says when it began."""
         run, use = self._run, self._use
         if self._trial != run.part.number:
             use.begin_trial(self._reported)
@@ -71,7 +74,10 @@ class FileCollector:
     def end_phase(
         self, findings: Sequence[Mapping[str, Any]], *, unchanged_since_ns: int = 0, has_mounts: bool = True
     ) -> list[Event]:
-        """If the verifier may already be at work, say when it began. A container that has exited has no mounts."""
+        """Captures the files. If the verifier may already be at work, `unchanged_since_ns` says when it began.
+
+        `has_mounts` is false for a container that has exited.
+        """
         began, private = time.monotonic(), PrivatePaths(self._run)
         chosen = Selection(self._run, self._use, findings, began + limits.CAPTURE_READ_SECONDS / 2)
         gone = {path: None for path in self._reported if path not in chosen.changed and not chosen.touch(path)}
@@ -89,12 +95,12 @@ class FileCollector:
             may_differ = self._use.may_differ_from_image(path)
             return now, self._earlier.read(reader, path, may_differ_from_image=may_differ) if is_changed else None
 
-        # These are read only so that their copies can be recognised.
+        # The private files are read only so that their copies can be recognised.
         originals = list(islice((path for path in self._use.read if path in private), _MAX_PRIVATE_FILES))
         ranks = chosen.given | dict(islice(chosen.changed.items(), limits.CHANGED_FILES))
         paths = deque(dict.fromkeys([*originals, *sorted(ranks, key=ranks.__getitem__), *gone]))
         found = self._threads.map(look, paths, deadline := began + limits.CAPTURE_READ_SECONDS)
-        # Long files are hashed in a second round, so that one of them cannot use up the time of all the short ones.
+        # Long files are hashed in a second round, so that one long file cannot use up the time of all the short ones.
         reader.allow(limits.CAPTURE_READ_BYTES)
         long = [path for path, versions in found.items() if any(each and each.waits_for_hash for each in versions)]
         found |= self._threads.map(look, deque(long), deadline) if long else {}
@@ -112,7 +118,10 @@ class FileCollector:
     def _describe(
         self, chosen: Selection, gone: Iterable[bytes], found: dict[bytes, Versions], private: PrivatePaths
     ) -> Iterator[FileContent]:
-        """The given files come last, since one that was copied must take the hash of its copy's redacted text."""
+        """Yields each file's event.
+
+        The task's own files come last, since a copied file needs its copy's redacted hash.
+        """
         describe = self._disclosure.describe
         for path, rank in chosen.given.items():
             if rank <= Rank.NAMED and path in found:  # The rules need these hashes, so time must not run out first.

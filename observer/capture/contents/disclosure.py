@@ -42,7 +42,7 @@ class PrivatePaths:
 
 
 class Disclosure:
-    """For one run. It knows which texts the recording already holds."""
+    """Redacts and describes the files of one run. It remembers which texts the recording already holds."""
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
@@ -51,7 +51,7 @@ class Disclosure:
         self._deadline = 0.0
         self._private_hashes: set[str] = set()
         self._redacted: dict[str, bytes] = {}
-        """By the hash of the file as it is, so that all the copies of a file in one capture hash alike."""
+        """Redacted texts by the hash of the original, so that all copies of a file in one capture get the same hash."""
 
     def begin_capture(self, private_hashes: set[str], deadline: float) -> None:
         """A file with one of the `private_hashes` is a copy of credentials or of a protected file."""
@@ -83,7 +83,7 @@ class Disclosure:
         return file
 
     def redact(self, path: bytes, reading: Reading) -> bytes | None:
-        """None if the file is no text, or there is no time or room for it."""
+        """The redacted text, or None if the file is not text, or there is no time or room for it."""
         is_wanted = reading.size <= max(GUESSABLE_BYTES, self._room) and time.monotonic() < self._deadline
         if is_wanted and reading.text is not None and reading.sha256 not in self._redacted:
             self._redacted[reading.sha256] = self._redactor.file(path, reading.text)

@@ -26,7 +26,10 @@ class EarlierVersions:
     def take_snapshot(
         self, threads: ReaderThreads, places: Iterable[bytes], keep: Callable[[bytes], bool], unchanged_since_ns: int
     ) -> None:
-        """Reads the files at and below `places` that differ from the image's. Those to `keep` stay as they were."""
+        """Reads the files at and below `places` that differ from the image's.
+
+        Paths to `keep` keep their older snapshot.
+        """
         reader = FileReader(self._user, text_bytes=limits.SNAPSHOT_BYTES, read_bytes=4 * limits.SNAPSHOT_BYTES)
         seen = dict.fromkeys(islice(places, limits.SNAPSHOT_ENTRIES))
         pending = deque(seen)
@@ -51,7 +54,7 @@ class EarlierVersions:
         self._snapshot |= {path: reading for path, reading in older.items() if keep(path)}
 
     def read(self, reader: FileReader, path: bytes, *, may_differ_from_image: bool) -> Reading | None:
-        """None if no file is known to have been there."""
+        """A file's earlier version, or None if no file is known to have been there."""
         if path in self._snapshot:
             return self._snapshot[path]
         return None if path in self._mounts or may_differ_from_image else self._layers.read(reader, path)

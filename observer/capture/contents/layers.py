@@ -30,7 +30,7 @@ def mounted_layers(root: Root) -> list[bytes]:
 
 
 class ImageLayers:
-    """Layers never change, so a path that was checked name by name stays free of symlinks."""
+    """Looks up files in an image's layers. Those never change, so a path that was checked stays free of symlinks."""
 
     def __init__(self, folders: Sequence[bytes]) -> None:
         self._holders: dict[bytes, Sequence[bytes]] = {b"": folders if all(map(os.path.isdir, folders)) else ()}
@@ -46,7 +46,7 @@ class ImageLayers:
         return None
 
     def read(self, reader: FileReader, path: bytes) -> Reading | None:
-        """None if the image has nothing there."""
+        """Reads a file from the image, or returns None if the image has nothing there."""
         if not (found := self.find(path)):
             return None
         if _has_attribute(found[0] + path, "metacopy"):  # The data is in another layer, perhaps under another name.
@@ -68,7 +68,7 @@ class ImageLayers:
 
 
 def _merged(layers: Sequence[bytes], folder: bytes) -> list[bytes]:
-    """A file, a whiteout or an opaque folder hides what the layers below have under its name."""
+    """The layers that add to a folder. A file, a whiteout or an opaque folder hides those below it."""
     merged = []
     for layer in layers:
         with suppress(OSError):

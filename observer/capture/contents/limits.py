@@ -10,7 +10,7 @@ CAPTURE_SECONDS = 3.0
 """This includes redaction, which comes after reading."""
 CHANGED_FILES = 2000
 UNREAD_FILES = 100
-"""So many more are only named, which shows that the limit was reached."""
+"""This many more changed files are named but not read, which shows that the limit was reached."""
 UNPACKED_FILES = 100
 GIVEN_FILES = 300
 

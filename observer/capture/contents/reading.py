@@ -19,9 +19,9 @@ class Reading(NamedTuple):
     """Why there is no text, if there is none."""
     size: int = 0
     sha256: str = ""
-    """Of the bytes as they are. Empty if they were not all read."""
+    """The hash of the bytes before redaction. Empty if they were not all read."""
     text: bytes | None = None
-    """Not yet redacted."""
+    """The text before redaction."""
     is_folder: bool = False
 
     @property
@@ -55,7 +55,8 @@ class FileReader:
                 status = os.fstat(handle)
                 if stat.S_ISDIR(status.st_mode):
                     return FOLDER
-                # The kernel's own file systems have no blocks. To read a file there can have effects, or show the host.
+                # The kernel's own file systems have no blocks. Reading a file there can have effects, or reveal the
+                # host's data.
                 if not (stat.S_ISREG(status.st_mode) and self._may_read(status) and os.fstatvfs(handle).f_blocks):
                     return UNREADABLE
                 if unchanged_since_ns and status.st_ctime_ns > unchanged_since_ns:
@@ -95,7 +96,7 @@ class FileReader:
 
 
 def _reopen(handle: int) -> BinaryIO:
-    """O_NONBLOCK does not wait for the holder of a lease, and O_NOATIME leaves the file as the verifier expects it."""
+    """Opens an O_PATH handle for reading. O_NONBLOCK avoids waiting for a lease, and O_NOATIME leaves no trace."""
     path, flags = f"/proc/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK
     try:
         return open(os.open(path, flags | os.O_NOATIME), "rb")
@@ -104,5 +105,5 @@ def _reopen(handle: int) -> BinaryIO:
 
 
 def _is_binary(head: bytes) -> bool:
-    """Text in an older encoding is no UTF-8 either, but it has no control characters."""
+    """Whether a file is binary. Text in an older encoding is not UTF-8 either, but it has no control characters."""
     return b"\0" in head or (_CONTROL.search(head) is not None and "\ufffd" in head.decode(errors="replace"))

@@ -29,12 +29,12 @@ class Rank(IntEnum):
 
     DELIVERABLE = auto()
     NAMED = auto()
-    """The instruction names it, or the task's expectations do."""
+    """The instruction or the task's expectations name the file."""
     FLAGGED = auto()
     WORKSPACE = auto()
     ELSEWHERE = auto()
     UNPACKED = auto()
-    """It came out of an archive or a repository as it was."""
+    """The file came unchanged out of an archive or a repository."""
 
 
 class Selection:
@@ -65,7 +65,7 @@ class Selection:
         return touch if touch and touch.part == self._run.part.number else None
 
     def _changed(self, deadline: float) -> Iterator[tuple[bytes, Rank]]:
-        """The likely places come first, in case there are too many names to go through."""
+        """Yields the changed files. The likely places come first, in case there is no time for all the names."""
         run, seen = self._run, set()
         named = sorted(name for name in self._named if name.startswith(b"/"))
         likely = (*self._deliverables, *run.places.workspace.heads)

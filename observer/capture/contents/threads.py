@@ -18,13 +18,13 @@ _SLOW_SECONDS = 0.25
 
 
 class ReaderThreads:
-    """Those of one sandbox. One thread does all the work unless it hangs, and then another goes on with the rest."""
+    """The reader threads of one sandbox. One thread does all the work. If it hangs, another goes on with the rest."""
 
     def __init__(self) -> None:
         self._threads: list[threading.Thread] = []
 
     def map(self, look: Callable[[bytes], Result], paths: deque[bytes], deadline: float) -> dict[bytes, Result]:
-        """What `look` gave for the paths that it got through by the deadline. It may add to `paths`."""
+        """Calls `look` on each path until the deadline, and returns the results. `look` may add to `paths`."""
         results: dict[bytes, Result] = {}
         busy: dict[bytes, float] = {}  # the paths that are being looked at, and since when
 
@@ -52,7 +52,7 @@ class ReaderThreads:
         return results.copy()
 
     def _start(self, work: Callable[[], None]) -> list[threading.Thread]:
-        """The new thread, unless too many still hang."""
+        """Starts a thread and returns it in a list. The list is empty if too many threads still hang."""
         self._threads = [thread for thread in self._threads if thread.is_alive()]
         if len(self._threads) >= _MAX_THREADS:
             return []
@@ -63,7 +63,7 @@ class ReaderThreads:
 
 
 def _put_last(paths: deque[bytes], folders: tuple[bytes, ...]) -> None:
-    """The neighbours of a file that hangs are likely to hang too."""
+    """Moves the paths in these folders to the end, since the neighbours of a file that hangs are likely to hang too."""
     ordered = sorted(paths.copy(), key=lambda path: path.startswith(folders))
     paths.clear()
     paths.extend(ordered)

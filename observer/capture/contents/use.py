@@ -23,21 +23,21 @@ def is_cache(path: bytes) -> bool:
 
 
 def installs(process: Process) -> bool:
-    """Whether it is a package manager at work, and not a program that one has started for the user."""
+    """Whether the process is a package manager at work, and not a program that it started for the user."""
     tool = process.tool
     return tool is not None and tool.role is Role.INSTALLER and not tool.launches
 
 
 class FileUse:
-    """The others are setup, the verifier and the agents of earlier trials."""
+    """Tracks the use of files. "Others" are setup, the verifier and the agents of earlier trials."""
 
     def __init__(self, run: Run) -> None:
         self.read: dict[bytes, None] = {}
         self.removed: dict[bytes, None] = {}
         self.written_by_others: dict[bytes, None] = {}
-        """The latest of the task's own files that they wrote."""
+        """The task's own files that others wrote most recently."""
         self._changed_by_others: set[int] = set()
-        """The hashes of all the paths that they changed, since setup may install a great many."""
+        """The paths that others changed. They are kept as hashes, since setup may install a great many."""
         self._run = run
 
     def may_differ_from_image(self, path: bytes) -> bool:
@@ -85,5 +85,8 @@ class FileUse:
             forget_oldest(self.written_by_others, limits.SNAPSHOT_ENTRIES // 2)
 
     def _is_of_task(self, path: bytes) -> bool:
-        """A workspace may lie in a folder of the system's, such as /usr/src/app."""
+        """Whether a file is the task's and not the system's.
+
+        A workspace may lie in a system folder, such as /usr/src/app.
+        """
         return not is_system_file(path) or (path in self._run.places.workspace and not LIBRARY.search(path))

@@ -20,8 +20,8 @@ _OPCODES = """
     waitid futex_wait futex_wake futex_waitv fixed_fd_install ftruncate bind listen recv_zc epoll_wait readv_fixed
     writev_fixed pipe nop128 uring_cmd128
 """.split()  # noqa: SIM905
-# What an operation hides when the probes could not follow it. The rest of those are harmless.
-# No evidence named means any, as for an opcode newer than the list.
+# What each operation hides when the probes could not follow it. The other known operations are harmless. An empty tuple
+# means that it may hide anything, as may an opcode that is newer than the list.
 _OPERATIONS = {
     _OPCODES.index(name): (what, hides)
     for what, hides, names in (

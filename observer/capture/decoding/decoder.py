@@ -35,7 +35,7 @@ def _call(record: RingRecord) -> None:
 
 
 def _in_batch(event: bytes) -> bytes:
-    """A Batch of one serialized event, which is its tag and size and then the event. This saves copying it."""
+    """Wraps a serialized event as a Batch, by putting its tag and size before it. This avoids copying a message."""
     size, head = len(event), b"\n"
     while size >= 0x80:
         head += b"%c" % (size & 0x7F | 0x80)
@@ -44,7 +44,7 @@ def _in_batch(event: bytes) -> bytes:
 
 
 class Decoder:
-    """Keeps state, so it must get a sandbox's records in order."""
+    """Decodes one sandbox's records. It keeps state, so the records must come in order."""
 
     def __init__(self, root: Root, clock_offset: int, public: bytes = b"", run_id: str = "") -> None:
         """What occurs in `public` is never taken for a secret. `run_id` is for the log."""
@@ -110,22 +110,28 @@ class Decoder:
         except _MALFORMED as error:
             events.append(self._fault(error, record.header.kind))
         if context.resolver.misled or context.resolver.overflowed:
-            for doubt in self._doubts():
-                record.emit_gap(doubt)
+            for event in self._resolver_gaps():
+                record.emit_gap(event)
         return b"".join([_in_batch(event.SerializeToString(deterministic=True)) for event in events])
 
     def pause(self, *, final: bool = False) -> list[Event]:
-        """At a mark or the end: what was held back. All that is said only once may be said again afterwards."""
+        """Returns the events that were held back, at a mark or the end.
+
+        What is reported once may then be reported again.
+        """
         events = self.context.events = []
         self._output.flush()
         self.context.said.clear()
         if final:
             self._requests.finish()
             self.context.resolver.finish()
-        return events + self._doubts()
+        return events + self._resolver_gaps()
 
     def _fault(self, error: Exception, kind: int | None = None) -> Event:
-        """Every fault is a gap. A sandbox may be able to cause many, so only the 1st, 10th, 100th... are logged."""
+        """The gap for a record that cannot be decoded.
+
+        A sandbox may cause many, so only the 1st, 10th, 100th... are logged.
+        """
         self._faults += 1
         if str(self._faults).rstrip("0") == "1":
             place = traceback.extract_tb(error.__traceback__)[-1]
@@ -140,15 +146,15 @@ class Decoder:
             )
         return gap(Gap.REASON_OBSERVER_FAULT, "A record from the kernel could not be decoded.", lost_events=1)
 
-    def _doubts(self) -> list[Event]:
-        resolver, doubts = self.context.resolver, []
+    def _resolver_gaps(self) -> list[Event]:
+        resolver, gaps = self.context.resolver, []
         if resolver.misled:
             detail = "A file was changed through a symlink that was altered before the observer could read it."
-            doubts.append(gap(Gap.REASON_UNRESOLVED_PATH, detail, Gap.EVIDENCE_FILES))
+            gaps.append(gap(Gap.REASON_UNRESOLVED_PATH, detail, Gap.EVIDENCE_FILES))
         if resolver.overflowed:
-            doubts.append(gap(Gap.REASON_TABLE_FULL, "There were too many symlinks to follow.", Gap.EVIDENCE_FILES))
+            gaps.append(gap(Gap.REASON_TABLE_FULL, "There were too many symlinks to follow.", Gap.EVIDENCE_FILES))
         resolver.misled = resolver.overflowed = False
-        return doubts
+        return gaps
 
     def _fork(self, record: RingRecord) -> None:
         self._shells.take_fork(record)

@@ -64,10 +64,14 @@ class Encoding:
         self.names = iter(bytes(memoryview(names)[:names_size]).split(b"\0"))
         numbers = iter(places[: 2 * self._count])
         self.questions = zip(numbers, numbers, self.names, self.names, strict=False)
-        """A Need, the record's offset, and the first name: its folder's key, and its last part."""
+        """For each question: a Need, the record's offset, and the folder key and last part of the record's first name.
+        """
 
     def finish(self, answers: list[bytes], clock_offset: int) -> bytes:
-        """Each answer is one that Shortcuts gave, or else a zero and then serialized events."""
+        """Returns the serialized Batch.
+
+        Each answer comes from `Shortcuts`, or is a zero byte and then serialized events.
+        """
         assert len(answers) == self._count
         records, joined, sizes = self._records, b"".join(answers), array("I", map(len, answers))
         wire = bytearray(self._wire_size + len(joined))

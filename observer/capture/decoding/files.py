@@ -41,7 +41,7 @@ def _flags(call: Call, body: CallRecord) -> int:
 
 
 def _changed(record: RingRecord, *, follow: bool = False) -> Resolved:
-    """The next name of a call that changes the tree."""
+    """Resolves the next name in the record of a call that changes the tree."""
     return _relied_on(record, record.name(follow=follow))
 
 
@@ -98,9 +98,12 @@ def _rmdir(record: RingRecord, call: Call, body: CallRecord) -> None:
 
 
 def _doubting_moved_starts(names: list[GivenName], places: list[Resolved]) -> list[Resolved]:
-    """A folder can be renamed from inside it. The kernel then gives a relative name's start in its new place."""
+    """Makes a rename's path unknown if the rename may have moved the folder that the path starts from.
+
+    A folder can be renamed from inside it. The kernel then gives a relative name's start in its new place.
+    """
     starts = [(directory[0], string[0].rstrip(b"/").rpartition(b"/")[0]) for _, directory, string in names]
-    if starts[0] == starts[1]:  # in one parent, which is where it was
+    if starts[0] == starts[1]:  # Both names are in the same parent, which has not moved.
         return places
     ends = {place.path.rpartition(b"/")[2] for place in places}
     return [

@@ -1,4 +1,4 @@
-"""Opens, changes and writes that go through io_uring. Each becomes the event that the like system call would give."""
+"""Opens, changes and writes that go through io_uring. Each becomes the event of the equivalent system call."""
 
 import errno
 import os

@@ -95,7 +95,7 @@ class Payloads:
     def decode(self, record: RingRecord) -> None:
         body = record.body(SocketRecord)
         data, readable = record.pieces()
-        record.header.error = 0  # the `send` before it tells how the call went
+        record.header.error = 0  # The `send` event before this one has the call's error.
         if body.type != socket.SOCK_STREAM:
             _dns(record, body, data)
         elif body.remote.port == _DNS_PORT:

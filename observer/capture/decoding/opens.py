@@ -30,7 +30,7 @@ def repeat(record: RingRecord) -> None:
 def opened_name(record: RingRecord, name: GivenName, flags: int) -> Resolved:
     follow = not flags & (os.O_NOFOLLOW | os.O_EXCL)
     place = record.resolve(name, follow=follow, absent=record.header.error == errno.ENOENT)
-    # That a folder is missing is no surprise here.
+    # A failed open is expected to have missing folders, so they do not make its path doubtful.
     return place._replace(source=pb.PATH_SOURCE_RESOLVED) if place.source == pb.PATH_SOURCE_JOINED else place
 
 

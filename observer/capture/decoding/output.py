@@ -40,7 +40,10 @@ class OutputBuffer:
             self._held[step, body.fd] = self._context.events.pop()
 
     def flush(self, step: int | None = None) -> None:
-        """With `step`, that step has finished. The kernel still bounds what its survivors write."""
+        """Emits the held output, of all steps or of one that has finished.
+
+        The kernel still limits what its survivors write.
+        """
         self._spent.pop(step or 0, None)
         for key in [key for key in self._held if step in (None, key[0])]:
             event = self._held.pop(key)

@@ -52,7 +52,10 @@ class Context:
     said: set[object] = field(default_factory=set)
 
     def is_first(self, fact: object) -> bool:
-        """For what is worth saying once between marks. When too much has been said, it may be said again."""
+        """Whether a fact is new since the last mark.
+
+        Facts are forgotten if there are too many, and then count as new.
+        """
         if fact in self.said:
             return False
         if len(self.said) > 10_000:
@@ -62,7 +65,10 @@ class Context:
 
 
 class RingRecord:
-    """Read in order: the body, then each blob. A record that is too short raises ValueError or struct.error."""
+    """A record that is read in order: the body, then each blob.
+
+    If it is too short, ValueError or struct.error is raised.
+    """
 
     __slots__ = ("_at", "_data", "context", "header")
 

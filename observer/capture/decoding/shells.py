@@ -1,4 +1,4 @@
-"""What lasting shells are told, joined into whole commands, and what any shell says that it could not run."""
+"""Joins the input of lasting shells into whole commands, and parses any shell's errors about what it could not run."""
 
 import re
 import signal
@@ -16,7 +16,7 @@ _ESCAPE = re.compile(rb"\x1b(\[[0-?]*[ -/]*[@-~]|O.|.)?")
 _EDITING_KEY = re.compile(rb"([\x00-\x08\x0b-\x1f\x7f])")
 _UNFINISHED_WORD = re.compile(rb"(?<!\S)\S*\Z")
 
-# bash writes a message at once, after its own name. dash and busybox write that name apart.
+# bash writes its own name and the message in one call. dash and busybox write the name separately.
 _NAME = rb"(?<![^ '])(?P<name>[^ ']+)'?"
 _COMPLAINTS = [
     (re.compile(pattern), cause)
@@ -45,14 +45,14 @@ class _Pending:
 
 
 class Shells:
-    """A command is held until it is whole, so that no secret is split where the redactor would miss it."""
+    """The lasting shells of one sandbox. A command is held until it is whole, so that no secret is split in two."""
 
     def __init__(self) -> None:
         self._pending: dict[int, _Pending] = {}
-        """By process, for each shell that takes its commands from its input."""
+        """The unfinished command of each shell that takes its commands from its input, by process."""
 
     def take_exec(self, event: pb.Event) -> None:
-        """The probes send input only from a shell, but cannot tell a lasting one from a script that reads data."""
+        """Notes a new lasting shell. The probes cannot tell such a shell from a script that reads data."""
         argv = event.exec.argv
         if not event.exec.script and takes_commands_from_input(argv[:]) and _may_be_shell(event.exec):
             self._pending[event.process] = _Pending()
@@ -72,12 +72,12 @@ class Shells:
             is_complete = self._take_line(pending, _edited(line) if pending.terminal else line)
         pending.line = (pending.line + rest)[: MAX_COMMAND_BYTES + 1]
         pending.truncated |= len(data) < body.bytes
-        # dash reads all that a pipe holds, and nothing then shows where one of those commands ends.
+        # dash reads all that a pipe holds at once, so several commands may become one event.
         if is_complete:
             self._emit(record, number)
 
     def take_fork(self, record: RingRecord) -> None:
-        """A shell that acts has a whole command, whatever the scanner made of it."""
+        """Emits a shell's pending command when it forks, which shows that the command is whole."""
         if self._pending:
             self._emit(record, record.body(ForkRecord).parent)
 
@@ -95,7 +95,7 @@ class Shells:
                 return
 
     def forget(self, record: RingRecord) -> None:
-        """At a process's exec or exit."""
+        """Emits a shell's pending command and forgets the shell, at its exec or exit."""
         self._emit(record, record.header.process)
         self._pending.pop(record.header.process, None)
 
@@ -127,7 +127,7 @@ def _may_be_shell(call: pb.Exec) -> bool:
 
 
 def _edited(keys: bytes) -> bytes:
-    """Applies Backspace, Ctrl-W and Ctrl-U. What the arrow keys and Tab bring is known only to the shell."""
+    """Applies Backspace, Ctrl-W and Ctrl-U. Only the shell knows what the arrow keys and Tab insert."""
     line = bytearray()
     for piece in _EDITING_KEY.split(_ESCAPE.sub(b"", keys)):
         if piece in (b"\x7f", b"\x08"):

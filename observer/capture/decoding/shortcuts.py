@@ -16,7 +16,7 @@ _ABSENT, _REFUSED, _UNLINKED, _REMOVED_FOLDER, _MADE_FOLDER, _LINKED, _RENAMED =
 
 
 class Shortcuts:
-    """For one batch of records. `names` gives the second name of each call that has two."""
+    """The answers for one batch of records. `names` gives the second name of each call that has two."""
 
     def __init__(self, resolver: Resolver, records: bytes, names: Iterator[bytes]) -> None:
         self._resolver = resolver
@@ -35,7 +35,7 @@ class Shortcuts:
             return folder.opened_prefix + name if is_no_link else None
         for passed in folder.resolved.passed:
             passed.trusted = True
-        if node is not None and node.trusted:  # what happens to it may show that an earlier path was wrong
+        if node is not None and node.trusted:  # A change to this node may show that an earlier path was wrong.
             return None
         answer = folder.changed_prefix + name
         if need == _MADE_FOLDER:

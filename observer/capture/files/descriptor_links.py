@@ -6,7 +6,7 @@ from observer.capture.files.views import MountView
 
 
 def leads_to_descriptor(resolver: Resolver, given: bytes, view: MountView | None, at: int) -> bool:
-    """A sandbox can replace the links in /dev, and in a namespace of its own it can mount something else on /proc."""
+    """Whether the name really leads to a descriptor. A sandbox can replace the links in /dev, or mount over /proc."""
     in_dev = given.startswith(b"/dev/")
     if view is None:
         return resolver.trusts_dev or not in_dev

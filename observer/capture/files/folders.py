@@ -19,9 +19,9 @@ class ResolvedFolder(NamedTuple):
     resolved: Resolved
     entries: dict[bytes, Node]
     special_names: frozenset[bytes]
-    """These lead elsewhere than to an entry of the folder, so they need a walk."""
+    """The names that do not lead to an entry of the folder, and so need a walk."""
     is_below_start: bool
-    # How encode.c wants a path in this folder to begin: with its PathSource, in one byte.
+    # How the answer to encode.c begins for a path in this folder: the PathSource in one byte, then the folder's path.
     changed_prefix: bytes
     opened_prefix: bytes
 
@@ -40,7 +40,12 @@ class ResolvedFolder(NamedTuple):
 
 
 def folder_key(view: bytes, start: bytes, folder: bytes) -> bytes:
-    """`view` is a ViewBlob or empty, `start` the kernel's path of a name's start, and `folder` ends in any slash."""
+    """The key of a resolved folder.
+
+    `view` is a ViewBlob or empty, and `start` is the kernel's path of the name's start.
+
+    `folder` is the name up to and including its last slash.
+    """
     return (view and _IN_A_VIEW + view.hex().encode()) + start + b"//" + folder
 
 

@@ -34,13 +34,13 @@ DESCRIPTOR_LINKS = {
 class Resolver:
     def __init__(self, root: Root) -> None:
         self.misled = False
-        """It has turned out that some change went through a link that was not followed. The reader resets this."""
+        """Whether some change turned out to go through a link that was not followed. The decoder resets this."""
         self.overflowed = False
-        """Links were forgotten, for want of room. The reader resets this."""
+        """Whether links were forgotten for lack of room. The decoder resets this."""
         self.trusts_dev = True
-        """/dev/fd and /dev/stdout still lead where the probes assume."""
+        """Whether /dev/fd and /dev/stdout still lead where the probes assume."""
         self.folders: dict[bytes, ResolvedFolder | None] = {}
-        """By `folder_key`."""
+        """The folders that have been resolved, by `folder_key`."""
         self.views = MountViews()
         self._root = root
         self._step = 0
@@ -66,16 +66,16 @@ class Resolver:
         return folder
 
     def is_no_link(self, node: Node) -> bool:
-        """Whether that is known with no further look."""
+        """Whether the node is known not to be a symlink, with no further look at the real tree."""
         return node.state is not LINK and self._is_current(node)
 
     def resolve(
         self, base: bytes, given: bytes, at: int, *, follow: bool, absent: bool = False, view: bytes = b""
     ) -> Resolved:
-        """`given` is the caller's string, `base` the kernel's path of its start, and `at` a time on the boot clock.
+        """Resolves `given`, the caller's string, from `base`, the kernel's path of its start, as of boot time `at`.
 
-        With `absent`, the call found nothing at the end of the path, so no look is spent on it. `view` is a ViewBlob,
-        for a process that has mounts of its own.
+        `absent` says that the call found nothing at the end of the path, so no look is spent on that. `view` is a
+        ViewBlob, for a process that has mounts of its own.
         """
         self.make_room()
         folder, slash, name = given.rstrip(b"/").rpartition(b"/")
@@ -88,7 +88,7 @@ class Resolver:
         return self._resolve(self._begin_walk(view, base, given), base, given, at, follow=follow)
 
     def resolve_from_root(self, view: MountView, given: bytes, at: int, *, follow: bool) -> Resolved:
-        """The same for an absolute name in a view, when the kernel has not given the root as its start."""
+        """Like `resolve`, for an absolute name in a view whose root the kernel has not given as the name's start."""
         self.make_room()
         root = view.root or Spot(0, None)
         return self._resolve(ViewWalk(self._tree, view, root), root.path or b"", given, at, follow=follow)
@@ -107,7 +107,7 @@ class Resolver:
         return Resolved(base + b"/" + given.lstrip(b"/"), PATH_SOURCE_UNKNOWN)
 
     def _is_current(self, node: Node) -> bool:
-        """Whether the model's word on a name stands, so that no look is needed."""
+        """Whether the model can be trusted about a name, so that no look at the real tree is needed."""
         return node.state in _CERTAIN or (node.state is MISSED and node.step == self._step)
 
     def _walk(self, walk: Walk, given: bytes, at: int, *, follow: bool) -> bool:
@@ -152,7 +152,8 @@ class Resolver:
         if node and self._is_current(node):
             return node
         node = node or self._tree.put(parent, name, Node(MISSED))
-        if is_private(path := path_of([*walk.names, name])):  # it began empty, so the model has all of its links
+        # A private file system began empty, so the model has all of its links.
+        if is_private(path := path_of([*walk.names, name])):
             node.state = PLAIN
             return node
         entry = self._root.look(path)
@@ -164,7 +165,7 @@ class Resolver:
             node.state, node.target = LINK, entry.target
             self._forget_folders_through(node)
         else:
-            node.state = TOO_YOUNG  # it would have been replayed by now, had it been made before the call
+            node.state = TOO_YOUNG  # Had the link been made before the call, it would have been replayed by now.
         return node
 
     def make_room(self) -> None:
@@ -180,7 +181,7 @@ class Resolver:
                 break
             self._replace(path, Node(LINK, target))
 
-    # The replay. Each takes resolved paths, for a call that succeeded.
+    # The methods below replay the sandbox's changes. Each takes the resolved paths of a call that succeeded.
 
     def changed(self, resolved: Resolved) -> None:
         for node in resolved.passed:
@@ -214,7 +215,10 @@ class Resolver:
         self.misled |= old is not None and old.trusted and not directory
 
     def finish(self) -> None:
-        """A young link that the sandbox never made was there all along, with its time changed."""
+        """Checks at the end for links that seemed too young.
+
+        The sandbox never made them, so they were there all along.
+        """
         self.misled |= any(node.trusted and node.state is TOO_YOUNG for _, node in self._tree.nodes())
 
     def _confirm_folder(self, path: bytes) -> None:
@@ -256,6 +260,6 @@ def predates(file_time_ns: int, at: int) -> bool:
 
 def _arrived(node: Node | None) -> Node:
     node = node or Node(ARRIVED)
-    if node.state in (MISSED, TOO_YOUNG):  # we had looked after it left
+    if node.state in (MISSED, TOO_YOUNG):  # The look came after the file had already moved.
         node.state = ARRIVED
     return node

@@ -57,7 +57,7 @@ class Root:
             os.close(fd)
 
     def exactly(self, path: bytes) -> AbstractContextManager[int]:
-        """An O_PATH descriptor for what has this very path. A symlink on the way to it is an OSError."""
+        """An O_PATH descriptor for the file at exactly this path. A symlink on the way to it raises OSError."""
         return self._handle(path, resolve=_RESOLVE_NO_SYMLINKS)
 
     def look(self, path: bytes) -> FileEntry | None:
@@ -92,7 +92,7 @@ class Root:
         return 0
 
     def list(self, folder: bytes) -> Iterator[tuple[bytes, os.stat_result]]:
-        """The path and status of each entry in a folder. Nothing, if it is no folder."""
+        """The path and status of each entry in a folder. It yields nothing if the path is not a folder."""
         with suppress(OSError), self._handle(folder) as handle:
             fd = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=handle)
             try:

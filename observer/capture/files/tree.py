@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 _PRIVATE = b"private:"  # how the probes begin the path of a file on a tmpfs that only some namespace has
-_UNREACHABLE = b"\0"  # such a file system hangs below the model's root, under a name that no call can give
+_UNREACHABLE = b"\0"  # In the model, such a file system hangs below the root, under a name that no call can give.
 
 
 def is_private(path: bytes) -> bool:
@@ -19,7 +19,7 @@ def names_of(path: bytes) -> list[bytes]:
 
 
 def path_of(names: list[bytes]) -> bytes:
-    """The root's path is empty."""
+    """Joins names into a path. The root's path is empty."""
     path = b"/".join(names)
     return path[1:] if path.startswith(_UNREACHABLE) else path and b"/" + path
 
@@ -39,7 +39,8 @@ PLAIN, LINK, ARRIVED, MISSED, TOO_YOUNG = NodeState  # looking a member up on it
 class Node:
     state: NodeState
     target: bytes = b""
-    step: int = 0  # a miss is forgotten with the next step, before which the harness may have copied files in
+    # The step in which the name was missed. The harness may copy files in before the next step, so a miss then expires.
+    step: int = 0
     trusted: bool = False  # a change was recorded on the belief that this is a folder
     children: dict[bytes, "Node"] = field(default_factory=dict)
     dependents: set[bytes] | None = None  # the keys of remembered folders whose path led through it
@@ -47,7 +48,7 @@ class Node:
 
 class Tree:
     def __init__(self, on_corrected: Callable[[Node], None]) -> None:
-        """`on_corrected` hears of a node that was taken for a link, and has turned out to be a folder."""
+        """`on_corrected` is called with a node that was taken for a link, and has turned out to be a folder."""
         self._on_corrected = on_corrected
         self.root = Node(PLAIN)
         self.size = 0  # of all that was ever put in it

@@ -77,7 +77,7 @@ class MountViews:
             self._forget_oldest()
 
     def renamed(self, path: bytes, new_path: bytes, *, exchange: bool) -> bool:
-        """A mount stays with its files when a folder above them moves. Tells whether any view may have changed."""
+        """Moves mounts along with a renamed folder above them. Returns whether any view may have changed."""
         moves = [(path, new_path), (new_path, path)] if exchange else [(path, new_path)]
         if not any(old in self._ancestors for old, _ in moves):
             return False

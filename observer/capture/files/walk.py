@@ -39,11 +39,11 @@ class Walk:
         self.nodes.append(node)
 
     def cross(self, name: bytes) -> bool:
-        """If something is mounted on `name`, goes there, and says so."""
+        """If something is mounted on `name`, goes there and returns True."""
         return False
 
     def mount_points(self) -> set[bytes]:
-        """The names here that `cross` would leave by."""
+        """The names in the present folder on which something is mounted."""
         return set()
 
     def result(self, top: bytes) -> Resolved:

@@ -7,7 +7,7 @@ _NO_LIMIT = 1 << 62  # v1 spells "none" as a number near 2**63
 
 
 class Cgroup:
-    """A reading is None when no cgroup of the sandbox's own gives it."""
+    """A sandbox's cgroups. A reading is None if no cgroup of the sandbox's own gives it."""
 
     def __init__(self, folder: Path | None) -> None:
         self._name = folder.name if folder else None
@@ -38,7 +38,7 @@ class Cgroup:
         return self._total("cpu", "cpu.stat", "throttled_time") if microseconds is None else microseconds * 1000
 
     def memory_bytes(self) -> int | None:
-        """Without the cache that the kernel would drop first, as `docker stats` counts."""
+        """The memory in use, without the cache that the kernel would drop first, as `docker stats` counts it."""
         for controller, usage, cached in (
             ("", "memory.current", "inactive_file"),
             ("memory", "memory.usage_in_bytes", "total_inactive_file"),
@@ -48,17 +48,17 @@ class Cgroup:
         return None
 
     def memory_limit(self) -> int | None:
-        """0: no limit."""
+        """The limit in bytes, or 0 if there is none."""
         words = self._words("", "memory.max") or self._words("memory", "memory.limit_in_bytes")
         if not words:
             return None
         return int(words[0]) if words[0].isdigit() and int(words[0]) < _NO_LIMIT else 0
 
     def io_bytes(self) -> tuple[int, int] | None:
-        """Read and written, over all block devices."""
+        """The bytes read and written, over all block devices."""
         if (words := self._words("", "io.stat")) is not None:
             return _sum(words, "rbytes"), _sum(words, "wbytes")
-        # v1 may list no device at all, in which case the processes know better.
+        # cgroup v1 may list no device at all. The caller then uses the processes' own counts.
         words = self._words("blkio", "blkio.throttle.io_service_bytes_recursive")
         return (_sum(words, "Read"), _sum(words, "Write")) if words and "Read" in words else None
 

@@ -26,7 +26,7 @@ _LOCK = re.compile(rb"^lock:\s*\d+: (FLOCK|POSIX|OFDLCK)", re.MULTILINE)
 
 
 def describe(folder: ProcFolder, fd: int) -> pb.Descriptor:
-    """The type is told from the name and the flags, so a named pipe passes for a file."""
+    """Describes a descriptor. The type comes from the name and the flags, so a named pipe is taken for a file."""
     origin = folder.link(f"fd/{fd}")
     kind = next((kind for name, kind in _TYPES if name.match(origin)), pb.FILE_TYPE_OTHER)
     if kind == pb.FILE_TYPE_SOCKET:
@@ -46,7 +46,7 @@ def describe(folder: ProcFolder, fd: int) -> pb.Descriptor:
 
 
 def read_table(folder: ProcFolder, ports: Ports) -> pb.Descriptors:
-    """Of a very large table, only the lowest and the highest descriptors are grouped and listed."""
+    """Summarizes a process's descriptors. In a very large table, only the lowest and the highest are examined."""
     fds = folder.numbers("fd", MOST_COUNTED)
     half = MOST_EXAMINED // 2
     origins: defaultdict[pb.FileType, Counter[bytes]] = defaultdict(Counter)

@@ -11,7 +11,7 @@ _LISTEN, _UNCONNECTED = b"0A", b"07"
 
 
 class Ports:
-    """The kernel walks a host-wide hash table to list sockets, so each socket is looked up once if possible."""
+    """A cache of sockets' ports. To list sockets the kernel walks a host-wide table, so each is looked up only once."""
 
     def __init__(self) -> None:
         self._known: dict[int, int] = {}
@@ -23,7 +23,7 @@ class Ports:
             self._known.clear()
 
     def of(self, folder: ProcFolder, inode: int) -> int:
-        """0 for a socket that has no port, is connected, or is not yet in use."""
+        """A socket's port, or 0 if it has none, is connected, or is not yet in use."""
         if inode not in self._known:
             namespace = folder.link("ns/net")
             for name in ("unix", "netlink", "udp", "udp6", "tcp", "tcp6"):

@@ -39,7 +39,7 @@ def _start_tick(stat: bytes) -> int:
 
 
 class ProcFolder:
-    """Every method raises OSError once the process has been reaped."""
+    """An open folder in /proc. Every method raises OSError once the process has been reaped."""
 
     def __init__(self, fd: int) -> None:
         self._fd = fd
@@ -67,7 +67,10 @@ class ProcFolder:
             os.close(fd)
 
     def memory(self, address: int, size: int) -> bytes:
-        """Empty unless every page is resident, since faulting one in could wait on the sandbox."""
+        """Reads the process's memory.
+
+        Empty unless every page is resident, since a page fault could wait on the sandbox.
+        """
         first, last = address // _PAGE, (address + size - 1) // _PAGE
         if size <= 0 or (address + size) >> 63:
             return b""
@@ -82,7 +85,7 @@ class ProcFolder:
 
 @contextmanager
 def pinned(pid: int, start_ns: int) -> Iterator[ProcFolder]:
-    """Raises ProcessLookupError or FileNotFoundError if the process is no more."""
+    """Opens a process's folder. Raises ProcessLookupError or FileNotFoundError if the process has gone."""
     fd = os.open(f"/proc/{pid}", os.O_RDONLY | os.O_DIRECTORY)
     try:
         folder = ProcFolder(fd)

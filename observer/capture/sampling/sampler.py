@@ -19,7 +19,7 @@ from observer.v1 import events_pb2 as pb
 # A round's work, counted in descriptors (about 20 µs each). What is left over goes first in the next round.
 ROUND_BUDGET = 8192
 _PROCESS_COST = 24
-# An init such as tini wakes every second to do nothing. So little CPU time is no news, until it adds up.
+# An init such as tini wakes every second to do nothing. Its CPU time is not reported until it adds up.
 _TICKING_CALL = "rt_sigtimedwait"
 _NEGLIGIBLE_CPU_NS = 5_000_000
 
@@ -101,7 +101,7 @@ class Sampler:
                     yield from self._examine(process, seen, cpu_ns)
                 except (ProcessLookupError, FileNotFoundError, psutil.NoSuchProcess):
                     yield from _vanished(process, seen)
-                except (OSError, psutil.Error):  # no access: the totals still tell the time
+                except (OSError, psutil.Error):  # Without access, the cgroup's totals still give the CPU time.
                     seen.round = self._round
                 budget -= _PROCESS_COST + (min(seen.descriptors.count, MOST_EXAMINED) if seen.descriptors else 0)
 
@@ -166,7 +166,7 @@ def _read_state(pid: int, folder: procfs.ProcFolder, seen: _Seen) -> pb.ProcessS
 
 
 def _vanished(process: LiveProcess, seen: _Seen) -> Iterator[pb.Event]:
-    """A process that is not yet marked as exited has its `exit` still on the way."""
+    """Handles a process that has left /proc. If its `exit` is still on the way, nothing happens yet."""
     if process.exited:
         process.gone = True
         if seen.zombie:

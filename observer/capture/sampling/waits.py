@@ -51,15 +51,18 @@ def _call(folder: ProcFolder, name: str) -> _Call | None:
         fields = folder.read(name).split()
     except OSError:
         return None
-    # Nine fields: the number, six arguments, the stack pointer and the program counter.
-    # A stack below 4 GiB betrays a 32-bit program, whose numbers mean other calls.
+    # There are nine fields: the number, six arguments, the stack pointer and the program counter. A stack below 4 GiB
+    # shows a 32-bit program, whose numbers mean other calls.
     if len(fields) != 9 or not int(fields[7], 16) >> 32:
         return None
     return _Call(native_name(int(fields[0])), [int(field, 16) for field in fields[1:7]])
 
 
 def _call_of_a_worker(folder: ProcFolder) -> _Call | None:
-    """Runtimes such as Go's park the main thread while another makes the blocking call."""
+    """Another thread's blocking call.
+
+    Runtimes such as Go's park the main thread while another thread makes the call.
+    """
     calls = (_call(folder, f"task/{thread}/syscall") for thread in folder.numbers("task", _MOST_THREADS))
     return next((call for call in calls if call and (call.name == "read" or call.name in _LOCKS)), None)
 

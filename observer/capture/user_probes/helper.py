@@ -26,7 +26,7 @@ _SHOWN_LINES = 15
 
 
 def _with_line_numbers(text: str) -> str:
-    """BCC inserts a struct before each TRACEPOINT_PROBE, which would shift the lines that errors name."""
+    """Adds #line directives, since BCC inserts a struct before each TRACEPOINT_PROBE, which shifts errors' lines."""
     return "\n".join(
         f"{line}\n#line {number + 1}" if line.lstrip().startswith("TRACEPOINT_PROBE") and line[-1] != "\\" else line
         for number, line in enumerate(text.split("\n"), 1)
@@ -34,7 +34,7 @@ def _with_line_numbers(text: str) -> str:
 
 
 class Helper:
-    """It ends with the observer, however that ends, since its standard input then closes."""
+    """A helper process. It ends with the observer, however that ends, since its standard input then closes."""
 
     def __init__(self, source: Source, maps: Mapping[str, int], ring_bytes: int) -> None:
         """Begins to compile. `maps` has the descriptor of each map that observer.h uses."""
@@ -69,7 +69,10 @@ class Helper:
         self._programs = programs
 
     def misses(self) -> int | None:
-        """None once the helper is dying: its descriptors leave /proc before the kernel detaches what they held."""
+        """How often the kernel skipped the probe, or None once the helper is dying.
+
+        A dying helper's descriptors leave /proc before the kernel detaches its programs.
+        """
         try:
             return sum(libbpf.misses(fd, self._process.pid) for fd in self._programs)
         except (FileNotFoundError, ProcessLookupError, PermissionError):

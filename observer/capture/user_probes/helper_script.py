@@ -18,7 +18,7 @@ _CLONE_NEWNS, _MS_REC, _MS_PRIVATE = 0x20000, 0x4000, 0x40000
 
 
 def _provide_tracefs() -> None:
-    """TRACEPOINT_PROBE reads its layout there. No other process sees the mount, and other kinds work without it."""
+    """Mounts tracefs for this process alone, if it can. Only TRACEPOINT_PROBE needs it, to read its layout."""
     libc = ctypes.CDLL(None)
     if os.path.isdir(_TRACEFS + b"/events") or libc.unshare(_CLONE_NEWNS):
         return

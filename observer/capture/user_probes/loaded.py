@@ -16,7 +16,7 @@ log = structlog.get_logger()
 
 
 class UserProbes:
-    """With no sources it does nothing, and needs no BCC."""
+    """The probes given to `--probe`. With none, this does nothing and needs no BCC."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self.digests = {source.name: hashlib.sha256(source.text.encode()).hexdigest() for source in sources}

@@ -16,7 +16,7 @@ class Source(NamedTuple):
     text: str
 
 
-# Uses all of the header, and reports nothing: `observer doctor` has no sandbox.
+# The probe that `observer doctor` tries. It uses all of the header, and reports nothing, as there is no sandbox.
 TRIAL = Source(
     "trial.c",
     """#include <observer.h>

@@ -46,7 +46,7 @@ def _version() -> str:
 
 
 def _headers() -> Path:
-    """Looks where BCC will. Left to find none, BCC would load a kernel module in search of them."""
+    """Finds the headers where BCC will look. If BCC found none, it would load a kernel module in search of them."""
     if chosen := os.environ.get("BCC_KERNEL_SOURCE"):
         if _holds_headers(Path(chosen)):
             return Path(chosen)

@@ -1,4 +1,4 @@
-/* What observer.h needs of probes/records.h, under names that no kernel header uses. A test holds the two together. */
+/* What observer.h needs of probes/records.h, under names that no kernel header uses. A test checks that they agree. */
 #pragma once
 
 struct observer_identity {
