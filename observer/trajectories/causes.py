@@ -97,9 +97,7 @@ class _Links:
         return "medium" if is_telling and command not in self._doubtful else "low"
 
     def _guess(self, finding: Finding, started: float) -> tuple[int, Confidence] | None:
-        """Guesses the call behind an act that no command shows, such as code on standard input or the agent's own
-        editing.
-        """
+        """Guesses the call behind an act that no command shows, such as code on standard input or a file edit."""
         starters = self._under_way(started)
         active = self._under_way(finding.time) if finding.phase is Phase.AGENT else []
         scores = self._naming(finding)
@@ -127,7 +125,7 @@ class _Links:
         return [words(call.text) for call in self._calls]
 
     def _naming(self, finding: Finding) -> dict[int, int]:
-        """The calls so far that contain one of the finding's command lines or paths, each with the length of the match."""
+        """The calls so far that contain one of the finding's command lines or paths, each with the matched length."""
         links = [words(re.sub(r"^\S*/", "", link).removesuffix("…")) for link in finding.chain]
         clues = [link for link in links if link.count(" ") > 1] + [words(p) for p in _PATH.findall(finding.message)]
         scores = {}
