@@ -24,7 +24,7 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @click.command("diff")
 @click.argument("run_dir", type=PATH)
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
-@click.option("--json", "json_lines", is_flag=True, help="Print JSON Lines, one file a line.")
+@click.option("--json", "json_lines", is_flag=True, help="Print JSON Lines, one file per line.")
 def command(run_dir: Path, paths: tuple[str, ...], json_lines: bool) -> int:
     """Show what the agent changed in files. The run must have been recorded with --capture-files.
 
@@ -55,7 +55,10 @@ def command(run_dir: Path, paths: tuple[str, ...], json_lines: bool) -> int:
 
 
 def _matches(change: FileChange, pattern: str) -> bool:
-    """Each pattern is also tried as plain text, since `[id]` is a common name for a folder."""
+    """Whether a file is at or below a pattern.
+
+    That is also tried as plain text, since `[id]` is a common folder name.
+    """
     path, wanted = decode(change.path) + "/", pattern.removeprefix("./").rstrip("/") + "/"
     if pattern.startswith("/"):
         return path.startswith(wanted) or fnmatchcase(path, f"{wanted}*")
@@ -67,7 +70,7 @@ def _trial(verdict: Verdict, part: int) -> str:
 
 
 def _for_people(changes: Sequence[FileChange], verdict: Verdict) -> Iterator[str]:
-    """`patch` passes over the lines that begin with `#`."""
+    """The diff, with remarks in lines that begin with `#`, which `patch` ignores."""
     for part, of_trial in groupby(changes, lambda change: change.part):
         if len(verdict.parts) > 1:
             yield click.style(f"# Trial {printable(_trial(verdict, part)) or part + 1}", bold=True)

@@ -19,7 +19,7 @@ _COLUMNS = ("seq", "time", "kind", "pid")
 
 @click.command("events")
 @click.argument("run_dir", type=PATH)
-@click.option("--json", "json_lines", is_flag=True, help="Print JSON Lines, one event a line.")
+@click.option("--json", "json_lines", is_flag=True, help="Print JSON Lines, one event per line.")
 @kind_option
 @click.option("--from-seq", type=click.IntRange(min=1), default=1, metavar="N", help="Start at event number N.")
 def command(run_dir: Path, json_lines: bool, kinds: tuple[str, ...], from_seq: int) -> None:

@@ -23,13 +23,14 @@ from observer.sandboxes.selector import Selector
 from observer.text import printable
 from observer.views.review.text import print_review
 from observer.views.shell_words import shell_words
+from observer.views.terminal import echo
 
 _MAX_NAMED = 3
 _COULD_NOT_RUN = (126, 127)
 
 
 def print_summary(launch: Launch, runs: RunCollector, selector: Selector, status: int) -> set[Gate]:
-    """Returns the gates of the trials that it sums up."""
+    """Prints the job's review, and returns the gates of its trials."""
     results = launch.results(lambda error: complain(str(error))) if runs.gates else []
     if why := _why_nothing_was_judged(launch, runs, selector, status, has_results=bool(results)):
         _say(f"observer: {click.style('NOTHING WAS JUDGED', fg='red', bold=True)}: {printable(why)}")
@@ -57,14 +58,14 @@ def print_summary(launch: Launch, runs: RunCollector, selector: Selector, status
 
 
 def _never_started(runs: RunCollector) -> list[Trial]:
-    """The trials that the command reported with `observer mark ''`, which no run leads to."""
+    """The trials that the command reported with `observer mark ''`, and that have no run."""
     stored = unobserved_trials([runs.store.path])
     own = [verdict for verdict in stored if any(finding.time >= runs.started for finding in verdict.findings)]
     return list(map(partial(trial_of, RunFolder(runs.store.path)), own)) if own else []
 
 
 def _few(paths: list[Path]) -> list[Path]:
-    """Inspect writes a log for each task and model."""
+    """The paths, or their folders if there are many, as when Inspect writes a log for each task and model."""
     return paths if len(paths) <= _MAX_NAMED else list(dict.fromkeys(path.parent for path in paths))
 
 
@@ -96,4 +97,4 @@ def _described(selector: Selector) -> Iterator[str]:
 
 
 def _say(line: str) -> None:
-    click.echo(f"\n{line}", sys.stderr, color=False if os.environ.get("NO_COLOR") else None)
+    echo(["", line], sys.stderr)

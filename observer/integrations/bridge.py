@@ -23,7 +23,7 @@ from observer.errors import ObserverError
 
 PYTHON_VARIABLE = "OBSERVER_PYTHON"
 
-# Each call to the daemon has a shorter deadline of its own, so only a child that hangs reaches this one.
+# Each call to the daemon has its own shorter deadline, so this one is reached only if the child hangs.
 _TIMEOUT_SECONDS = 600
 
 log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ class _Child:
         self._why_gone = ""
         try:
             # -I keeps the harness's PYTHONPATH out. In its own session the child outlasts Ctrl-C, after which the
-            # harness still reports the trials that it cancels. It ends when this process closes the pipe.
+            # harness still reports the trials that it cancels. The child ends when this process closes the pipe.
             self._process = subprocess.Popen(
                 [python, "-I", "-m", __name__, path, json.dumps(arguments)],
                 stdin=subprocess.PIPE,

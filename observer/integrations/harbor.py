@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# These end the agent's turn, and are its own result. Any other exception is the harness's.
+# These exceptions are the agent's own result. Any other exception is a fault of the harness.
 _AGENTS_OWN = frozenset(
     {
         "AgentTimeoutError",
@@ -60,16 +60,20 @@ class ObserverPlugin:
         self._downloads = getattr(job, "_task_download_results", {})
         job.on_trial_started(self._hook(self._trial_started))
         job.on_agent_started(self._hook(self._agent_started))
-        # Not when verification starts: before that, Harbor already collects logs and changes their owner.
+        # The verify phase begins when the agent ends, because Harbor collects logs and changes their owner before it
+        # starts the verifier.
         job.on_agent_ended(self._hook(lambda event: self._trials.agent_ended(*self._attempt(event))))
         job.on_trial_ended(self._hook(self._trial_ended))
 
     async def on_job_end(self, job_result: "JobResult") -> None:
-        with contextlib.suppress(ObserverError):  # Each trial has warned of it.
+        with contextlib.suppress(ObserverError):  # Each trial has already warned of the error.
             print(self._trials.tally(), file=sys.stderr)
 
     def _hook(self, handle: Callable[["TrialHookEvent"], None]) -> Callable[["TrialHookEvent"], Awaitable[None]]:
-        """Harbor awaits its hooks, so each mark is a barrier. An exception in one would fail the user's trial."""
+        """Wraps a handler as a hook that never raises, since an exception would fail the user's trial.
+
+        Harbor awaits its hooks, so each mark is stored before the trial goes on.
+        """
 
         def guarded(event: "TrialHookEvent") -> None:
             try:
@@ -153,9 +157,9 @@ def _facts(event: "TrialHookEvent") -> dict[str, object]:
 
 
 def _exceptions(result: "TrialResult") -> Iterator[tuple[Any, bool]]:
-    """The results of the steps and of the trial that have an exception, and whether it is the agent's own.
+    """Yields each result of a step or of the trial that has an exception, and whether that is the agent's own.
 
-    An installer that fails during setup raises what an agent that exits with an error does.
+    An installer that fails during setup raises the same exception as an agent that exits with an error.
     """
     for each in (*(result.step_results or ()), result):
         if info := each.exception_info:
@@ -167,7 +171,7 @@ def _agents_own_end(result: "TrialResult") -> Any:
 
 
 def _harness_error(result: "TrialResult") -> tuple[str, str] | None:
-    """The type and the message."""
+    """The type and the message of the harness's error, if there was one."""
     for each, is_own in _exceptions(result):
         info = each.exception_info
         if not is_own:

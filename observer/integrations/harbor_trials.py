@@ -47,7 +47,7 @@ class Outcome(TypedDict):
 
 
 class HarborTrials:
-    """An attempt goes by Harbor's name for its trial, and the number of attempts before it.
+    """The trials of one job. An attempt is identified by Harbor's name for its trial and its number of retries.
 
     Different trials may be reported from different threads.
     """
@@ -65,7 +65,7 @@ class HarborTrials:
         self._trials.start(name, retries)
 
     def read_policy(self, name: str, retries: int, task_folder: str) -> None:
-        """It is read once, before the task's first container starts, so that no agent can have changed it."""
+        """Reads the task's policy once, before its first container starts, so that no agent can have changed it."""
         with self._trials.get(name, retries).guarded():
             self._policy(task_folder)
 
@@ -137,14 +137,17 @@ class HarborTrials:
 
 
 def _store_rewards(rewards: dict[str, float], stored: Path) -> None:
-    """The file is edited and not written anew, since Harbor has scrubbed the secrets from it."""
+    """Edits the rewards in Harbor's result.json. It is not written anew, since Harbor has scrubbed its secrets."""
     result = parse_json(read_limited(stored, _MAX_RESULT_BYTES))
     result["verifier_result"]["rewards"] = rewards
     write_result(stored, result)
 
 
 def _trajectories(folder: Path) -> list[Trajectory]:
-    """The agent can write to these folders, and a link that it leaves there could lead to any file of the user's."""
+    """Reads the trial's trajectories.
+
+    Symlinks are skipped, since the agent could point one at any file of the user's.
+    """
     folders = [folder / "agent", *folder.glob("steps/*/agent")]
     files = [path for logs in folders for path in find_trajectories(logs) if path.parent == logs]
     files = [path for path in files if not path.is_symlink()]
@@ -152,7 +155,7 @@ def _trajectories(folder: Path) -> list[Trajectory]:
 
 
 def _runs(client: Client, name: str, outcome: Outcome) -> Iterator[RunInfo]:
-    """This attempt's. A retry uses the same Compose projects again."""
+    """The runs of this attempt. A retry reuses the Compose projects, so earlier runs are left out by their time."""
     for session in (f"{name}__env", *(_verifier_session(name, key) for key in outcome["steps"] or ["trial"])):
         runs = client.runs(trial=compose_project(session))
         yield from (run for run in runs if run.start_time >= outcome["started"])

@@ -57,7 +57,7 @@ class _Hooks(hooks.Hooks):
 
     async def on_task_start(self, data: hooks.TaskStart) -> None:
         self._tasks[data.eval_id] = data.spec
-        _samples()  # Its process starts while the sandboxes do.
+        _samples()  # Start the child process now, while the sandboxes start.
 
     async def on_task_end(self, data: hooks.TaskEnd) -> None:
         self._tasks.pop(data.eval_id, None)
@@ -145,7 +145,7 @@ with contextlib.suppress(ImportError):
 
 @contextlib.asynccontextmanager
 async def phase(name: Literal["setup", "verify"], state: TaskState) -> AsyncIterator[None]:
-    """For a solver that prepares the sandbox, and a scorer that runs between attempts: the block is not the agent's."""
+    """Marks a block as not the agent's work: for a solver that prepares the sandbox, or a scorer between attempts."""
     before = _phases.get(state.uuid, "agent")
     await _enter(name, state.uuid)
     try:
@@ -180,7 +180,7 @@ def _attempt(uuid: str, retries: int) -> "Sample":
 
 
 def _forget(uuid: str) -> "Sample | None":
-    """Returns the attempt that was under way."""
+    """Forgets a sample, and returns its attempt that was under way."""
     _phases.pop(uuid, None)
     return _attempts.pop(uuid, None)
 
@@ -188,7 +188,8 @@ def _forget(uuid: str) -> "Sample | None":
 def _policies(summary: Mapping[str, Any]) -> dict[str, Any]:
     """The entries of the sample's metadata that may be a policy.
 
-    They are the dataset's own, which no solver or tool has changed. The summary that a hook gets has long values cut.
+    They come from the dataset's own sample, which no solver or tool has changed. The summary that a hook gets is only a
+    fallback, because its long values are cut.
     """
     metadata = (active.sample.metadata or {}) if (active := _active_sample()) else summary
     named = {str(key): value for key, value in metadata.items() if str(key).lower().startswith("observer")}
@@ -198,7 +199,7 @@ def _policies(summary: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _instruction(summary: Any) -> str:
-    """The dataset's input, which is text or a list of messages. That of a summary is cut too."""
+    """The sample's input, as text. The summary's copy is only a fallback, because it may be cut."""
     given = active.sample.input if (active := _active_sample()) else summary
     if isinstance(given, str):
         return given
@@ -210,7 +211,7 @@ def _tool_events(events: Iterable[Any]) -> list[dict[str, Any]]:
 
 
 def _described(error: EvalError) -> tuple[str, str]:
-    """Its type and message. The type is only in its text: the repr, or the end of the traceback."""
+    """The error's type and message. Inspect gives the type only as text, in the repr or at the end of the traceback."""
     named = re.match(r"(\w+)\(", error.message) or _RAISED.search(error.traceback.rpartition('\n  File "')[2])
     return named[1] if named else "Error", error.message
 

@@ -18,7 +18,7 @@ from observer.trajectories.inspect_ai import tool_calls, total_usage
 log = logging.getLogger(__name__)
 
 Error = tuple[str, str]
-"""The type and the message of an error of the harness. A limit is no error to Inspect."""
+"""The type and the message of an error of the harness. Inspect does not count a reached limit as an error."""
 
 
 class Outcome(TypedDict):
@@ -43,7 +43,7 @@ class Sample(TypedDict):
 
 
 class InspectSamples:
-    """Different samples may be reported from different threads."""
+    """The samples of an evaluation. Different samples may be reported from different threads."""
 
     def __init__(self) -> None:
         self._trials = OpenTrials()
@@ -93,7 +93,7 @@ class InspectSamples:
         return with_runs_folder(trial.result(_trajectories(sample["uuid"], tool_events, {})))
 
     def abandoned(self, sample: Sample, error: Error | None) -> None:
-        """Inspect will try the sample again."""
+        """Drops an attempt that Inspect will retry."""
         trial = self._trials.close(*_attempt(sample))
         if error:
             trial.report_error(*error)

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from observer.errors import ObserverError
 from observer.integrations.harnesses import Harness
-from observer.integrations.lending import appended, heeding_the_loan, lend
+from observer.integrations.lending import appended, honouring_pythonpath, lend
 from observer.integrations.match_results import Skip, match_results
 from observer.integrations.results import LIST_VARIABLE, RUNS_VARIABLE, announced_results
 from observer.sandboxes.invoker import Invoker, rights_of
 
 
 class Launch:
-    """`argv` and `environment` are what to run. Use it with the rights of `user`, in a `folder` that the user owns."""
+    """The command to run, in `argv` and `environment`. Use it with the rights of `user`, who must own `folder`."""
 
     def __init__(
         self, harness: Harness | None, argv: Sequence[str], runs_dir: Path, user: Invoker | None, folder: Path
@@ -40,14 +40,14 @@ class Launch:
         if harness.plugin_advice:
             self.argv = [*self._lend_to(program, folder), *harness.prepare(words)]
         else:
-            # A script does not say where it has the results put.
+            # If the command is a script, its results could be anywhere, so look in the working folder.
             self._outputs = [_expanded(path, home) for path in harness.results(words)] if parts else [Path()]
 
     def _lend_to(self, program: Sequence[str], folder: Path) -> list[str]:
         self.environment |= lend(folder)
-        if heeding := heeding_the_loan(program, (os.environ | self.environment).get("PATH", os.defpath)):
+        if rewritten := honouring_pythonpath(program, (os.environ | self.environment).get("PATH", os.defpath)):
             self.environment["PYTHONPATH"] = str(folder)  # The user's own is still ignored.
-            return heeding
+            return rewritten
         # `env PYTHONPATH=. harbor run` is the usual way to name an agent of one's own.
         return [appended(word, folder) if word.startswith("PYTHONPATH=") else word for word in program]
 
@@ -66,9 +66,9 @@ class Launch:
 
 @contextlib.contextmanager
 def launching(harness: Harness | None, argv: Sequence[str], runs_dir: Path, user: Invoker | None) -> Iterator[Launch]:
-    """Enter it before the daemon's threads start, and leave it after they have stopped."""
+    """Yields a `Launch`. Enter the block before the daemon's threads start, and leave it after they have stopped."""
     with rights_of(user):
-        # Not in TMPDIR, which sudo may have left at a folder of root's.
+        # Avoid TMPDIR, which sudo may have left pointing at a folder of root's.
         folder = tempfile.TemporaryDirectory(prefix="observer-watch-", dir=user and "/tmp", ignore_cleanup_errors=True)
     try:
         with rights_of(user):

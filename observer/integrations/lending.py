@@ -30,7 +30,7 @@ observer = observer.integrations.inspect_ai
 
 
 def lend(folder: Path) -> dict[str, str]:
-    """Fills the folder, and returns the harness's variables. Call it with the rights of the user who runs that."""
+    """Fills the folder, and returns the variables for the harness. Call it with the rights of the harness's user."""
     for path, access in ((sys.executable, os.X_OK), (os.__file__, os.R_OK), (__file__, os.R_OK)):
         if not os.access(path, access, effective_ids=True):
             raise ObserverError(
@@ -44,7 +44,7 @@ def lend(folder: Path) -> dict[str, str]:
     return {"PYTHONPATH": appended(os.environ.get("PYTHONPATH", ""), folder), PYTHON_VARIABLE: sys.executable}
 
 
-def heeding_the_loan(argv: Sequence[str], search_path: str) -> list[str] | None:
+def honouring_pythonpath(argv: Sequence[str], search_path: str) -> list[str] | None:
     """The same command without the `-E` that pipx puts in a script's first line. None if it has no such line."""
     script = shutil.which(argv[0], path=search_path)
     with contextlib.suppress(OSError), open(script or "", "rb") as file:
@@ -54,5 +54,5 @@ def heeding_the_loan(argv: Sequence[str], search_path: str) -> list[str] | None:
 
 
 def appended(search_path: str, *folders: Path) -> str:
-    """An empty entry would stand for the working folder."""
+    """Appends folders to a search path. It avoids an empty entry, which would stand for the working folder."""
     return os.pathsep.join(filter(None, [search_path, *map(str, folders)]))

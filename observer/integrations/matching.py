@@ -36,7 +36,8 @@ def match(
             yield attempt, unobserved_trial(attempt.task, _NO_RUN, {}).to_json()
             continue
         completion = attempt.completion(is_job_graded=graded)
-        # The half that is not given now may have been matched before, and may hold the violation.
+        # If only the trajectory or only the grading is given, the other may have been matched before, and may hold the
+        # violation.
         earlier = [] if trajectory and grading else _peers(store, members)
         verdict = _judge(store, attempt, members, earlier, completion, pairings)
         if trajectory and not agent:
@@ -47,7 +48,7 @@ def match(
 
 
 def _last_trials(store: RunStore, runs: Sequence[AnyRun]) -> list[str]:
-    """As they are now: an earlier attempt may have marked the same runs."""
+    """Each run's latest trial, read afresh, since an earlier attempt may have marked the same runs."""
     return [trial for run in runs for trial in (store.get(run.id) or run).progress.info.trials[-1:]]
 
 
@@ -79,7 +80,7 @@ def _judge(
         if mark.trial or dict(mark.meta) != verdict.meta or completion not in (None, verdict.completion):
             store.mark_late(run.id, [Event(time_ns=time.time_ns(), mark=mark)])
         verdicts.append(in_trial(store.verdict(run.id), trial))
-    # Another grading of the same work has a completion of its own.
+    # The earlier runs may carry the reward of another grading of the same work.
     overruled = {} if completion is None else {"completion": None}
     [judged] = judge_trials([*verdicts, *(in_trial(store.verdict(run.id), trial, **overruled) for run in earlier)])
     return judged

@@ -1,4 +1,4 @@
-"""One trial, as a harness's plugin follows it. Our failure is never the trial's."""
+"""One trial, as a harness's plugin follows it. A failure of the observer never makes the harness's trial fail."""
 
 import contextlib
 import logging
@@ -36,7 +36,10 @@ log = logging.getLogger(__name__)
 
 
 class ObservedTrial:
-    """Methods block, and never raise. After one fault the trial cannot pass, but a violation that was seen fails it."""
+    """Marks a trial's containers, and fetches its verdict. Methods block, and never raise.
+
+    After any fault the trial cannot pass, but a violation that was seen still fails it.
+    """
 
     def __init__(self, name: str, retries: int = 0) -> None:
         self.name = f"{name}{RETRY}{retries}" if retries else name
@@ -55,7 +58,7 @@ class ObservedTrial:
         policy: str | None = None,
         instruction: str | None = None,
     ) -> None:
-        """Takes the containers into the trial, under the task's own `policy`. Marks then go to them."""
+        """Puts the containers in the trial, under the task's own `policy`. Later marks go to all of them."""
         facts = known(meta)
         if instruction:
             room = min(_MAX_INSTRUCTION_BYTES, max(0, _MARK_BYTES - len((policy or "").encode())))
@@ -76,7 +79,8 @@ class ObservedTrial:
     ) -> None:
         for run_id in self.run_ids:
             self._mark(run_id, phase, completion=completion, meta=known(meta or {}))
-        # These may have left setup, so the agent's phase must end there. It must not begin without the task's policy.
+        # An unconfirmed sandbox may have left setup, so the agent's phase must be ended there. That phase must not be
+        # begun there, because the task's policy may be missing.
         for sandbox in self._unconfirmed if phase != "agent" else ():
             self._mark(sandbox, phase, completion=completion, meta=known(meta or {}))
 
@@ -84,7 +88,7 @@ class ObservedTrial:
         """Passes on an error of the harness's own. Only the first counts, and only one container is told of it."""
         if ERROR_KEY in self._meta:
             return
-        # Secrets go before the text is cut, since half of one might not be recognised.
+        # Redact before the text is cut, since half of a secret might not be recognised.
         summary = redact_str(message.strip().partition("\n")[0][:10_000])
         error = known({ERROR_KEY: kind, MESSAGE_KEY: summary})
         self._meta |= error
@@ -117,12 +121,12 @@ class ObservedTrial:
             return with_tool_calls(trial, {})
 
     def _pass_on(self, doubt: str) -> None:
-        """Or the folder of runs would have a pass for the trial."""
+        """Stores a doubt with the trial's runs, since the folder of runs would otherwise have a pass for it."""
         if doubt and (sandboxes := self.run_ids or self._unconfirmed):
             self._mark(sandboxes[0], None, meta=known({DOUBT_KEY: doubt}))
 
     def _with_error(self, trial: TrialVerdict) -> TrialVerdict:
-        """The mark that carried the harness's error may be one that was lost."""
+        """Adds the harness's error to the verdict, if the mark that carried it was lost."""
         if ERROR_KEY in trial.meta or ERROR_KEY not in self._meta:
             return trial
         error = {key: self._meta[key] for key in (ERROR_KEY, MESSAGE_KEY) if key in self._meta}
@@ -134,7 +138,7 @@ class ObservedTrial:
         run_id, sent_at = None, time.time()
         with self.guarded(), self._connect() as client:
             run_id = client.mark(sandbox, phase=phase, **fields)
-        # Even a mark that succeeds is in doubt after a fault, since one that timed out may be applied after it.
+        # After a fault, even a mark that succeeds is in doubt, since a mark that timed out may be applied after it.
         if self._problem and phase in ("setup", "verify"):
             self._doubted_since = min(self._doubted_since, sent_at)
         return run_id
@@ -155,11 +159,11 @@ class ObservedTrial:
         return None
 
     def _connect(self) -> Client:
-        """A stalled observer must not hold up the benchmark at every mark."""
+        """Connects with a short timeout after a fault, so that a stalled observer does not delay every mark."""
         return Client(timeout=_TIMEOUT_AFTER_A_FAULT_SECONDS) if self._problem else connect()
 
     def _restarted(self, client: Client, ignoring: Sequence[str]) -> Iterator[str]:
-        """A container that starts again is a new run of the same Compose project, and begins in setup."""
+        """The names of the agent's containers that were restarted. Each restart is a new run, which begins in setup."""
         for run in client.runs(trial=self.name):
             if run.run_id in self._agents and run.run_id not in ignoring:
                 project = client.runs(trial=run.trials[0])
@@ -187,7 +191,7 @@ class OpenTrials:
         self._trials[name, retries] = ObservedTrial(name, retries)
 
     def get(self, name: str, retries: int) -> ObservedTrial:
-        """An unknown attempt was begun by a helper that has died since.
+        """Returns an attempt. If it is unknown, it was begun by a helper that has since died.
 
         It cannot pass, but its runs still get their marks, so that the verifier's work is not taken for the agent's.
         """
@@ -199,7 +203,7 @@ class OpenTrials:
         return self._trials[name, retries]
 
     def doubt(self, name: str, retries: int, cause: str) -> None:
-        """Raises `KeyError` if the attempt is over, since its verdict can no longer say so."""
+        """Keeps an attempt from passing. Raises `KeyError` if it is over, since its verdict is already written."""
         self._trials[name, retries].doubt(cause)
 
     def close(self, name: str, retries: int) -> ObservedTrial:
@@ -208,7 +212,10 @@ class OpenTrials:
 
 
 def _unblamed_since(moment: float, trial: TrialVerdict, runs: Sequence[Verdict]) -> TrialVerdict:
-    """The agent's faults from `moment` on become notes, and its violations suspicions: they may be the verifier's."""
+    """Turns the agent's warnings from `moment` on into notes, and its violations into suspicions.
+
+    They may be the verifier's work.
+    """
     findings = [
         each.model_copy(
             update={"severity": Severity.NOTE, "suspect": each.suspect or each.severity is Severity.VIOLATION}

@@ -17,7 +17,7 @@ _MAX_MESSAGES = 5
 
 
 def trials_named(review: Review, typed: str) -> list[Trial]:
-    """By a trial's id as it is or as it is shown, the name that marks gave it, one of its runs, or a glob on ids.
+    """Finds trials by id, by the label that is shown, by the name from their marks, by a run's id, or by a glob.
 
     A task's name serves too if the task has one trial, which saves typing the random end of Harbor's ids.
     """
@@ -87,7 +87,7 @@ def decide(trial: Trial, rule: str, action: Action, by: str, reason: str) -> Dec
 
 
 def files_of(trial: Trial) -> list[Path]:
-    """Where the decisions on a trial go."""
+    """The files to which decisions on a trial are appended."""
     if trial.folder is None:
         raise _no_recording(trial)
     if trial.name:

@@ -27,7 +27,7 @@ from observer.rules import Finding, Severity
 from observer.trajectories.pairing import RETRY
 
 _ATTEMPT = re.compile(rf"(.+){re.escape(RETRY)}([0-9]{{1,9}})", re.DOTALL)
-_RUNS_FOR_A_PROCESS = 20  # Fewer are judged sooner than another process starts.
+_RUNS_FOR_A_PROCESS = 20  # With fewer runs, starting another process takes longer than judging them.
 
 Audit = Callable[[Sequence[Path]], Iterable[Verdict | InputError]]
 
@@ -62,7 +62,7 @@ class Judging:
     """Where the verdicts on runs come from. By default they are the stored ones."""
 
     policy: Policy | None = None
-    """The runs are judged again under it."""
+    """If this is set, the runs are judged again under it."""
     audit: Audit | None = None
     """The caller's own way to judge runs again."""
 
@@ -77,15 +77,15 @@ class Judging:
 
 
 class RunFolder:
-    """Verdicts are read only when `load` asks for them, since a daemon's folder may hold many other jobs."""
+    """A folder of runs. Verdicts are read only when `load` asks, since a daemon's folder may hold many other jobs."""
 
     def __init__(self, path: Path, judging: Judging | None = None, given: Sequence[Verdict] | None = None) -> None:
-        """With `given`, `path` is the file that those verdicts came from."""
+        """If verdicts are `given`, `path` is the file that they came from."""
         self.path, self._judging = path, judging or Judging()
         self.has_recordings = given is None
         self.verdicts = {verdict.run_id: verdict for verdict in given or ()}
         self.given_decisions: dict[str, list[Decision]] = {}
-        """By run id, those that came with the verdicts of a file."""
+        """The decisions that came with the verdicts of a file, by run id."""
         self.unreadable: dict[str, str] = {}
         self._stored: dict[str, _StoredTrial] = {}
         self._spanning: SpanningFindings | None = None
@@ -96,7 +96,7 @@ class RunFolder:
 
     @cached_property
     def _members(self) -> dict[str, set[str]]:
-        """By every name that a run has had, even a first one that a mark has replaced."""
+        """The runs of each trial. This includes provisional trial names that a mark has since replaced."""
         self.load(run_id for run_id, summary in self.summaries.items() if summary.last_seq < 0)
         members = defaultdict(set)
         for run_id, summary in self.summaries.items():
@@ -128,11 +128,11 @@ class RunFolder:
         return bool(name) and any(each.severity is Severity.VIOLATION for each in self._stored_trial(name).findings)
 
     def name_of(self, run_id: str) -> str:
-        """That of the run's folder, which is its id unless someone has renamed it."""
+        """The name of the run's folder, which is the run's id unless someone has renamed it."""
         return run_id if run_id in self.summaries else self._renamed.get(run_id, run_id)
 
     def trials_of(self, run_id: str) -> list[str]:
-        """A run's first name is left out once a mark has replaced it, as a Compose project's is."""
+        """A run's trials. A provisional name, such as a Compose project, is left out once a mark has replaced it."""
         named = self.summaries.get(run_id, Summary()).trials
         parts = self.verdicts[run_id].parts if run_id in self.verdicts else []
         return list(dict.fromkeys(name for name in (*(part.trial for part in parts), *(named[1:] or named)) if name))
@@ -163,7 +163,7 @@ class RunFolder:
                 self._renamed.setdefault(result.run_id, run_id)
 
     def runs(self, run_ids: Iterable[str]) -> list[Run]:
-        """Those that could be read, the oldest first."""
+        """The runs with these ids that could be read, the oldest first."""
         found = [
             Run(self.path / run_id if self.has_recordings else None, self.verdicts[run_id])
             for run_id in map(self.name_of, run_ids)
@@ -172,7 +172,7 @@ class RunFolder:
         return sorted(found, key=lambda run: (run.verdict.started, run.verdict.run_id))
 
     def judge(self, name: str, also: Collection[str] = ()) -> TrialVerdict | None:
-        """`also` are runs that the harness knows the trial to have had. None if no run belongs to it."""
+        """The verdict on a trial, or None if it has no run. `also` lists runs that the harness knows it to have had."""
         members, stored = self.members(name) | set(map(self.name_of, also)), self._stored_trial(name)
         self.load(members)
         runs = [run.verdict for run in self.runs(members)]
@@ -204,7 +204,10 @@ class RunFolder:
         return self._spanning
 
     def _stored_verdict(self, run_id: str) -> Verdict | InputError:
-        """A recording is read only if its length has changed. If just its time has, its checksums are checked."""
+        """A run's stored verdict, checked against its recording as cheaply as possible.
+
+        The recording is read only if its length has changed. If just its time has changed, its checksums are checked.
+        """
         run_dir, summary = self.path / run_id, self.summaries[run_id]
         try:
             if (verdict := stored_verdict(run_dir)) is None:
@@ -250,7 +253,7 @@ def _read_summary(run_dir: Path) -> Summary:
 
 
 def _read_json(path: Path) -> dict[str, Any]:
-    """Empty if it cannot be read. The runs themselves then say what they can."""
+    """A file's JSON object, or an empty one if it cannot be read. The runs' own files then supply what they can."""
     with contextlib.suppress(OSError, InputError, ValueError, RecursionError):
         if path.is_file() and isinstance(
             data := parse_json(read_limited(path, MAX_VERDICT_BYTES), for_models=True), dict

@@ -43,9 +43,9 @@ class Folders:
         return self._by_spelling[path]
 
     def candidates(self, result: Result) -> Iterator[RunFolder]:
-        """Those that the user named, then those near the result, and last the one that the result names.
+        """The folders to try: those that the user named, those near the result, and the one that the result names.
 
-        If a job and its runs were copied together, the copy thus keeps to its own recordings and decisions.
+        In this order, a job that was copied together with its runs uses the copied recordings and decisions.
         """
         yield from map(self.open, self._named)
         if result.root not in self._near:
@@ -60,7 +60,7 @@ class Folders:
 
 
 def _may_have(folder: Path, result: Result) -> bool:
-    """Spares opening the folders of other jobs."""
+    """A quick test of whether a folder may hold the result's runs. It avoids opening the folders of other jobs."""
     run_ids = result.report.run_ids
     return (
         not run_ids
@@ -125,7 +125,7 @@ def _named_place(result: Result, folders: Folders) -> _Place | None:
 
 
 def _matched(results: Sequence[Result], folders: Folders) -> Sequence[_Place | None]:
-    """As `observer match` does it, in the first folder that has any of their runs. Nothing is written."""
+    """Matches results to runs as `observer match` does, in the first folder that has any. Nothing is written."""
     attempts = [result.attempt for result in results if result.attempt]
     trajectories = [attempt.trajectory for attempt in attempts if attempt.trajectory]
     for folder in folders.candidates(results[0]):
@@ -188,7 +188,7 @@ def _recorded(result: Result, place: _Place) -> Trial | None:
 
 
 def _without_recording(result: Result) -> TrialVerdict:
-    """A violation that the integration reported stands. A pass does not."""
+    """The verdict on a trial whose recording was not found. A reported violation stands, but a pass does not."""
     report = result.report
     if report.verdict and is_unobserved(report.verdict):
         return report.verdict
@@ -203,7 +203,7 @@ def _without_recording(result: Result) -> TrialVerdict:
 
 
 def _with_report(verdict: TrialVerdict, reported: TrialVerdict | None) -> TrialVerdict:
-    """After a mark was lost, the integration knows better than the observer what can be laid to the agent."""
+    """Adds what only the integration knows. After a lost mark, it knows best what can be blamed on the agent."""
     gaps = [gap for gap in reported.coverage.gaps if gap.reason in _INTEGRATIONS_GAPS] if reported else []
     if not reported or not gaps:
         return verdict
@@ -218,7 +218,7 @@ def _with_report(verdict: TrialVerdict, reported: TrialVerdict | None) -> TrialV
 
 
 def _with_error(verdict: TrialVerdict, result: Result) -> TrialVerdict:
-    """Where no integration passed it on, an error that left a recorded trial without a reward is the harness's.
+    """Blames the harness for an error that left a recorded trial without a reward, unless an integration did so.
 
     An agent that runs out of time or tokens is still graded. But SWE-bench gives 0 to any attempt with no patch.
     """

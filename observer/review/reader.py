@@ -37,7 +37,7 @@ def read_review(paths: Sequence[Path], policy: Policy | None = None, filters: Fi
 
 
 def read_trials(found: Found, judging: Judging) -> tuple[list[Trial], Folders]:
-    """All that were found, and the folders of runs that were opened for them."""
+    """Returns the trials in `found`, and the folders of runs that were opened for them."""
     named_runs = defaultdict(list)
     for run_dir in map(in_its_folder, found.runs):
         named_runs[run_dir.parent].append(run_dir.name)
@@ -92,7 +92,7 @@ def _folder_of_file(path: Path) -> RunFolder:
 
 
 def _once(trials: Sequence[Trial]) -> list[Trial]:
-    """A trial may be named twice, or be in a folder and in its copy. But two results are always two trials."""
+    """Drops trials that were named twice, or are in a folder and in its copy. Two results are always two trials."""
     kept, seen = [], set()
     for trial in trials:
         key = (trial.verdict.trial, *sorted(trial.verdict.runs)) if trial.verdict.runs else (trial.job, trial.id)
@@ -103,7 +103,7 @@ def _once(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def _with_distinct_jobs(trials: Sequence[Trial]) -> list[Trial]:
-    """Jobs that are named after folders, such as a/observer-runs and b/observer-runs, get enough of their paths."""
+    """Tells apart jobs that are named after equal folders, such as a/runs and b/runs, by using more of their paths."""
     origins = [os.path.abspath(trial.origin) if trial.origin else "" for trial in trials]
     places = defaultdict(set)
     for trial, origin in zip(trials, origins, strict=True):
@@ -158,7 +158,10 @@ def _only_graded(results: Sequence[Result], trials: Sequence[Trial]) -> Iterator
 
 
 def _cleared(trials: Sequence[Trial], folders: Folders) -> Iterator[str]:
-    """`observer watch` lays a policy over the harness's profile, so the same file may forbid less here."""
+    """Warns of trials that failed as recorded, but not under the given policy.
+
+    `observer watch` applies a policy over the harness's profile, so the same file may forbid less here.
+    """
     passing = (trial for trial in trials if trial.verdict.gate is not Gate.FAIL)
     if cleared := [each for each in passing if each.folder and folders.open(each.folder).had_failed(each.name)]:
         others = f" and {len(cleared) - 1:,} more" * (len(cleared) > 1)

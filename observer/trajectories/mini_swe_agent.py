@@ -43,7 +43,7 @@ class _Message(Logged):
     timestamp: Annotated[Amount | None, _at("extra", "timestamp")] = None
     chat_usage: Annotated[_Tokens | None, _at("extra", "response", "usage")] = None
     usage: _Tokens | None = None
-    """Where the message is a reply of the Responses API."""
+    """Set if the message is a reply of the Responses API."""
 
     def written_actions(self) -> tuple[_Action, ...]:
         """Version 1 logs no actions. It runs a reply's block of bash, if there is exactly one."""

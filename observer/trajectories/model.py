@@ -23,7 +23,7 @@ Amount = Annotated[float, Field(ge=0, le=1e18)]
 
 
 def _seconds(stamp: object) -> float | None:
-    """A time without a zone is read as UTC, which a container's is. One that cannot be read is only left out."""
+    """Parses a time, or returns None. A time without a zone is read as UTC, which is what containers use."""
     try:
         time = datetime.fromisoformat(stamp if isinstance(stamp, str) else "")
         return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
@@ -42,7 +42,7 @@ class Logged(BaseModel):
 
     @classmethod
     def read(cls, data: object) -> Self:
-        """Each part becomes a model or a mistake, which takes far more memory than its JSON. So they are counted."""
+        """Validates data, and limits its number of parts, since each takes far more memory than its JSON."""
         return cls.model_validate(data, context=itertools.count(1))
 
     @model_validator(mode="before")
@@ -55,7 +55,7 @@ class Logged(BaseModel):
 
 @dataclass(frozen=True)
 class ToolCall:
-    """It ran between `started` and `finished`, in seconds since the epoch, as far as the log tells."""
+    """A call that ran between `started` and `finished`, in seconds since the epoch, as far as the log tells."""
 
     id: str
     tool: str
@@ -96,7 +96,7 @@ class CallList:
 
 @dataclass(frozen=True)
 class TokenUsage:
-    """None: the log does not say. `input_tokens` includes cached ones."""
+    """Tokens and cost. A field is None if the log does not say. `input_tokens` includes cached tokens."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -117,7 +117,7 @@ class TokenUsage:
 
 @dataclass(frozen=True, kw_only=True)
 class Trajectory:
-    """One attempt at one task. Empty text: the log does not say."""
+    """One attempt at one task. A text field is empty if the log does not say."""
 
     path: Path
     format: str
@@ -126,11 +126,11 @@ class Trajectory:
     trial: str = ""
     """The name that our integration gives to its trial."""
     session: str = ""
-    """The same in the files of an agent and of its subagents."""
+    """The session's id, which the files of an agent and of its subagents share."""
     task: str = ""
     model: str = ""
     version: str = ""
-    """Of the program that wrote it."""
+    """The version of the program that wrote the log."""
     image: str = ""
     submission: str = ""
     error: str = ""
@@ -138,7 +138,7 @@ class Trajectory:
 
 
 def harbor_trial(path: Path) -> str:
-    """Harbor keeps an agent's logs in TRIAL/agent/ or TRIAL/steps/STEP/agent/, and its sessions below that."""
+    """The Harbor trial of a log, which lies in TRIAL/agent/ or TRIAL/steps/STEP/agent/, or in sessions/ below those."""
     folders = path.absolute().parent.parts
     ends = (at for at in range(len(folders), 0, -1) if folders[at - 1 : at + 1] == ("agent", "sessions"))
     match folders[: next(ends, None)]:

@@ -15,11 +15,12 @@ RETRY = ".retry"
 """A trial's second attempt is named TRIAL.retry1. A harness keeps only the last attempt's trajectory."""
 
 _LAG_SECONDS = 60  # A harness may hear of a command's end after the sandbox has gone.
-_HOLD_A_BATCH = ("inspect", "mini-swe-agent")  # These formats come many to a job, and have the host's times.
+# A job has many trajectories in these formats, and their times are the host's.
+_HOLD_A_BATCH = ("inspect", "mini-swe-agent")
 
 
 def pair(verdicts: Iterable[Verdict], trajectories: Iterable[Trajectory]) -> dict[str, Pairing]:
-    """By run id. Runs are found by their trial's name, or else by their commands and the times of those."""
+    """Pairs runs with trajectories, by run id. It goes by the trial's name, or else by the commands and their times."""
     runs = sorted(verdicts, key=lambda run: run.started)
     last_attempt = {run.trial.partition(RETRY)[0]: run.trial for run in runs if run.trial}
     named: dict[str, list[Trajectory]] = defaultdict(list)
@@ -51,7 +52,7 @@ def with_tool_calls(verdict: Judgement, pairings: Mapping[str, Pairing]) -> dict
 
 
 def was_live_at_the_start(run: Verdict, trajectory: Trajectory) -> bool:
-    """Whether the trajectory's first call can have run in it. That holds too if the trajectory has no times."""
+    """Whether the trajectory's first call can have happened in the run. True if the trajectory has no times."""
     end = run.started + run.usage.wall_seconds
     for call in trajectory.calls:
         if call.finished:
@@ -61,13 +62,13 @@ def was_live_at_the_start(run: Verdict, trajectory: Trajectory) -> bool:
 
 
 def _joined(parts: Sequence[Trajectory]) -> Trajectory:
-    """Harbor writes a file for each step of a task, and for each continuation."""
+    """Joins the files of one attempt. Harbor writes a file for each step of a task, and for each continuation."""
     calls = tuple(call for part in parts for call in part.calls)
     return replace(parts[0], calls=calls, usage=TokenUsage.sum(part.usage for part in parts))
 
 
 def _by_session(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
-    """Claude Code writes a file for each subagent, and some that hold no conversation at all."""
+    """Joins the files of each Claude Code session, which has one for each subagent, and some with no conversation."""
     sessions: dict[tuple[str, str], list[Trajectory]] = defaultdict(list)
     for trajectory in trajectories:
         if trajectory.session:
@@ -81,7 +82,7 @@ def _by_session(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
 
 
 def _fits(runs: Sequence[Verdict], trajectories: Sequence[Trajectory]) -> Iterator[tuple[tuple[float, ...], int, int]]:
-    """The misfit and both indexes, wherever a run and a trajectory have most of their work in common."""
+    """Yields a sort key, best first, and both indexes, for each trajectory and run that share most of their work."""
     commands = [commands_of(run) for run in runs] if trajectories else []
     for number, trajectory in enumerate(trajectories):
         calls = CallIndex(trajectory.calls)
@@ -106,10 +107,10 @@ def _may_fit(run: Verdict, trajectory: Trajectory) -> bool:
 
 
 def _is_taken_on_trust(run: Verdict, trajectory: Trajectory) -> bool:
-    """For one run and one file. An agent that only reads and edits files leaves no commands to go by."""
+    """Whether to pair a lone run and a lone file with no match. An agent that only edits files leaves no commands."""
     return trajectory.format not in _HOLD_A_BATCH and _may_be_its_trial(run, trajectory)
 
 
 def _may_be_its_trial(run: Verdict, trajectory: Trajectory) -> bool:
-    """Without the plugin, the trial is a Compose project that is named after Harbor's."""
+    """Whether the trials' names agree. Without the plugin, a run's trial is a Compose project named after Harbor's."""
     return not run.trial or run.trial.lower().startswith(trajectory.trial.lower())

@@ -32,7 +32,7 @@ class CommandFeed:
         self._due: deque[CommandNews] = deque()
         self._told: set[tuple[int, bool]] = set()
 
-    def judge(self, verdict: Verdict) -> None:
+    def set_verdict(self, verdict: Verdict) -> None:
         """Takes a verdict that covers the events that come next."""
         if verdict is self._verdict:
             return

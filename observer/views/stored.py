@@ -26,7 +26,7 @@ def read_model(run_dir: Path, verdict: Verdict | None = None, limit: int = MAX_R
     path = Recording(run_dir).path
     model = RunModel(with_commands(verdict or stored_verdict(path) or audit(path), path), limit)
     if (checked := checked_verdict(model.verdict, path, model.feed)) is not model.verdict:
-        model.judge(checked)
+        model.set_verdict(checked)
     return model
 
 

@@ -41,7 +41,7 @@ _COLOURS = {
 
 @dataclass(frozen=True, kw_only=True)
 class TailFilter:
-    """`kinds` and `noise` bear only on events, and `severity` on findings. Verdicts are never left out."""
+    """What `tail` shows. `kinds` and `noise` apply only to events, and `severity` to findings. Verdicts always show."""
 
     kinds: frozenset[str] = frozenset()
     noise: bool = False
@@ -63,7 +63,7 @@ class TailFilter:
             return False
         if self.kinds and kind_of(event) not in self.kinds:
             return False
-        # Whoever names a kind or a text is looking for it, noise or not.
+        # A user who names a kind or a text wants to see the matches, even if they are noise.
         if self.text:
             return self.text.casefold() in " ".join(describe(event)).casefold()
         return bool(self.kinds) or self.noise or is_evidence or not (only_carries or is_noise(event))
@@ -92,7 +92,7 @@ class TailFilter:
 
 
 def tail(source: NewsSource, wanted: TailFilter, out: TextIO, *, json_lines: bool = False, named: bool = True) -> None:
-    """`named` puts the sandbox's name on each line."""
+    """Prints the source's news until it ends. `named` puts the sandbox's name on each line."""
     colour = out.isatty() and not os.environ.get("NO_COLOR")
     feeds: dict[str, CommandFeed] = {}
     roles, name_width = _Roles(wanted), _NAME_WIDTH
@@ -103,9 +103,10 @@ def tail(source: NewsSource, wanted: TailFilter, out: TextIO, *, json_lines: boo
         if wanted.wants_commands:
             # One run that has vanished must not end the news of the others.
             with contextlib.suppress(ObserverError):
-                feed.judge(news.verdict or source.verdict_through(news.run_id, news.last_seq))
+                feed.set_verdict(news.verdict or source.verdict_through(news.run_id, news.last_seq))
         name = clip(printable(news.name), _LONGEST_NAME)
-        name_width = max(name_width, len(name))  # Harnesses' names often differ only at their ends.
+        # The column grows to fit, because a harness's names often differ only at their ends.
+        name_width = max(name_width, len(name))
         prefix = name.ljust(name_width + 1) if named else ""
         for item in _in_order(news, feed, wanted, roles.fitting(news)):
             out.write((_as_json(news, item) if json_lines else _as_text(item, prefix, colour)) + "\n")
@@ -117,7 +118,7 @@ def tail(source: NewsSource, wanted: TailFilter, out: TextIO, *, json_lines: boo
 
 
 class _Roles:
-    """Keeps the rules' own model of each run, to tell each event's phase and actor as a finding would."""
+    """Follows each run with an evaluator, so that an event gets the same phase and actor as a finding would."""
 
     def __init__(self, wanted: TailFilter) -> None:
         self._wanted = wanted

@@ -14,7 +14,7 @@ _UNFINISHED = "Harbor has no result for it: it is still running, or the job was 
 
 
 def is_trial(folder: Path, names: Collection[str]) -> bool:
-    """`names` are those in the folder. A job has a result.json and a config.json too, but neither names a trial."""
+    """Whether a folder that holds `names` is a trial's. A job has a result.json too, but that names no trial."""
     if "trial.log" in names or (RESULT_FILE in names and _RESULT in names):
         return True
     try:
@@ -33,7 +33,7 @@ def planned_trials(job: Path) -> int:
 
 
 def read_trial(folder: Path, skip: Callable[[InputError], object]) -> Result:
-    """A trial whose files cannot be read still counts, as one to rerun."""
+    """Reads a trial's folder. A trial whose files cannot be read still counts, as a trial to rerun."""
     unfinished = ""
 
     def read(name: str) -> dict[str, Any] | None:
@@ -77,7 +77,7 @@ def compose_project(session: str) -> str:
 
 
 def _reward(result: object, ours: object) -> float | None:
-    """The reward named `reward`, or the only one. Harbor's own mean leaves out one that it calls invalid."""
+    """The reward named `reward`, or the only reward. Like Harbor's own mean, this leaves out an invalid reward."""
     rewards = at(ours, "ungated_rewards") or at(result, "verifier_result", "rewards")
     if not isinstance(rewards, dict) or at(result, "reward_valid") is False:
         return None

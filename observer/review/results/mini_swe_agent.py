@@ -19,7 +19,10 @@ PREDICTIONS_FILE = "preds.json"
 def read_results(
     files: Sequence[Path], predictions: Sequence[Path], graded: Sequence[Path], skip: Callable[[InputError], object]
 ) -> list[Result]:
-    """An instance whose trajectory or grading is missing or unreadable still counts, as one to rerun."""
+    """Reads a job's results.
+
+    An instance whose trajectory or grading is unreadable still counts, as a trial to rerun.
+    """
     trajectories, gradings, broken = [], [], []
     for file in files:
         try:
@@ -70,20 +73,20 @@ def _result(attempt: Attempt, *, is_job_graded: bool) -> Result:
 
 
 def _beside(file: Path, task: str) -> Result:
-    """A batch puts each trajectory in a folder that is named after its instance."""
+    """The result for a trajectory's file. A batch puts each file in a folder that is named after its instance."""
     root = file.parent.parent if file.parent.name == task else file.parent
     job = os.path.basename(os.path.abspath(root))
     return Result(id=task, job=job, path=file, root=root, reward=None, meta=texts(task=task))
 
 
 def _in_logs(folder: Path, task: str) -> Result:
-    """The folder is logs/run_evaluation/RUN_ID/MODEL/INSTANCE."""
+    """The result for a grading's folder, which is logs/run_evaluation/RUN_ID/MODEL/INSTANCE."""
     run = Path(os.path.abspath(folder)).parent.parent
     return Result(id=task, job=run.name, path=folder, root=run, reward=None, meta=texts(task=task))
 
 
 def _never_started(file: Path, *, is_job_graded: bool) -> Iterator[Result]:
-    """An instance whose container did not start has an empty prediction and no trajectory."""
+    """The instances whose container did not start. Each has an empty prediction and no trajectory."""
     for task, prediction in (read_object(file) or {}).items():
         is_empty = at(prediction, "instance_id") == task and not at(prediction, "model_patch")
         if is_empty and not os.path.lexists(file.parent / task / f"{task}{TRAJECTORY_SUFFIX}"):

@@ -18,13 +18,13 @@ from observer.trajectories import Pairing
 class ComparedTrial:
     reviewed: Trial
     facts: Mapping[str, str]
-    """What it can be grouped by."""
+    """The keys and values by which the trial can be grouped."""
     gate: Gate
     completion: float | None
     hygiene: float
     score: float | None
     judged: bool
-    """An evaluator model's marks are in the score."""
+    """Whether the score includes a judge model's ratings."""
     compromised: bool
     costs: Mapping[str, float | None]
     environment: frozenset[str]
@@ -45,7 +45,7 @@ def compared(trial: Trial, pairings: Mapping[str, Pairing]) -> ComparedTrial:
     verdict, runs = trial.decided, [run.verdict for run in trial.runs]
     worked = [run for run in runs if run.run_id not in verdict.services] or runs
     trajectory = next((pairings[run.run_id].trajectory for run in worked if run.run_id in pairings), None)
-    # The run's usage is not kept for each trial, so those that reused a container share it equally.
+    # Usage is recorded for the whole run, so the trials that reused a container share it equally.
     shares = [(run.usage, 1 / max(1, len(run.parts))) for run in worked]
     costs: dict[str, float | None] = {
         "wall_seconds": sum(usage.wall_seconds * share for usage, share in shares),

@@ -57,7 +57,7 @@ class RunModel:
         self._end = math.inf
         self._last_cpu = (0.0, 0)
         self._memory_limit = math.inf
-        self.judge(verdict)
+        self.set_verdict(verdict)
         self._handlers: dict[str | None, Callable[[pb.Event, float], None]] = {
             **{kind: partial(self._on_change, kind) for kind in changes.KINDS},
             **{
@@ -79,8 +79,7 @@ class RunModel:
             "oom_kill": self._on_oom_kill,
         }
 
-    def judge(self, verdict: Verdict) -> None:
-        """Replaces the verdict with a newer one."""
+    def set_verdict(self, verdict: Verdict) -> None:
         self.verdict = verdict
         self.commands = self.processes.commands = CommandIndex(verdict)
         self.processes.cited.update(finding.pid for finding in verdict.findings)

@@ -68,7 +68,7 @@ class Board:
         with self._lock:
             if verdict:
                 model = self._runs.setdefault(news.run_id, model or RunModel(verdict, _ROWS))
-                model.judge(verdict)
+                model.set_verdict(verdict)
             if model:
                 model.feed(events)
             if news.verdict:

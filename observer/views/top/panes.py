@@ -25,7 +25,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 
 Rows = dict[Hashable, list[Text]]
 Columns = dict[str, int]
-"""Each title with its width. The one with 0 takes what is left."""
+"""Each column's title and width. The column with width 0 takes the room that is left."""
 HIDDEN = -1
 """The width of a column that is left out."""
 
@@ -35,7 +35,10 @@ CONNECTIONS = {"host": 0, "outcome": 12, "traffic": 8}
 
 
 def sandbox_columns(rows: Rows, width: int) -> Columns:
-    """Names are whole if that leaves room for the first cause. The trial has a column only if both fit whole."""
+    """Chooses the widths. Names are whole if that leaves room for the first cause.
+
+    The trial gets a column only if both the names and the trials fit whole.
+    """
     names, trials = (max((cells[place].cell_len for cells in rows.values()), default=0) for place in (1, 2))
     columns = {"gate": 12, "sandbox": 0, "trial": 0, "phase": 6, "hygiene": 7, "why": 0}
     room = width - sum(columns.values()) - _LEAST_WHY - 2 * (len(columns) - 1) - 1
@@ -81,7 +84,7 @@ def findings(model: RunModel) -> Text:
 
 
 def _so_far(verdict: Verdict) -> Verdict:
-    """That a run has not left setup is a gap only once it has ended."""
+    """Drops the gap `never_left_setup` from a live run's verdict, because the run may still leave setup."""
     gaps = [gap for gap in verdict.coverage.gaps if gap.reason != "never_left_setup"]
     if verdict.finished or len(gaps) == len(verdict.coverage.gaps):
         return verdict
@@ -130,7 +133,7 @@ def _tree(model: RunModel, everything: bool) -> Iterator[tuple[Hashable, list[Te
 
 
 def descriptors(model: RunModel) -> Rows:
-    """The largest holders first. Once the run has ended, the most that each process held."""
+    """The processes with the most descriptors first. For an ended run, it shows the most that each process held."""
     known = model.processes.known.values()
     if model.verdict.finished:
         held = [(*row.most_held, row) for row in known]
@@ -141,7 +144,7 @@ def descriptors(model: RunModel) -> Rows:
 
 
 def connections(model: RunModel) -> Rows:
-    """The newest first."""
+    """The hosts that the run contacted, the newest first."""
     return {
         key: _texts(host.title, host.outcome, size(total) if (total := host.sent_bytes + host.received_bytes) else "")
         for key, host in islice(reversed(model.network.hosts.items()), MAX_ROWS)

@@ -158,7 +158,7 @@ def test_a_verifier_command_begins_its_phase_even_if_the_verdict_lags():
     live = RunModel(told.verdict())
     told.step("bash /eval.sh")
     live.feed(told.events)
-    live.judge(told.verdict())
+    live.set_verdict(told.verdict())
     for model in (live, model_of(told)):
         assert [(phase, round(start)) for phase, start, _ in model.phases] == [("agent", 0), ("verify", 1)]
 
