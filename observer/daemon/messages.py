@@ -13,8 +13,8 @@ class Stopping(NamedTuple):
     """What `--on-violation` asks for."""
 
     action: Literal["pause", "kill"]
-    by_engine: bool = False
-    """Docker or Podman owns the sandboxes. It is asked to stop them, so that its own state stays true."""
+    engine_host: str = ""
+    """Set if Docker or Podman owns the sandboxes. It is asked to stop them, so that its own state stays true."""
 
 
 class WorkerSetup(NamedTuple):

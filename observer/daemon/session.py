@@ -20,6 +20,7 @@ from observer.daemon.supervisor import Supervisor
 from observer.policy import Policy
 from observer.policy.paths import literal_heads
 from observer.sandboxes import cgroups
+from observer.sandboxes.docker.context import engine_host
 from observer.sandboxes.invoker import Invoker, rights_of
 from observer.sandboxes.sandbox import Discovery
 from observer.store import RunStore, RunUpdate, open_root, recover
@@ -86,7 +87,7 @@ def observing(
         plan.sizes.queue_bytes,
         logs.settings(),
         plan.capture_files,
-        Stopping(plan.on_violation, has_engine and discover is not None) if plan.on_violation else None,
+        Stopping(plan.on_violation, engine_host() if has_engine and discover else "") if plan.on_violation else None,
     )
     with ExitStack() as stack:
         # First, so that the workers start while the kernel checks the probes.

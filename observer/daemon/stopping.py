@@ -25,10 +25,10 @@ class Stopper:
     def __init__(self, stopping: Stopping) -> None:
         self._action = stopping.action
         self._ask_engine: Callable[[str, str], None] | None = None
-        if stopping.by_engine:
+        if stopping.engine_host:
             from observer.sandboxes.docker.stopping import ContainerStopper  # slow to import
 
-            self._ask_engine = ContainerStopper().stop
+            self._ask_engine = ContainerStopper(stopping.engine_host).stop
 
     def stop(self, begin: BeginRun, violation: FinalViolation) -> Event | None:
         """None if the sandbox had already ended."""

@@ -125,7 +125,7 @@ def test_run_kills_its_paused_container_when_it_is_interrupted(exits, engine, tm
 def test_without_its_engine_a_kill_goes_through_the_cgroup_and_a_pause_fails_loudly(cgroup_parent, action):
     cgroup = cgroups.V2_ROOT / cgroup_parent
     sandbox = Sandbox(RunStart(name="box", container_id="c" * 64), Environment(), cgroup)
-    stopper = Stopper(Stopping(action, by_engine=True))  # The tests' DOCKER_HOST names no socket.
+    stopper = Stopper(Stopping(action, engine_host=os.environ["DOCKER_HOST"]))  # In the tests, it names no socket.
     arguments = BeginRun("run-1", sandbox, 0, 0), FinalViolation("protected-read", 7, 0, 0)
     assert stopper.stop(*arguments) is None  # It is empty, so there is nothing to stop.
     process = subprocess.Popen([*cgroups.entering(cgroup), "sleep", "600"])

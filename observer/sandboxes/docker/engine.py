@@ -7,32 +7,20 @@ from pathlib import Path
 from typing import cast
 
 import docker
-import docker.context
-import docker.context.config
 import docker.errors
 import urllib3
 from docker.transport import UnixHTTPAdapter
 
 from observer.errors import ObserverError
+from observer.sandboxes.docker.context import engine_host
 from observer.text import printable
-
-DEFAULT_HOST = "unix:///var/run/docker.sock"
 
 # The SDK lets through the errors of requests, which are OSErrors, and those of urllib3.
 ENGINE_ERRORS: tuple[type[Exception], ...] = (docker.errors.DockerException, OSError, urllib3.exceptions.HTTPError)
 
 
-def _host() -> str:
-    """As the docker command chooses it. The SDK alone would ignore the active context."""
-    if host := os.environ.get("DOCKER_HOST"):
-        return host
-    name = os.environ.get("DOCKER_CONTEXT") or docker.context.config.get_current_context_name()
-    context = docker.context.ContextAPI.get_context(name)
-    return context.Host if context and context.Host and name != "default" else DEFAULT_HOST
-
-
-def connect() -> docker.APIClient:
-    host = _host()
+def connect(host: str | None = None) -> docker.APIClient:
+    host = host or engine_host()
     if not host.startswith("unix://"):
         raise ObserverError(
             f"cannot use the Docker engine at {host}: probes see only this machine; run the observer on the engine's "

@@ -10,14 +10,15 @@ from observer.sandboxes.docker.engine import ENGINE_ERRORS
 
 
 class ContainerStopper:
-    def __init__(self) -> None:
+    def __init__(self, host: str) -> None:
+        self._host = host
         self._client: docker.APIClient | None = None
         with suppress(ObserverError):  # If the engine is away just now, the first stop connects.
-            self._client = engine.connect()
+            self._client = engine.connect(self._host)
 
     def stop(self, action: str, container_id: str) -> None:
         """Returns once the engine has done it."""
-        client = self._client = self._client or engine.connect()
+        client = self._client = self._client or engine.connect(self._host)
         try:
             if action == "pause":
                 client.pause(container_id)
