@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import Any
 
 SONAME = "libbpf.so.1"
+CARRIED = Path(__file__).with_name(SONAME)
+"""The manylinux wheel has this copy. A build from source uses the system's."""
 
 _SIGNATURES: dict[str, list[Any]] = {  # the result, then the arguments
+    "libbpf_version_string": [c_char_p],
     "libbpf_set_print": [c_void_p, c_void_p],
     "bpf_object__open_file": [c_void_p, c_char_p, c_void_p],
     "bpf_object__load": [c_int, c_void_p],
@@ -50,12 +53,16 @@ _PRINTER = ctypes.CFUNCTYPE(c_int, c_int, c_char_p, c_void_p)(_keep_warning)
 @functools.cache
 def library(*, slow: bool = False) -> ctypes.CDLL:
     """Only a slow call gives up Python's global lock: winning it back can take milliseconds."""
-    loaded = (ctypes.CDLL if slow else ctypes.PyDLL)(SONAME, use_errno=True)
+    loaded = (ctypes.CDLL if slow else ctypes.PyDLL)(str(CARRIED) if CARRIED.exists() else SONAME, use_errno=True)
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments
     loaded.libbpf_set_print(_PRINTER)
     return loaded
+
+
+def version() -> str:
+    return str(library().libbpf_version_string().decode().removeprefix("v"))
 
 
 def warnings() -> str:

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -34,38 +35,45 @@ def _may_load_probes() -> bool:
     return bool(granted >> _CAP_SYS_ADMIN & 1 or granted >> _CAP_PERFMON & granted >> _CAP_BPF & 1)
 
 
-def _has_libbpf() -> bool:
-    try:
-        libbpf.library()
-    except (OSError, AttributeError):
-        return False
-    return True
-
-
 def _check(name: str, ok: bool, good: str, bad: str, remedy: str) -> Check:
     return Check(name, ok, good if ok else bad, remedy)
 
 
+def machine() -> Check:
+    name = f"{'macOS' if sys.platform == 'darwin' else platform.system()} on {platform.machine()}"
+    supported = sys.platform == "linux" and platform.machine() in ARCHITECTURES
+    remedy = "observe on Linux, on x86-64 or arm64, and bring the recordings here"
+    return _check("machine", supported, name, f"this is {name}", remedy)
+
+
 def checks() -> Iterator[Check]:
-    machine = f"{platform.system()} on {platform.machine()}"
-    supported = platform.system() == "Linux" and platform.machine() in ARCHITECTURES
-    yield _check("machine", supported, machine, f"this is {machine}", "use Linux on x86-64 or arm64")
-    if not supported:
-        return
+    """For a machine that is supported."""
     lacking = "this is not root" if os.geteuid() else "root here lacks CAP_BPF and CAP_PERFMON"
     remedy = "run it with sudo" if os.geteuid() else "give the container or service those capabilities"
     yield _check("root", _may_load_probes(), "may load probes", lacking, remedy)
     remedy = "use a kernel built with CONFIG_DEBUG_INFO_BTF=y"
     yield _check("BTF", KERNEL_TYPES.exists(), str(KERNEL_TYPES), f"{KERNEL_TYPES} is missing", remedy)
-    remedy = "install it (Debian and Ubuntu: apt install libbpf1)"
-    yield _check("libbpf", _has_libbpf(), libbpf.SONAME, f"{libbpf.SONAME} is missing", remedy)
-    remedy = "reinstall the package, or run `make probes` in a checkout"
     built = PROBES.exists() and native.LIBRARY.exists()
-    yield _check("probes", built, "compiled", f"the compiled probes are not in {PROBES.parent}", remedy)
+    lacking = f"{PROBES.parent} has no compiled probes, like the pure wheel"
+    remedy = "install the manylinux wheel, which needs glibc 2.34 or later, or run `make probes` in a checkout"
+    yield _check("probes", built, "compiled", lacking, remedy)
+    if built:
+        yield _libbpf()
+
+
+def _libbpf() -> Check:
+    try:
+        origin = "from the wheel" if libbpf.CARRIED.exists() else "the system's"
+        return Check("libbpf", True, f"{libbpf.version()}, {origin}", "")
+    except (OSError, AttributeError) as error:
+        remedy = (
+            "install the manylinux wheel, which carries it, or on Debian 12, Ubuntu 24.04 or later the package libbpf1"
+        )
+        return Check("libbpf", False, f"libbpf does not load ({error})", remedy)
 
 
 def require() -> None:
-    for check in checks():
+    for check in checks() if (first := machine()).ok else [first]:
         if not check.ok:
             raise ObserverError(f"cannot load the probes: {check.finding}; {check.remedy}")
 

@@ -2,7 +2,8 @@
 
 import os
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 
 import click
 
@@ -60,37 +61,57 @@ def _try_bcc(can_load: bool) -> str:
     return str(found) if can_load else f"{found}, not tried"
 
 
-def _required() -> Iterator[Check]:
+def _prerequisites() -> Iterator[Check]:
     basics = list(prerequisites.checks())
     yield from basics
     if all(check.ok for check in basics):
         yield _attempt("kernel", _load_probes)
-    if platform.system() == "Linux":
-        yield _attempt("cgroups", _make_cgroup)
+    yield _attempt("cgroups", _make_cgroup)
 
 
-def _show(check: Check, word: str, colour: str) -> None:
-    word, colour = ("ok", "green") if check.ok else (word, colour)
-    label = word.ljust(9) if os.environ.get("NO_COLOR") else click.style(word.ljust(9), fg=colour)
-    click.echo(f"{label}{check.name:9}{printable(check.finding)}")
-    if not check.ok:
-        click.echo(f"{'':18}-> {printable(check.remedy)}")
+def _whole_path() -> Iterator[Check]:
+    from observer.demo import proof
+
+    with closing(proof.prove()) as stages:
+        for name in proof.STAGES:
+            yield (check := _attempt(name, lambda: next(stages)))
+            if not check.ok:
+                return
+
+
+def _show(checks: Iterable[Check], word: str, colour: str) -> bool:
+    """Prints each as it comes, with `word` if it failed. Tells whether all were ok."""
+    all_ok = True
+    for check in checks:
+        label = ("ok" if check.ok else word).ljust(9)
+        if not os.environ.get("NO_COLOR"):
+            label = click.style(label, fg="green" if check.ok else colour)
+        click.echo(f"{label}{check.name:9}{printable(check.finding)}")
+        if not check.ok:
+            all_ok = False
+            click.echo(f"{'':18}-> {printable(check.remedy)}")
+    return all_ok
 
 
 @click.command("doctor")
 def command() -> int:
-    """Check each prerequisite, and give the remedy for any that is missing.
+    """Check each prerequisite, then observe, mark and judge a small sandbox.
 
-    Exits 125 if this machine cannot observe. An engine is needed only for containers, and BCC only for --probe.
+    Whatever is missing comes with its remedy. Exits 125 if this machine cannot observe. An engine is needed only for
+    containers, and BCC only for --probe.
     """
-    required, engine = list(_required()), _attempt("engine", _reach_engine)
-    for check in required:
-        _show(check, "missing", "red")
-    _show(engine, "optional", "yellow")
-    ready = all(check.ok for check in required)
-    _show(_attempt("BCC", lambda: _try_bcc(ready)), "optional", "yellow")
+    if not _show([prerequisites.machine()], "missing", "red"):
+        return _not_ready()
+    can_load = _show(_prerequisites(), "missing", "red")
+    ready = can_load and _show(_whole_path(), "failed", "red")
+    has_engine = _show([_attempt("engine", _reach_engine)], "optional", "yellow")
+    _show([_attempt("BCC", lambda: _try_bcc(can_load))], "optional", "yellow")
     if not ready:
-        click.echo("\nNot ready to observe. Reading and judging recordings needs none of this.")
-        return ObserverError.exit_code
-    click.echo("\nReady to observe " + ("commands and containers." if engine.ok else "commands, but not containers."))
+        return _not_ready()
+    click.echo("\nReady to observe " + ("commands and containers." if has_engine else "commands, but not containers."))
     return 0
+
+
+def _not_ready() -> int:
+    click.echo("\nNot ready to observe. Reading and judging recordings needs none of this.")
+    return ObserverError.exit_code

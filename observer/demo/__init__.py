@@ -1,1 +1,1 @@
-"""Three scripted agents solve one task. They need only a shell and its usual tools."""
+"""Scripted sandboxes: the demo's three agents, and the one that `observer doctor` tries. They need only a shell."""

@@ -8,7 +8,7 @@ from tests.support.scenario import observer
 
 
 def states(output):
-    return {name: state for state, name in re.findall(r"^(ok|missing|optional) +(\S+)", output, re.MULTILINE)}
+    return {name: state for state, name in re.findall(r"^(ok|missing|failed|optional) +(\S+)", output, re.MULTILINE)}
 
 
 def with_mounts(script):
@@ -18,7 +18,9 @@ def with_mounts(script):
 def test_a_machine_that_has_everything(engine):
     done = observer("doctor", env=os.environ | engine.environment)
     assert done.returncode == 0
-    assert states(done.stdout).items() >= {"kernel": "ok", "cgroups": "ok", "engine": "ok"}.items()
+    assert (
+        states(done.stdout).items() >= dict.fromkeys(("kernel", "sandbox", "mark", "verdict", "engine"), "ok").items()
+    )
     assert done.stdout.endswith("Ready to observe commands and containers.\n")
 
 
@@ -49,3 +51,42 @@ def test_what_is_missing_comes_with_its_remedy(under, name, remedy):
     assert (done.returncode, done.stderr) == (125, "")
     assert [check for check, state in states(done.stdout).items() if state == "missing"] == [name]
     assert re.search(rf"-> .*{remedy}", done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("fault", "stage", "finding"),
+    [
+        (
+            "import observer.sandboxes.command as it; it._LAUNCHER = '/no/launcher.py'",
+            "sandbox",
+            "`observer run` exited with 2 before its command had started",
+        ),
+        (  # As on conda's Python, when the observer used os.pidfd_open.
+            "import os, observer.linux.calls as it; it.pidfd_open = lambda pid: os.absent(pid)",
+            "mark",
+            "did not accept a mark over its socket: AttributeError: module 'os' has no attribute 'absent'",
+        ),
+        (
+            "import observer.client as it; it.Client.mark = lambda self, run_id, **facts: run_id",
+            "verdict",
+            "the verdict lacks the mark",
+        ),
+        (
+            "import observer.rules.gates.protected_read as it; it.ProtectedRead.applies = lambda self: False",
+            "verdict",
+            "the verdict misses the shell's read of a protected file",
+        ),
+    ],
+)
+def test_a_fault_on_the_path_from_sandbox_to_verdict_is_found(fault, stage, finding, tmp_path):
+    require_root()
+    (tmp_path / "sitecustomize.py").write_text(fault)
+    (tmp_path / "tmp").mkdir()
+    done = observer("doctor", env=os.environ | {"PYTHONPATH": str(tmp_path), "TMPDIR": str(tmp_path / "tmp")})
+    assert (done.returncode, done.stderr) == (125, "")
+    assert [(check, state) for check, state in states(done.stdout).items() if state in ("failed", "missing")] == [
+        (stage, "failed")
+    ]
+    assert re.search(rf"{re.escape(finding)}\n +-> \w", done.stdout), done.stdout
+    assert "Not ready to observe" in done.stdout
+    assert not list((tmp_path / "tmp").iterdir())
