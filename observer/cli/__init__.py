@@ -5,7 +5,6 @@ import gc
 import importlib
 import io
 import os
-import signal
 import sys
 from typing import NoReturn
 
@@ -14,6 +13,7 @@ from click.shell_completion import CompletionItem
 
 from observer import __version__
 from observer.errors import ObserverError
+from observer.linux import signal
 from observer.text import printable
 
 GROUPS = {
@@ -25,6 +25,20 @@ GROUPS = {
     "Prepare tasks": ("check-task", "policy"),
 }
 COMMANDS = tuple(name for names in GROUPS.values() for name in names)
+LINUX_ONLY = ("demo", "watch", "run", "daemon", "evaluator", "match")
+
+
+def _refusing(name: str) -> click.Command:
+    """Stands in for a command whose module cannot even be imported on this system."""
+
+    def refuse() -> None:
+        raise ObserverError(
+            f"`observer {name}` works only on Linux; run it there, and then review, audit or query its folder of runs "
+            "here, or follow it with `observer top --socket HOST:PORT`"
+        )
+
+    any_arguments = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return click.Command(name, any_arguments, refuse, short_help="Only on Linux.", add_help_option=False)
 
 
 class _LazyGroup(click.Group):
@@ -36,6 +50,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name in LINUX_ONLY and sys.platform != "linux":
+            return _refusing(cmd_name)
         # What imports make lives for good, so searching it for garbage would only slow start, work and exit.
         gc.disable()
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
@@ -75,6 +91,10 @@ def main() -> NoReturn:
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 (it was closed, as by >&-)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A sandbox's text need not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.platform == "win32":  # Output that is piped would be in a code page, which lacks most characters.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
         status = observer(prog_name="observer", standalone_mode=False)
         sys.stdout.flush()

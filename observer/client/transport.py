@@ -6,6 +6,7 @@ import os
 import re
 import socket
 import ssl
+import sys
 import weakref
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,6 +88,15 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def _require_possible_socket(path: str) -> None:
+    """On macOS, ssh can forward an observer's socket. But none is at the daemon's usual place."""
+    if sys.platform == "win32" or (sys.platform != "linux" and path == str(DEFAULT_SOCKET)):
+        raise InputError(
+            f"no observer can listen at {path} on this system; "
+            "name one on Linux by its HOST:PORT, in --socket or OBSERVER_SOCKET"
+        )
+
+
 class Address:
     """Where a daemon or an evaluator listens: a Unix socket's path, or HOST:PORT."""
 
@@ -104,6 +114,7 @@ class Address:
         if self._host is None:
             if re.match(r"(?!unix:)\w+://", self._text):
                 raise InputError(f"{self._text} is a URL; give a socket's path, or HOST:PORT")
+            _require_possible_socket(self._text)
             self._path = Path(self._text.removeprefix("unix:").removeprefix("//")).absolute()
             self._target = f"unix:{quote(os.fsencode(self._shorten()))}"
             return
@@ -134,7 +145,7 @@ class Address:
 
     def why_unreachable(self, details: str) -> str:
         """The cause and the next step, given what gRPC said."""
-        if self._host is not None:
+        if self._host is not None or sys.platform == "win32":
             need = "that each side trusts the other's certificate" if self._credentials else "whether it needs TLS"
             return f"{details.rpartition('last error: ')[2]}; check that it runs, and {need}"
         try:
@@ -148,7 +159,7 @@ class Address:
         return "it closed the connection; it is starting or stopping, or this process is in a sandbox and may not call"
 
     def _shorten(self) -> Path:
-        if len(os.fsencode(self._path)) <= _MAX_SOCKET_PATH:
+        if sys.platform != "linux" or len(os.fsencode(self._path)) <= _MAX_SOCKET_PATH:
             return self._path
         try:
             folder = os.open(self._path.parent, os.O_PATH)

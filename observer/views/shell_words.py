@@ -10,8 +10,8 @@ _NEEDS_ESCAPE = re.compile(rb"[^ -&(-\[\]-~]")
 
 
 def shell_words(words: Sequence[str | Path]) -> str:
-    """Printable text that a shell reads back as exactly these words."""
-    return " ".join(_shell_word(os.fspath(word)) for word in words)
+    """Printable text that a shell reads back as exactly these words. Paths get `/`, which Windows takes too."""
+    return " ".join(_shell_word(word.as_posix() if isinstance(word, Path) else word) for word in words)
 
 
 def _shell_word(word: str) -> str:

@@ -14,7 +14,6 @@ from observer.client import Client, NotFound
 from observer.client.local import RUNTIME_VARIABLE, is_usual, local_sockets, runtime_folders
 from observer.client.transport import DEFAULT_SOCKET
 from observer.errors import InputError, ObserverError
-from observer.sandboxes.invoker import invoker
 from observer.text import clip, printable
 from observer.views.words import counted
 
@@ -24,6 +23,10 @@ _NAMES_SHOWN = 3
 
 def choose_socket(target: str | None, trial: str | None) -> Path:
     """The only observer, or the only one that has the runs asked for, or the daemon, or the user's choice."""
+    if sys.platform != "linux":
+        raise InputError("observers run only on Linux; name a folder of runs, or an observer's HOST:PORT in --socket")
+    from observer.sandboxes.invoker import invoker
+
     user = invoker()
     sockets = local_sockets({0, os.geteuid(), *([user.uid] if user else [])})
     if not sockets:

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -103,6 +104,8 @@ def _outcome(review: Review, before: Trial, after: Trial, decision: Decision) ->
 
 def _user() -> str:
     """Under sudo, the person and not root."""
+    if sys.platform == "win32":
+        return os.environ.get("USERNAME", "unknown")
     try:
         return (os.environ.get("SUDO_USER") if os.geteuid() == 0 else None) or getpass.getuser()
     except (KeyError, OSError):

@@ -60,8 +60,8 @@ class Inputs:
     def arguments(self) -> list[str]:
         """What names the same trials and policy to another command, from any folder."""
         policy = self.policy_name or ""
-        flags = ["--policy", os.path.abspath(policy) if os.path.isfile(policy) else policy] if policy else []
-        return [*map(os.path.abspath, self.paths), *flags]
+        flags = ["--policy", _absolute(policy) if os.path.isfile(policy) else policy] if policy else []
+        return [*map(_absolute, self.paths), *flags]
 
     def read(self) -> Review:
         """It says on standard error what could not be read, and what the figures leave out."""
@@ -89,3 +89,7 @@ def review_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for decorator in reversed((paths_argument, policy_option, *_FILTERS)):
         with_inputs = decorator(with_inputs)
     return with_inputs
+
+
+def _absolute(path: str | Path) -> str:
+    return Path(os.path.abspath(path)).as_posix()
