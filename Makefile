@@ -26,7 +26,7 @@ AS_ROOT := @trap 'find . -xdev -name .git -prune -o -uid 0 -exec chown -h $(SUDO
   trap 'exit 130' INT TERM;
 endif
 
-.PHONY: help demo test setup setup-tests probes proto docs pictures lint format test-harnesses test-deploy test-kernels bench engine engine-stop wheel clean root packages bytecode
+.PHONY: test-installs help demo test setup setup-tests probes proto docs pictures lint format test-harnesses test-deploy test-kernels bench engine engine-stop wheel clean root packages bytecode
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' Makefile
@@ -51,6 +51,10 @@ test-kernels: root setup-tests ## Run the probe and runtime tests under Debian's
 	  $(BIN)/python -m tests.support.guest $$kernel pytest --no-skips --quiet --timeout 1800 \
 	    -m portable $(or $(TESTS),$(KERNEL_TESTS)) || exit; \
 	done
+
+test-installs: root setup-tests ## Try the wheels on Ubuntu 22.04, conda's Python and Wine, and check the workflow (root, slow)
+	@tools/install_packages.sh installs
+	$(PYTEST) --timeout 1800 -m installs $(or $(TESTS),tests/install)
 
 bench: root setup-tests ## Measure cost, speed and loss beside strace and bpftrace; PARTS="soak churn chaos" for long use (root, slow)
 	@tools/install_packages.sh bench
@@ -99,8 +103,8 @@ engine: root setup-tests ## Keep the tests' Docker engine running, and print how
 engine-stop: root ## Stop that engine, once no test run uses it (root)
 	@$(AS_ROOT) $(BIN)/python -m tests.support.engine down
 
-wheel: setup ## Build a wheel in dist/ that needs no compiler
-	$(AS_OWNER) $(BIN)/hatchling build --target wheel
+wheel: setup ## Build the manylinux wheel, the pure wheel and the source archive in dist/
+	@$(AS_OWNER) $(BIN)/python tools/build_wheels.py
 
 clean: ## Remove what was built, except .venv
 	rm -rf build dist $(PROBES) observer/capture/*.so .hypothesis .*_cache
@@ -109,7 +113,7 @@ root:
 	@[ $$(id -u) = 0 ] || { echo "make $(MAKECMDGOALS) needs root: run \`sudo make $(MAKECMDGOALS)\`" >&2; exit 1; }
 
 packages:
-	@tools/install_packages.sh build
+	@PYTHON='$(PYTHON)' tools/install_packages.sh build
 
 # As pip does for a wheel. Where Python may not write bytecode itself, every start would compile the package anew.
 bytecode: | $(BIN)/pip
@@ -125,5 +129,5 @@ $(BIN)/pip: | packages
 .harnesses/%/.installed: pyproject.toml tools/install_harness.sh | .venv/.dev
 	@$(AS_OWNER) tools/install_harness.sh $*
 
-$(PROBES): $(C_SOURCES) tools/compile.py | $(BIN)/pip
+$(PROBES): $(C_SOURCES) tools/compile.py tools/toolchain.py | $(BIN)/pip
 	$(AS_OWNER) $(BIN)/python tools/compile.py

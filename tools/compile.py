@@ -3,13 +3,14 @@
 import argparse
 import os
 import platform
-import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from toolchain import INSTALL_TOOLS, BuildError, checked_clang, newest
 
 ROOT = Path(__file__).resolve().parent.parent
 CAPTURE = Path("observer/capture")
@@ -24,37 +25,19 @@ COMMON_FLAGS = [
     "-Iprobes",
     f"-ffile-prefix-map={ROOT}=.",
 ]
-REMEDY = "on Debian or Ubuntu run `sudo apt-get install clang gcc libbpf-dev`, or install a built wheel"
-
-
-class BuildError(Exception):
-    """A tool is missing, or it refused the sources."""
-
-
-def newest(program: str) -> str | None:
-    """The path of the highest `program-N` on PATH, or else of plain `program`."""
-    versions = {
-        int(match[1]): str(path)
-        for folder in reversed(os.get_exec_path())
-        for path in Path(folder).glob(f"{program}-[0-9]*")
-        if (match := re.fullmatch(rf"{program}-(\d+)", path.name))
-    }
-    return versions[max(versions)] if versions else shutil.which(program)
 
 
 def run(*command: str | Path) -> None:
     try:
         subprocess.run(command, cwd=ROOT, check=True)
     except OSError as error:
-        raise BuildError(f"cannot run {command[0]}: {error.strerror}; {REMEDY}") from None
+        raise BuildError(f"cannot run {command[0]}: {error.strerror}; {INSTALL_TOOLS}") from None
     except subprocess.CalledProcessError:
         raise BuildError(f"{Path(command[0]).name} failed; its messages are above") from None
 
 
 def compile_probes(output: Path, architecture: str) -> None:
-    clang = os.environ.get("CLANG") or newest("clang")
-    if not clang:
-        raise BuildError(f"cannot compile the probes: clang is not on PATH; {REMEDY}")
+    clang = checked_clang()
     flags = [
         *COMMON_FLAGS,
         "-g",
@@ -64,12 +47,7 @@ def compile_probes(output: Path, architecture: str) -> None:
         "-fno-strict-aliasing",
         f"-D__TARGET_ARCH_{architecture}",
     ]
-    try:
-        run(clang, *flags, "-fdebug-compilation-dir=.", "-c", "probes/observer.bpf.c", "-o", output)
-    except BuildError as error:
-        if Path("/usr/include/bpf/bpf_helpers.h").exists():
-            raise
-        raise BuildError(f"cannot compile the probes: libbpf's headers are missing; {REMEDY}") from error
+    run(clang, *flags, "-fdebug-compilation-dir=.", "-c", "probes/observer.bpf.c", "-o", output)
     if strip := newest("llvm-strip"):
         run(strip, "--strip-debug", output)  # BTF stays: it is not DWARF.
 
