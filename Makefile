@@ -26,7 +26,7 @@ AS_ROOT := @trap 'find . -xdev -name .git -prune -o -uid 0 -exec chown -h $(SUDO
   trap 'exit 130' INT TERM;
 endif
 
-.PHONY: test-installs help demo test setup setup-tests probes proto docs pictures lint format test-harnesses test-deploy test-kernels bench engine engine-stop wheel clean root packages bytecode
+.PHONY: help demo test setup setup-tests probes proto docs pictures lint format test-harnesses test-deploy test-installs test-kernels bench engine engine-stop wheel clean root packages bytecode
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' Makefile

@@ -72,7 +72,7 @@ def test_what_is_missing_comes_with_its_remedy(under, name, remedy):
             "the verdict lacks the mark",
         ),
         (
-            "import observer.rules.gates.protected_read as it; it.ProtectedRead.applies = lambda self: False",
+            "import observer.rules.security.protected_read as it; it.ProtectedRead.applies = lambda self: False",
             "verdict",
             "the verdict misses the shell's read of a protected file",
         ),
