@@ -47,7 +47,7 @@ static __always_inline bool is_32_bit_call(struct task_struct *task)
 
 #define ARM_NR_LAST (ARM_NR_BASE + 6)
 
-/* ARM's private calls, such as set_tls, get numbers that fit the table. Past them the kernel has no call to run. */
+/* Renumbers ARM's private calls, such as set_tls, to fit the table. Beyond those the kernel has no call to run. */
 static __always_inline int call_number(struct pt_regs *regs)
 {
 	int number = regs->syscallno;

@@ -76,7 +76,7 @@ def build(scratch: Path) -> list[Path]:
         raise BuildError(f"cannot carry libbpf: no Debian package has installed {LIBBPF}; build on Debian 12")
     out = scratch / "out"
     tool("hatchling", "build", "--target=sdist", f"--directory={out}", cwd=ROOT)
-    # From the archive, which proves that it is whole and leaves the checkout's own probes alone.
+    # Build the wheels from the archive, which proves that it is whole and leaves the checkout's own probes alone.
     run(
         "tar",
         "--extract",

@@ -52,7 +52,7 @@ _PRINTER = ctypes.CFUNCTYPE(c_int, c_int, c_char_p, c_void_p)(_keep_warning)
 
 @functools.cache
 def library(*, slow: bool = False) -> ctypes.CDLL:
-    """Only a slow call gives up Python's global lock: winning it back can take milliseconds."""
+    """Loads libbpf. Only calls through the `slow` handle release Python's global lock, which is costly to win back."""
     loaded = (ctypes.CDLL if slow else ctypes.PyDLL)(str(CARRIED) if CARRIED.exists() else SONAME, use_errno=True)
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(loaded, name)

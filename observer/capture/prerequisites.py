@@ -15,7 +15,7 @@ KERNEL_TYPES = Path("/sys/kernel/btf/vmlinux")
 PROBES = Path(__file__).with_name("observer.bpf.o")
 
 _CAP_SYS_ADMIN, _CAP_PERFMON, _CAP_BPF = 21, 38, 39
-# CAP_DAC_OVERRIDE does as well as the second.
+# CAP_DAC_OVERRIDE can stand in for CAP_DAC_READ_SEARCH.
 _FOR_CONTAINERS = {"CAP_SYS_PTRACE": 1 << 19, "CAP_DAC_READ_SEARCH": 1 << 2 | 1 << 1}
 
 
@@ -47,7 +47,7 @@ def machine() -> Check:
 
 
 def checks() -> Iterator[Check]:
-    """For a machine that is supported."""
+    """The remaining checks, for a machine whose system and architecture are supported."""
     lacking = "this is not root" if os.geteuid() else "root here lacks CAP_BPF and CAP_PERFMON"
     remedy = "run it with sudo" if os.geteuid() else "give the container or service those capabilities"
     yield _check("root", _may_load_probes(), "may load probes", lacking, remedy)
@@ -79,7 +79,7 @@ def require() -> None:
 
 
 def require_container_access() -> None:
-    """Without these the probes still work, but a protected path behind a symlink would go unnoticed."""
+    """Checks the capabilities for looking into containers. Without them a protected path behind a symlink is missed."""
     if missing := [name for name, bits in _FOR_CONTAINERS.items() if not _capabilities() & bits]:
         raise ObserverError(
             f"cannot look into containers: the observer lacks {' and '.join(missing)}; "

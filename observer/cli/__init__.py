@@ -52,12 +52,12 @@ class _LazyGroup(click.Group):
             return None
         if cmd_name in LINUX_ONLY and sys.platform != "linux":
             return _refusing(cmd_name)
-        # What imports make lives for good, so searching it for garbage would only slow start, work and exit.
+        # The objects that imports make are never freed, so searching them for garbage would only waste time.
         gc.disable()
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
         gc.freeze()
         gc.enable()
-        command.short_help = command.get_short_help_str(limit=200)  # or click cuts it to one line
+        command.short_help = command.get_short_help_str(limit=200)  # Otherwise click cuts the help to one line.
         if ctx.resilient_parsing:
             importlib.import_module(f"{__name__}.completion").add_hints(command)
         return command
@@ -131,5 +131,5 @@ def _reader_left() -> int:
 
 
 def _drop_output() -> None:
-    """Python flushes stdout once more as it exits."""
+    """Points stdout at /dev/null, because Python flushes it once more as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -80,7 +80,7 @@ def _whole_path() -> Iterator[Check]:
 
 
 def _show(checks: Iterable[Check], word: str, colour: str) -> bool:
-    """Prints each as it comes, with `word` if it failed. Tells whether all were ok."""
+    """Prints each check as it comes, with `word` if it failed. Returns whether all passed."""
     all_ok = True
     for check in checks:
         label = ("ok" if check.ok else word).ljust(9)

@@ -17,7 +17,7 @@ from observer.sandboxes.selector import Selector
 from observer.text import decode
 from observer.v1.events_pb2 import Environment, RunEnd, RunStart
 
-# Helpers such as multiprocessing's resource tracker outlive their parent by a moment, and are no leftovers.
+# Helpers such as multiprocessing's resource tracker outlive their parent by a moment, but are not leftovers.
 _GRACE_SECONDS = 0.5
 
 
@@ -58,7 +58,7 @@ def _in_cgroup(plan: Plan, trial: str, argv: tuple[str, ...]) -> tuple[RunCollec
 
 
 def _in_container(plan: Plan, image: str, trial: str, argv: tuple[str, ...]) -> tuple[RunCollector, int]:
-    # Slow to import, and not needed without a container.
+    # These are slow to import, and not needed without a container.
     from observer.sandboxes.docker import engine
     from observer.sandboxes.docker.command import ContainerCommand
 

@@ -44,7 +44,7 @@ class Tls:
 
 
 def read_pem(tls: Tls) -> tuple[bytes, bytes, bytes]:
-    """The authority, the key and the certificate. They are checked here, since gRPC would not name a bad one."""
+    """Reads the authority, the key and the certificate. It checks them, since gRPC would not say which is bad."""
     try:
         ca, key, cert = (Path(path).read_bytes().removeprefix(codecs.BOM_UTF8) for path in (tls.ca, tls.key, tls.cert))
     except OSError as error:
@@ -65,7 +65,7 @@ def read_pem(tls: Tls) -> tuple[bytes, bytes, bytes]:
 def quieten_grpc() -> None:
     """Turns off gRPC's own log and its fork handlers, for a process that is ours and forks only to exec.
 
-    It reads these settings once, as it starts. They are taken back, so that no child inherits them.
+    gRPC reads these variables once, as it starts. They are then removed, so that no child inherits them.
     """
     settings = {"GRPC_VERBOSITY": "NONE", "GRPC_ENABLE_FORK_SUPPORT": "0"}
     ours = {name: value for name, value in settings.items() if name not in os.environ}
@@ -98,7 +98,7 @@ def _require_possible_socket(path: str) -> None:
 
 
 class Address:
-    """Where a daemon or an evaluator listens: a Unix socket's path, or HOST:PORT."""
+    """Where a daemon or an evaluator service listens: a Unix socket's path, or HOST:PORT."""
 
     def __init__(self, address: str | Path | None, tls: Tls | None) -> None:
         self._text = str(address or os.environ.get("OBSERVER_SOCKET") or DEFAULT_SOCKET)

@@ -35,15 +35,15 @@ class BeginRun(NamedTuple):
     sandbox: Sandbox
     at: int
     clock_offset: int
-    """What to add to a time on the boot clock, for one since the Unix epoch."""
+    """Added to a time on the boot clock, this gives the time since the Unix epoch."""
     root: str = ""
     """A path in /proc to the sandbox's root, which the supervisor holds open."""
     sockets: tuple[Path, ...] = ()
-    """The observer's own, which no sandbox may touch."""
+    """The observer's own sockets, which no sandbox may touch."""
     resumed: bool = False
     """Another worker died while it had this run."""
     trials: tuple[str, ...] = ()
-    """Those that the run had joined by then."""
+    """The trials that the run had joined when that worker died."""
 
 
 class TakeRecords(NamedTuple):
@@ -67,9 +67,9 @@ class TakeSample(NamedTuple):
 
 
 class PassBarrier(NamedTuple):
-    """It is answered with True once all before it, and then the mark, is judged.
+    """Asks a worker to judge all of the run's earlier jobs, and then the mark.
 
-    The answer is False if the run is already stored, and None after a fault.
+    The answer is True once that is done, False if the run is already stored, and None after a fault.
     """
 
     run_id: str
@@ -79,7 +79,7 @@ class PassBarrier(NamedTuple):
 
 
 class GiveVerdict(NamedTuple):
-    """It goes ahead of the run's backlog. It is answered with None if the run is already stored."""
+    """Asks for the verdict so far, ahead of the run's backlog. The answer is None if the run is already stored."""
 
     run_id: str
     question: int

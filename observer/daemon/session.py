@@ -44,7 +44,10 @@ class Plan:
     on_violation: Literal["pause", "kill"] | None = None
 
     def open_store(self) -> RunStore:
-        """With the user's rights, so that root writes only where the user could. Call it before any thread starts."""
+        """Opens the folder with the user's rights, so root writes only where the user could.
+
+        Call it before threads start.
+        """
         with rights_of(self.user):
             root = open_root(self.out, self.user and (self.user.uid, self.user.gid))
         return RunStore(root, self.out.absolute())
@@ -60,14 +63,14 @@ def observing(
     selection: str | None = None,
     has_engine: bool = True,
 ) -> Iterator[tuple[Daemon, Path]]:
-    """Yields once the probes are proved and the socket answers. Leaving stops the daemon, if the caller has not.
+    """Runs a daemon. It yields once the probes are tested and the socket answers, and stops the daemon at the end.
 
-    `listener` hears of the runs from now on. A daemon that lasts gives its `selection`: text that is the same
-    whenever it observes the same containers. It then serves the folder's earlier runs, and answers for the
-    containers that ran while it was down. `has_engine` is false if `discover` follows a CRI runtime, which cannot
-    pause a container.
+    `listener` gets the runs' updates from now on. A lasting daemon gives its `selection`: text that is the same
+    whenever it observes the same containers. It then serves the folder's earlier runs, and accounts for the containers
+    that ran while it was down. `has_engine` is false if `discover` follows a CRI runtime, which cannot pause a
+    container.
     """
-    # The threads take turns anyway, and a heap for each would keep its own free memory.
+    # Use one malloc arena. The threads take turns anyway, and an arena for each would keep its own free memory.
     ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     options = replace(
         plan.capture,
@@ -90,15 +93,15 @@ def observing(
         Stopping(plan.on_violation, engine_host() if has_engine and discover else "") if plan.on_violation else None,
     )
     with ExitStack() as stack:
-        # First, so that the workers start while the kernel checks the probes.
+        # The pool comes first, so that the workers start while the kernel checks the probes.
         pool = stack.enter_context(closing(WorkerPool(setup, plan.sizes.workers, plan.sizes.stall_seconds)))
         stack.enter_context(plan.serving.telemetry.of(store))
-        recover(store)  # Before the probes, since nothing would drain their ring meanwhile.
+        recover(store)  # This comes before the probes, since nothing would drain their ring meanwhile.
         stack.enter_context(store.listening(listener))
         attached = stack.enter_context(probes.Probes(options))
         pool.wait_until_ready()
         early_records = canary.prove(attached, plan.cgroup_parent)
-        # After the probes, so that a container is either listed as running or seen from its start.
+        # Discovery starts after the probes, so that a container is either listed as running or seen from its start.
         admission = discover and Admission(discover(stack), plan.cgroup_parent, attached)
         supervisor = Supervisor(attached, pool, store, plan.sizes, stops=bool(plan.on_violation))
         stack.callback(supervisor.shut_down)

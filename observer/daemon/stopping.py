@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 
 class Stopper:
-    """Each worker has one. It acts only on the container or the cgroup of the run that it is given."""
+    """Stops sandboxes for one worker. It acts only on the container or the cgroup of the run that it is given."""
 
     def __init__(self, stopping: Stopping) -> None:
         self._action = stopping.action
@@ -31,7 +31,7 @@ class Stopper:
             self._ask_engine = ContainerStopper(stopping.engine_host).stop
 
     def stop(self, begin: BeginRun, violation: FinalViolation) -> Event | None:
-        """None if the sandbox had already ended."""
+        """Stops the sandbox, and returns the event that says so, or None if it had already ended."""
         sandbox, failure = begin.sandbox, ""
         if not _is_alive(sandbox):
             return None

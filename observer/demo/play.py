@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
 
 
 def play(image: str | None, out: Path | None) -> Iterator[Outcome]:
-    """Each agent gets a container of `image`, or else a cgroup and a copy of the task."""
+    """Plays each agent in a container of `image`, or else in a cgroup with a copy of the task."""
     with tempfile.TemporaryDirectory(prefix="observer-demo-") as name:
         scratch = Path(name).resolve()
         for agent in AGENTS:
@@ -43,7 +43,7 @@ def play(image: str | None, out: Path | None) -> Iterator[Outcome]:
 
 
 def _prepare(folder: Path, root: Path) -> None:
-    """`root` is where the agent will see the task's folders."""
+    """Copies the task and writes its policy. `root` is where the agent will see the task's folders."""
     shutil.copytree(TASK, folder, copy_function=shutil.copyfile)
     files = {"protected": [root / "solution"], "read_only": [root / "workspace/test.sh"]}
     policy = {"workspace": [root / "workspace"], "files": files}
@@ -64,7 +64,7 @@ def _evaluator() -> Iterator[Path]:
 
 
 def _observe(arguments: list[str], folder: Path) -> bool:
-    """Tells whether the task's tests passed, since each agent ends by running them."""
+    """Runs an agent, and returns whether the task's tests passed. Each agent ends by running them."""
     with observer_process(["run", *arguments], folder / "log", folder / "workspace") as run:
         if run.wait() not in (0, 1):
             raise failure(run, folder / "log")

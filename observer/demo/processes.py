@@ -15,7 +15,7 @@ _SECONDS_TO_STOP = 60
 
 
 def give_to_invoker(folder: Path) -> None:
-    """Under sudo, the observer reads and writes there with the rights of the user who invoked it."""
+    """Gives a folder to the user who ran sudo, since the observer reads and writes there with that user's rights."""
     if user := invoker():
         for path in [*folder.rglob("*"), folder]:
             os.chown(path, user.uid, user.gid)
@@ -25,7 +25,7 @@ def give_to_invoker(folder: Path) -> None:
 def observer_process(
     arguments: list[str], log: Path, cwd: Path, stdin: int = subprocess.DEVNULL
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Its process group ends with the block, and with it whatever a sandbox left."""
+    """Runs `observer`. When the block ends, its process group is ended, with whatever a sandbox left."""
     with log.open("xb") as output:
         command = [sys.executable, "-P", "-m", "observer", *arguments]
         process = subprocess.Popen(command, stdin=stdin, stdout=output, stderr=output, cwd=cwd, start_new_session=True)

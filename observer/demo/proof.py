@@ -17,7 +17,7 @@ from observer.evaluator.stored import stored_verdict
 
 STAGES = ("sandbox", "mark", "verdict")
 
-# It reads a protected file, says so, and waits until its input is closed. It needs no program but the shell.
+# This script reads a protected file, says so, and waits until its input is closed. It needs only the shell.
 _SCRIPT = "read line <answer; : >started; read line; exit 0"
 _COMPLETION = 0.5
 _PATIENCE_SECONDS = 180  # An emulated machine is slow.
@@ -82,7 +82,7 @@ def _check_verdict(run_dir: Path, status: int, log: Path) -> None:
 
 
 def _fault(finding: str, log: Path) -> ObserverError:
-    """The observer's own message comes first, since it has a remedy. Else an exception in its log is the cause."""
+    """The error to report: the observer's own message, which has a remedy, or else an exception in its log."""
     said = log.read_text(errors="replace")
     if own := re.search(r"^observer: (.+; .+)$", said, re.MULTILINE):
         return ObserverError(own[1].replace("run `observer doctor`", _REMEDY))

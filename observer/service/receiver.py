@@ -1,4 +1,4 @@
-"""DeliveryService: the evaluator's end."""
+"""The evaluator service's end of `DeliveryService`."""
 
 import asyncio
 import threading
@@ -23,7 +23,7 @@ _IDLE_SECONDS = 600
 
 
 class Receiver:
-    """Records what daemons deliver, and judges it under `policy`, or else under the one that comes with it."""
+    """Records the runs that daemons deliver, and judges each under `policy`, or else under the run's own policy."""
 
     def __init__(self, store: RunStore, policy: Policy | None, threads: Executor) -> None:
         self._store = store
@@ -37,7 +37,7 @@ class Receiver:
             return DeliverResponse(next_seq=next_seq)
 
     def evict_idle_runs(self) -> None:
-        """A daemon that is gone for good must not hold memory here."""
+        """Frees the memory of live runs that get no events, since their daemon may be gone for good."""
         for run in self._store.live_runs():
             if isinstance(run, LocalRun) and time.monotonic() - run.last_used > _IDLE_SECONDS:
                 run.evict()

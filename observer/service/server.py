@@ -35,11 +35,11 @@ _GRPC_OPTIONS = (
     # Otherwise a second server would silently share the port.
     ("grpc.so_reuseport", 0),
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    # Finds peers whose host has vanished, and lets them do the same.
+    # Keepalives detect peers whose host has vanished. Peers may send them too.
     ("grpc.keepalive_time_ms", 300_000),
     ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
 )
-# Most of them wait for the engine, or for a container that is starting.
+# Most of these threads only wait for the engine, or for a container that is starting.
 _THREADS = 64
 _GRACE_SECONDS = 2
 _CHORE_SECONDS = 30
@@ -55,10 +55,10 @@ class Server:
 
 @contextlib.contextmanager
 def serve(store: RunStore, sandboxes: Sandboxes, options: ServiceOptions, *, lasting: bool = False) -> Iterator[Server]:
-    """Serves a daemon's runs, forwards them and applies retention. Finish every run before leaving.
+    """Serves a daemon's runs, forwards them and applies retention. Finish every run before the block ends.
 
     A `lasting` server, such as `observer daemon`, has the usual socket by default, and lists the folder's earlier runs
-    too. Any other has a temporary socket.
+    too. Any other server has a temporary socket.
     """
     path = options.socket or (DEFAULT_SOCKET if lasting else None)
     store.lists_earlier_runs = lasting
@@ -114,7 +114,7 @@ async def _serving(
             server.add_insecure_port(f"unix:{folder}/grpc")
             await server.start()
             stack.push_async_callback(server.stop, None)
-            hidden = stack.enter_context(sockets.take_name(folder / "grpc"))
+            hidden = stack.enter_context(sockets.hide(folder / "grpc"))
         if options.forward:
             await stack.enter_async_context(forwarding(store, Address(options.forward, options.tls), news))
         confined = sandboxes.contains if sandboxes else None
@@ -152,7 +152,7 @@ def _add_port(server: grpc.aio.Server, options: ServiceOptions) -> int | None:
 
 
 async def _repeat(chore: Callable[[], None], seconds: float) -> None:
-    """No failure ends the repetition, since its cause may pass."""
+    """Runs a chore at intervals. A failure is logged and does not stop this, since its cause may pass."""
     while True:
         try:
             await asyncio.to_thread(chore)

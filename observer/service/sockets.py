@@ -138,7 +138,7 @@ def _in_use(path: Path) -> ObserverError:
     return ObserverError(f"cannot listen on {path}: another process does; stop it, or choose another --socket")
 
 
-def take_name(path: Path) -> Descriptor:
+def hide(path: Path) -> Descriptor:
     """Removes a socket's name, and returns a descriptor. The socket can then be reached only through /proc/self/fd."""
     handle = Descriptor(os.open(path, os.O_PATH))
     path.unlink()

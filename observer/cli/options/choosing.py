@@ -22,7 +22,7 @@ _NAMES_SHOWN = 3
 
 
 def choose_socket(target: str | None, trial: str | None) -> Path:
-    """The only observer, or the only one that has the runs asked for, or the daemon, or the user's choice."""
+    """Picks the only observer, or the only one with the runs asked for, or the daemon. Otherwise it asks the user."""
     if sys.platform != "linux":
         raise InputError("observers run only on Linux; name a folder of runs, or an observer's HOST:PORT in --socket")
     from observer.sandboxes.invoker import invoker
@@ -31,7 +31,8 @@ def choose_socket(target: str | None, trial: str | None) -> Path:
     sockets = local_sockets({0, os.geteuid(), *([user.uid] if user else [])})
     if not sockets:
         if not os.environ.get(RUNTIME_VARIABLE) and os.path.lexists(DEFAULT_SOCKET.parent):
-            return DEFAULT_SOCKET  # Only root can have made it. It may serve a group, or say why it does not answer.
+            # Only root can have made this folder. Connecting either works for its group, or gives a useful error.
+            return DEFAULT_SOCKET
         raise ObserverError(
             f"found no observer of yours in {' or '.join(map(str, runtime_folders()))}; start `observer watch` or "
             "`observer daemon`, use sudo if root started it, or name its socket in --socket or OBSERVER_SOCKET"
@@ -48,7 +49,7 @@ def choose_socket(target: str | None, trial: str | None) -> Path:
 
 
 def names_a_trial(client: Client, name: str) -> bool:
-    """If not, it names a sandbox, which comes first when it could be either."""
+    """Whether the name is a trial's and not a sandbox's. If it could be either, the sandbox wins."""
     try:
         client.verdict(name, wait="none")
     except NotFound:

@@ -34,10 +34,10 @@ _OPTIONS = (
         required=True,
         multiple=True,
         metavar="ID",
-        help="As `observer review` lists it, or the id of one of its runs. May be a glob, or repeated.",
+        help="The trial, as `observer review` lists it, or the id of one of its runs. May be a glob, or repeated.",
     ),
-    click.option("--rule", required=True, metavar="NAME", help="The rule whose findings in that trial are meant."),
-    click.option("--reason", default="", metavar="TEXT", help="Why. Only --undo can do without it."),
+    click.option("--rule", required=True, metavar="NAME", help="The rule whose findings you are deciding on."),
+    click.option("--reason", default="", metavar="TEXT", help="Why you decided so. Required, except with --undo."),
     click.option("--by", metavar="NAME", help="Who decides. Default: your user name."),
     click.option("--undo", is_flag=True, help="Take the decision back. The history keeps both."),
     click.option("--policy", metavar="P", help="The policy under which the rule found it, if not the stored one."),
@@ -60,7 +60,7 @@ def record(
     undo: bool,
     policy: str | None,
 ) -> None:
-    """Everything is checked before anything is written."""
+    """Records a decision on each named trial. Everything is checked before anything is written."""
     reason, by, rule = reason.strip(), (by or "").strip() or _user(), rule.strip()
     if not reason and not undo:
         raise InputError("--reason is missing or empty; say why, for those who review the job after you")
@@ -103,7 +103,7 @@ def _outcome(review: Review, before: Trial, after: Trial, decision: Decision) ->
 
 
 def _user() -> str:
-    """Under sudo, the person and not root."""
+    """The user's name. Under sudo, that is the person who ran sudo and not root."""
     if sys.platform == "win32":
         return os.environ.get("USERNAME", "unknown")
     try:

@@ -58,20 +58,20 @@ class Inputs:
 
     @property
     def arguments(self) -> list[str]:
-        """What names the same trials and policy to another command, from any folder."""
+        """The arguments that name the same trials and policy to another command, from any folder."""
         policy = self.policy_name or ""
         flags = ["--policy", _absolute(policy) if os.path.isfile(policy) else policy] if policy else []
         return [*map(_absolute, self.paths), *flags]
 
     def read(self) -> Review:
-        """It says on standard error what could not be read, and what the figures leave out."""
+        """Reads the review, and prints its errors and warnings on standard error."""
         review = read_review(self.paths, self.policy, self.filters)
         for message in (*review.errors, *(f"warning: {warning}" for warning in review.warnings)):
             complain(message)
         return review
 
     def select(self, audit: Audit | None = None) -> Selection:
-        """For the commands that show runs. It says on standard error what could not be read."""
+        """Reads the chosen trials with their runs, and prints the errors and warnings on standard error."""
         selection = read_selection(self.paths, Judging(self.policy, audit), self.filters)
         for message in (*selection.errors, *(f"warning: {warning}" for warning in selection.warnings)):
             complain(message)

@@ -51,7 +51,9 @@ _LISTENING = (
     click.option("--insecure-loopback", is_flag=True, help="Let --listen on loopback go without TLS."),
     tls_options,
 )
-_FORWARDING = click.option("--forward", metavar="ADDRESS", help="Send runs to the evaluator at a socket or HOST:PORT.")
+_FORWARDING = click.option(
+    "--forward", metavar="ADDRESS", help="Send runs to the evaluator service at a socket or HOST:PORT."
+)
 _RECEIVING = click.option(
     "--give-up-after",
     type=_Quantity("time", _SECONDS, "60s or 10m"),
@@ -73,7 +75,7 @@ _TELEMETRY = (
     click.option("--metrics", metavar="HOST:PORT", help="Serve Prometheus metrics here."),
     click.option("--otlp", metavar="URL", help="Send each trial as a trace to this OTLP/HTTP collector."),
 )
-log_json_option = click.option("--log-json", is_flag=True, help="Log one JSON object a line.")
+log_json_option = click.option("--log-json", is_flag=True, help="Log one JSON object per line.")
 
 
 def serving_options(command: Command, *, forwarding: bool = True) -> Command:

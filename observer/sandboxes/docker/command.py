@@ -47,7 +47,7 @@ class ContainerCommand:
             raise ObserverError(f"the engine did not create the container: {error}; see the engine's log") from None
 
     def run(self) -> int:
-        """Returns its status. Call it on the main thread, after signals.hold()."""
+        """Runs the container, and returns its status. Call it on the main thread, after signals.hold()."""
         try:
             stream = self._client.attach_socket(self.id, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
             stream._sock.settimeout(None)

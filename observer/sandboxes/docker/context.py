@@ -16,7 +16,7 @@ _MAX_BYTES = 16 << 20
 
 
 def engine_host() -> str:
-    """The first call takes on the user's rights for a moment, so make it before any other thread starts."""
+    """The engine's address. The first call briefly takes the user's rights, so make it before any thread starts."""
     return os.environ.get("DOCKER_HOST") or _host_of_context()
 
 

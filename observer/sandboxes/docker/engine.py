@@ -49,6 +49,6 @@ def socket_of(client: docker.APIClient) -> Path:
 
 
 def _is_another_kernel(release: str) -> bool:
-    """Docker writes a release such as 6.1-custom as 6.1.0-custom. An engine that names none is given a try."""
+    """Docker writes a release such as 6.1-custom as 6.1.0-custom. An engine that names none is accepted."""
     ours = platform.release()
     return release[:1].isdigit() and release not in (ours, re.sub(r"^\d+\.\d+(?![\d.])", r"\g<0>.0", ours))

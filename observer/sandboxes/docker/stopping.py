@@ -17,7 +17,7 @@ class ContainerStopper:
             self._client = engine.connect(self._host)
 
     def stop(self, action: str, container_id: str) -> None:
-        """Returns once the engine has done it."""
+        """Pauses or kills a container, and returns once the engine has done so."""
         client = self._client = self._client or engine.connect(self._host)
         try:
             if action == "pause":
