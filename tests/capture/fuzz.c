@@ -45,7 +45,7 @@ static void number(const __u8 *whole, size_t size, int faults)
 }
 
 /* Answers each question with no events, or with a path of random bytes. */
-static void encode(const char *records, size_t size, const struct question *questions, const struct findings *found)
+static void encode(const char *records, size_t size, const struct question *questions, const struct totals *found)
 {
 	__u32 *sizes = malloc(found->questions * sizeof(*sizes));
 	size_t total = 0;
@@ -72,7 +72,7 @@ static void try(const char *whole, size_t size)
 	char *records = damaged_copy(whole, &size, rand() % 8);
 	struct question *questions = malloc(size / sizeof(struct header) * sizeof(*questions));
 	__u8 *names = malloc(size);
-	struct findings found;
+	struct totals found;
 
 	if (find_questions(records, size, &calls, questions, names, &found))
 		encode(records, size, questions, &found);
