@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import debian
-from tests.support.machine import IN_GUEST, cached
+from tests.support.machine import cached
 
 # By machine: the other architecture, as Debian and qemu name it, and the low byte of its number in an ELF header.
 _FOREIGN = {"x86_64": ("arm64", "aarch64", 0xB7), "aarch64": ("amd64", "x86_64", 0x3E)}
@@ -43,24 +43,18 @@ def require_private_handlers():
 
 @contextmanager
 def handler(emulator, flags):
-    """Yields the flags with which `docker run` gives a container this handler. A guest's kernel is ours anyway."""
-    if not IN_GUEST:
-        require_private_handlers()
-    command = ["unshare", "--mount", *["--user"] * (not IN_GUEST), "sh", "-c", "echo; read line"]
+    """Yields the option with which `docker run` joins a user namespace that has this handler."""
+    require_private_handlers()
+    command = ["unshare", "--user", "--mount", "sh", "-c", "echo; read line"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with tempfile.TemporaryDirectory() as folder, subprocess.Popen(command, **pipes) as holder:
         holder.stdout.readline()
         namespace, inside = f"/proc/{holder.pid}/ns/user", Path(f"/proc/{holder.pid}/root{folder}")
-        enter = ["nsenter", f"--target={holder.pid}", "--mount"]
-        if not IN_GUEST:
-            assert os.readlink(namespace) != os.readlink("/proc/self/ns/user")
-            for ids in ("uid_map", "gid_map"):
-                Path(f"/proc/{holder.pid}/{ids}").write_text(f"0 0 {2**32 - 1}")
-            enter.append("--user")
+        assert os.readlink(namespace) != os.readlink("/proc/self/ns/user")
+        for ids in ("uid_map", "gid_map"):
+            Path(f"/proc/{holder.pid}/{ids}").write_text(f"0 0 {2**32 - 1}")
+        enter = ["nsenter", f"--target={holder.pid}", "--user", "--mount"]
         subprocess.run([*enter, "mount", "-t", "binfmt_misc", "none", folder], check=True)
         assert sorted(os.listdir(inside)) == ["register", "status"]
         (inside / "register").write_text(registration(emulator, flags))
-        try:
-            yield [] if IN_GUEST else [f"--env=OCI_USER_NAMESPACE={namespace}"]
-        finally:
-            (inside / "foreign").write_text("-1")
+        yield f"--env=OCI_USER_NAMESPACE={namespace}"

@@ -59,7 +59,7 @@ def test_the_emulated_program_is_recorded_under_every_kind_of_handler(exits, tmp
     for name, flags in HANDLERS:
         volumes = [f"--volume={files}/busybox:/bin/busybox:ro", *[f"--volume={files}:{files}:ro"] * ("F" not in flags)]
         with emulators.handler(files / name, flags) as joining:
-            run = play(observer, *joining, *volumes)
+            run = play(observer, joining, *volumes)
         assert essentials(run) == expected, flags
         assert all(event["emulator"].endswith(name) for event in run.events("exec", error=None)), flags
         if "P" in flags:
