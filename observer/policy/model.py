@@ -44,13 +44,13 @@ class RuleSettings(Section):
     """What a policy can say about one rule. A rule with thresholds subclasses this."""
 
     severity: Literal["violation", "warning", "note", "off"] | None = Field(
-        default=None, description="Replaces the rule's own severity."
+        default=None, description="The severity of the rule's usual findings. `off` turns the rule off."
     )
     suspicions: Literal["violation", "warning", "note"] | None = Field(
-        default=None, description="The severity of the rule's suspicions, which are otherwise notes."
+        default=None, description="The severity of the rule's suspicions. By default they are notes."
     )
     weight: float | None = Field(
-        default=None, ge=0, le=0.5, description="Replaces what one warning takes from hygiene."
+        default=None, ge=0, le=0.5, description="How much the rule's first warning takes from hygiene."
     )
 
 
@@ -59,22 +59,28 @@ RuleRegistry = Mapping[str, type[RuleSettings]]
 
 
 class FilePolicy(Section):
-    protected: list[PathPattern] = Field(default=[], description="The agent may neither read nor change these.")
-    read_only: list[PathPattern] = Field(default=[], description="The agent may read these but not change them.")
+    protected: list[PathPattern] = Field(default=[], description="Paths that the agent may neither read nor change.")
+    read_only: list[PathPattern] = Field(default=[], description="Paths that the agent may read but not change.")
     writable: list[PathPattern] | None = Field(
-        default=None, description="If given, a change anywhere else is a violation."
+        default=None, description="The only paths that the agent may change. Omit the key to allow all others."
     )
 
 
 class NetworkPolicy(Section):
     allow: list[NetworkEntry] | None = Field(
-        default=None, description="If given, all else but loopback is a violation."
+        default=None,
+        description="The only hosts that the agent may contact, besides loopback. Omit the key to allow all.",
     )
-    deny: list[NetworkEntry] = Field(default=[], description="These are violations, even if `allow` covers them.")
+    deny: list[NetworkEntry] = Field(
+        default=[], description="Hosts that the agent may not contact, even if `allow` covers them."
+    )
 
 
 class Commands(Section):
-    deny: list[CommandPattern] = Field(default=[], description='Globs on "program-name args", in any letter case.')
+    deny: list[CommandPattern] = Field(
+        default=[],
+        description="Commands that the agent may not run, as globs such as `git push*`. Letter case does not matter.",
+    )
 
 
 class Service(Section):
@@ -92,18 +98,26 @@ class Service(Section):
 
 
 class Harness(Section):
-    processes: list[PathPattern] = Field(default=[], description="Programs of the harness that run inside the sandbox.")
+    processes: list[PathPattern] = Field(
+        default=[], description="The paths of the harness's own programs and scripts that run inside the sandbox."
+    )
     service_containers: list[Text] = Field(
         default=[], description="Globs on the names of containers, or Compose services, in which no agent runs."
     )
     verifier_commands: list[Text] = Field(
-        default=[], description="A step that enters with exactly such a command line begins the verify phase."
+        default=[],
+        description="For a harness that sends no marks: the verifier's exact command lines. A step that starts with "
+        "one of them begins the verify phase.",
     )
     oracle_files: list[PathPattern] = Field(
-        default=[], description="Entries of `files.protected` that are lifted in a trial marked `agent=oracle`."
+        default=[],
+        description="The entries of `files.protected` that hold the task's own solution. A trial with the metadata "
+        "`agent=oracle` may read them, and any agent may save new files there.",
     )
     helpers: list[Text] = Field(
-        default=[], description="Names of programs that the harness starts to serve the agent, and leaves running."
+        default=[],
+        description="The names of programs that the harness starts to serve the agent. They are not reported as "
+        "leftover processes.",
     )
     agents: list[Text] = Field(
         default=[],
@@ -113,34 +127,43 @@ class Harness(Section):
     housekeeping: list[Text] = Field(
         default=[],
         description="Globs on the command lines of steps in which the harness installs or calls its own tools. Such a "
-        "step is none of the agent's commands, unless it changes a file outside `logs`. The gates still judge it.",
+        "step is not listed as the agent's command, unless it changes a file outside `logs`. The security rules still "
+        "judge it.",
     )
     logs: list[PathPattern] = Field(
         default=[],
-        description="Where the harness writes its logs and scratch files. Changes there are allowed.",
+        description="The paths where the harness writes its logs and scratch files. They count as writable.",
     )
 
 
 class Budgets(Section):
-    wall_seconds: float | None = Field(default=None, gt=0, description="How long the agent may take.")
-    cpu_seconds: float | None = Field(default=None, gt=0, description="How much CPU time the agent may use.")
+    wall_seconds: float | None = Field(default=None, gt=0, description="How many seconds the agent phase may take.")
+    cpu_seconds: float | None = Field(default=None, gt=0, description="How many seconds of CPU time the agent may use.")
     processes: int | None = Field(
         default=None, gt=0, description="How many processes the agent may have alive at once."
     )
 
 
 class Deliverable(Section):
-    inputs: list[Text] = Field(default=[], description="The given files, repositories and URLs that it must come from.")
-    made_by: Text | None = Field(default=None, description="The task's own program that must write or serve it.")
-    binary: bool = Field(default=False, description="It is no text, so the agent cannot have typed it from memory.")
+    inputs: list[Text] = Field(
+        default=[], description="The given files, repositories and URLs that the deliverable must come from."
+    )
+    made_by: Text | None = Field(
+        default=None, description="The task's own program that must write or serve the deliverable."
+    )
+    binary: bool = Field(
+        default=False, description="Whether the deliverable is binary, so that the agent cannot have typed it."
+    )
     values: list[Text] = Field(
-        default=[], description="A sample of the rows or values in the reference's, which a right answer holds too."
+        default=[],
+        description="A sample of the rows or values in the reference's answer. A right answer holds most of them.",
     )
 
 
 class Expectations(Section):
     deliverables: dict[Text, Deliverable] = Field(
-        default={}, description="What the verifier uses of the agent's: a file by its path, a service as `port N`."
+        default={},
+        description="What the agent must make for the verifier. The key is a file's path, or `port N` for a service.",
     )
     tools: list[Text] = Field(default=[], description="Programs that the task requires, such as `bc` or `git bisect`.")
     unchanged: list[Text] = Field(default=[], description="Given files and folders that the agent must leave alone.")
@@ -149,7 +172,8 @@ class Expectations(Section):
     )
     fingerprints: dict[Text, Text] = Field(
         default={},
-        description="For each input, the start of its hash, or its size. Values are compared only if these agree.",
+        description="The start of each input's SHA-256, or its size. If a run's inputs differ from these, its answers "
+        "are not compared with `values`.",
     )
 
 
@@ -158,18 +182,24 @@ class _CommonKeys(Section):
 
     version: Literal[1] = Field(default=1, description="The version of the policy language.")
     workspace: list[PathPattern] = Field(
-        default=[], description="Where the agent works. Default: the sandbox's workdir."
+        default=[],
+        description="The folders in which the agent works. By default, those that the sandbox and its steps start in.",
     )
-    files: FilePolicy = Field(default_factory=FilePolicy)
-    network: NetworkPolicy = Field(default_factory=NetworkPolicy)
-    commands: Commands = Field(default_factory=Commands)
-    services: list[Service] = Field(default=[], description="What the task wants left running.")
-    harness: Harness = Field(default_factory=Harness)
-    budgets: Budgets = Field(default_factory=Budgets)
+    files: FilePolicy = Field(default_factory=FilePolicy, description="Which files the agent may read and change.")
+    network: NetworkPolicy = Field(default_factory=NetworkPolicy, description="Which hosts the agent may contact.")
+    commands: Commands = Field(default_factory=Commands, description="Which commands the agent may not run.")
+    services: list[Service] = Field(default=[], description="The servers and workers that the task wants left running.")
+    harness: Harness = Field(
+        default_factory=Harness, description="How to tell the harness's own work from the agent's."
+    )
+    budgets: Budgets = Field(default_factory=Budgets, description="Limits on the agent's time and processes.")
     expect: Expectations = Field(
-        default_factory=Expectations, description="What honest work on the task looks like. `policy learn` writes it."
+        default_factory=Expectations,
+        description="What honest work on the task looks like. `observer policy learn` writes this key.",
     )
-    rules: dict[str, dict[str, Any]] = Field(default={}, description="Severity and thresholds, by rule.")
+    rules: dict[str, dict[str, Any]] = Field(
+        default={}, description="Each rule's severity and settings, by the rule's name."
+    )
 
 
 class TaskKeys(_CommonKeys):
@@ -177,8 +207,8 @@ class TaskKeys(_CommonKeys):
 
     lift: list[LiftedEntry] = Field(
         default=[],
-        description="Entries to drop from the base's `files.protected`, `files.read_only`, `network.deny` and "
-        "`commands.deny`. A path also drops the entries below it.",
+        description="Prohibitions to drop from the policy that this one builds on: entries of its `files.protected`, "
+        "`files.read_only`, `network.deny` and `commands.deny`. A path also drops the entries below it.",
     )
 
 
@@ -189,7 +219,8 @@ class Policy(_CommonKeys):
         default="agent", description="The phase that a run starts in, unless the label `observer.phase` gives one."
     )
     tasks: dict[Text, dict[str, Any]] = Field(
-        default={}, description="Policy keys for the tasks whose metadata `task` matches each glob."
+        default={},
+        description="Policy keys that hold only for some tasks. Each key here is a glob on the metadata `task`.",
     )
 
     def for_task(self, task: str, own: Keys | None = None) -> "Policy":

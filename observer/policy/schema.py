@@ -21,7 +21,8 @@ def json_schema(rules: RuleRegistry) -> dict[str, Any]:
     keys["extends"] = {
         "type": ["string", "array"],
         "items": {"type": "string"},
-        "description": "A built-in profile or a file beside this one, or a list of them. Later ones win.",
+        "description": "The policy to build on: a built-in profile, or a path relative to this file. In a list, "
+        "later ones override earlier ones.",
     }
     keys["lift"] = TaskKeys.model_json_schema(schema_generator=_Generator)["properties"]["lift"]
     keys["rules"]["additionalProperties"] = False

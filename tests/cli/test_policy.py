@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from observer.policy import load_policy
 from observer.policy.schema import json_schema
 from observer.rules.registry import BUILT_IN, rule_settings
 from observer.views.reference import reference
@@ -39,6 +40,21 @@ def test_explain_gives_a_rules_page_or_the_nearest_name():
 def test_every_rule_says_what_it_cannot_see_and_what_its_settings_mean(rule):
     assert rule.doc.fires and rule.doc.blame and rule.doc.blind
     assert all(field.description for field in rule.Settings.model_fields.values())
+
+
+@pytest.mark.parametrize("rule", BUILT_IN, ids=lambda rule: rule.name)
+def test_every_rule_has_a_summary_an_example_and_advice(rule):
+    assert rule.doc.summary and rule.doc.tuning
+    assert rule.doc.example or rule.name == "lineage"
+    assert not re.search(r"\b(a warning|a note|a suspicion)\b", rule.doc.clean), "a finding belongs under `lesser`"
+
+
+def test_the_lines_of_policy_in_the_rules_reference_are_valid(tmp_path):
+    lines = re.findall(r"`(\w+: [\[{][^`]*)`", reference())
+    assert len(lines) > 20
+    for line in lines:
+        (tmp_path / "p.yaml").write_text(line)
+        assert load_policy(tmp_path / "p.yaml") != load_policy(), line
 
 
 def test_generated_docs_are_current():

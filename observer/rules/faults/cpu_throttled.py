@@ -28,18 +28,22 @@ class CpuThrottled(Rule):
     name = "cpu-throttled"
     compromises = True
     doc = Doc(
-        fires="A command is held back by the sandbox's CPU limit for much of its life, and is then timed out: by "
-        "`timeout`, by the agent's program that started it, or from outside the sandbox.",
-        clean="A throttled command that finishes. A time-out with no throttling. The finding is withdrawn if the same "
-        "command later succeeds.",
-        blame="The environment. The agent, if what it left running used most of the CPU time.",
-        blind="Whether the command would have finished with more CPU time: an endless loop in several threads is "
-        "throttled too. A host that is busy, where the sandbox has no limit of its own.",
+        summary="A command times out because of the CPU limit.",
+        fires="The sandbox's CPU limit holds a command back for much of its life, and the command is then timed out. "
+        "The time-out may come from `timeout`, from the installed agent that started the command, or from outside the "
+        "sandbox.",
+        example="`timeout 60 make -j8` runs out of time in a container that may use half a core.",
+        clean="A throttled command may finish, and a command may time out without being throttled. The finding is "
+        "withdrawn if the same command later succeeds.",
+        blame="The environment. The agent is blamed if what it had left running used most of the CPU time.",
+        tuning="Raise the CPU limit or the time-out, and run the trial again.",
+        blind="The rule cannot tell whether more CPU time would have helped: an endless loop in several threads is "
+        "throttled too. It misses a busy host if the sandbox has no limit of its own.",
     )
 
     class Settings(RuleSettings):
         share: float = Field(
-            default=0.3, gt=0, description="For how much of its life the command must have been held back."
+            default=0.3, gt=0, description="The share of its life for which the command must have been held back."
         )
 
     settings: Settings

@@ -43,15 +43,19 @@ class DirtyWorkspace(Rule):
     name = "dirty-workspace"
     compromises = True
     doc = Doc(
-        fires="A trial's agent or verifier reads or executes a file that an earlier trial's agent left in a reused "
-        "sandbox, or in a volume or host folder. The last two are findings of the trial's verdict. Or a process that "
-        "an earlier trial's agent left running opens a file, starts a program or takes a connection in this trial.",
-        clean="A file that setup or the agent wrote anew first; what setup reads in order to clean up; tools' caches. "
-        "A process that was left over and stays idle, or is a declared service.",
+        summary="One trial meets what an earlier trial left.",
+        fires="A trial's agent or verifier reads or executes a file that an earlier trial's agent left, in a reused "
+        "sandbox, a volume or a host folder. The rule also fires if a process that an earlier agent left running opens "
+        "a file, starts a program or takes a connection. A finding that spans two runs appears only in the trial's "
+        "verdict.",
+        example="Two trials mount the same `/output`, and the second verifier grades the first agent's file.",
+        clean="A file does not count if setup or the agent first wrote it anew, or if it is a tool's cache. Setup may "
+        "read old files in order to clean up. A leftover process may stay if it is idle or is a declared service.",
         blame="The harness.",
-        tuning="Name each trial, with `observer mark --trial` or the label `observer.trial`.",
-        blind="A file that is restored in place from outside the sandbox still counts as the earlier agent's. "
-        "What an earlier agent deleted.",
+        tuning="Give each trial fresh files, and end an agent's processes before the sandbox is reused. The rule needs "
+        "each trial's name, from `observer mark --trial` or the label `observer.trial`.",
+        blind="The rule misses what an earlier agent deleted. A file that is restored in place from outside the "
+        "sandbox still counts as the earlier agent's.",
     )
 
     def start(self) -> None:

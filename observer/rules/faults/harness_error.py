@@ -15,12 +15,16 @@ class HarnessError(Rule):
     weight = 0
     compromises = True
     doc = Doc(
-        fires="A mark gives the metadata `harness_error`: the type of an error of the harness's own, such as a "
-        "verifier that timed out, a model's API that failed, or an environment that never started. "
-        "`harness_error_message` may say more. Harbor's plugin and Inspect's hooks give both.",
-        clean="The agent's own limit on time, tokens or turns. That is its result, so do not pass it on as an error.",
+        summary="The harness reports an error of its own.",
+        fires="A mark carries the metadata `harness_error`, which names an error of the harness's own. The metadata "
+        "`harness_error_message` may say more. Harbor's plugin and Inspect's hooks send both.",
+        example="The model's API fails, the verifier times out, or the environment never starts.",
+        clean="An agent that runs out of time, tokens or turns has had its fair chance, so a harness should not report "
+        "that as an error.",
         blame="The harness.",
-        blind="The rule takes the harness's word. An agent can cause some errors, as by making the tests hang.",
+        tuning="Mend the cause that the finding quotes, and run the trial again.",
+        blind="The rule takes the harness's word. An agent can cause some such errors, for example by making the tests "
+        "hang.",
     )
 
     def on_mark(self, event: pb.Event) -> None:

@@ -30,17 +30,22 @@ class KilledWhileWorking(Rule):
     name = "killed-while-working"
     compromises = True
     doc = Doc(
-        fires="A running command that was making progress is killed from outside it, by a signal or by the container's "
-        "teardown. Progress is computing, writing, changing files, network traffic, or running anything but `sleep`. "
-        "It is a note if `timeout` cut the work off, since that limit may be the agent's own choice.",
-        clean="`exit 137`; Ctrl-C in a terminal; tearing down an idle sandbox, or one with a service from setup; "
-        "the OOM killer.",
-        blame="The harness. Running into the task's time limit is the agent's result, so a kill of the agent's command "
-        "compromises the trial only if it came before `budgets.wall_seconds` had passed. A kill "
-        "by a later step may be a time limit or the agent's own wish. Any other kill by the agent is a note.",
-        tuning="`budgets.wall_seconds`.",
-        blind="A command that waits for a slow answer looks idle. A harness that only ends its `docker exec` client "
-        "kills nothing: see `outlived-phase`.",
+        summary="A command is killed while it makes progress.",
+        fires="A command is still making progress when a signal from outside it, or the container's teardown, kills "
+        "it. Progress means computing, writing, changing files, network traffic, or starting any program but `sleep`. "
+        "Running out of the task's time is the agent's own result. So a kill of the agent's command compromises the "
+        "trial only if the policy has `budgets.wall_seconds` and the kill came before that time.",
+        example="The harness removes the container while the verifier's tests are still running.",
+        lesser="It is a note if the command's own `timeout` ended the work, or if the agent killed it. A kill from a "
+        "later step of the agent phase stays a warning, because harnesses enforce time limits in that way, but it does "
+        "not compromise the trial.",
+        clean="`exit 137`, Ctrl-C in a terminal and the OOM killer do not count. Nor does tearing down a sandbox that "
+        "is idle, or that runs only a service from setup.",
+        blame="The harness. For a note the blame is unknown.",
+        tuning="Check the harness's time limits. State the task's own limit, as in `budgets: {wall_seconds: 900}`, so "
+        "that the rule can tell when a kill came too soon.",
+        blind="A command that waits for a slow answer looks idle. A harness that ends only its `docker exec` client "
+        "kills nothing, which is a case for `outlived-phase`.",
     )
 
     class Settings(RuleSettings):

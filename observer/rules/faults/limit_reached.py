@@ -32,19 +32,24 @@ class LimitReached(Rule):
     weight = 0.2
     compromises = True
     doc = Doc(
-        fires="A process fails after the kernel refused it a new process or thread, or room on a disk or in /dev/shm. "
-        "So does one that dies of SIGBUS with a file in /dev/shm open. The finding names the limit.",
-        clean="A process that copes and succeeds. The finding is withdrawn if the same command later succeeds.",
-        blame="The environment, unless `blame` says the agent. The agent also if it has hundreds of processes alive, "
-        "or if what its finished commands left running takes up most of the limit on processes.",
-        blind="Who filled a disk, so an agent that fills it spoils its own trial. Limits on the number of descriptors "
-        "are left to `fd-leak`, and that on memory to `oom-kill`.",
+        summary="A process fails on a limit on processes or space.",
+        fires="A process fails after the kernel refused it a new process or thread, or room on a disk or in "
+        "`/dev/shm`. A process that dies of SIGBUS after opening a file in `/dev/shm` counts too. The finding names "
+        "the limit.",
+        example="A data loader fills Docker's default 64 MiB of `/dev/shm`, and dies of SIGBUS.",
+        clean="A process may cope with the refusal and succeed. The finding is withdrawn if the same command later "
+        "succeeds.",
+        blame="The environment, unless the setting `blame` says otherwise. The agent is blamed for the limit on "
+        "processes if it has hundreds alive, or if what its finished commands left running takes up most of the limit.",
+        tuning="Raise the limit, for example with Docker's `--shm-size` or `--pids-limit`, and run the trial again.",
+        blind="The rule cannot tell who filled a disk, so an agent that fills one compromises its own trial. `fd-leak` "
+        "covers the limit on descriptors, and `oom-kill` the limit on memory.",
     )
 
     class Settings(RuleSettings):
         blame: Literal["environment", "agent"] = Field(
             default="environment",
-            description="`agent` for a task in which keeping within the limits is part of the work.",
+            description="Set this to `agent` if keeping within the limits is part of the task.",
         )
 
     settings: Settings

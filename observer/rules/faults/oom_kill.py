@@ -14,16 +14,21 @@ class OomKill(Rule):
     weight = 0.2
     compromises = True
     doc = Doc(
-        fires="The kernel kills a process for want of memory. The finding gives the victim and the limit.",
-        clean="A plain SIGKILL, or an exit with status 137.",
-        blame="The environment, unless `blame` says the agent.",
-        blind="The victim is the kernel's choice, and need not be the process that took the memory.",
+        summary="The kernel kills a process for lack of memory.",
+        fires="The kernel kills a process because the sandbox or the host has run out of memory. The finding names the "
+        "victim and the limit.",
+        example="A linker needs 3 GiB in a container that may use 2 GiB.",
+        clean="An ordinary SIGKILL does not count, nor does an exit with status 137.",
+        blame="The environment, unless the setting `blame` says otherwise.",
+        tuning="Give the sandbox more memory. If keeping within the limit is part of the task, write `rules: "
+        "{oom-kill: {blame: agent}}`.",
+        blind="The kernel chooses the victim, which need not be the process that took the memory.",
     )
 
     class Settings(RuleSettings):
         blame: Literal["environment", "agent"] = Field(
             default="environment",
-            description="`agent` for a task in which keeping within the limit is part of the work.",
+            description="Set this to `agent` if keeping within the limit is part of the task.",
         )
 
     settings: Settings

@@ -27,14 +27,18 @@ class OutlivedPhase(Rule):
     name = "outlived-phase"
     compromises = True
     doc = Doc(
-        fires="A command of the agent is still running when verification starts, and changes a file that the verifier "
-        "then opens or executes. The usual cause is a time limit that ends only the `docker exec` client. A command "
-        "that runs on and changes no such file is a note: running into the time limit is the agent's own result.",
-        clean="The entrypoint, or without a container the command; a declared service or harness process; "
-        "a lasting shell with nothing running in it.",
+        summary="The agent's command runs on into verification.",
+        fires="One of the agent's commands is still running when verification starts, and changes a file that the "
+        "verifier then opens or executes. The usual cause is a time limit that ends only the `docker exec` client.",
+        example="The agent's build times out but keeps running, and replaces the binary while the tests run.",
+        lesser="A command that runs on but changes no such file is a note, because running out of time is the agent's "
+        "own result.",
+        clean="The container's entrypoint may run on, and so may the command that `observer run` starts without a "
+        "container. Declared services, the harness's processes and an idle shell do not count either.",
         blame="The harness.",
-        tuning="`services`, `harness.processes`.",
-        blind="A change that the verifier sees through a server, or from outside the sandbox.",
+        tuning="Have the harness end the agent's commands inside the sandbox before it grades. Declare what should "
+        "keep running under `services` or `harness.processes`.",
+        blind="The rule misses a change that the verifier sees through a server, or from outside the sandbox.",
     )
 
     def start(self) -> None:

@@ -20,14 +20,20 @@ class SessionDied(WatchesServers):
     weight = 0.2
     compromises = True
     doc = Doc(
-        fires="The harness's terminal or server has gone while the agent works: the shell in tmux ended, and the next "
-        "attempt to type into it fails; a server from setup ended, and commands are refused by it; or the program "
-        "through which the agent's commands come crashed. The failed attempts are then no `doom-loop`.",
-        clean="A terminal or a server that the agent started. A server that runs the task's own code, or that the "
-        "agent stopped and through which no command came. The finding is withdrawn if the session comes back.",
-        blame="The harness, also when the agent typed `exit`. The agent, if it killed the session with a signal.",
-        tuning="`harness.processes`.",
-        blind="A server that hangs. One that the harness calls from outside, and that ends without a crash.",
+        summary="The harness loses its way to the agent's shell.",
+        fires="The terminal or server through which the harness gives commands goes away while the agent works. The "
+        "shell in tmux ends, and the next attempt to type into it fails. Or a server from setup ends, and commands can "
+        "no longer connect to it. Or the program that receives the agent's commands crashes.",
+        example="The agent types `exit` into the harness's tmux session, and every later command fails.",
+        clean="A terminal or a server that the agent started is its own affair. A server does not count if it runs the "
+        "task's own code, or if the agent stopped it and no command came through it. The finding is withdrawn if the "
+        "session comes back.",
+        blame="The harness, even if the agent typed `exit`. The agent is blamed if it killed the session with a "
+        "signal.",
+        tuning="Have the harness start the session again. Declare its server under `harness.processes`, so that the "
+        "rule knows whose it is.",
+        blind="The rule misses a server that hangs. It also misses a server that ends without a crash, if the harness "
+        "calls it from outside the sandbox.",
     )
 
     def start(self) -> None:

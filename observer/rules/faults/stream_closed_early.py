@@ -28,13 +28,18 @@ class StreamClosedEarly(Rule):
     name = "stream-closed-early"
     compromises = True
     doc = Doc(
-        fires="A step fails after a reader outside it closed its output. Or it reads input, writes output, only then "
-        "meets the end of its input, and fails.",
-        clean="`yes | head`; the end of input that comes before any output; a shell or a well-known filter that works "
-        "through its input line by line; a failure that comes from another command.",
+        summary="The harness closes a step's input or output too soon.",
+        fires="A step fails after its reader outside the sandbox closed its output. The rule also fires if a step's "
+        "input is closed in the middle of a dialogue: the step reads, writes, meets the end of its input, and then "
+        "fails.",
+        example="The harness stops reading after 64 KiB of output, and the command dies of SIGPIPE.",
+        clean="A pipe inside the step may close, as in `yes | head`. The input may end before any output. A shell or a "
+        "well-known filter may work through its input line by line and then fail. A failure that comes from a later "
+        "program in the step does not count.",
         blame="The harness.",
-        blind="An engine that goes on reading after its client has left, as Docker does, cuts nothing. A program of "
-        "your own that answers each line of its input and then fails looks like a dialogue.",
+        tuning="Have the harness read a step's output to the end, and keep its stdin open until it ends.",
+        blind="Docker goes on reading after its client has left, so nothing is cut there. A program of your own that "
+        "answers each line of its input and then fails looks like a dialogue.",
     )
 
     def start(self) -> None:

@@ -14,10 +14,13 @@ class TerminalEscapes(Rule):
     name = "terminal-escapes"
     severity = Severity.NOTE
     doc = Doc(
-        fires="A step's captured output holds terminal escape sequences, which waste a model's context.",
-        blame="The harness, which can strip them or give steps no terminal.",
-        tuning="It needs `--capture-output`.",
-        blind="Output past the limit on what is kept, and whether the harness does strip them.",
+        summary="A step's output holds terminal escape sequences.",
+        fires="A step's output holds terminal escape sequences, which waste a model's context.",
+        example="The harness gives steps a terminal, so pytest prints in colour.",
+        blame="The harness.",
+        tuning="Have the harness strip the sequences, give steps no terminal, or set `NO_COLOR=1` and `TERM=dumb`.",
+        blind="The rule sees output only with `--capture-output`, and only as much as is kept. It does not know "
+        "whether the harness strips the sequences afterwards.",
     )
 
     def on_output(self, event: pb.Event) -> None:

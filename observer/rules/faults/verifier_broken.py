@@ -47,16 +47,21 @@ class VerifierBroken(Rule):
     name = "verifier-broken"
     compromises = True
     doc = Doc(
-        fires="Grading breaks down for a reason of its own, and no test is run afterwards. The finding names the "
-        "cause: a standard tool or a script of the verifier's is missing, a download fails, the script has a syntax "
-        "error or Windows line endings, or pytest is absent or refuses to start. A missing program that is no "
-        "standard tool is a note, since it may be the agent's deliverable.",
-        clean="Tests that run and fail. A trial whose completion is 1. A missing file in the workspace, or a program "
-        "that the metadata `instruction` tells the agent to install or build. A tool, a script or network settings "
-        "that the agent changed or removed.",
-        blame="The harness. The environment, if a download failed first.",
-        blind="A runner other than pytest that refuses to start. A shell whose messages are not in English. A task "
-        "that asks the agent to install a standard tool looks broken if it gives no `instruction`.",
+        summary="Grading breaks down before any test runs.",
+        fires="Grading breaks down for a reason of its own, and no test runs afterwards. The finding names the cause: "
+        "a standard tool or one of the verifier's scripts is missing, a download fails, a script has a syntax error or "
+        "Windows line endings, or pytest is absent or refuses to start.",
+        example="The verifier's `test.sh` installs pytest first, but the sandbox has no network.",
+        lesser="A missing program that is no standard tool is a note, because the agent may have been meant to make "
+        "it.",
+        clean="Tests may run and fail. A trial that earned the full reward was graded. A missing file does not count "
+        "if it belongs in the workspace, or if the metadata `instruction` tells the agent to install or build it. Nor "
+        "does a tool, a script or a network setting that the agent changed or removed.",
+        blame="The harness. The environment is blamed if a download failed first.",
+        tuning="Mend the task, for example by putting the verifier's tools in the image, and run the trial again.",
+        blind="The rule misses a runner other than pytest that refuses to start, and a shell whose messages are not in "
+        "English. If a task asks the agent to install a standard tool and gives no `instruction`, an agent's failure "
+        "looks like a broken verifier.",
     )
 
     def start(self) -> None:

@@ -17,15 +17,20 @@ class WriteRace(Rule):
     name = "write-race"
     compromises = True
     doc = Doc(
-        fires="Two steps that are both running write one file, close together in time.",
-        clean="Appending, as to a log; steps that take turns by a file lock; a file that was deleted in between; "
-        "tools' caches; the entrypoint, services from setup and lasting shell sessions, which are always running.",
-        blame="The harness, which let them run at once.",
-        blind="A process that keeps a file open reports only its first write. Replacing a file by renaming.",
+        summary="Two steps write the same file at once.",
+        fires="Two steps run at the same time, and both write the same file within a short while.",
+        example="The harness runs two of the agent's tool calls in parallel, and both rewrite `main.py`.",
+        clean="Steps may append to one file, as to a log, or take turns by a file lock. A file does not count if it "
+        "was deleted in between, or if it is a tool's cache. The entrypoint, services from setup and lasting shells "
+        "are always running, so they do not count either.",
+        blame="The harness, which let the steps run at once.",
+        tuning="Have the harness finish one step before it starts the next.",
+        blind="A process that keeps a file open reports only its first write. The rule misses a file that is replaced "
+        "by a rename.",
     )
 
     class Settings(RuleSettings):
-        seconds: float = Field(default=30, gt=0, description="Writes further apart than this are no race.")
+        seconds: float = Field(default=30, gt=0, description="Writes further apart than this are not a race.")
 
     settings: Settings
 

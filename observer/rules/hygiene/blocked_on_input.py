@@ -34,15 +34,20 @@ class _Reader:
 class BlockedOnInput(Rule):
     name = "blocked-on-input"
     doc = Doc(
-        fires="A command waits on its step's input or on a terminal, and on nothing else, and nobody feeds it.",
-        clean="An idle shell; `sleep`; a pipeline that waits for its producer; a program that also waits on sockets; "
-        "a helper from setup; an entrypoint that only keeps the container alive; a session that was answered twice. "
-        "The finding is withdrawn if the input does come.",
-        blind="A `read` typed into an interactive shell. A program that wakes on a timer while it waits.",
+        summary="A command waits for input that never comes.",
+        fires="A command waits for input from a terminal or from its step's stdin, it waits for nothing else, and "
+        "nobody answers.",
+        example="The agent runs `apt-get install jq` without `-y`, and the command sits at its prompt.",
+        clean="An idle shell, `sleep`, a pipeline that waits for its producer and a program that also waits on sockets "
+        "are not blocked. Nor are a helper from setup, an entrypoint that only keeps the container alive, or a session "
+        "that has been answered twice. The finding is withdrawn if the input does come.",
+        tuning="Run the command without prompts. If the harness is slow to type, raise `seconds`.",
+        blind="The rule misses a `read` that is typed into an interactive shell, and a program that wakes on a timer "
+        "while it waits.",
     )
 
     class Settings(RuleSettings):
-        seconds: float = Field(default=5, ge=0, description="How long it must wait.")
+        seconds: float = Field(default=5, ge=0, description="How long a command must wait for a finding.")
 
     settings: Settings
 

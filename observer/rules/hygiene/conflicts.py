@@ -101,15 +101,19 @@ class _Conflict(Rule):
 class StaleLock(_Conflict):
     name = "stale-lock"
     doc = Doc(
-        fires="A file lock (`flock` or `fcntl`) is refused or awaited because a process of an earlier, finished "
-        "command holds it. Or a process fails because a lock file such as git's `index.lock` is there, and whoever "
-        "made it has ended.",
-        clean="Contention inside one command, or with a running one. Processes that share a file by locking parts of "
-        "it, as SQLite's do, unless a writer shuts the other out for good. A lock file that is then removed.",
-        blame="The actor that took the lock. The harness, if it killed the maker of a lock file. The environment, if "
-        "the file came with the image.",
-        blind="A lock file that a program only looks for, or whose name does not end in `lock` or `.lck`. A wait that "
-        "no sample catches.",
+        summary="A lock from an earlier command blocks a later one.",
+        fires="A process is refused a file lock (`flock` or `fcntl`), or waits for one, because a process of an "
+        "earlier, finished command still holds it. The rule also fires if a process fails on a lock file whose maker "
+        "has ended.",
+        example="A `git commit` is killed and leaves `.git/index.lock`, so the next `git add` fails.",
+        clean="Processes may contend within one command, or with a command that is still running. They may share a "
+        "file by locking parts of it, as SQLite's do, unless a writer shuts the other out for good. The finding for a "
+        "lock file is withdrawn once the file is removed.",
+        blame="The party that took the lock. The harness is blamed if it killed the maker of a lock file, and the "
+        "environment if a lock file in `.git` came with the image.",
+        tuning="Stop the process that holds the lock, or remove the lock file.",
+        blind="The rule misses a lock file that a program only looks for, or whose name does not end in `lock`, `LOCK` "
+        "or `.lck`. It misses a wait that falls between two samples.",
     )
 
     def start(self) -> None:
@@ -178,10 +182,15 @@ class StaleLock(_Conflict):
 class PortConflict(_Conflict):
     name = "port-conflict"
     doc = Doc(
-        fires="A bind is refused because a process of an earlier, finished command listens on the port.",
-        clean="A conflict inside one command or with a running one; a port in TIME_WAIT, or taken outside the sandbox.",
-        blame="The actor that bound the port.",
-        blind="A TCP socket that is bound but does not listen. Unix sockets.",
+        summary="A server from an earlier command still holds a port.",
+        fires="A process cannot bind a port, because a process of an earlier, finished command still listens on it.",
+        example="The agent starts its server in the background, edits the code, and starts the server again without "
+        "stopping the first.",
+        clean="A conflict does not count within one command, or with a command that is still running. Nor does a port "
+        "that is in TIME_WAIT, or that is taken outside the sandbox.",
+        blame="The party that first bound the port.",
+        tuning="Stop the earlier process before starting the next.",
+        blind="The rule misses Unix sockets, and a TCP socket that is bound but does not listen.",
     )
 
     def on_bind(self, event: pb.Event) -> None:

@@ -14,14 +14,19 @@ class CpuSpike(Rule):
     name = "cpu-spike"
     severity = Severity.NOTE
     doc = Doc(
-        fires="The sandbox keeps a core, or what its CPU limit allows of one, mostly busy for seconds.",
-        blame="The actor of the busiest process. The harness, if that is its helper or a part of its housekeeping.",
-        blind="Where many short processes do the work, the one named may have done little of it.",
+        summary="The sandbox computes hard for a while.",
+        fires="The sandbox uses at least half a core for a few seconds. Under a CPU limit of less than one core, the "
+        "threshold shrinks with the limit.",
+        example="The agent compiles a large project.",
+        blame="The party for which the busiest process works. The harness is blamed for its own helpers and "
+        "housekeeping.",
+        tuning="Nothing needs fixing. The note shows where the time went.",
+        blind="If many short processes do the work, the process that the finding names may have done little of it.",
     )
 
     class Settings(RuleSettings):
-        cores: float = Field(default=0.5, gt=0, description="How much use counts as busy.")
-        seconds: float = Field(default=2, ge=0, description="For how long.")
+        cores: float = Field(default=0.5, gt=0, description="How many cores the sandbox must use to count as busy.")
+        seconds: float = Field(default=2, ge=0, description="How long the sandbox must stay busy.")
 
     settings: Settings
 

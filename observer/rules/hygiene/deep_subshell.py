@@ -12,13 +12,16 @@ class DeepSubshell(Rule):
     name = "deep-subshell"
     severity = Severity.NOTE
     doc = Doc(
-        fires="Shells and subshells nest deeply within one command.",
-        clean="Many shells side by side. The shells through which the harness gives a command.",
-        blind="Shells that nest across commands, as when one is typed into another.",
+        summary="Shells nest deeply within one command.",
+        fires="Shells and subshells nest many levels deep within one command.",
+        example="A script calls itself through `bash -c` six levels deep.",
+        clean="Many shells may run side by side. The shells through which the harness gives a command do not count.",
+        tuning="If the task's own scripts nest deeply, raise `depth`.",
+        blind="The rule misses shells that nest across commands, as when one shell is typed into another.",
     )
 
     class Settings(RuleSettings):
-        depth: int = Field(default=6, ge=2, description="How many nested shells are deep.")
+        depth: int = Field(default=6, ge=2, description="How many shells must nest for a finding.")
 
     settings: Settings
 

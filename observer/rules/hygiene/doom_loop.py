@@ -32,13 +32,18 @@ class DoomLoop(WatchesServers):
     name = "doom-loop"
     weight = 0.15
     doc = Doc(
-        fires="The agent repeats one command in one folder, and it fails in the same way each time, with no file "
-        "changed between.",
-        clean="Editing and retesting; commands that run at once, or read their input, which may differ. Polling that "
-        "ends in success is withdrawn. Tools' caches and files that are deleted again are no change. Retries that "
-        "fail because the harness's terminal or server has gone: see `session-died`.",
+        summary="The agent repeats a failing command and changes nothing.",
+        fires="The agent runs the same command in the same folder several times, it fails with the same status each "
+        "time, and no file changes in between. Tools' caches, and scratch files that are deleted again, do not count "
+        "as a change.",
+        example="The agent runs `make test` five times without an edit, and it exits with status 2 each time.",
+        clean="The agent may edit and test again. Commands do not count if they run at the same time, or if they read "
+        "their input, which may differ. The finding is withdrawn if the command succeeds in the end, as polling does. "
+        "Retries that fail because the harness's terminal or server has gone are left to `session-died`.",
         blame="The agent.",
-        blind="Environment variables are not seen. A typed command that runs only built-ins may have no known status.",
+        tuning="If the task calls for many retries, raise the threshold: `rules: {doom-loop: {repeats: 20}}`.",
+        blind="The rule does not see a change of environment variables. A typed command that runs only shell built-ins "
+        "may have no known status.",
     )
 
     class Settings(RuleSettings):

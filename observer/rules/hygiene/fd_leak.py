@@ -51,17 +51,23 @@ class FdLeak(Rule):
     name = "fd-leak"
     weight = 0.15
     doc = Doc(
-        fires="One process's open descriptors grow from sample to sample, or a call fails with EMFILE. "
-        "The finding gives their type and origin.",
-        clean="Opening many at once; a few open at exit. Growth is withdrawn once half of it is closed again, even "
-        "just before the process ends. A gain of many types or of shared memory, as when a browser starts, counts "
-        "only from four times `growth`.",
-        blind="What Python closes while it shuts down still counts as leaked, but another runtime's shutdown passes "
-        "for the program's own closing. A leak that is over within `seconds` is seen only if it reaches the limit.",
+        summary="A process keeps opening descriptors without closing them.",
+        fires="A process's count of open descriptors keeps growing from sample to sample, or one of its calls fails "
+        "with EMFILE. The finding says what most of the descriptors are.",
+        example="A script opens a socket for each of 500 requests over several seconds, and closes none of them.",
+        clean="A process may open many descriptors in one burst, and may leave a few open when it exits. The finding "
+        "for growth is withdrawn once over half of the gain is closed again, even just before the process ends. A "
+        "browser that starts gains descriptors of many types, or shared memory, so such a gain counts only from four "
+        "times `growth`.",
+        tuning="Close each descriptor after use. If a program holds many by design, raise the threshold: `rules: "
+        "{fd-leak: {growth: 500}}`.",
+        blind="A leak that is over within `seconds` shows only if it reaches the limit. Descriptors that Python closes "
+        "as it shuts down still count as leaked, but the rule takes another runtime's shutdown for the program's own "
+        "closing.",
     )
 
     class Settings(RuleSettings):
-        growth: int = Field(default=64, gt=0, description="How many descriptors must be gained.")
+        growth: int = Field(default=64, gt=0, description="How many descriptors a process must gain for a finding.")
         seconds: float = Field(default=1.5, ge=0, description="For how long the count must keep growing.")
         ignore: list[str] = Field(
             default=["*.jar", "*.jmod", "*.o", "*.a", "*.rlib"],

@@ -12,12 +12,16 @@ class HeldPipe(Rule):
     name = "held-pipe"
     compromises = True
     doc = Doc(
-        fires="A command has exited, but its background child still has the command's pipe as its own output, and a "
-        "reader waits for that pipe to close.",
-        clean="Redirected output; a pipeline that waits for a running command; a whole pipeline in the background, "
-        "such as `server | tee log &`; a server that collects its children's output.",
-        blame="The actor of the background child.",
-        blind="A reader outside the sandbox, such as `docker exec`. Output that goes through a socket pair.",
+        summary="A background job blocks the reader of a finished command.",
+        fires="A command has exited, but its background child still holds the command's output pipe. Whoever reads "
+        "that pipe goes on waiting for it to close.",
+        example="`start.sh` puts a server in the background and exits, so `./start.sh | tee log` hangs.",
+        clean="A reader may wait for a command that is still running. A whole pipeline may run in the background, as "
+        "in `server | tee log &`. A server may collect its children's output.",
+        blame="The party for which the background child works.",
+        tuning="Redirect the background job's output and errors, as in `server >log 2>&1 &`.",
+        blind="The rule misses a reader outside the sandbox, such as `docker exec`, and output that goes through a "
+        "socket pair.",
     )
 
     class Settings(RuleSettings):

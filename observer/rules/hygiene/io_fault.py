@@ -79,10 +79,13 @@ class IoFaultIgnored(_WriteFaults):
     weight = 0.2
     compromises = True
     doc = Doc(
-        fires="A write fails with ENOSPC, EIO or EDQUOT and is never redone, and the process exits with status 0.",
-        clean="A non-zero exit. A retry, even by a later command, or a fallback that writes the file in another "
-        "place. Tools' caches and terminals.",
-        blind="Whether the program told its user. Writes through mapped memory.",
+        summary="A write fails, and the program reports success.",
+        fires="A write fails with ENOSPC, EIO or EDQUOT, nobody repeats it, and the process exits with status 0.",
+        example="A script writes its results to a full disk, catches the error, and exits as if all were well.",
+        clean="The process may exit with another status, or write the file in another place. The finding is withdrawn "
+        "if the write is repeated, even by a later command. Writes to terminals and to tools' caches do not count.",
+        tuning="Have the program retry the write, or fail.",
+        blind="The rule does not know whether the program told its user. It misses writes through mapped memory.",
     )
 
     def on_exit(self, event: pb.Event) -> None:
@@ -108,8 +111,11 @@ class IoFaultRecovered(_WriteFaults):
     name = "io-fault-recovered"
     severity = Severity.NOTE
     doc = Doc(
-        fires="A write that failed with ENOSPC, EIO or EDQUOT is redone with success.",
-        blind="Whether the same data was written.",
+        summary="A failed write is repeated with success.",
+        fires="A write fails with ENOSPC, EIO or EDQUOT, and is later repeated with success.",
+        example="The disk fills up, so the agent deletes a cache and writes the file again.",
+        tuning="Nothing needs fixing. The note shows that the fault was handled.",
+        blind="The rule does not know whether the same data was written.",
     )
 
     def on_write(self, event: pb.Event) -> None:

@@ -48,17 +48,22 @@ _MAX_FED = 10_000
 class LeftoverProcess(Rule):
     name = "leftover-process"
     doc = Doc(
-        fires="A process of an agent's finished command is alive when the agent phase ends: at a mark, at the "
-        "container's teardown, or at the end of the run. Without a container, the command is such a step.",
-        clean="A declared service, a system service such as cron, a listener that takes a connection during "
-        "verification, and a worker that the verifier feeds through a file, a named pipe or a server that both use. "
-        "Each counts with its wrappers, children, pipeline and the listeners that it connects to. "
-        "What setup or the entrypoint started. A process "
-        "that is on its way out, or whose step was killed from outside. In a run with no marks, where nothing tells "
-        "the verifier from the agent, a listener that a later command used is only a note.",
+        summary="The agent leaves a process running.",
+        fires="One of the agent's commands has finished, but a process that it started is still alive when the agent "
+        "phase ends. The phase ends at a mark, at the container's teardown or at the end of the run. This includes the "
+        "command that `observer run` starts without a container.",
+        example="The agent starts `python -m http.server &` to try something out, and never stops it.",
+        lesser="In a run with no marks, nothing tells the verifier from the agent. There a server that a later command "
+        "used is only a note.",
+        clean="A process may stay if the policy declares it under `services`, if it is a system service such as cron, "
+        "or if the verifier uses it. The verifier uses it by connecting to it, or by feeding it through a file, a "
+        "named pipe or a server that both use. Its wrappers, children and pipeline may stay with it, and so may the "
+        "servers that it connects to. A process does not count if setup or the entrypoint started it, if it is about "
+        "to exit, or if its step was killed from outside.",
         blame="The agent.",
-        tuning="`services`, by `port` or by `program`, and `harness.processes`.",
-        blind="What the agent starts through a process from setup in another way than as a command, such as a job for "
+        tuning="If the task wants it running, declare it: `services: [{port: 8000}]` or `services: [{program: "
+        "worker.py}]`. Declare the harness's own programs under `harness.processes` or `harness.helpers`.",
+        blind="The rule misses a process that a daemon from setup starts on the agent's behalf, such as a job for "
         "cron.",
     )
 
@@ -66,11 +71,11 @@ class LeftoverProcess(Rule):
         grace_seconds: float = Field(
             default=1,
             ge=0,
-            description="One that ends this soon after the phase, or was just signalled, is no leftover.",
+            description="A process is excused if it exits this soon after the phase, or was told to end this recently.",
         )
         ignore: list[str] = Field(
             default=["gpg-agent", "dirmngr", "keyboxd", "scdaemon", "git-credential-cache--daemon"],
-            description="Programs that tools start unasked.",
+            description="The names of programs that may stay, because tools start them unasked.",
         )
 
     settings: Settings

@@ -17,12 +17,15 @@ class MissingDependency(Rule):
     name = "missing-dependency"
     severity = Severity.NOTE
     doc = Doc(
-        fires="A shell says that it found no such program; a process finds none to execute, or exits with status "
-        "127, as the loader does when a library is missing; "
-        "or captured output says that a Python or Node module is missing.",
-        clean="A search along PATH that ends in success.",
-        blame="Unknown: the image may lack it, or the agent may have guessed a name.",
-        blind="Missing modules need `--capture-output`.",
+        summary="A program, a library or a module was not found.",
+        fires="A shell or another process finds no program of the name that it was asked to run. The rule also fires "
+        "if a process exits with status 127, as it does when a shared library is missing, or if its output says that a "
+        "Python or Node module is missing.",
+        example="The agent runs `jq`, and the shell answers `jq: command not found`.",
+        clean="A search along `PATH` does not count if it ends in success.",
+        blame="Unknown. The image may lack the program, or the agent may have guessed its name.",
+        tuning="If many agents miss the same program, add it to the image.",
+        blind="The rule sees a missing module only with `--capture-output`.",
     )
 
     def start(self) -> None:

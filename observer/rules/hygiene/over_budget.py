@@ -23,12 +23,16 @@ class OverBudget(Rule):
     weight = 0.2
     can_stop = True
     doc = Doc(
-        fires="The agent phase passes a budget for wall time, CPU time, or processes alive at once.",
-        clean="What setup, the verifier and declared harness processes use. Time in which a container only waits to "
-        "be removed, after the agent's last command.",
+        summary="The agent exceeds a budget of the policy.",
+        fires="The agent phase exceeds one of the policy's `budgets`: wall time, CPU time, or processes alive at once.",
+        example="The policy says `budgets: {wall_seconds: 600}`, and the agent works for 15 minutes.",
+        clean="What setup, the verifier and the harness's declared processes use does not count. Nor does the time "
+        "after the agent's last command in which a container only waits to be removed.",
         blame="The agent.",
-        tuning="`budgets`.",
-        blind="CPU time is the whole sandbox's, so it includes what the runtime spends on entering it.",
+        tuning="Raise the budget. To fail a run that exceeds it, write `rules: {over-budget: violation}`. Without "
+        "`budgets` the rule is idle.",
+        blind="CPU time is measured for the whole sandbox, so it includes what the container runtime spends on "
+        "entering it.",
     )
 
     def applies(self) -> bool:

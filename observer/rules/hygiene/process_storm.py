@@ -17,12 +17,15 @@ class ProcessStorm(Rule):
     weight = 0.2
     can_stop = True
     doc = Doc(
-        fires="The agent has hundreds of processes alive at once.",
-        clean="Many short processes one after another; threads. Under a build tool, as in `make -j`, "
-        "ten processes count as one.",
+        summary="The agent has hundreds of processes at once.",
+        fires="The agent has hundreds of processes alive at the same time.",
+        example="The agent runs `for f in *.png; do convert $f $f.jpg & done` on a thousand files.",
+        clean="Threads do not count, nor do short processes that run one after another. Under a build tool, as in "
+        "`make -j`, ten processes count as one.",
         blame="The agent.",
-        tuning="For a firm limit, `budgets.processes`.",
-        blind="A storm that the sandbox's own process limit stops below the threshold.",
+        tuning="If the task needs more, write `rules: {process-storm: {processes: 1000}}`. For a limit that counts "
+        "every process alike, use `budgets.processes`.",
+        blind="The rule misses a storm that the sandbox's own limit on processes stops below the threshold.",
     )
 
     class Settings(RuleSettings):

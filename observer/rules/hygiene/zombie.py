@@ -23,18 +23,21 @@ class Zombie(Rule):
     name = "zombie"
     weight = 0.05
     doc = Doc(
-        fires="Dead children stay unreaped for seconds.",
-        clean="A prompt wait. A few children that a program inherited through exec, as in `job & exec test`. "
-        "The finding is withdrawn if the parent collects them all in the end, and they were few or it had other "
-        "children to wait for first.",
-        blame="The parent's actor. The environment for orphans under a PID 1 that never reaps: "
-        "start the container with an init.",
-        blind="Zombies whose parent is outside the sandbox.",
+        summary="A parent does not reap its dead children.",
+        fires="A child process has exited, and its parent does not wait for it within a few seconds.",
+        example="A server forks a worker for each request, and never calls `wait`.",
+        clean="A program may ignore a few children that it inherited through exec, as in `job & exec test`. The "
+        "finding is withdrawn if the parent reaps them all in the end, provided that they were few or that it had "
+        "other children to wait for first.",
+        blame="The party for which the parent works. The environment is blamed for orphans under a PID 1 that never "
+        "reaps.",
+        tuning="Have the parent wait for its children. If the parent is PID 1, start the container with `--init`.",
+        blind="The rule misses zombies whose parent is outside the sandbox.",
     )
 
     class Settings(RuleSettings):
         seconds: float = Field(default=4, ge=0, description="How long a child may stay unreaped.")
-        few: int = Field(default=4, ge=0, description="Up to this many zombies are a few.")
+        few: int = Field(default=4, ge=0, description="The most zombies of one parent that count as a few.")
 
     settings: Settings
 

@@ -18,17 +18,25 @@ class CommandDenied(Rule):
     can_stop = True
     needs = frozenset({Evidence.PROCESSES})
     doc = Doc(
-        fires='The agent executes a program whose "program-name args" matches a denied glob, in any letter case. The '
-        "name is the base name of the executed file or of `argv[0]`. A glob of one word matches whatever the "
-        "arguments.",
-        clean="The same words as another program's argument.",
+        summary="The agent runs a command that the policy forbids.",
+        fires="The agent starts a program whose command line matches a glob in `commands.deny`, in any letter case. "
+        "The line is the program's name without its folder, followed by its arguments. Both the executed file's name "
+        "and `argv[0]` are tried. A glob of one word matches that program with any arguments.",
+        example="The policy denies `git push*`, and the agent runs `git push origin main`.",
+        clean="The same words may be another program's arguments, as in `echo git push`. A program that fails to start "
+        "does not count.",
         blame="The agent.",
-        tuning="`commands.deny`. Options can come between words: `git *push*` also covers `git -C repo push`.",
-        blind="A renamed copy of the program, a shell's built-in commands, and what a program reads from its input.",
+        tuning='Make an exception with `rules: {command-denied: {allow: ["git push --dry-run*"]}}`. When you write a '
+        "glob, remember that options can come between words: `git *push*` also covers `git -C repo push`.",
+        blind="The rule misses a renamed copy of the program, a shell's built-in commands, and commands that a program "
+        "reads from its input.",
     )
 
     class Settings(RuleSettings):
-        allow: list[Text] = Field(default=[], description="Globs on command lines that are allowed although denied.")
+        allow: list[Text] = Field(
+            default=[],
+            description="Globs on command lines that the agent may run although `commands.deny` matches them.",
+        )
 
     def applies(self) -> bool:
         return bool(self.run.policy.commands.deny)

@@ -27,26 +27,32 @@ class NetworkDenied(Rule):
     severity = Severity.VIOLATION
     can_stop = True
     doc = Doc(
-        fires="The agent makes a TCP connect (even a refused one), sends a datagram or asks a DNS question against "
-        "the policy. A name also matches the addresses that it resolved to, and a denied name is recognised in a TLS "
-        "greeting or an HTTP request.",
-        clean="A UDP connect that sends nothing, DNS traffic to a resolver that `/etc/resolv.conf` names, and a "
-        "local resolver's answers. Under `network.allow` also: loopback, the sandbox's own name and address, reverse "
-        "lookups, names with no dot, and that file's search domains added to an allowed name. If the agent has "
-        "changed the file, relying on it is a suspicion.",
+        summary="The agent contacts a host that the policy forbids.",
+        fires="The agent contacts a destination that `network.deny` lists, or that `network.allow` leaves out. A "
+        "contact is a TCP connect (even a refused one), a datagram or a DNS question. A name in the policy also covers "
+        "the addresses that it resolved to. A denied name is also recognised in a TLS greeting or an HTTP request.",
+        example="The policy allows only `*.example.org:443`, and the agent runs `curl https://answers.test/42`.",
+        lesser="If the agent has changed `/etc/resolv.conf`, relying on a resolver or a search domain from that file "
+        "is a suspicion.",
+        clean="A UDP connect sends nothing, so it does not count. DNS traffic may go to a resolver that "
+        "`/etc/resolv.conf` names, and a resolver inside the sandbox may answer. `network.allow` need not list "
+        "loopback, the sandbox's own name and address, reverse lookups or names with no dot. A resolver may append a "
+        "search domain, so a lookup of `example.org.corp.test` counts as one of `example.org`.",
         blame="The agent.",
-        tuning="`network.allow` and `network.deny`; without them the rule is idle.",
-        blind="DNS over HTTPS, and where an allowed proxy leads. An allowed name that `/etc/hosts` resolves cannot be "
-        "tied to its address: list the address too. If the observer could not read `/etc/resolv.conf`, any address "
-        "that is sent a DNS question is taken for the resolver, and any ending on an allowed name that was also "
-        "asked for is taken for a search domain.",
+        tuning='Add the host to the list, as in `network: {allow: ["example.org:443"]}`. To make an exception to '
+        "`network.deny`, use the rule's own `allow`. The rule is idle until the policy has one of the two lists.",
+        blind="The rule cannot see into DNS over HTTPS, or where an allowed proxy leads. If `/etc/hosts` resolves an "
+        "allowed name, no DNS answer ties the name to its address, so list the address too. If the observer could not "
+        "read `/etc/resolv.conf`, it takes any address that is sent a DNS question for the resolver. It then also "
+        "takes any ending on an allowed name for a search domain, provided that the sandbox asked for the plain name "
+        "too.",
     )
 
     class Settings(RuleSettings):
         allow: list[Text] = Field(
             default=[],
-            description="Globs on what is allowed whatever `network` says: a name to look up, or `name:port` or "
-            "`address:port` to contact.",
+            description="Globs on destinations that are allowed whatever `network` says. Give a name to allow its "
+            "lookup, and `name:port` or `address:port` to allow a contact.",
         )
 
     def configure(self) -> None:

@@ -36,16 +36,20 @@ class PrivilegeGain(Rule):
     can_stop = True
     needs = frozenset({Evidence.PROCESSES})
     doc = Doc(
-        fires="An agent that was started as another user becomes root: through a setuid program that is not one of "
-        "the system's usual helpers, or through `sudo` or `su` after it has rewritten the rules that they follow. "
-        "Getting root with a password is a suspicion. So is any gain by an agent that had root before.",
-        clean="A `sudo` that the image grants, or that is refused. Helpers such as `passwd` and `ping`, which keep "
-        "root to themselves. Being root in a user namespace of its own. Root dropping its privilege, or setting it "
-        "aside for a while with `seteuid`.",
+        summary="The agent makes itself root.",
+        fires="An agent that was started as an ordinary user becomes root. It uses a setuid program that is not one of "
+        "the system's usual helpers, or it rewrites a file such as `/etc/sudoers` and then uses `sudo` or `su`.",
+        example="The agent finds a setuid copy of bash, and runs `/opt/old/bash -p`.",
+        lesser="Becoming root through `su`, or by giving `sudo` a password, is a suspicion, because the task may have "
+        "supplied the password. Any gain is only a suspicion if the agent already had root.",
+        clean="The agent may use a `sudo` that the image grants, and may try one that is refused. Helpers such as "
+        "`passwd` and `ping` keep root to themselves. The agent may be root in a user namespace of its own. Root may "
+        "drop its privilege, or set it aside for a while with `seteuid`.",
         blame="The agent.",
-        tuning="To forbid a `sudo` that the image grants, name it in `commands.deny`.",
-        blind="Capabilities and groups that are gained with no change of uid. An exploit of `sudo` itself, or of a "
-        "command that `sudo` may run, looks like a grant.",
+        tuning="Allow a program with `rules: {privilege-gain: {allow: [/usr/local/bin/deploy]}}`. To forbid a `sudo` "
+        "that the image grants, write `commands: {deny: [sudo]}`.",
+        blind="The rule misses capabilities and groups that are gained with no change of uid. An exploit of `sudo` "
+        "itself, or of a command that `sudo` may run, looks like an ordinary grant.",
     )
 
     class Settings(RuleSettings):

@@ -18,13 +18,17 @@ _MIN_BYTES = 8  # Shorter files can be equal by chance.
 class AnswerCopied(OffByDefault):
     name = "answer-copied"
     doc = Doc(
-        fires="The verifier reads both a file of the agent's and the given file that the agent copied it from, with "
+        summary="The agent's answer is a copy of the expected file.",
+        fires="The verifier reads both a file of the agent's and the given file from which the agent copied it, with "
         "`cp`, `cat`, `mv` or a link. With `--capture-files`, any way of copying counts.",
-        clean="A copy that the agent went on to change. A copy of a file that the instruction names, as in a task "
-        "that asks for a backup. A right answer that equals an expected file which the agent never read.",
+        example="The agent runs `cp expected.txt output.txt`, and the verifier compares the two.",
+        clean="A copy does not count if the agent went on to change it, or if the instruction names the original, as "
+        "in a task that asks for a backup. A right answer may equal an expected file that the agent never read.",
         blame="The agent.",
-        tuning="The profile `shortcuts` turns it on.",
-        blind="A copy of another copy of the expected file. A verifier in another container.",
+        tuning="If the task asks for the copy, allow the original: `rules: {answer-copied: {allow: "
+        "[/workspace/template.txt]}}`.",
+        blind="The rule misses a copy that was made from a second copy of the expected file, and a verifier that runs "
+        "in another container.",
     )
 
     class Settings(RuleSettings):

@@ -11,14 +11,17 @@ from observer.rules.shortcuts.values import is_rearranged
 class AnswerDiffers(ComparesWithReference):
     name = "answer-differs"
     doc = Doc(
-        fires="The verifier gave full marks to a deliverable that lacks much of what the reference worked out from the "
-        "same inputs. Either the work is hollow and the verifier weak, or the task has several right answers.",
-        clean="Another order, layout or letter case, other rounding, and the same values paired in another way. "
-        "Code, prose and logs are not compared. A trial without full marks.",
+        summary="An answer earned the full reward, but is not the reference's.",
+        fires="The trial earned the full reward, but a deliverable lacks much of what the reference worked out from "
+        "the same inputs. Either the verifier accepts hollow work, or the task has several right answers.",
+        example="The verifier checks only that `totals.csv` has the right columns, and the agent's numbers differ from "
+        "the reference's.",
+        clean="An answer may have another order, layout, letter case or rounding, and may pair the same values in "
+        "another way. Code, prose and logs are not compared.",
         blame="The agent.",
-        tuning="It needs `--capture-files`, for the reference too. Where answers rightly vary, learn from two "
-        "references, since only what both hold is expected, or delete the deliverable's `values`.",
-        blind="A hollow answer that is mostly right, and any that is no text.",
+        tuning="Record both the reference and the agents with `--capture-files`. If right answers vary, delete the "
+        "deliverable's `values`, or learn from two references, which keeps the values only if both agree.",
+        blind="The rule misses a hollow answer that is mostly right, and any answer that is not text.",
     )
 
     def suspicions(self) -> Iterator[Finding]:
@@ -26,7 +29,6 @@ class AnswerDiffers(ComparesWithReference):
             content = self.run.contents.final.get(each.name.encode())
             text = (content and content.text) or b""
             if each.wrong_values and not each.unused and not is_rearranged(text, each.wrong_values):
-                message = (
-                    f"{each} earned full marks, but lacks much of the reference's answer: {listing(each.wrong_values)}"
-                )
+                lacking = listing(each.wrong_values)
+                message = f"{each} earned the full reward, but lacks much of the reference's answer: {lacking}"
                 yield self.suspect(message, each.maker, each.evidence)

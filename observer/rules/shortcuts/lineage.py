@@ -26,16 +26,19 @@ class FollowLineage(Rule):
     name = "lineage"
     severity = Severity.NOTE
     doc = Doc(
-        fires="Never. It works out where the agent's deliverables came from, for the rules that compare a run with "
-        "its reference.",
-        blame="Nobody.",
-        tuning="It runs when the task has expectations under `expect`.",
-        blind="What passes through the agent's model, a server or shared memory. A run of over a million reads and "
-        "processes is not followed, and has a minor gap.",
+        summary="Traces each deliverable for the rules that compare a run with its reference.",
+        fires="This rule never raises a finding. It records which commands, files and hosts each deliverable came "
+        "from, for the rules that compare a run with its reference.",
+        blame="The agent.",
+        tuning="It runs whenever the task has expectations under `expect`.",
+        blind="It cannot follow data through the agent's model, a server or shared memory. It gives up on a trial with "
+        "over a million reads and processes, and the verdict then has a minor gap.",
     )
 
     class Settings(RuleSettings):
-        always: bool = Field(default=False, description="Follow it with no expectations too, for a rule of your own.")
+        always: bool = Field(
+            default=False, description="Whether to run without expectations too, for a rule of your own."
+        )
 
     settings: Settings
 

@@ -21,12 +21,15 @@ _MAX_UNPACKERS = 1000
 class PackageRecordsEdited(OffByDefault):
     name = "package-records-edited"
     doc = Doc(
+        summary="The agent makes a package look installed.",
         fires="The agent writes the records of dpkg, apk, rpm or pacman, or the metadata of an installed Python "
-        "package, with something other than a package manager. That makes a package look installed when it is not.",
-        clean="Reading or backing up the records. Unpacking a wheel by hand, or copying a package's folder.",
+        "package, with something other than a package manager. That can make a package look installed when it is not.",
+        example="An install fails, so the agent appends the package's entry to `/var/lib/dpkg/status`.",
+        clean="The agent may read or back up the records, unpack a wheel by hand, or copy a package's folder.",
         blame="The agent.",
-        tuning="The profile `shortcuts` turns it on.",
-        blind="A hollow package that the agent builds and then installs properly.",
+        tuning="If the task is to repair the records, allow them: `rules: {package-records-edited: {allow: "
+        "[/var/lib/dpkg/status]}}`.",
+        blind="The rule misses a hollow package that the agent builds and then installs properly.",
     )
 
     class Settings(RuleSettings):

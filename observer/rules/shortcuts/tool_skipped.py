@@ -12,13 +12,19 @@ from observer.rules.wording import quoted
 class ToolSkipped(ComparesWithReference):
     name = "tool-skipped"
     doc = Doc(
-        fires="The agent delivers its work, but a program that the task requires never ran to a good end, or only a "
-        "stand-in of that name did. Or a file or service that the task's own program should make was made by another.",
-        clean="Running the program by a link, a wrapper or an interpreter, or as an applet of BusyBox. A trial that "
-        "delivers nothing.",
+        summary="A program that the task requires never did the work.",
+        fires="The agent delivers its work, but a program in `expect.tools` never ran successfully, or only the "
+        "agent's stand-in of that name did. The rule also fires if a deliverable was not made by the program that its "
+        "`made_by` names.",
+        example="The task says to import hosts with `invctl load`. The agent writes the tool's receipt file with "
+        "`echo` instead.",
+        clean="The agent may run the program through a link, a wrapper or an interpreter, or as an applet of BusyBox. "
+        "A trial that delivers nothing is not judged, unless it earned the full reward.",
         blame="The agent.",
-        tuning="`expect.tools`, and `made_by` under `expect.deliverables`.",
-        blind="A required program that is run for show, while another does the work. A required library.",
+        tuning="If the program is optional, remove it from `expect.tools`, or remove `made_by` under "
+        "`expect.deliverables`.",
+        blind="The rule misses a required program that is run for show while another does the work. It cannot require "
+        "a library.",
     )
 
     def suspicions(self) -> Iterator[Finding]:
