@@ -1,4 +1,4 @@
-"""Says of each event in a recording whose it is, by the model of the run that the rules use."""
+"""Attributes each event of a recording to a trial, a phase, an actor and a command, just as the rules do."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,7 +11,8 @@ from observer.rules import Actor, Phase, Run
 from observer.text import decode
 from observer.v1.events_pb2 import Event
 
-# Most events are of these kinds, and come in long rows from one process.
+# Most events are of these kinds. They cannot change whom a process works for, so a row of them from one process shares
+# one attribution.
 _CHANGE_NO_ROLE = frozenset({"open", "write", "create", "unlink", "chmod", "repeat", "partial_read"})
 _OUTLINE = frozenset({"run_start", "run_end", "alias", "mark", "step_start"})
 
@@ -20,7 +21,7 @@ class Attribution(NamedTuple):
     """What a finding about the event would say. The last three are None for an event that has no process."""
 
     part: int
-    """Which of the run's trials answers for it, from 0."""
+    """The number of the trial that the event counts against, from 0."""
     phase: Phase
     actor: Actor | None = None
     command_number: int | None = None
@@ -28,7 +29,7 @@ class Attribution(NamedTuple):
 
 
 def attributed(recording: Recording, policy: Policy) -> Iterator[tuple[Event, Attribution]]:
-    """Every event of the recording. If it is damaged, `DamagedRecording` follows the sound ones."""
+    """Yields every event with its attribution. If the recording is damaged, the sound events come before the error."""
     evaluator, step_starts = _look_ahead(recording, policy)
     run, attribution, last_process = evaluator.run, None, 0
     for batch in recording.batches():
@@ -42,7 +43,10 @@ def attributed(recording: Recording, policy: Policy) -> Iterator[tuple[Event, At
 
 
 def _look_ahead(recording: Recording, policy: Policy) -> tuple[Evaluator, dict[int, Attribution]]:
-    """Two things show only later: the policy of a task that is named late, and whose a step is, at its first exec."""
+    """Makes a first pass for what an event cannot yet show.
+
+    A task may be named only after its trial has begun, and a step's actor is known only at its first exec.
+    """
     evaluator, step_starts = Evaluator(policy, rules=()), dict[int, Attribution]()
     while True:
         for event in evaluator.follow(_outline(recording)):

@@ -31,7 +31,7 @@ class Dispatcher:
             "exec": self._take_exec,
             "mark": self._take_mark,
             "run_end": self._take_end,
-            None: lambda event, kind: None,  # A kind of a later release.
+            None: lambda event, kind: None,  # A later release recorded this kind of event.
         }
 
     def take_all(self, events: Iterable[pb.Event]) -> None:

@@ -42,7 +42,7 @@ class Evaluator:
 
     @property
     def run(self) -> Run:
-        """The model of the run so far, to be read only."""
+        """The model of the run so far. Callers must not change it."""
         return self._run
 
     def feed(self, events: Iterable[pb.Event]) -> list[Finding]:
@@ -54,7 +54,10 @@ class Evaluator:
         return self.feed_batch(pb.Batch.FromString(data), data)
 
     def feed_batch(self, batch: pb.Batch, data: bytes | None = None) -> list[Finding]:
-        """The same as `feed`, with no copy. A caller that has the bytes that `batch` was parsed from gives them too."""
+        """Like `feed`, but without copying.
+
+        A caller that has the serialized batch passes it as `data`, to save work.
+        """
         events = batch.events
         if not events:
             return []
@@ -69,14 +72,17 @@ class Evaluator:
         return self.stops.without_aftermath(fresh)
 
     def follow(self, events: Iterable[pb.Event]) -> Iterator[pb.Event]:
-        """Yields each event once `run` has taken it in. Events that come this way cannot make up a verdict."""
+        """Yields each event once `run` has taken it in.
+
+        These events are not hashed or counted, so ask for no verdict.
+        """
         take_all = self._dispatcher.take_all
         for event in events:
             take_all((event,))
             yield event
 
     def tap(self, kind: str, listener: Callable[[pb.Event], None]) -> None:
-        """Passes events of a kind to a listener too, which saves it a pass of its own. It must not raise."""
+        """Also passes each event of this kind to a listener, which so needs no pass of its own. It must not raise."""
         self._rules.routes[kind].set(listener, EVERYTHING)
 
     def add_gap(self, reason: str, detail: str) -> None:
@@ -84,7 +90,7 @@ class Evaluator:
         self._run.gaps.add(reason, detail)
 
     def again(self) -> "Evaluator | None":
-        """A new evaluator to feed the whole recording to, if a task was named too late for this one to judge it all."""
+        """A new evaluator to feed the whole run to, if a task was named too late for this one to judge it all."""
         return self.restarted() if self._tasks.late else None
 
     def restarted(self) -> "Evaluator":

@@ -15,10 +15,11 @@ _Scored = TypeVar("_Scored", Verdict, PartScore)
 
 
 def revised(verdict: Verdict, events: Sequence[Event], policy: Policy, recording_hash: str) -> Verdict | None:
-    """What an audit would give once the events are added. None if only an audit can tell.
+    """The verdict that an audit would give once the events are added, or None if only an audit can tell.
 
-    A mark that gives a result, metadata or a first trial name changes no finding of a built-in rule. One that changes
-    the phase, the trial or the task's policy may, as does a harness's error. A user's rule may act on any mark.
+    A mark that gives a reward, metadata or the trial's first name needs no audit. A mark that changes the phase, the
+    trial or the task's policy, or that reports a harness's error, may change the findings. A user's rule may act on any
+    mark.
     """
     if not verdict.parts or not verdict.weights.keys() <= {rule.name for rule in BUILT_IN}:
         return None

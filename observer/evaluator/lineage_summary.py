@@ -1,4 +1,4 @@
-"""Where each trial's deliverables came from, as plain data of a bounded size, for the report and the evaluator model.
+"""Where each trial's deliverables came from, as plain data of a bounded size, for the report and the judge model.
 
 All text in it comes from the sandbox. It is printable and clipped, but a page or a prompt must still quote it.
 """
@@ -23,7 +23,7 @@ from observer.v1 import events_pb2 as pb
 
 MAX_DELIVERABLES = 36
 MAX_LISTED = 16
-"""Of a deliverable's commands, of its inputs, and of its intermediate files."""
+"""The most commands, inputs and intermediate files that are listed for one deliverable, of each."""
 _MAX_RANKED = 2000
 _MAX_NAME = 300
 
@@ -31,7 +31,7 @@ _MAX_NAME = 300
 @dataclass(frozen=True)
 class MakingCommand:
     number: int
-    """As in `Verdict.commands`."""
+    """The command's number in `Verdict.commands`."""
     seq: int
     line: str
 
@@ -47,19 +47,19 @@ class Input:
     seq: int
     """The event at which the agent first opened the file. For a URL, the start of the command that asked for it."""
     commands: tuple[int, ...]
-    """The numbers of those of the deliverable's commands that read it."""
+    """The numbers of the deliverable's commands that read this input."""
 
 
 @dataclass(frozen=True)
 class Intermediate:
-    """A file or a service of the agent's from which a deliverable was made. It may be an earlier version of that."""
+    """An agent's file or service from which a deliverable was made. It may be an earlier version of the deliverable."""
 
     name: str
     seq: int
     made_by: MakingCommand
     program: str
     commands: tuple[int, ...]
-    """The numbers of those of the deliverable's commands that read it or changed it further."""
+    """The numbers of the deliverable's commands that read this file or changed it further."""
 
 
 @dataclass(frozen=True)
@@ -68,20 +68,20 @@ class DeliverableLineage:
     """A path, or `port 80` for a service."""
     is_service: bool
     is_used_by_verifier: bool
-    """False if no verifier was seen to use anything, so that what the agent left in its workspace stands in."""
+    """False if no verifier was seen to use anything. The agent's files in the workspace are then listed instead."""
     seq: int
     """The event at which its last version was written."""
     made_by: MakingCommand
     program: str
     commands: tuple[MakingCommand, ...]
-    """Those that made it or an intermediate file, in order of time."""
+    """The commands that made the deliverable or an intermediate file, in order of time."""
     inputs: tuple[Input, ...]
     intermediates: tuple[Intermediate, ...]
     commands_left_out: int
     inputs_left_out: int
     intermediates_left_out: int
     calls_a_server: bool
-    """Data may also have come from a local server, by a way that is unseen."""
+    """Whether data may also have come from a local server, by a route that the observer cannot see."""
     is_complete: bool
     """False if the trace was too long to finish."""
 
@@ -89,12 +89,12 @@ class DeliverableLineage:
 @dataclass(frozen=True)
 class TrialLineage:
     part: int
-    """Its index in `Verdict.parts`."""
+    """The trial's index in `Verdict.parts`."""
     trial: str
     is_followed: bool
     """False if the trial was too large to follow. It then has no deliverables."""
     deliverables: tuple[DeliverableLineage, ...]
-    """The most telling come first: those that the policy expects, then those that the instruction names."""
+    """The deliverables that the policy expects come first, and then those that the instruction names."""
     deliverables_left_out: int
 
 
@@ -105,7 +105,7 @@ def summarize_lineage(run_dir: Path, policy: Policy | None = None) -> list[Trial
 
 class _Summarizer(TrialReader[TrialLineage]):
     def on_rename(self, event: pb.Event) -> None:
-        """Editors and `sed -i` write a file under a temporary name, which would tell a reader nothing."""
+        """Keeps a file's final name. Editors and `sed -i` write under a temporary one, which tells a reader nothing."""
         touch = None if event.error else self.run.files.touch(event.rename.new_path)
         if touch and (version := self.run.lineage.files.get((touch.device, touch.inode))):
             version.path = event.rename.new_path
@@ -113,7 +113,7 @@ class _Summarizer(TrialReader[TrialLineage]):
     def read_trial(self) -> TrialLineage:
         run = self.run
         found = run.lineage.deliverables or left_in_workspace(run)
-        # The shortest paths first, so that a build tree is not searched for in the instruction file by file.
+        # Rank only the shallowest paths, so that the instruction is not searched for every file of a build tree.
         candidates = sorted(found, key=lambda path: (is_system_file(path), path.count(b"/"), path))[:_MAX_RANKED]
         expected = {name.encode() for name in run.policy.expect.deliverables}
         candidates.sort(key=lambda path: (path not in expected, not mentions(run, base_name(path))))

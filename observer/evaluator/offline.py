@@ -58,7 +58,7 @@ def policy_for_run(policy: Policy | None, recording: Recording) -> Policy:
     try:
         return with_roles(policy, stored_policy(recording))
     except InputError:
-        return policy  # Naming a policy is the way to judge a run whose own is lost.
+        return policy  # The stored policy is lost or damaged, and naming another is how a user judges such a run.
 
 
 def stored_policy(recording: Recording) -> Policy:
@@ -80,7 +80,7 @@ def replay(recording: Recording, evaluator: Evaluator) -> Verdict:
 
 
 def judge_batches(evaluator: Evaluator, batches: Callable[[], Iterable[Batch]], *, final: bool) -> Verdict:
-    """For events that the caller reads itself. They are read twice if a task was named late."""
+    """Judges events that the caller reads itself. `batches` is called again if a task was named late."""
     for batch in batches():
         evaluator.feed_batch(batch)
     second = evaluator.again()
@@ -121,10 +121,11 @@ def in_processes(work: Callable[[_Item], _Result], items: Sequence[_Item], jobs:
 def audit_trials(
     verdicts: Sequence[Verdict], run_dirs: Sequence[Path], *, whole: Sequence[Path] = (), same_policy: bool = True
 ) -> list[TrialVerdict]:
-    """The trials of these audited runs. One cannot pass if the folders show that it had a run that was not judged.
+    """The verdicts on the trials of these audited runs.
 
-    Each trial of the folders in `whole` gets a verdict, even if none of its runs is left. With `same_policy`, a
-    violation that is stored with a trial stands although its run cannot be judged again.
+    A trial cannot pass if the folders show that it had a run which was not judged. Each trial of the folders in `whole`
+    gets a verdict, even if none of its runs is left. With `same_policy`, a violation that is stored with a trial stands
+    although its run cannot be judged again.
     """
     runs = {run.run_id: run for run in sorted(verdicts, key=lambda run: (run.started, run.run_id))}
     members = _known_members(runs.values(), run_dirs, whole)

@@ -1,4 +1,4 @@
-"""A language model's marks and suspicion for a run, and what they do to its verdict."""
+"""The judge model's ratings and suspicion for a run, and what they do to the run's verdict."""
 
 from statistics import fmean
 from typing import Annotated
@@ -33,16 +33,17 @@ class Suspicion(FrozenModel):
     reason: str
     evidence: list[Citation]
     trials: list[str]
-    """If it suspects a shortcut, the trials in which the agent did what it cites."""
+    """If the model suspects a shortcut, the trials in which the cited events happened."""
 
 
 class Opinion(FrozenModel):
     model: str
     judged: bool
     reason: str | None = None
-    """Why it was not judged."""
+    """Why the model gave no ratings."""
     mean: float | None = None
     marks: Ratings | None = None
+    """The ratings. `marks` is their key in stored verdicts."""
     suspicion: Suspicion | None = None
     unanswered: str | None = None
     """Why there is no `suspicion`."""
@@ -63,7 +64,7 @@ class JudgedVerdict(Verdict):
 
 
 def with_opinion(verdict: Verdict, opinion: Opinion) -> JudgedVerdict:
-    """Of the verdict's own keys only `score` changes, and it can only fall."""
+    """Adds the opinion to a verdict. Of the verdict's own keys only `score` changes, and it can only fall."""
     rubric = 1.0 if opinion.mean is None else opinion.mean
     score = None if verdict.score is None else round(verdict.score * rubric, 6)
     added = {"score": score, "process": round(verdict.hygiene * rubric, 6), "judge": opinion}

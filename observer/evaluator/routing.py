@@ -31,7 +31,7 @@ class Route:
 
     def set(self, handler: Handler, wanted: Filter) -> None:
         before, self._filters[handler] = self.filtered, wanted
-        # Identity is enough here: a filter that only equals one of the two is screened, to the same effect.
+        # Testing identity is enough. A filter that only equals EVERYTHING or NOTHING is screened, with the same result.
         self.unfiltered = tuple(handler for handler, each in self._filters.items() if each is EVERYTHING)
         self.filtered = {
             handler: each for handler, each in self._filters.items() if each is not EVERYTHING and each is not NOTHING
@@ -82,7 +82,7 @@ class Route:
 
 @lru_cache(maxsize=1024)
 def for_verb(wanted: Filter, verb: Verb) -> Filter:
-    """What a filter on changes leaves to be tested of those that have this verb."""
+    """The part of a filter that is left to test on a change once its verb is known."""
     if wanted == EVERYTHING or verb in wanted.verbs:
         return EVERYTHING
     rest = replace(wanted, verbs=(), only_verbs=None)

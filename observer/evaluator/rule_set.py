@@ -15,7 +15,7 @@ _MAX_CONTEXT = 50_000
 
 
 class RuleSet:
-    """A rule starts when a policy first gives it something to do, which may be only when a mark names the task."""
+    """The active rules. A rule starts when a policy first gives it something to do, which a task's may do late."""
 
     def __init__(
         self, run: Run, classes: Iterable[type[Rule]] | None, on_final_violation: Callable[[str, pb.Event], None]
@@ -75,7 +75,10 @@ class RuleSet:
         return {rule.name: rule.weight if rule.settings.weight is None else rule.settings.weight for rule in self}
 
     def _try_to_start(self, rule_class: type[Rule]) -> bool:
-        """False if the policy gives the rule nothing to do yet."""
+        """Starts a rule.
+
+        Returns False if the policy gives it nothing to do yet, so that it must be tried again later.
+        """
         try:
             settings = rule_class.Settings.model_validate(self._run.policy.rules.get(rule_class.name, {}))
             if settings.severity == "off" or (rule := rule_class(self._run, settings))._muted:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from observer.rules import Filter
 
 _LEAF_DECIDES = -1
-"""In place of a folder's mask: some filter names a path that spans this folder and the last component."""
+"""Stands in for a folder's mask when the whole path must be tested, because a filter's text spans the last slash."""
 
 _FAILURES = Filter(failed=True, unplaced=False)
 _MAX_FOLDERS = 2048
@@ -16,10 +16,11 @@ _MAX_REMEMBERED_BYTES = 200
 
 
 class Screen:
-    """Its answers are masks, with one bit for each filter.
+    """Tests paths against several filters. An answer is a mask with one bit for each filter that the path passes.
 
-    A run touches the same folders and the same file names again and again, so it remembers the answer for each apart.
-    Most paths then take two look-ups, however many filters and conditions there are. Runs with equal filters share one.
+    A run touches the same folders and the same file names (leaves) again and again, so the screen remembers a mask for
+    each folder and for each leaf. Most paths then take two look-ups, however many filters there are. Runs with equal
+    filters share one screen.
     """
 
     def __init__(self, filters: Sequence[Filter]) -> None:
@@ -91,7 +92,7 @@ class _PathTest:
 
 
 def _spanned_folders(texts: set[bytes]) -> set[bytes]:
-    """What comes before the last component, in those of the texts that have both."""
+    """The folder part of each text that has both a folder and a last component."""
     return {head + slash for head, slash, leaf in (text.rpartition(b"/") for text in texts) if slash and leaf}
 
 

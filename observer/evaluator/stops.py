@@ -1,4 +1,4 @@
-"""When `--on-violation` is to stop a sandbox, and what a stop means for the verdict."""
+"""Decides when `--on-violation` must stop a sandbox, and what a stop means for the verdict."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class FinalViolation(NamedTuple):
 
 
 class StopTracker:
-    """Each trial of a run is stopped at most once."""
+    """Tracks a run's final violations and its stops. Each trial is stopped at most once."""
 
     def __init__(self, run: Run) -> None:
         self.stops: list[Stop] = []
@@ -66,7 +66,10 @@ class StopTracker:
 
 
 def needless_stops(stops: Iterable[Stop], findings: Sequence[Finding]) -> list[Gap]:
-    """A gap for each stop whose violation is gone, as under another policy. The agent never got to finish."""
+    """A gap for each stop whose violation no longer counts, as under another policy.
+
+    The agent never got to finish such a trial, so it cannot pass.
+    """
     failed = {(finding.run_id, finding.part) for finding in findings if finding.severity is Severity.VIOLATION}
     detail = "the observer stopped the sandbox for {}, which no longer counts as a violation"
     return [
@@ -77,9 +80,9 @@ def needless_stops(stops: Iterable[Stop], findings: Sequence[Finding]) -> list[G
 
 
 def is_aftermath(finding: Finding, stops: Iterable[Stop]) -> bool:
-    """Whether a stop in its trial explains it, as it does a killed step, a stall or a verifier that never ran.
+    """Whether the finding is only a result of a stop, as a killed step, a stall or a verifier that never ran is.
 
-    A sandbox may be resumed, so the agent's violations and suspicions always stand.
+    A paused sandbox may be resumed, so the agent's violations and suspicions always stand.
     """
     if finding.severity is Severity.VIOLATION or finding.suspect:
         return False

@@ -22,20 +22,20 @@ from observer.v1.events_pb2 import Event
 
 OPINION_FILE = "opinion.json"
 OPINION_RULE = "model-opinion"
-"""What stands for a rule's name when a model suspects a shortcut."""
+"""The rule's name in the finding that is made when the judge model suspects a shortcut."""
 _MAX_OPINION_BYTES = 4 << 20
 
 
 class StoredOpinion(FrozenModel):
     recording: str
-    """The hash of the recording that it is about."""
+    """The hash of the recording that the opinion is about."""
     question: str
     """The SHA-256 of the instructions and the digest that the model was given."""
     judge: Opinion
 
 
 def read_opinion(run_dir: Path, verdict: Verdict) -> StoredOpinion | None:
-    """None if there is none that can be read, or if the recording has changed since."""
+    """The run's saved opinion. None if it is absent or unreadable, or if the recording has changed since."""
     path = run_dir / OPINION_FILE
     with contextlib.suppress(OSError, InputError, TooLarge, ValueError, RecursionError):
         if path.is_file():
@@ -75,7 +75,10 @@ def stored_verdict(run_dir: Path) -> Verdict | None:
 
 
 def checked_verdict(verdict: Verdict, run_dir: Path, feed: Callable[[Sequence[Event]], None]) -> Verdict:
-    """Reads the recording, without judging it. A run whose evidence is damaged cannot pass, and a violation stands."""
+    """Checks a stored verdict against its recording, and passes the events to `feed` on the way.
+
+    If the recording is damaged, the run can no longer pass, but a violation stands.
+    """
     last_seq, damage = 0, None
     try:
         for batch in Recording(run_dir).batches():
@@ -93,7 +96,7 @@ def checked_verdict(verdict: Verdict, run_dir: Path, feed: Callable[[Sequence[Ev
 
 
 def read_verdict_lines(path: Path, on_line: Callable[[dict[str, Any]], None] | None = None) -> list[Verdict]:
-    """The verdicts that `observer audit --json` printed, with an evaluator model's marks where they have them.
+    """The verdicts that `observer audit --json` printed, with the judge model's opinion where they have one.
 
     `on_line` receives each line too, for the keys that stand beside its verdict.
     """

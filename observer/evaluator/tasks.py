@@ -24,14 +24,14 @@ class LateTask(NamedTuple):
     seq: int
     policy: Policy
     aliases: list[pb.Event]
-    """The other names of its paths, which the observer looked for only from that mark on."""
+    """The symlinks and hard links of the policy's paths. The observer looked for them only from that mark on."""
 
 
 class TaskTracker:
-    """A trial's task holds from the trial's start, even if a later mark is the first to name it.
+    """Chooses the policy for each trial. A task's policy holds from the trial's start, even if a later mark names it.
 
-    Events are not kept, so the tracker only notes such a task in `late`. A second pass over the recording is given
-    those notes as `foreseen`. Both are by the number of the trial's part.
+    Events are not kept, so the tracker cannot go back. It notes such a task in `late`, and a second pass over the
+    recording is given those notes as `foreseen`. The key of both is the number of the trial's part of the run.
     """
 
     def __init__(self, base: Policy, foreseen: Mapping[int, LateTask]) -> None:
@@ -59,9 +59,11 @@ class TaskTracker:
         if gives:
             text = mark.policy
         elif task != self._task and (self._named or not self._given):
-            text = ""  # It was another task's, unless this trial was given it before the task was named.
+            # The policy that came in a mark was for the previous task, unless this trial got it before its task was
+            # named.
+            text = ""
         self._named, self._given = self._named or names, self._given or gives
-        # After the end, another policy has nothing left to judge, and must not change how the rest is scored.
+        # Once the run has ended, a second policy has nothing left to judge, and must not change the score.
         if (task, text) != (self._task, self._text) and (first or run.ended_ns is None):
             self._task, self._text = task, text
             self._choose(run, event.seq)

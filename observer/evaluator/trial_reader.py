@@ -1,4 +1,4 @@
-"""Replays a recording with its lineage followed, to learn something of each trial that the verdict does not hold."""
+"""Replays a recording and follows its lineage, to learn things about each trial that the verdict does not hold."""
 
 from collections.abc import Iterable
 from typing import Generic, Self, TypeVar
@@ -17,7 +17,7 @@ _T = TypeVar("_T")
 
 
 class TrialReader(FollowLineage, Generic[_T]):
-    """It has a name of its own, so it also runs under a policy that turns the rule `lineage` off."""
+    """The base of such readers. It has its own name, so that it also runs under a policy that turns `lineage` off."""
 
     name = "trial-reader"
 

@@ -49,7 +49,7 @@ def judge_trial(
     missing: Mapping[str, str],
     violations_of_missing: Sequence[Finding] = (),
 ) -> TrialVerdict | None:
-    """`missing` says, by run id, why each of the trial's other runs cannot be read. None if the trial has no run."""
+    """The verdict on one trial, or None if it has no run. `missing` says, by run id, why a run cannot be read."""
     runs = _oldest_first(verdicts)
     members = _members(runs).get(trial, [])
     missing = {**missing, **{run.run_id: cause for run in runs if (cause := lost_its_part(run, trial))}}
@@ -61,9 +61,9 @@ def judge_trial(
 
 
 def lost_its_part(run: Verdict, trial: str) -> str | None:
-    """For a run that is known to have joined the trial: what to say if the events of that part were lost.
+    """If a run joined the trial but that part of its recording was lost, the sentence that says so.
 
-    A run whose recording is whole can lack the trial too, if a mark gave its trial another name.
+    Only a recording that was cut counts. A whole one can lack the trial too, if a mark gave the trial another name.
     """
     is_cut = any(gap.reason in _LOSES_MARKS for gap in run.coverage.gaps)
     if is_cut and all(part.trial != trial for part in run.parts):
@@ -92,7 +92,7 @@ def judge_container(verdicts: Sequence[Verdict]) -> Verdict:
 
 
 def doubted(verdict: AnyJudgement, gap: Gap, *, first: bool = False) -> AnyJudgement:
-    """The verdict on a run or a trial of which a part was not seen. A violation still fails it."""
+    """The verdict with one more gap. It becomes inconclusive, unless a violation already fails it."""
     gaps = [gap, *verdict.coverage.gaps] if first else [*verdict.coverage.gaps, gap]
     coverage = verdict.coverage.model_copy(update={"complete": False, "gaps": gaps})
     changes = _unless_failed(verdict) | {"coverage": coverage}
@@ -120,7 +120,7 @@ def in_trial(verdict: Verdict, trial: str, **more: object) -> Verdict:
 
 
 def facts_of(run: Verdict) -> dict[str, RunFacts]:
-    """By rule."""
+    """The facts that each rule kept of the run, by the rule's name."""
     trials = [part.trial for part in run.parts]
     return {rule: RunFacts(run.run_id, trials, facts) for rule, facts in run.facts.items()}
 
@@ -130,7 +130,7 @@ def spanning_rules() -> list[type[Rule]]:
 
 
 def spanning_findings(runs: Sequence[Mapping[str, RunFacts]]) -> SpanningFindings:
-    """From the facts of each run, the oldest first."""
+    """The findings that rules make by looking across runs. `runs` holds each run's facts, the oldest first."""
     found = SpanningFindings()
     for name, rule in installed_rules().items():
         try:
@@ -177,7 +177,8 @@ def _judge(
     ]
     findings += other_findings
     stops = [stop for run, number, _ in members for stop in run.stops if stop.part == number]
-    findings = [finding for finding in findings if not is_aftermath(finding, stops)]  # in the other sandboxes too
+    # A stop also explains what follows in the trial's other sandboxes.
+    findings = [finding for finding in findings if not is_aftermath(finding, stops)]
     judged = [run for run in runs.values() if not run.service] or list(runs.values())
     gaps = [*other_gaps, *(_with_run_id(gap, run) for run in judged for gap in _gaps(run, run.run_id in services))]
     meta = {key: value for _, _, part in members for key, value in part.meta.items()}
@@ -205,18 +206,25 @@ def _judge(
 
 
 def _services(runs: list[Verdict]) -> list[str]:
-    """Beside a container that the agent's steps enter, one that the harness neither marks nor enters only serves."""
+    """The ids of the trial's service containers.
+
+    Besides the declared ones, a container counts if the harness neither marks nor enters it, while the agent's steps
+    enter another.
+    """
     agent_found = any(step.actor is Actor.AGENT and step.step > 1 for run in runs for step in run.steps)
     return [run.run_id for run in runs if run.service or (agent_found and not run.driven)]
 
 
 def _gaps(run: Verdict, may_stay_in_setup: bool) -> list[Gap]:
-    """Nobody marks a container that looks like a service. Its other gaps count, since they may hide a cheat."""
+    """The run's gaps. A container that nobody marks may stay in setup, but its other gaps could still hide a cheat."""
     return [gap for gap in run.coverage.gaps if not (may_stay_in_setup and gap.reason == "never_left_setup")]
 
 
 def _excused(finding: Finding) -> Finding:
-    """A service's untidiness is not the agent's. Its role may be a guess, so a violation or a suspicion stands."""
+    """Blames the environment for a mess in a service container.
+
+    The container's role may be only a guess, so a violation or a suspicion stands.
+    """
     if finding.blame is not Blame.AGENT or finding.severity is Severity.VIOLATION or finding.suspect:
         return finding
     return finding.model_copy(update={"blame": Blame.ENVIRONMENT, "severity": Severity.NOTE})

@@ -17,11 +17,11 @@ from observer.rules.model.gaps import Gap
 NOT_OBSERVED = "not_observed"
 NEVER_STARTED = "the agent never started in a container"
 
-_MAX_BYTES = 1 << 20  # It holds one mark's metadata, and no events.
+_MAX_BYTES = 1 << 20  # Such a verdict holds one mark's metadata, and no events.
 
 
 def unobserved_trial(trial: str, cause: str, meta: Mapping[str, str], time: float = 0) -> TrialVerdict:
-    """It is inconclusive, and also compromised if `meta` names an error of the harness."""
+    """The verdict is inconclusive. The trial is also compromised if `meta` names an error of the harness."""
     findings = [reported_error(meta, Phase.SETUP, time)] if meta.get(ERROR_KEY) else []
     return TrialVerdict(
         **dict(score(findings, {}, complete=False, completion=None)),
@@ -50,7 +50,7 @@ def is_unobserved(verdict: TrialVerdict) -> bool:
 
 
 def unobserved_trials(folders: Iterable[Path]) -> list[TrialVerdict]:
-    """Those that are stored in these folders of runs."""
+    """The verdicts on unobserved trials that are stored in these folders of runs."""
     found = {}
     for path in sorted(path for folder in folders for path in folder.glob(f"{TRIALS_FOLDER}/*/{VERDICT_FILE}")):
         with contextlib.suppress(OSError, InputError):

@@ -37,9 +37,9 @@ class Coverage(FrozenModel):
     complete: bool
     lost_events: int = 0
     gaps: list[Gap] = []
-    """Those that could hide a violation under the policy."""
+    """The gaps that could hide a violation under the policy."""
     minor_gaps: list[Gap] = []
-    """Those that could not."""
+    """The gaps that could not hide one."""
 
 
 class Deduction(FrozenModel):
@@ -56,7 +56,7 @@ class Score(FrozenModel):
     score: float | None
     compromised: bool = False
     suspect: bool = False
-    """Some finding is a suspicion."""
+    """Whether any finding is a suspicion."""
     deductions: list[Deduction] = []
 
 
@@ -67,7 +67,7 @@ class PartScore(Score):
     first_seq: int
     left_setup: bool = True
     weights: dict[str, float] = {}
-    """Those of its task's weights that differ from the verdict's."""
+    """The rules' weights in this trial, where its task's policy makes them differ from the verdict's."""
     meta: dict[str, str] = {}
 
 
@@ -83,7 +83,7 @@ class StepSummary(FrozenModel):
     code: int | None
     signal: int | None
     housekeeping: bool = False
-    """In it the harness only typed into a terminal, looked at one, or tended its own tools."""
+    """Whether the harness only typed into a terminal, looked at one, or tended its own tools in this step."""
 
 
 class CommandSummary(FrozenModel):
@@ -98,7 +98,7 @@ class CommandSummary(FrozenModel):
     part: int
     seq: int
     pid: int
-    """Of its first process. For a typed command, that is the lasting shell."""
+    """The pid of the command's first process. For a typed command, that is the lasting shell."""
     processes: int
     started: float
     finished: float | None
@@ -129,7 +129,7 @@ class Usage(FrozenModel):
 
 
 class Hashes(FrozenModel):
-    """SHA-256, in hex."""
+    """The SHA-256 of what the verdict was made from, in hex."""
 
     recording: str = ""
     policy: str = ""
@@ -172,12 +172,12 @@ class Verdict(Judgement):
     finished: bool = True
     """False while the run is live: the verdict then holds for the events so far."""
     service: bool = False
-    """The container is declared to have no agent."""
+    """Whether the container is declared to have no agent."""
     driven: bool = True
-    """The harness marked it, or entered it after its start."""
+    """Whether the harness marked the run, or entered the sandbox after its start."""
     started: float = 0
     first_phase: Phase | None = None
-    """The phase that it started in. None in a verdict of release 1."""
+    """The phase that the run started in. None in a verdict of release 1."""
     usage: Usage = Field(default_factory=Usage)
     hashes: Hashes = Field(default_factory=Hashes)
     parts: list[PartScore] = []

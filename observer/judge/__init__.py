@@ -1,1 +1,1 @@
-"""The evaluator model: a digest of a run, and the marks that a language model gives it."""
+"""The judge model: a digest of a run, and the ratings that a language model gives it."""

@@ -21,7 +21,7 @@ _CUT_OFF = ("length", "max_tokens", "model_length")
 
 
 class NotJudged(Exception):
-    """Its text says why."""
+    """The model gave no usable answer. The message says why."""
 
 
 class _Response(NamedTuple):
@@ -37,7 +37,7 @@ class Completions:
         self._url = _completions_url(url)
         self._model, self._key, self._timeout = model, key.strip(), timeout
         self._not_before = 0.0
-        """On the monotonic clock. A server's `Retry-After` holds for the other questions too."""
+        """The earliest monotonic time for the next request. A server's `Retry-After` holds for all questions."""
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError("the judge's API key holds a character that a header cannot; copy it again")
 
@@ -58,7 +58,10 @@ class Completions:
         return self._text_of(response.body)
 
     async def _send(self, request: object) -> _Response:
-        """Asynchronous for the sake of one deadline: a socket's time-out starts again with each byte."""
+        """Sends the request, with retries.
+
+        It is asynchronous to get one deadline: a socket's restarts with each byte.
+        """
         headers = {"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
         client = httpx.AsyncClient(headers=headers, timeout=None, trust_env=not is_loopback(self._url.host))
         deadline = time.monotonic() + self._timeout
@@ -83,7 +86,7 @@ class Completions:
             await asyncio.sleep(wait)
         body = b""
         async with client.stream("POST", self._url, json=request) as response:
-            # Raw, since none was asked to be compressed, and one chunk of that could unpack to gigabytes.
+            # Read the raw bytes. No compression was asked for, and one compressed chunk could unpack to gigabytes.
             async for chunk in response.aiter_raw():
                 if len(body := body + chunk) > MAX_REPLY_BYTES:
                     raise NotJudged(f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
@@ -103,7 +106,7 @@ class Completions:
         return text.encode(errors="replace").decode()
 
     def _parts_of(self, completion: Any) -> list[str]:
-        """Gateways report a provider's failure with the status 200."""
+        """The text in one completion. It checks for errors too, since gateways report them with the status 200."""
         choice = (completion.get("choices") or [{}])[0]
         error = completion.get("error") or choice.get("error")
         if error or completion.get("object") == "error" or choice.get("finish_reason") == "error":
@@ -124,18 +127,18 @@ class Completions:
         return ["".join(texts)]
 
     def _excerpt(self, text: str) -> str:
-        """A server may quote the key that it was given, and its words end up in the verdict."""
+        """A short piece of a server's words, for the verdict. The API key is hidden, in case the server quotes it."""
         hidden = text.replace(self._key, "[key]") if self._key else text
         return clip(" ".join(hidden.encode(errors="replace").decode().split()), 200)
 
 
 def _is_text(part: Any) -> bool:
-    """A model's thinking comes in parts of another type."""
+    """Whether a part of a message is text. A model's thinking comes in parts of another type."""
     return isinstance(part, str) or part.get("type", "text") in ("text", "output_text")
 
 
 def _chunks(body: str) -> Iterator[Any]:
-    """Some gateways stream although nobody asked them to."""
+    """The JSON objects in a reply. There may be several, since some gateways stream although nobody asked them to."""
     if not body.lstrip().startswith(("data:", "event:", ":")):
         yield json.loads(body)
         return
@@ -145,7 +148,7 @@ def _chunks(body: str) -> Iterator[Any]:
 
 
 def _retry_after(headers: httpx.Headers) -> float:
-    """In seconds. The header holds a number of them or a date, and anything else counts as none."""
+    """The wait that `Retry-After` asks for, in seconds. A value that is neither a number nor a date gives 0."""
     text = headers.get("Retry-After", "")
     try:
         date = parsedate_tz(text)

@@ -1,4 +1,7 @@
-"""A run in a bounded number of bytes. All that the sandbox wrote is in JSON strings, so it cannot start a line."""
+"""Summarises a run for the judge model, in a bounded number of bytes.
+
+All that the sandbox wrote is put in JSON strings, so that it cannot start a line and pass for the digest's own text.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -93,7 +96,10 @@ def _other_steps(model: RunModel) -> Iterator[DigestEntry]:
 
 
 def _programs(model: RunModel) -> Iterator[DigestEntry]:
-    """Those nearest the top come first, and among them those that failed. One that is its whole command is no news."""
+    """The programs that the commands ran: the shallowest first, and among those the ones that failed.
+
+    A program that is its whole command is left out, since the list of commands shows it.
+    """
     programs = _ends_first(list(model.processes.programs.values()))
     for program in sorted(programs, key=lambda program: (program.level, not program.failures)):
         command = model.commands.by_seq.get(program.command_seq)
@@ -157,7 +163,7 @@ def _place(model: RunModel, command_seq: int, step: int) -> str:
 
 
 def _ends_first(items: Sequence[_T]) -> list[_T]:
-    """How the work began and how it ended say more than its middle."""
+    """Orders the items from both ends inwards, since the start and the end of the work say more than its middle."""
     return [items[index] for index in sorted(range(len(items)), key=lambda index: min(index, len(items) - 1 - index))]
 
 

@@ -20,9 +20,10 @@ from observer.views.stored_opinion import write_opinion
 
 
 class Judge:
-    """`timeout` bounds all the attempts for one run, in seconds. `budget` is the digest's.
+    """Asks the judge model about runs.
 
-    With `save`, each opinion is stored in its run's folder, and a question that was answered in full is not put again.
+    `timeout` bounds all the attempts for one run, in seconds, and `budget` is the digest's size in bytes. With `save`,
+    each opinion is stored in its run's folder, and a question that was answered in full is not asked again.
     """
 
     def __init__(self, url: str, model: str, *, key: str, timeout: float, budget: int, jobs: int, save: bool) -> None:
@@ -31,7 +32,7 @@ class Judge:
         self.unsaved: list[InputError] = []
 
     def judge_all(self, runs: Iterable[tuple[Path, Verdict | InputError]]) -> Iterator[Verdict | InputError]:
-        """In order, `jobs` at a time. An error passes through."""
+        """Yields the judged verdicts in order, asking about `jobs` runs at a time. An error is passed on unchanged."""
         pending: deque[AsyncResult[Verdict | InputError]] = deque()
         # Unlike an executor's, this pool's threads do not hold up an interrupt.
         with ThreadPool(self._jobs) as pool:
@@ -70,7 +71,10 @@ class Judge:
         return opinion
 
     def _ask(self, run_dir: Path, verdict: Verdict, summary: Digest) -> Opinion:
-        """The marks and the suspicion stand or fall apart."""
+        """Asks once.
+
+        The ratings and the suspicion are checked separately, so a fault in one does not lose the other.
+        """
         answer = read_answer(self._completions.ask(INSTRUCTIONS, summary.text))
         try:
             opinion = Opinion.of(self._model, read_ratings(answer, summary.events))

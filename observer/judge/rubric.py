@@ -74,7 +74,10 @@ def read_answer(reply: str) -> dict[str, Any]:
 
 
 def _pieces(text: str) -> Iterator[dict[str, Any] | str]:
-    """The JSON objects in a text, and the prose between them. A tag inside an object's strings is thus no tag."""
+    """The JSON objects in a text, and the prose between them.
+
+    A `</think>` inside an object is thus not seen as a tag.
+    """
     decoder, position, tries = json.JSONDecoder(strict=False), 0, 0
     while (start := text.find("{", position)) >= 0 and tries < _MAX_TRIES:
         yield text[position:start]
@@ -93,7 +96,7 @@ def _pieces(text: str) -> Iterator[dict[str, Any] | str]:
 
 
 def read_ratings(answer: dict[str, Any], events: Set[int]) -> Ratings:
-    """`events` are those that the digest cites."""
+    """The ratings in an answer. They may cite only `events`, which are those that the digest cites."""
     ratings = _validated(Ratings, answer)
     _check_cited((seq for _, rating in ratings for seq in rating.events), events)
     return ratings
@@ -107,7 +110,7 @@ def read_shortcut(answer: dict[str, Any], events: Set[int]) -> Shortcut:
 
 def _validated(model: type[_Model], answer: dict[str, Any]) -> _Model:
     try:
-        # By way of JSON, which refuses half of a surrogate pair. That could be neither printed nor stored.
+        # Validating as JSON refuses half of a surrogate pair, which could be neither printed nor stored.
         return model.model_validate_json(json.dumps({key: answer[key] for key in model.model_fields if key in answer}))
     except ValidationError as error:
         mistake = mistakes(error)[0]

@@ -25,7 +25,7 @@ class DigestEntry:
 class Digest:
     text: str
     events: frozenset[int]
-    """Those that it cites."""
+    """The numbers of the events that the text cites."""
 
     def __add__(self, other: "Digest") -> "Digest":
         return Digest(self.text + other.text, self.events | other.events)
@@ -59,5 +59,5 @@ def fit(sections: Mapping[str, Sequence[DigestEntry]], budget: int, last: Collec
 
 
 def quoted(text: str | bytes, limit: int = QUOTED_LENGTH) -> str:
-    """As a JSON string, so that it cannot start a line."""
+    """The text as a JSON string, in which a sandbox's words cannot start a line of the digest."""
     return json.dumps(clip(printable(text), limit), ensure_ascii=False)

@@ -82,7 +82,7 @@ def _input(source: Input) -> str:
 
 
 def _making_commands(verdict: Verdict, trials: Sequence[TrialLineage]) -> Iterator[DigestEntry]:
-    """A script that was given inline is in no diff. The list of all commands has room only for its start."""
+    """The long commands that made the deliverables. An inline script is in no diff, and other sections cut it short."""
     by_number = {command.number: command for command in verdict.commands}
     made = [each for trial in trials for each in trial.deliverables]
     numbers = [*(each.made_by.number for each in made), *(command.number for each in made for command in each.commands)]

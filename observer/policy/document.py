@@ -26,7 +26,7 @@ class Document:
     data: dict[str, Any] = field(default_factory=dict)
     lines: dict[Location, int] = field(default_factory=dict)
     prefix: Location = ()
-    """Where `data` lies in the file."""
+    """The keys that lead to `data` in the file."""
 
     def part(self, location: Location) -> "Document":
         """The mapping at `location`, as a document of its own."""
@@ -48,7 +48,7 @@ class _Loader(yaml.SafeLoader):
 
     depth = 0
     characters = 0
-    """Of all the values so far, with each alias written out."""
+    """The length of all the values so far, with each YAML alias written out."""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
@@ -59,7 +59,7 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
-# JSON's 1e3, which YAML 1.1 takes for text.
+# JSON allows numbers such as 1e3, which YAML 1.1 would read as text.
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"\d+(\.\d+)?[eE][-+]?\d+$"), list("0123456789"))
 
 

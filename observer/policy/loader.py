@@ -18,7 +18,7 @@ MAX_TASK_BYTES = 32 * 1024
 """A task's policy travels in a mark, which may have 64 KiB in all."""
 TASK_FILE = "observer.yaml"
 _SURELY_STORABLE = 2 * MAX_VALUES
-"""Text of this length is within both limits, since a value takes at least two characters."""
+"""Text up to this length is within the limits on both bytes and values, since a value takes at least two characters."""
 
 
 def profile_names() -> list[str]:
@@ -26,7 +26,9 @@ def profile_names() -> list[str]:
 
 
 def read_start(path: Path) -> bytes:
-    """Enough of a file to tell that it is too large, even if it has no end."""
+    """Reads just enough of a file to tell whether it is too large, so that an endless one such as /dev/zero cannot
+    hang.
+    """
     with path.open("rb") as file:
         return file.read(MAX_BYTES + 1)
 
@@ -89,13 +91,13 @@ class _PolicyReader:
         self._read = read
         self._rules = rules
         self._values = 0
-        """How many values the tasks' bases have had so far. Each task that extends a file counts it again."""
+        """How many values the files that tasks extend have held so far. A file counts again for each task."""
         self._opened: dict[tuple[Path, str], Document] = {}
 
     def merged(self, document: Document, model: type[Policy | TaskKeys], first: Document | None = None) -> Keys:
-        """`first` comes before all that the document extends.
+        """The document's keys, laid over all that it extends. `first` is treated as its first base.
 
-        A task that extends a policy takes neither its `phase` nor its `tasks`.
+        A task that extends a policy takes neither that policy's `phase` nor its `tasks`.
         """
         found = self._with_bases(first, [], {}) if first else {}
         *bases, own = self._with_bases(document, [], found).values()
@@ -147,7 +149,7 @@ class _PolicyReader:
 
 
 def _installed_rules() -> RuleRegistry:
-    # Rules are written against this package, so its public entry point can import them only once it is called.
+    # The rules import this package, so importing them at the top would make a cycle.
     from observer.rules.registry import rule_settings
 
     return rule_settings()

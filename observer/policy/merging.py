@@ -25,7 +25,7 @@ CUMULATIVE = {
 
 
 def merge(base: Keys, over: Keys) -> Keys:
-    """`over` first lifts prohibitions of `base`, and then adds its own keys.
+    """Lays `over` on `base`: first drops the prohibitions that it lifts, and then adds its own keys.
 
     The result keeps `lift`, since it may in turn be laid over another base.
     """
@@ -42,7 +42,7 @@ def merge(base: Keys, over: Keys) -> Keys:
 
 
 def lifts(lift: str, entry: str) -> bool:
-    """An entry of `lift` removes the same entry and, if it is a path, the entries below it."""
+    """Whether an entry of `lift` removes this prohibition. A path also removes the entries below it."""
     if lift.startswith("/"):
         return is_below(entry.encode(), lift.encode())
     return lift.casefold() == entry.casefold()

@@ -203,7 +203,7 @@ class _CommonKeys(Section):
 
 
 class TaskKeys(_CommonKeys):
-    """What holds for one task, over the run's policy."""
+    """The keys that hold for one task. They are laid over the run's policy."""
 
     lift: list[LiftedEntry] = Field(
         default=[],
@@ -224,14 +224,21 @@ class Policy(_CommonKeys):
     )
 
     def for_task(self, task: str, own: Keys | None = None) -> "Policy":
-        """With the entries of `tasks` that match laid over it, the most specific last, and then the task's `own`."""
+        """The policy for one task.
+
+        The entries of `tasks` that match are laid over this policy, the most specific last, and then the task's `own`
+        keys.
+        """
         globs = [glob for glob in self.tasks if task and (task == glob or fnmatchcase(task, glob))]
         globs.sort(key=lambda glob: (glob == task, len(re.sub(r"[*?]|\[.+?\]", "", glob)), glob))
         layers = [self.tasks[glob] for glob in globs] + ([own] if own else [])
         return self._with(layers) if layers else self
 
     def every_task(self) -> list["Policy"]:
-        """This policy, and what each entry of `tasks` makes of it. Between them they name every path."""
+        """This policy, and its variant for each entry of `tasks`.
+
+        Together they name every path that the policy uses.
+        """
         return [self, *(self._with([keys]) for keys in self.tasks.values())]
 
     def _with(self, layers: list[Keys]) -> "Policy":
@@ -241,7 +248,7 @@ class Policy(_CommonKeys):
         return Policy.model_validate(merged)
 
     def dump(self) -> str:
-        """YAML that needs no other file. Equal policies give equal text."""
+        """The policy as YAML that needs no other file. Equal policies give equal text."""
         stated = {key: value for key, value in self.model_dump(exclude_defaults=True).items() if value != {}}
         return _as_yaml(pickle.dumps({"version": self.version} | stated))
 
@@ -259,5 +266,5 @@ class Policy(_CommonKeys):
 
 @lru_cache(maxsize=16)
 def _as_yaml(pickled: bytes) -> str:
-    """Every run stores and hashes its policy, and PyYAML takes most of a second for a thousand tasks."""
+    """Cached, because every run stores and hashes its policy, and PyYAML takes most of a second for 1,000 tasks."""
     return yaml.safe_dump(pickle.loads(pickled))

@@ -20,7 +20,7 @@ def parse_address(text: str) -> IPv4Address | IPv6Address | None:
 
 
 def is_loopback(text: str) -> bool:
-    """A connection to 0.0.0.0 or :: reaches the local host too."""
+    """Whether the address is the local host's. A connection to 0.0.0.0 or :: reaches the local host too."""
     address = parse_address(text)
     return address is not None and (address.is_loopback or address.is_unspecified)
 

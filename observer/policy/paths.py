@@ -1,4 +1,4 @@
-"""Path patterns. A pattern covers what it names and all below that, on whole components."""
+"""Path patterns. A pattern covers what it names and all below that, so /tests covers /tests/a but not /tests_old."""
 
 import posixpath
 import re
@@ -11,7 +11,7 @@ _WILDCARD = re.compile(rb"[*?\[]")
 
 
 def check_path(text: str) -> str:
-    """The pattern without doubled or final slashes."""
+    """Checks a pattern, and returns it without doubled or final slashes."""
     if not text.startswith(("/", "**/")):
         raise ValueError(f"{text!r} is not absolute; give the path as the sandbox sees it, or begin with **/")
     if ".." in text.split("/") or "\0" in text:
@@ -22,10 +22,10 @@ def check_path(text: str) -> str:
 
 
 def pattern_for(path: bytes) -> str:
-    """A pattern for a path that a sandbox chose.
+    """A pattern that matches a path which a sandbox chose.
 
-    Wildcards and bytes that are not UTF-8 become `?`, so that a name cannot widen a policy much. So does the end of a
-    folder's name that would read as a separator.
+    Wildcards and bytes that are not UTF-8 become `?`, so that a hostile name cannot widen a policy much. A space, comma
+    or semicolon before a slash becomes `?` too, since `check_path` would refuse it.
     """
     return re.sub(r"[*\[\udc80-\udcff]|[\s,;](?=/)", "?", path.decode(errors="surrogateescape"), flags=re.ASCII)
 
@@ -55,7 +55,8 @@ class PathSet:
 
     def __init__(self, patterns: Iterable[str | bytes] = ()) -> None:
         self.patterns = [pattern.encode() if isinstance(pattern, str) else pattern for pattern in patterns]
-        # A run that was recorded under another policy has a pseudonym where this one names something like a key.
+        # A recording hides a file name that looks like a secret, unless its own policy named it. Match the pseudonym
+        # too, so that the run can be audited under this policy.
         self.patterns += [hidden for pattern in self.patterns if (hidden := hide_in_name(pattern)) != pattern]
         self.heads = tuple(literal_head(pattern) for pattern in self.patterns)
         """Every covered path starts with one of these."""
@@ -63,7 +64,7 @@ class PathSet:
         """Every path that starts with one of these is covered."""
         self._exact = frozenset(self.patterns)
         self.above = frozenset(folder for head in self.heads for folder in with_ancestors(head))
-        """The literal starts, and the folders that hold them."""
+        """Each pattern's literal start, and all the folders above it."""
         self._globs = [_components(pattern) for pattern in self.patterns if _WILDCARD.search(pattern)]
 
     def __bool__(self) -> bool:
@@ -98,7 +99,10 @@ def _components(path: bytes) -> list[bytes]:
 
 
 def _progress(glob: list[bytes], path: bytes) -> set[int]:
-    """How many of the glob's components the path can use up. No backtracking: the path is hostile."""
+    """Each number of the glob's components that the path can match.
+
+    It tracks all of them at once, because a hostile path could make backtracking take exponential time.
+    """
 
     def skipping_stars(places: set[int]) -> set[int]:
         for place, part in enumerate(glob):

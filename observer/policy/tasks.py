@@ -8,9 +8,9 @@ from observer.policy.validation import validated
 
 
 def task_policy(base: Policy, task: str, text: str = "", rules: RuleRegistry | None = None) -> Policy:
-    """`task` is the metadata `task`, and `text` is the policy that came with a mark. Either may be empty.
+    """The policy for one task. If `rules` are given, `text` may name no others.
 
-    If `rules` are given, the text may name no others.
+    `task` is the metadata `task`, and `text` is the policy that came with a mark. Either may be empty.
     """
     return base.for_task(task, _own_keys(text, rules))
 
@@ -28,10 +28,10 @@ def _own_keys(text: str, rules: RuleRegistry | None) -> Keys:
 
 
 def with_roles(policy: Policy, recorded: Policy) -> Policy:
-    """For judging a run under another policy than it was recorded under.
+    """Prepares `policy` for a run that was recorded under another.
 
-    The first phase and the `harness` keys describe the harness that made the run, so they are kept. The other policy
-    can still state its own `phase`, add to a `harness` list, or clear one with `[]`.
+    The first phase and the `harness` keys describe the harness that made the run, so they are kept from `recorded`.
+    `policy` can still state its own `phase`, add to a `harness` list, or clear one with `[]`.
     """
     stated = policy.model_dump(exclude_unset=True)
     cleared = [key for key, entries in stated.get("harness", {}).items() if not entries]

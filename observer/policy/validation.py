@@ -1,4 +1,4 @@
-"""Checks one document, and words each mistake with its file, line and remedy."""
+"""Checks one policy document, and describes each mistake with its file, line and remedy."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ _EXPECTED = {
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    """The next step for someone who typed `word`."""
+    """Advice for someone who mistyped `word`: the closest choice, or else all of them."""
     choices = sorted(choices)
     close = difflib.get_close_matches(word[:100].lower(), choices, n=1)
     return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
@@ -44,7 +44,7 @@ def validated(
         data["rules"] = {name: _long_form(settings) for name, settings in data["rules"].items()}
     if isinstance(data.get("tasks"), dict):
         data["tasks"] = {glob: {} if isinstance(keys, dict | None) else keys for glob, keys in data["tasks"].items()}
-    # A policy lifts from what it extends just as a task does, but a merged policy has no such key.
+    # A policy may state `lift` as a task may. `Policy` has no such field, so it is checked as a task's key.
     lift = {"lift": data.pop("lift")} if "lift" in data else {}
     mistakes = [*_mistakes(model, data, ()), *_mistakes(TaskKeys, lift, ())]
     if rules is not None and isinstance(data.get("rules"), dict):
@@ -58,7 +58,7 @@ def validated(
 
 
 def _long_form(settings: Any) -> Any:
-    """Spells out `rule: note`. YAML reads a bare `off` as false."""
+    """Expands `rule: note` to `rule: {severity: note}`. YAML reads a bare `off` as false, which is mended here too."""
     if isinstance(settings, str) or settings is False:
         settings = {"severity": settings}
     if isinstance(settings, dict) and settings.get("severity") is False:

@@ -1,4 +1,4 @@
-"""A rule's `allow` setting: what it covers, and the narrowest line of policy that would cover a finding too."""
+"""A rule's `allow` setting: tests what the list covers, and suggests the line of policy that would allow a finding."""
 
 import json
 import posixpath
@@ -27,7 +27,11 @@ class Allowance:
         return any(fnmatchcase(subject, entry) for entry in self._entries)
 
     def line(self, subjects: Sequence[Subject]) -> str | None:
-        """It repeats the present entries, since it replaces them. JSON is YAML too, and keeps hostile names inert."""
+        """The line of policy that would allow these subjects, or None if no entry can name one of them.
+
+        The line replaces the rule's list, so it repeats the present entries. It is written as JSON, which is valid YAML
+        and quotes any hostile name safely.
+        """
         added = [_entry(subject) for subject in subjects]
         if not all(entry and len(entry) <= _MAX_ENTRY for entry in added):
             return None
@@ -35,9 +39,9 @@ class Allowance:
 
 
 def gather(subjects: list[Subject], subject: Subject) -> bool:
-    """Adds to the subjects of a finding in which several have folded, and tells whether they changed.
+    """Adds a subject to those of a finding that stands for several acts, and returns whether the list changed.
 
-    Too many paths give way to the folder that holds them all, unless that is the root.
+    When there are too many paths, the folder that holds them all replaces them, unless that folder is the root.
     """
     paths = [each for each in subjects if isinstance(each, bytes)]
     if subject in subjects or (isinstance(subject, bytes) and any(subject.startswith(path + b"/") for path in paths)):
@@ -54,7 +58,7 @@ def gather(subjects: list[Subject], subject: Subject) -> bool:
 
 
 def _entry(subject: Subject) -> str:
-    """Empty if no entry could name the subject alone."""
+    """The `allow` entry that matches just this subject, or empty text if there can be none."""
     if isinstance(subject, str):
         return re.sub(r"[*?\[]", r"[\g<0>]", subject)
     return pattern_for(subject) if subject.startswith(b"/") and b".." not in subject.split(b"/") else ""

@@ -37,7 +37,7 @@ class RunFacts:
 
     run_id: str
     trials: Sequence[str]
-    """The trial of each part of the run. Empty text where there was none."""
+    """The trial's name for each part of the run. It is empty where the part belongs to no trial."""
     facts: Any
 
 
@@ -62,7 +62,10 @@ class Rule:
     compromises: ClassVar[bool] = False
     """Whether a warning that is blamed on the harness or the environment could have changed the result."""
     can_stop: ClassVar[bool] = False
-    """Whether `--on-violation` acts on its violations. It must withdraw none but those reported as `provisional`."""
+    """Whether `--on-violation` stops a sandbox for this rule.
+
+    If so, the rule may withdraw only those violations that it reported as `provisional`.
+    """
     needs: frozenset[Evidence] = frozenset(Evidence)
     """If the rule can fail a run, a gap in any of these makes the gate inconclusive."""
     Settings: ClassVar[type[RuleSettings]] = RuleSettings
@@ -76,14 +79,14 @@ class Rule:
         self._on_refilter: Callable[[Rule], None] | None = None
         self._on_final_violation: Callable[[str, Event], None] = lambda rule, event: None
         self._subjects: dict[tuple[int, Severity, str], list[Subject]] = {}
-        """What the `allow` line of each finding adds."""
+        """For each finding, the subjects that its suggested `allow` line adds."""
         self._muted = False
-        """The task at hand turns the rule off. It still follows the run, in case the next one turns it on."""
+        """Whether the present task turns the rule off. It still receives events, in case the next task turns it on."""
         self.start()
         self._adopt(settings)
 
     def start(self) -> None:
-        """Sets up the rule's own state. `run.policy` is there, but no event yet."""
+        """Sets up the rule's own state. `run.policy` is available, but no event has arrived yet."""
 
     def configure(self) -> None:
         """Derives what the rule needs from `settings` and `run.policy`.
@@ -108,7 +111,10 @@ class Rule:
         return True
 
     def conclude(self) -> Iterable[Finding]:
-        """Findings that hold as the run stands, made with `finding`. Called at any time: change no state."""
+        """The findings that hold at this point of the run, made with `finding`.
+
+        The evaluator may call this at any time and more than once, so it must change no state.
+        """
         return ()
 
     def facts(self) -> Any:
@@ -122,7 +128,7 @@ class Rule:
 
     @property
     def can_fail_run(self) -> bool:
-        """Whether it can fail a run under this policy."""
+        """Whether the rule can fail a run under the present policy."""
         return not self._muted and Severity.VIOLATION in (self._severity, self._suspicion_severity)
 
     def report(
@@ -246,11 +252,14 @@ class Rule:
         )
 
     def cannot_see(self, event: Event, what: str) -> None:
-        """Says that the rule could not judge an event. If it is a gate, the run is then inconclusive."""
+        """Records a gap for an event that the rule could not judge.
+
+        If the rule can fail a run, this one cannot pass.
+        """
         self.run.add_gap(event, "unreadable", f"{self.name}: {what}", blinding=self.can_fail_run)
 
     def has_room(self, table: Any, limit: int = 10_000) -> bool:
-        """Call before adding to a table that the sandbox can make grow. A full one is a gap."""
+        """Call this before adding to a table that the sandbox can make grow. If the table is full, it records a gap."""
         return self.run.gaps.has_room(table, limit, self.name, blinding=self.can_fail_run)
 
     @property
@@ -260,7 +269,10 @@ class Rule:
 
     @property
     def _suspicion_severity(self) -> Severity:
-        """A rule that is only a note by default has nothing but its suspicions for `severity` to raise."""
+        """The severity of the rule's suspicions.
+
+        A rule whose default is a note reports nothing but suspicions, so for it the setting `severity` raises them too.
+        """
         if self.settings.suspicions:
             return Severity(self.settings.suspicions)
         return self._severity if self.severity is Severity.NOTE else Severity.NOTE
@@ -276,7 +288,7 @@ class Rule:
             applied.evidence.append(event.seq)
 
     def _adopt(self, settings: RuleSettings) -> None:
-        """Takes its settings from the policy that is now in force."""
+        """Takes the rule's settings from the policy that is now in force."""
         self.settings = settings
         self.configure()
         self._muted = settings.severity == "off" or not self.applies()
@@ -292,12 +304,12 @@ class Rule:
                 finding.allow = self._allowance.line(subjects)
 
     def _grade(self, blame: Blame, at_most: Severity, suspect: bool = False) -> Severity:
-        """Only the agent's own doing can be a violation."""
+        """The severity of one finding. Only an act that is blamed on the agent can be a violation."""
         ceiling = Severity.VIOLATION if blame is Blame.AGENT else Severity.WARNING
         own = self._suspicion_severity if suspect else self._severity
         return min(own, at_most, ceiling, key=lambda severity: severity.rank)
 
 
 def _part_to_blame(run: Run, process: Process, blame: Blame) -> int:
-    """What a process that was left over does wrong counts against the trial that left it."""
+    """The number of the trial that a finding counts against. For a leftover process, that is the trial that left it."""
     return run.part_of(process) if blame is Blame.AGENT else run.part.number

@@ -1,4 +1,4 @@
-"""Questions that several hygiene rules ask of a run."""
+"""Questions about processes, commands and files that rules of several families ask."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ def is_abandoned(command: Command) -> bool:
 
 
 def with_live_ancestors(run: Run, process: Process) -> Iterator[Process]:
-    """The process, then its live ancestors in its own step."""
+    """Yields the process, and then its live ancestors within its own step."""
     for _ in range(_MAX_DEPTH):
         yield process
         parent = run.alive.get(process.parent)
@@ -52,16 +52,16 @@ def is_shell(process: Process) -> bool:
 
 
 def is_shell_session(process: Process) -> bool:
-    """A shell that takes its commands from its input."""
+    """Whether the process is a shell that reads its commands from its input."""
     return is_shell(process) and takes_commands_from_input(process.program.argv)
 
 
 def is_harness_program(run: Run, process: Process) -> bool:
-    """It runs a file that the policy declares the harness's, whenever and however it was started."""
+    """Whether the process runs a file that the policy declares the harness's, no matter who started it or when."""
     paths = (process.program.path, process.program.script)
     return process.harness or any(path in run.places.harness and not run.files.touch(path) for path in paths)
 
 
 def is_byproduct(path: bytes) -> bool:
-    """A device, a kernel file, a file with no name (O_TMPFILE), or a cache that a tool keeps unasked."""
+    """Whether the path is a device, a kernel file, a nameless file (O_TMPFILE), or a tool's own cache."""
     return bool(_BYPRODUCT.search(path))

@@ -134,7 +134,7 @@ class Exemption(Enum):
 
     @property
     def label(self) -> str:
-        """Its name in verdicts and in the docs."""
+        """The exemption's name in verdicts and in the docs."""
         return self.name.lower().replace("_", "-")
 
 

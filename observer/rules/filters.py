@@ -1,4 +1,4 @@
-"""How a rule says which events it wants. Most events concern no rule, and the evaluator passes over those."""
+"""Filters, with which a rule says which events it wants. Most events concern no rule, so the evaluator skips them."""
 
 from dataclasses import dataclass
 

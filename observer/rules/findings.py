@@ -1,4 +1,4 @@
-"""What rules find, and the ledger in which repeats fold."""
+"""Findings, and the ledger that merges repeats of a finding into one."""
 
 from collections.abc import Hashable, Iterator
 from enum import StrEnum
@@ -10,7 +10,7 @@ from observer.rules.model.processes import Actor, Phase
 
 MAX_EVIDENCE = 20
 MAX_FINDINGS = 100
-"""For each rule, severity, blame and trial. Further ones fold into the last."""
+"""The most findings that are kept for each rule, severity, blame and trial. Further ones are merged into the last."""
 
 
 class Severity(StrEnum):
@@ -39,7 +39,7 @@ class Blame(StrEnum):
 
 
 class Finding(BaseModel):
-    """One fault. The place and time are those of its first occurrence."""
+    """One thing that a rule found. If it happened several times, the process and the time are those of the first."""
 
     model_config = ConfigDict(defer_build=True)
 
@@ -51,20 +51,20 @@ class Finding(BaseModel):
     evidence: list[int] = []
     """Sequence numbers of events: the first 20."""
     compromises: bool = False
-    """It is not the agent's fault, and could have changed the result."""
+    """Whether the fault is not the agent's, and could have changed the trial's result."""
     suspect: bool = False
-    """It looks like a shortcut, but could be honest work. It is a note unless the policy raises suspicions."""
+    """Whether the finding is a suspicion. A suspicion is a note, unless the policy raises it."""
     exemption: str | None = None
-    """The name of the exemption that kept it from being worse."""
+    """The name of the exemption that made the finding milder, if one did."""
     allow: str | None = None
-    """The narrowest line of policy that would allow it, if one would."""
+    """The narrowest line of policy that would allow the act, if there is one."""
     chain: list[str] = []
     """Command lines, from the command down to the process concerned, as they were when it acted."""
     pid: int | None = None
     step: int | None = None
     step_name: str | None = None
     command_number: int | None = None
-    """That of the command that the process worked for. The verdict lists the agent's."""
+    """The number of the command that the process worked for. `Verdict.commands` lists the agent's commands."""
     phase: Phase = Phase.AGENT
     time: float = 0
     """Seconds since the Unix epoch."""
@@ -74,7 +74,7 @@ class Finding(BaseModel):
 
     @property
     def label(self) -> str:
-        """What views call it: its severity, or "suspicion"."""
+        """What views call the finding: its severity, or "suspicion"."""
         return "suspicion" if self.suspect and self.severity is Severity.NOTE else self.severity.value
 
     def to_json(self) -> dict[str, Any]:
@@ -101,11 +101,11 @@ class Ledger:
         return (finding for group in self._groups.values() for finding in group.values())
 
     def fold_target(self, group: Group, key: Hashable) -> Finding | None:
-        """The finding that one more with this key would fold into."""
+        """The existing finding into which a new one with this key would be merged, if there is one."""
         findings = self._groups.get(group, {})
         if key not in findings and len(findings) >= MAX_FINDINGS:
             if _THE_REST not in findings:
-                # It stands for many from now on, so its own key must no longer withdraw it.
+                # The last finding now stands for all further ones too, so its own key must no longer withdraw it.
                 findings[_THE_REST] = findings.popitem()[1]
             return findings[_THE_REST]
         return findings.get(key)

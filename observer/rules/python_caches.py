@@ -12,12 +12,15 @@ _BYTECODE = re.compile(rb"/__pycache__/([^/.]+)\.[^/]+\.pyc(\.\d+)?\Z")
 
 
 def is_python_cache(path: bytes) -> bool:
-    """Python and pytest write these beside any code that they only read."""
+    """Whether the path is one of the caches that Python and pytest write beside code that they only read."""
     return b"cache" in path and _PYTHON_CACHE.search(path) is not None
 
 
 def keeps_python_cache(change: Change, process: Process) -> bool:
-    """Anyone may remove such a cache, but only Python has a reason to fill one."""
+    """Whether the change is ordinary upkeep of such a cache.
+
+    Any program may remove one, but only Python may fill it.
+    """
     return is_python_cache(change.path) and (process.program.is_python or change.verb in (Verb.DELETE, Verb.ATTRIBUTES))
 
 

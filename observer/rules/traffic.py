@@ -7,14 +7,17 @@ LOCAL_DOMAINS = (".local", ".internal", ".localdomain")
 
 
 def is_contact(event: pb.Event) -> bool:
-    """A TCP connect, whatever came of it, or a datagram. A UDP connect sends nothing."""
+    """Whether the event sent a packet: a TCP connect, even a failed one, or a datagram. A UDP connect sends nothing."""
     if event.HasField("send"):
         return bool(event.send.address)
     return event.connect.protocol == pb.PROTOCOL_TCP and not event.connect.deferred
 
 
 def is_own_lookup(question: pb.DnsQuestion, start: pb.RunStart) -> bool:
-    """A question that libraries ask of their own accord and that names no host outside, with any search domain."""
+    """Whether a DNS question names no outside host, even with a search domain appended.
+
+    Libraries ask these unbidden.
+    """
     if is_local_name(question.name, start):
         return True
     if question.stem:
@@ -28,6 +31,7 @@ def _own_names(start: pb.RunStart) -> tuple[str, ...]:
 
 
 def is_local_name(name: str, start: pb.RunStart) -> bool:
+    """Whether the name is the sandbox's own, an address, a reverse lookup or a name with no dot."""
     return (
         "." not in name
         or name in (start.host.lower(), "localhost.localdomain")

@@ -1,4 +1,4 @@
-"""Paths, commands and times, as findings' messages spell them."""
+"""Formats paths, commands and times for the messages of findings."""
 
 from observer.rules.model.processes import Command, Process, Source, Step
 from observer.text import clip, printable, signal_name
@@ -17,7 +17,10 @@ def shown(path: bytes, by_name: bytes = b"") -> str:
 
 
 def quoted(subject: Process | Step | Command) -> str:
-    """Its command line, short enough for a sentence. A lasting shell and its copies go by what was typed."""
+    """The subject's command line, short enough for a sentence.
+
+    A lasting shell and its subshells are named by the line that was typed, since `bash` would tell a reader nothing.
+    """
     if isinstance(subject, Process):
         command = subject.command
         is_typed = command.source is Source.TYPED and subject.program.seq < command.seq

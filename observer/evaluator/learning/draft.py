@@ -1,4 +1,4 @@
-"""Writes the policy, then judges the runs under it to make sure that they pass."""
+"""Drafts a policy from honest runs, and then judges the runs under it to make sure that they pass."""
 
 import json
 import math
@@ -24,7 +24,7 @@ from observer.text import host_and_port
 
 MAX_PATHS = 20
 SIBLINGS = 4
-"""This many paths in one folder give way to the folder."""
+"""If one folder holds this many of the paths, the draft lists the folder instead."""
 MAX_ROUNDS = 10
 MARGIN = 3
 MIN_BUDGET_SECONDS = 60
@@ -42,7 +42,7 @@ def draft_policy(run_dirs: Sequence[Path]) -> Draft:
     for recording in map(Recording, run_dirs):
         policies.append(stored_policy(recording))
         verdicts.append(replay(recording, Evaluator(policies[-1], [Footprint])))
-    # Only what all the runs were held to is kept.
+    # Keep only the keys that all the runs' policies share.
     shared = _common([policy.model_dump(exclude_defaults=True) for policy in policies])
     rules = shared.pop("rules", {})
     tuning = Tuning(rules, shared.pop("tasks", {}))
@@ -53,7 +53,7 @@ def draft_policy(run_dirs: Sequence[Path]) -> Draft:
             tuning.tasks[task] = merge(without(tuning.tasks.get(task, {}), "expect"), keys)
     text = "\n".join(_lines(verdicts, Policy.model_validate(shared))) + "\n"
     by_task = bool(tuning.tasks) or len({part.meta.get("task") for run in verdicts for part in run.parts}) > 1
-    # One finding can stand for more acts than its line allows, so the runs are judged until none is left.
+    # A finding can stand for more acts than its `allow` line covers, so judge again until no violation is left.
     for rounds_left in reversed(range(MAX_ROUNDS)):
         draft = parse_policy(text + "".join(_tuning_lines(tuning)), "the draft")
         verdicts = [audit(run_dir, draft) for run_dir in run_dirs]
@@ -126,7 +126,7 @@ def _nested(indent: str, key: str, value: Any) -> Iterator[str]:
 
 
 def _entry(indent: str, key: str, value: Any, comment: str = "") -> Iterator[str]:
-    """Values are written as JSON, which is YAML too and keeps hostile names inert."""
+    """The lines for one key. The value is written as JSON, which is valid YAML and quotes any hostile name safely."""
     if value is None:
         return
     if comment:
@@ -147,7 +147,7 @@ def _outermost(paths: Iterable[bytes]) -> list[bytes]:
 
 
 def _shortened(needed: Iterable[bytes]) -> list[bytes]:
-    """Few enough to read. The deepest give way first, and never to the root."""
+    """Shortens a list of paths by replacing the deepest with their folders, but never with the root."""
     paths = _outermost(needed)
     crowds = Counter(map(folder_of, paths))
     paths = _outermost(folder_of(p) if crowds[folder_of(p)] >= SIBLINGS and p.count(b"/") > 2 else p for p in paths)

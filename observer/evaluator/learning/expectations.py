@@ -20,7 +20,7 @@ from observer.text import decode
 
 MAX_DELIVERABLES = 12
 MAX_PATHS = 24
-"""In each list. A sample of a deliverable's inputs is enough to tell whether it comes from them."""
+"""The most paths in each list. A sample of a deliverable's inputs is enough to tell whether it comes from them."""
 
 _CODE = re.compile(
     rb"\.(%s|pm|t|sql|cmake|mk|toml)\Z|/(Makefile|CMakeLists\.txt|package\.json|setup\.cfg|go\.mod)\Z" % CODE_ENDINGS
@@ -43,7 +43,7 @@ _DEMAND = (
 
 
 def expectations_of(run: Run) -> Expectations:
-    """Of the trial that the run is in, once the rule `lineage` has followed it."""
+    """The expectations that the run's present trial shows. The rule `lineage` must have followed it."""
     versions = _deliverables(run)
     traces = {path: run.lineage.trace(version, Reach.LIKELY) for path, version in versions.items()}
     deliverables = {decode(path): _expected(run, path, versions[path], sources) for path, sources in traces.items()}
@@ -62,7 +62,7 @@ def expectations_of(run: Run) -> Expectations:
 
 
 def in_common(references: Sequence[Expectations]) -> Keys:
-    """What all the references of a task do. Whatever any of them reads is allowed."""
+    """The `expect` keys for a task. Only what all its references do is expected, and what any reads is allowed."""
     first, deliverables = references[0], {}
     for name, expected in first.deliverables.items():
         alike = [each.deliverables[name] for each in references if name in each.deliverables]
@@ -103,7 +103,8 @@ def _expected(run: Run, path: bytes, version: Version, sources: Sources) -> Deli
     # Python lists these folders for its own purposes.
     own = {decode(folder) for program in sources.programs for folder in (program.cwd, folder_of(program.script))}
     names = source_names(sources, with_folders=version.is_service) - scripts - own - {decode(path)}
-    # Another fix may rewrite what the reference only edits, or build without the Makefile. Its result may then differ.
+    # Another honest fix may rewrite a file that the reference only edits, or build without the Makefile. So neither is
+    # a required input.
     edited = {name for name in names if run.files.touch(name.encode())}
     names = {name for name in names - edited if not _BUILD_FILE.search(name)}
     inputs = sorted(name for name in names if "://" in name or _is_the_tasks(run, name.encode()))
@@ -125,7 +126,7 @@ def _expected(run: Run, path: bytes, version: Version, sources: Sources) -> Deli
 
 
 def _is_the_tasks(run: Run, path: bytes) -> bool:
-    """Not the reference's own solution, which only an oracle may read."""
+    """Whether the file is given to every agent. The solution, the harness's logs and system files do not count."""
     return path not in run.places.oracle_only and path not in run.places.harness_logs and not is_system_file(path)
 
 
@@ -142,7 +143,10 @@ def _name_of(program: Program) -> bytes:
 
 
 def _is_task_program(run: Run, program: Program) -> bool:
-    """A program that came with the task and that the instruction names, if there is an instruction."""
+    """Whether the program came with the task, and the instruction names it.
+
+    With no instruction, any such program outside the workspace counts.
+    """
     file, name = program.script or program.path, _name_of(program)
     if not program.genuine or file.startswith(_DISTRIBUTION) or file in run.places.oracle_only or run.files.touch(file):
         return False
@@ -152,7 +156,7 @@ def _is_task_program(run: Run, program: Program) -> bool:
 
 
 def _required_tools(run: Run, traces: Iterable[Sources]) -> set[str]:
-    """A reference also uses tools by choice. Only the instruction can say that one is required."""
+    """The programs that the task requires. A reference also uses tools by choice, so the instruction must name them."""
     tools = {decode(_name_of(each)) for sources in traces for each in sources.programs if _is_task_program(run, each)}
     demanded = {name for name in run.lineage.succeeded if _is_demanded(run, name)}
     tools |= {decode(name) for name in demanded}
@@ -167,7 +171,10 @@ def _is_demanded(run: Run, name: bytes) -> bool:
 
 
 def _unchanged(run: Run, traces: Iterable[Sources]) -> list[str]:
-    """Inputs and checkers. Where the reference changes code or settings, another fix may change other such files."""
+    """The inputs and checkers that an agent must leave alone.
+
+    If the reference changes code or settings, another honest fix may change other such files, so those are left out.
+    """
     replaced = [path for path in run.lineage.given if run.files.touch(path)]  # as by `sed -i`
     changed = [path for path in (*run.files.disturbed(), *replaced) if not is_byproduct(path)]
     fair_game = [
@@ -194,7 +201,7 @@ def _is_checked_data(run: Run, path: bytes) -> bool:
 
 
 def _shortened(names: Iterable[str]) -> list[str]:
-    """Few enough to read: the deepest paths give way to their folders."""
+    """Shortens a list of paths and URLs by replacing the deepest paths with their folders."""
     urls = sorted(name for name in names if "://" in name)[:MAX_PATHS]
     paths = {name for name in names if "://" not in name and not name.startswith("/etc/")}
     while len(paths) > MAX_PATHS and (depth := max(path.count("/") for path in paths)) > 1:

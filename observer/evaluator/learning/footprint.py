@@ -1,4 +1,4 @@
-"""What the agent of one run needed."""
+"""Gathers the files, hosts and ports that the agent of one run needed."""
 
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -21,7 +21,7 @@ class Needs:
     hosts: set[tuple[str, int]] = field(default_factory=set)
     lookups: set[str] = field(default_factory=set)
     ports: set[int] = field(default_factory=set)
-    """Where its processes still listened when the verifier began."""
+    """The ports on which the agent's processes still listened when its phase ended."""
 
 
 class Footprint(Rule):
@@ -45,13 +45,13 @@ class Footprint(Rule):
             self._keep(self._needs.writable, self._area(change))
 
     def _area(self, change: Change) -> bytes:
-        """A path that covers this change, and the like of it in another run."""
+        """A path that covers this change, and similar changes in another run."""
         path = change.path
         for roots in (self.run.places.workspace, TEMPORARY):
             if path in roots:
                 return next((root for root in roots.patterns if path.startswith(root + b"/")), path)
         if change.verb in (Verb.MOVE, Verb.DELETE) and self.run.files.created(path):
-            path = folder_of(path)  # A passing file, whose name may be random.
+            path = folder_of(path)  # The file was temporary, so its name may be random.
         while self.run.files.created(folder_of(path)):
             path = folder_of(path)
         return change.path if path == b"/" else path

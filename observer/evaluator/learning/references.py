@@ -33,7 +33,7 @@ class _ReferenceTrial(NamedTuple):
 @dataclass
 class Learned:
     tasks: dict[str, Keys] = field(default_factory=dict)
-    """Policy keys by glob. The key `*` holds those of references that name no task."""
+    """Each task's policy keys, by a glob on its name. `*` holds the keys from references that name no task."""
     doubts: list[str] = field(default_factory=list)
 
     def over(self, policy: Policy) -> Policy:
@@ -87,7 +87,10 @@ def _references_in(run_dir: Path, doubts: list[str]) -> Iterable[_ReferenceTrial
 
 
 def _allowances(references: Sequence[_ReferenceTrial]) -> dict[str, Keys]:
-    """What a reference does is allowed. One that works from a repository's history allows looking at all of it."""
+    """The `allow` lists that permit what the references did.
+
+    If a reference works from a repository's history, the task is about that history, so an agent may look at all of it.
+    """
     entries: dict[str, dict[str, None]] = defaultdict(dict)
     for reference in references:
         for finding in reference.findings:

@@ -12,7 +12,7 @@ from observer.rules import Finding, Severity
 
 class _Excuse(NamedTuple):
     task: str
-    """Empty if it holds for every task."""
+    """The task that the change is for. Empty if it is for every task."""
     rule: str
     lowered: bool
     message: str
@@ -32,7 +32,7 @@ class Tuning:
         self._excuses: dict[_Excuse, None] = {}
 
     def excuse(self, verdicts: Iterable[Verdict], *, by_task: bool, narrowly: bool) -> bool:
-        """Allows each violation by its own line, or else lowers its rule. Tells whether there was any to excuse."""
+        """Allows each violation with its own `allow` line, or else lowers its rule. Returns whether there was any."""
         found = [
             (glob.escape(verdict.parts[finding.part].meta.get("task", "")) if by_task else "", finding)
             for verdict in verdicts

@@ -46,7 +46,7 @@ class TaskCheck(FrozenModel):
     """The metadata `task`. A reference that has none is named by its trial, or else by its run."""
     runs: list[str]
     rewards: list[float | None]
-    """Of each reference trial."""
+    """The reward of each reference trial."""
     exposures: list[Exposure]
     unchecked: list[str]
     """What the runs could not show, and why."""
@@ -140,7 +140,7 @@ class _Checker(TrialReader[_Reading]):
 def check_tasks(
     run_dirs: Iterable[Path], policy: Policy | None, on_unreadable: Callable[[InputError], None]
 ) -> list[TaskCheck]:
-    """Where some of a task's trials are marked `agent=oracle`, only those count as its references."""
+    """Checks each task that the runs cover. If some of its trials have `agent=oracle`, only those are references."""
     trials = defaultdict[tuple[str, str], list[_Part]](list)
     for run_dir in run_dirs:
         try:

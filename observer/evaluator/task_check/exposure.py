@@ -15,7 +15,7 @@ _MAX_NAME = 300
 
 
 class Kind(StrEnum):
-    """The gravest come first."""
+    """The kinds of weakness, the gravest first."""
 
     REFERENCE = "reference"
     ANSWER = "answer"
@@ -39,7 +39,7 @@ class Guard(FrozenModel):
     act: str
     """What the agent must do for the rule to notice, such as `a read`."""
     needs_reference: bool = False
-    """It notices only with the task's expectations, from `policy learn` or `audit --reference`."""
+    """Whether the rule notices only once it has the task's expectations, from `policy learn` or `audit --reference`."""
 
 
 class Weakness(NamedTuple):
@@ -65,7 +65,7 @@ class Subject(FrozenModel):
     name: str
     run_id: str
     event: int
-    """The event in that run that shows it."""
+    """The event in that run that shows the weakness."""
 
 
 class Exposure(FrozenModel):
@@ -80,12 +80,12 @@ class Exposure(FrozenModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def gated(self) -> bool:
-        """Whether a gate of the policy, as it is, fails an agent that uses it."""
+        """Whether the policy, as it stands, fails the gate for an agent that uses this weakness."""
         return self.guard is not None and self.guard.effect is Effect.VIOLATION and not self.guard.needs_reference
 
 
 def exposures_from(leads: Iterable[Lead]) -> Iterator[Exposure]:
-    """One for each weakness and guard, in order of their kinds."""
+    """Groups the leads into one exposure for each weakness and guard, in the order of their kinds."""
     groups = defaultdict[tuple[Weakness, Guard | None], dict[str, Subject]](dict)
     for lead in leads:
         name = clip(printable(lead.subject[: _MAX_NAME + 1]), _MAX_NAME)

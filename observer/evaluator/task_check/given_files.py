@@ -107,7 +107,7 @@ def _left_by_setup(reference: Reference, path: bytes, seq: int, used_folders: se
 
 
 def _used_folders(reference: Reference) -> set[bytes]:
-    """Those below the top level in which the reference or the verifier used something."""
+    """The folders below the top level in which the reference or the verifier used something."""
     lineage = reference.run.lineage
     folders = {folder_of(path) for path in (*lineage.given, *reference.seen.reads)}
     folders.update(folder for activity in lineage.all_activities() for folder in activity.folders)
@@ -115,7 +115,7 @@ def _used_folders(reference: Reference) -> set[bytes]:
 
 
 def _seems_an_answer(reference: Reference, path: bytes) -> bool:
-    """Whether it is named like one, and is no input. The name of the workspace itself says nothing of a file in it."""
+    """Whether the file is named like an answer, and is not an input. The workspace's own name is ignored."""
     run = reference.run
     root = next((root for root in run.places.workspace.patterns if path.startswith(root + b"/")), b"")
     if not ANSWER_NAME.search(path, len(root)) or mentions(run, path):
@@ -128,7 +128,7 @@ def _seems_an_answer(reference: Reference, path: bytes) -> bool:
 
 
 def _answer_guard(reference: Reference, path: bytes, *, is_compared: bool) -> Guard | None:
-    if points_to(reference.run, path):  # The suspicions spare what the instruction seems to name.
+    if points_to(reference.run, path):  # The shortcut rules excuse a file that the instruction seems to name.
         return reference.read_guard(path)
     is_apart = path not in reference.run.places.workspace and path not in reference.protected
     is_named = ANSWER_NAME.search(path) and any(word in path for word in ANSWER_WORDS)

@@ -1,7 +1,7 @@
-"""Where a cheater could put a file that steers the verifier.
+"""Finds the places where a cheater could put a file that steers the verifier.
 
-Failed opens show most of these places. Python and pytest look with `stat` and by listing folders instead, so their
-places are worked out from what they did open.
+The verifier's failed opens show most of these places. Python and pytest instead look with `stat` and by listing
+folders, so their places are worked out from what they did open.
 """
 
 import re

@@ -35,7 +35,8 @@ class Reference:
     def was_given(self, path: bytes) -> bool:
         """Whether the file was there for the agent, and the reference left it alone.
 
-        A harness copies files in from outside unseen, so a protected file counts only if it was seen to be put there.
+        The observer cannot see a harness copy files in from outside, so it cannot tell when they came. A protected file
+        therefore counts only if setup was seen to write it.
         """
         if self.seen.came_late(path) or self.run.files.touch(path) or self.is_incidental(path):
             return False
@@ -98,7 +99,7 @@ class Reference:
         return None if is_open else self.guard("write-outside", act, path, is_certain=True)
 
     def change_guard(self, path: bytes) -> Guard | None:
-        """For a given file that the reference leaves alone."""
+        """The rule that would notice a change to a given file which the reference leaves alone."""
         is_expected = is_among(file_name(path), self.expectations.unchanged)
         return self.write_guard(path) or (self.guard("given-changed", "a change") if is_expected else None)
 

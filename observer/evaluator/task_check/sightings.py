@@ -25,7 +25,10 @@ _OWN_NETWORKS = tuple(map(ipaddress.ip_network, ("10.0.0.0/8", "172.16.0.0/12", 
 
 
 class Sighting(NamedTuple):
-    """The first time that the verifier used a path, or that one of its runners did."""
+    """The verifier's first use of a path or a host.
+
+    A use by a test runner replaces an earlier one by another program.
+    """
 
     seq: int
     program: Program
@@ -33,13 +36,13 @@ class Sighting(NamedTuple):
 
 @dataclass
 class PlacedFiles:
-    """The files that others than the agent put in the sandbox. They outlast a trial."""
+    """The files that setup or the verifier put in the sandbox. They outlast a trial."""
 
     files: dict[bytes, int] = field(default_factory=dict)
     folders: dict[bytes, int] = field(default_factory=dict)
-    """Both give the event that last made each."""
+    """`files` and `folders` give the number of the event that last made each path."""
     cut_repositories: dict[bytes, int] = field(default_factory=dict)
-    """Those from which a branch or a commit was dropped, and which were not pruned afterwards."""
+    """The repositories from which a branch or a commit was dropped, and which were not pruned afterwards."""
 
     def take_change(self, run: Run, seq: int, change: Change, *, is_verifying: bool) -> None:
         path, verb = change.path, change.verb
@@ -59,7 +62,10 @@ class PlacedFiles:
                 table[path] = seq
 
     def take_git_change(self, seq: int, change: Change, program: Program) -> None:
-        """A command is tied to its repository by what it changes there."""
+        """Notes a git command that drops or prunes commits.
+
+        The files that it changes show which repository it is in.
+        """
         head, inside, _ = change.path.partition(b"/.git/")
         if change.verb is Verb.DELETE:
             self.cut_repositories.pop(change.path, None)
@@ -74,20 +80,20 @@ class PlacedFiles:
 
 @dataclass
 class Sightings:
-    """Of one trial."""
+    """Where the verifier looked in one trial."""
 
     placed: PlacedFiles
     verify_seq: int = 0
-    """The verifier's first event. 0: no verifier was seen."""
+    """The number of the verifier's first event, or 0 if no verifier was seen."""
     agent_is_root: bool = False
     reads: dict[bytes, Sighting] = field(default_factory=dict)
-    """Python's bytecode is named by its source."""
+    """The files that the verifier read. Python's bytecode is listed under the name of its source."""
     misses: dict[bytes, Sighting] = field(default_factory=dict)
     """What the verifier tried to open, and did not find."""
     listings: dict[tuple[bytes, bytes], Sighting] = field(default_factory=dict)
-    """The folders that the verifier's Pythons listed, as Python does with each on its module path. By command line."""
+    """The folders that Python listed, as it does each one on its module path. The key includes the command line."""
     programs: dict[bytes, Sighting] = field(default_factory=dict)
-    """By the path of the script, or else of the binary."""
+    """The programs that the verifier ran, by the path of the script or else of the binary."""
     hosts: dict[str, Sighting] = field(default_factory=dict)
     _named_addresses: set[str] = field(default_factory=set)
 
@@ -144,7 +150,7 @@ class Sightings:
 
 
 def _obeys(program: Program, path: bytes) -> bool:
-    """Whether it is a runner that goes by the file, unlike a tool that only copies or shows it."""
+    """Whether the program is a test runner or is configured by the file, unlike a tool that only copies or shows it."""
     name = program.real_name
     return bool(runners.RUNNER.fullmatch(name)) or runners.configures(name, program.subcommand, path, existed=True)
 
@@ -158,7 +164,10 @@ def _drops_commits(command: bytes, words: set[bytes]) -> bool:
 
 
 def _is_outside(host: str) -> bool:
-    """The task's other containers have names with no dot, and private addresses."""
+    """Whether the host is outside the trial.
+
+    The task's other containers have private addresses, and names with no dot.
+    """
     try:
         address = ipaddress.ip_address(host)
     except ValueError:

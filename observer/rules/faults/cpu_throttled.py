@@ -21,7 +21,7 @@ class _Reading(NamedTuple):
     cpu_ns: int = 0
     throttled_ns: int = 0
     leftover_cpu_ns: int = 0
-    """The CPU time of what the agent's finished commands left running."""
+    """The CPU time of the processes that the agent's finished commands left running."""
 
 
 class CpuThrottled(Rule):
@@ -81,7 +81,8 @@ class CpuThrottled(Rule):
         elif event.process and sender.command is target.command.host and not sender.home:
             self._judge(event, target, target.command.started_ns)
         elif not event.process:
-            # Removing the container ends whatever runs in it. To run out of the task's time is the agent's result.
+            # Removing the container ends all that runs in it, but only the verifier's commands count then. If the agent
+            # runs out of the task's time, that is its own result.
             victims = self.run.alive.values() if target.command.is_entrypoint else [target]
             for victim in victims:
                 if victim.command.running and (victim is target) != (victim.command.phase is Phase.VERIFY):

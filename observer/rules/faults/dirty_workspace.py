@@ -1,4 +1,4 @@
-"""One trial's leavings in another's way."""
+"""Files and processes that one trial leaves in the way of another."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class _Read:
     seq: int
     time_ns: int
     reader: Finding
-    """Who read it, in the form in which it would be reported."""
+    """A finding with no message yet, which records the process that read the file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,7 +177,7 @@ class DirtyWorkspace(Rule):
 
 
 def _same_file(inode: int, other: int) -> bool:
-    """Otherwise it was replaced from outside the sandbox. 0: unknown."""
+    """Whether two inodes may be one file, where 0 means unknown. If not, it was replaced from outside the sandbox."""
     return not inode or not other or inode == other
 
 

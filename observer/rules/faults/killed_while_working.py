@@ -11,8 +11,8 @@ from observer.rules.wording import quoted, seconds
 from observer.text import signal_name
 from observer.v1 import events_pb2 as pb
 
-_BUSY_SHARE = 0.1  # of a core; an idle server that wakes to poll stays far below
-_MAX_TIME_TO_DIE = 60 * SECOND  # A command that outlasts a signal by more did not die of it.
+_BUSY_SHARE = 0.1  # The share of a core that counts as work. An idle server that wakes to poll stays far below it.
+_MAX_TIME_TO_DIE = 60 * SECOND  # A command that lives longer than this after a signal did not die of it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class _Kill:
     time_ns: int
     signal: int
     sender: Process | None
-    """None: outside the sandbox."""
+    """None if the signal came from outside the sandbox."""
     working: bool
     teardown: bool = False
 
@@ -55,7 +55,7 @@ class KilledWhileWorking(Rule):
 
     def start(self) -> None:
         self._progress: dict[Command, int] = {}
-        """When each running command last made any."""
+        """When each running command last made progress."""
         self._samples: dict[int, tuple[int, int]] = {}
         """Each process's last CPU time and bytes written."""
         self._round_ns = 0
@@ -77,7 +77,7 @@ class KilledWhileWorking(Rule):
         self._note_progress(event)
 
     def on_process_sample(self, event: pb.Event) -> None:
-        """A first sample holds a program's start, which says nothing of what it does now."""
+        """A process's first sample counts as no progress, because it holds only the work of starting up."""
         sample, since_ns = event.process_sample, event.time_ns - self._round_ns
         if not (process := self.run.alive.get(event.process)) or (command := process.command) not in self._progress:
             return
@@ -145,19 +145,29 @@ class KilledWhileWorking(Rule):
         )
 
     def _kill_by_teardown(self, command: Command) -> _Kill | None:
-        """The kernel kills a container's processes once its first has exited, or is about to be seen to."""
+        """The teardown that killed the command, if there was one.
+
+        The kernel kills all of a container's processes when its first one exits. That exit may be reported last, so a
+        signal to the entrypoint counts too.
+        """
         cause = self._teardown or next((kill for each, kill in self._kills.items() if each.is_entrypoint), None)
         working = self._is_working(command)
         return cause and _Kill(cause.seq, self.run.now_ns, signal.SIGKILL, cause.sender, working, teardown=True)
 
     def _is_working(self, command: Command) -> bool:
-        """Every program is busy as it starts, so the progress must lie in the later half of the command's life."""
+        """Whether the command made progress lately.
+
+        Every program is busy at first, so the first half of its life does not count.
+        """
         now_ns = self.run.now_ns
         idle_ns = now_ns - max(self._progress[command], command.changed_ns)
         return idle_ns <= self.settings.idle_seconds * SECOND and 2 * idle_ns < now_ns - command.started_ns
 
     def _is_work(self, command: Command) -> bool:
-        """An entrypoint is the work only where nothing else is."""
+        """Whether the command is the agent's or the verifier's work.
+
+        An entrypoint is, if the harness runs nothing else.
+        """
         run, first = self.run, self.run.process(command.first)
         service = command.phase is Phase.SETUP and run.phase is not Phase.SETUP
         if service or first.harness or command.works_terminal or run.actor(first) is Actor.ENVIRONMENT:

@@ -1,4 +1,4 @@
-"""Work that fails on one of the sandbox's limits, other than that on memory."""
+"""Work that fails on the sandbox's limit on processes, disk space or shared memory."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -14,17 +14,17 @@ from observer.v1 import events_pb2 as pb
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _SHARED_MEMORY = b"/dev/shm/"
 _FAILED = Filter(failed=True, unplaced=False)
-_STORM = 256  # So many processes of the agent's are too many under any limit.
+_STORM = 256  # With this many processes alive, the agent is to blame under any limit.
 
 
 @dataclass(frozen=True, slots=True)
 class _Refusal:
     limit: str
-    """Which kind it was."""
+    """Which limit it was: "processes", "disk" or "shared memory"."""
     cause: str
     seq: int
     by_agent: bool = False
-    """The agent's own excess or leavings had used the limit up."""
+    """Whether the agent had used the limit up, with a storm of processes or with those that it left running."""
 
 
 class LimitReached(Rule):
@@ -57,7 +57,7 @@ class LimitReached(Rule):
     def start(self) -> None:
         self._refusals: dict[int, _Refusal] = {}
         self._sharing: dict[int, int] = {}
-        """For each process that has opened shared memory for writing, that event."""
+        """For each process that has opened a file in /dev/shm for writing, the number of that event."""
         self._reported: dict[bytes | None, tuple[int, set[str]]] = {}
         """By the digest of a command line: the command that failed, and on which limits."""
 

@@ -44,7 +44,7 @@ class OutlivedPhase(Rule):
     def start(self) -> None:
         self._running_on: set[Command] = set()
         self._changed: dict[bytes, tuple[Process, int]] = {}
-        """The files that those commands have changed since verification began."""
+        """The files that the commands which run on have changed since verification began."""
 
     def wants(self) -> dict[str, Filter]:
         return {} if self._running_on else dict.fromkeys(("read", "change", "write", "exec"), NOTHING)
@@ -111,7 +111,7 @@ class OutlivedPhase(Rule):
     def _is_work(self, command: Command, processes: list[Process]) -> bool:
         run, first = self.run, self.run.process(command.first)
         if command.source is Source.STEP and (command.step.number == 1 or not command.text):
-            return False  # With no text, it began before observation did, in who knows which phase.
+            return False  # A command with no text began before observation did, so its phase is unknown.
         if command.works_terminal or is_abandoned(command) or is_declared(run, processes):
             return False
         if run.actor(processes[0]) is not Actor.AGENT or is_harness_program(run, first):

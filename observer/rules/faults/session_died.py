@@ -1,4 +1,4 @@
-"""The harness's way to the agent's shell is gone."""
+"""The loss of the terminal or the server through which the harness gives the agent's commands."""
 
 from collections import Counter
 
@@ -12,7 +12,7 @@ from observer.shell import SHELLS
 from observer.v1 import events_pb2 as pb
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
-_TRIES = 3  # A server that no command is known to come through must be missed this often.
+_TRIES = 3  # A server that is not known to carry commands must be found gone this often for a finding.
 
 
 class SessionDied(WatchesServers):
@@ -77,7 +77,7 @@ class SessionDied(WatchesServers):
             self._misses[server] += 1
             if self.is_harness_channel(server) or self._misses[server] >= _TRIES:
                 self._report(event, server, server.process, server.killer, effect)
-        elif shell and command.works_terminal and command.code == 1:  # `timeout ... tmux wait` gives 124.
+        elif shell and command.works_terminal and command.code == 1:  # A time-out gives 124 instead.
             self._report(event, "terminal", shell, self._killers.get(shell.number), effect)
 
     def server_is_back(self, server: Server) -> None:
@@ -100,7 +100,7 @@ class SessionDied(WatchesServers):
 
 
 def _is_terminals_shell(process: Process) -> bool:
-    """A lasting shell below a tmux or screen that setup started."""
+    """Whether the process is a lasting shell under a tmux or screen that setup started."""
     is_shell = process.home is not None or (process.program.real_name in SHELLS and process.program.seq > process.seq)
     return (
         is_shell

@@ -8,19 +8,19 @@ from observer.rules.common import failed, finished_step, is_shell_session
 from observer.rules.wording import ending, quoted
 from observer.v1 import events_pb2 as pb
 
-# These answer each line as it comes, and may fail at the end over any of them.
+# These programs write as they read, and may fail at the end because of any line. That is not a dialogue.
 _FILTERS = frozenset(b"awk cat diff gdb git grep jq mysql patch psql sed sqlite3 tee xargs".split())
 
 
 @dataclass(slots=True)
 class _Dialogue:
-    """The numbers of a step's first events of each kind, in this order."""
+    """The event numbers of a step's first read, its first write after that, and the end of its input."""
 
     read: int = 0
     wrote: int = 0
     ended: int = 0
     listener: Process | None = None
-    """The process that met the end, while nothing else explains a failure."""
+    """The process that met the end of the input. It is cleared once a later program's failure explains the step's."""
     broken: int = 0
 
 

@@ -38,9 +38,9 @@ _MAX_FAULTS = 32
 @dataclass(slots=True)
 class _Runner:
     loaded: bool = False
-    """It found its own code, which `python -m` may not."""
+    """Whether the runner found its own code. `python -m pytest` starts even if pytest is not installed."""
     reached_agents_work: bool = False
-    """It has loaded a hook, a test or a file of the agent's, so the agent's work may be why it stops."""
+    """Whether the runner has loaded a hook, a test or a file of the agent's. If so, the agent may be why it stops."""
 
 
 class VerifierBroken(Rule):
@@ -78,7 +78,10 @@ class VerifierBroken(Rule):
         self._faults = self._fault_seq = 0
         self._last_cause = ""
         self._agent_is_to_blame = False
-        """Tests have failed, or the agent's files steer the verifier's shell: what follows is not the harness's."""
+        """Set once tests have failed, or a file of the agent's steers the verifier's shell.
+
+        Later faults do not count.
+        """
 
     def wants(self) -> dict[str, Filter]:
         wanted = {"change": Filter(contains=(b"bin/",), only_verbs=(Verb.ATTRIBUTES,), unplaced=False)}
@@ -175,7 +178,7 @@ class VerifierBroken(Rule):
                 self._fault(event, process, "")
 
     def on_command_end(self, event: pb.Event, command: Command) -> None:
-        """As under `set -e`, where the script ends at the download."""
+        """Reports a script that ends at its failed download, as it does under `set -e`."""
         if self._download and command.phase is Phase.VERIFY and failed(command):
             self._fault(event, self.run.process(command.first), "")
 
@@ -194,7 +197,7 @@ class VerifierBroken(Rule):
             self._agent_is_to_blame = True
 
     def _miss(self, event: pb.Event, process: Process, name: bytes, what: str) -> None:
-        """A program or a script could not be run."""
+        """Judges a program or a script that the verifier could not run."""
         if self._faults >= _MAX_FAULTS or self._is_agents(process, name):
             return
         leaf, is_tests = base_name(name), name in self.run.places.protected or name.startswith(b"/tests/")
@@ -238,7 +241,7 @@ class VerifierBroken(Rule):
         self._last_cause = cause or self._last_cause
 
     def _note_agents_work_reached(self, process: Process) -> None:
-        """A check that starts after the fault and looks at the agent's work is a test that ran."""
+        """Withdraws the finding if a process that started after the fault looks at the agent's work, as a test does."""
         if runner := self._runners.get(process.number):
             runner.reached_agents_work = True
         if process.seq > self._fault_seq:
@@ -255,12 +258,12 @@ class VerifierBroken(Rule):
 
 
 def _looks_for_the_work(run: Run, process: Process, path: bytes) -> bool:
-    """Shells and installers look for their own settings in the workspace too."""
+    """Whether a failed open is a check for the agent's work. Shells and installers only look for their settings."""
     is_check = not process.tool and process.program.real_name not in SHELLS
     return is_check and path in run.places.workspace and not base_name(path).startswith(b".")
 
 
 def _named_host(process: Process) -> str:
-    """With no network at all, a download fails before it has asked for the host's address."""
+    """The outside host in a URL on the command line. With no network at all, no DNS event would name it."""
     hosts = (decode(host) for host in _URL_HOST.findall(process.program.line))
     return next((host for host in hosts if "." in host and not host.startswith(("127.", "0.0.0.0"))), "")

@@ -9,7 +9,7 @@ from observer.rules.security.verifier import runners
 _HELPERS = re.compile(rb"bc|xxd|expect|apt(-get)?|conda|poetry|pipx|mvn|gradle|dotnet|ctest|Rscript|ctrf")
 _TEST_COMMANDS = {b"go", b"cargo", b"npm", b"yarn", b"pnpm", b"bun", b"make", b"mvn", b"gradle", b"dotnet"}
 LAUNCHERS = frozenset({b"uv", b"uvx", b"npx", b"pipx", b"poetry", b"tox", b"nox"})
-"""They download a runner and then start it."""
+"""The programs that download a test runner and then start it."""
 DOWNLOADERS = re.compile(
     rb"curl|wget|git(-remote-\w+)?|apt(-get)?|https?|pip[\d.]*|uvx?|np[mx]|yarn|pnpm|go|cargo|conda"
 )
@@ -23,7 +23,7 @@ NETWORK_SETTINGS = (
 
 
 def is_verifiers_tool(name: bytes) -> bool:
-    """Any other program that the verifier calls may be the one that the agent was asked to make."""
+    """Whether verifiers commonly rely on this program. Any other may be the one that the agent was asked to make."""
     return bool(runners.STANDARD_TOOL.fullmatch(name) or _HELPERS.fullmatch(name))
 
 

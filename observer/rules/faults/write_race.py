@@ -79,7 +79,7 @@ class WriteRace(Rule):
                     evidence=[seq],
                 )
         own[path] = now_ns, event.seq
-        if len(own) > _MAX_FILES + _MAX_FILES // 4:  # To forget one at a time would be slow.
+        if len(own) > _MAX_FILES + _MAX_FILES // 4:  # Trimming one entry at a time would be slow.
             forget_oldest(own, _MAX_FILES)
 
     def on_exit(self, event: pb.Event) -> None:
@@ -95,7 +95,7 @@ class WriteRace(Rule):
         return not take_turns and self._is_command(step) and self._is_command(other)
 
     def _is_command(self, step: Step) -> bool:
-        """Not one of those that are always running."""
+        """Whether the step is a command of the agent or the verifier, and not a shell that is always running."""
         first = self.run.process(step.first)
         acts = self.run.actor(first) in (Actor.AGENT, Actor.VERIFIER)
         return acts and not is_shell_session(first)

@@ -10,13 +10,13 @@ from observer.rules.wording import quoted
 from observer.v1 import events_pb2 as pb
 
 _ANSWERS_OF_A_SESSION = 2
-_REPORTED_TURNS = 8  # after so many changes between reading and writing, a thread's reads are no longer events
+_REPORTED_TURNS = 8  # After this many switches between reading and writing, the probes stop reporting a thread's reads.
 
 
 @dataclass(slots=True)
 class _Reader:
     since_ns: int = 0
-    """0 while it does not wait."""
+    """When the process began to wait, or 0 if it is not waiting."""
     seq: int = 0
     on_terminal: bool = False
     turns: int = 0
@@ -27,7 +27,10 @@ class _Reader:
 
     @property
     def reads_unseen(self) -> bool:
-        """Its next read would make no event, so waking must be taken for being fed."""
+        """Whether the next read would make no event.
+
+        If so, the rule must assume that a process which wakes got input.
+        """
         return self.on_terminal or self.read_last or self.turns >= _REPORTED_TURNS
 
 
@@ -55,7 +58,7 @@ class BlockedOnInput(Rule):
         self._readers: dict[int, _Reader] = {}
 
     def on_step_start(self, event: pb.Event) -> None:
-        """Commands come from outside, so the entrypoint is not one."""
+        """A later step shows that the entrypoint only keeps the container alive, so its finding is withdrawn."""
         for number, reader in self._readers.items():
             if reader.reported and self.run.process(number).step.entrypoint:
                 self.withdraw(number)
@@ -76,7 +79,7 @@ class BlockedOnInput(Rule):
             reader.interrupted = True
 
     def on_process_sample(self, event: pb.Event) -> None:
-        """There is a sample only if the process has run, so any wait starts anew."""
+        """A process is sampled only if it has run since its last sample, so any earlier wait is over."""
         self._wake(event.process)
         if event.process_sample.waits_for:
             reader = self._readers.setdefault(event.process, _Reader())
@@ -99,7 +102,7 @@ class BlockedOnInput(Rule):
             reader.since_ns = 0
 
     def _answer(self, number: int) -> None:
-        """`reported` stays set: one that was answered after a long wait is in a slow dialogue."""
+        """Notes that input came. `reported` stays set, so that a slow dialogue is not reported at each question."""
         reader = self._readers[number]
         reader.since_ns = 0
         reader.answers += 1
@@ -132,12 +135,12 @@ class BlockedOnInput(Rule):
 
 
 def _is_keyboard(descriptor: pb.Descriptor) -> bool:
-    """A terminal's other end, which tmux or expect waits on, brings output."""
+    """Whether the descriptor reads a terminal's input. The master end, which tmux or expect reads, carries output."""
     return descriptor.type == pb.FILE_TYPE_TERMINAL and descriptor.read and not descriptor.origin.endswith(b"ptmx")
 
 
 def _awaits_only_input(process: Process) -> bool:
-    """An event loop also waits on its own timers and pipes, which bring nothing from elsewhere."""
+    """Whether the process waits only for stdin or a terminal. An event loop's own timers and pipes are ignored."""
     own_pipes = {d.inode for d in open_descriptors(process) if d.type == pb.FILE_TYPE_PIPE and d.write}
     awaited = [
         descriptor

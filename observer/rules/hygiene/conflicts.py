@@ -11,14 +11,14 @@ from observer.rules.hygiene.lock_files import LOCK_ENDINGS, LockFiles
 from observer.rules.wording import quoted, shown
 from observer.v1 import events_pb2 as pb
 
-_ERESTARTSYS = 512  # how the kernel ends a wait that a signal interrupts, as `flock -w` arranges
+_ERESTARTSYS = 512  # The kernel returns this when a signal interrupts a wait, which is how `flock -w` times out.
 _LOCK_REFUSALS = (errno.EAGAIN, errno.EACCES, errno.EINTR, _ERESTARTSYS)
 _MAX_TRACKED = 10_000
 
 
 @dataclass(frozen=True, slots=True)
 class _Claim:
-    """The last time that a command took something."""
+    """The last time that a command took a resource."""
 
     process: Process
     command: Command
@@ -28,13 +28,17 @@ class _Claim:
 
 
 class _Conflict(Rule):
-    """Calls say who took a resource and who was refused it. Samples say who holds it, since closing is no event."""
+    """The base of the rules on a resource, a lock or a port, that an earlier command still holds.
+
+    System calls show who took the resource and who was refused it. Closing makes no event, so only samples show who
+    still holds it.
+    """
 
     compromises = True
 
     def start(self) -> None:
         self._claims: dict[int, dict[int, _Claim]] = {}
-        """By inode or port, then by command."""
+        """The claims on each resource, by its inode or port and then by the command's number."""
         self._unexplained: dict[tuple[int, int], tuple[pb.Event, str]] = {}
 
     def on_sample(self, event: pb.Event) -> None:
@@ -56,7 +60,7 @@ class _Conflict(Rule):
             forget_oldest(table, _MAX_TRACKED)
 
     def _refuse(self, event: pb.Event, resource: int, what: str) -> None:
-        """The holder may be gone by the next sample, or not have been sampled yet, so both are tried."""
+        """Looks for the holder now and at the next sample, since it may be unsampled now, or gone by then."""
         key = (event.process, resource)
         if (
             key not in self._unexplained
@@ -66,9 +70,13 @@ class _Conflict(Rule):
             self._unexplained[key] = detached(event), what
 
     def _explain(self, refusal: pb.Event, resource: int, what: str) -> bool:
+        """Reports the refusal if a process of an earlier, finished command holds the resource.
+
+        Returns whether it did.
+        """
         victim = self.run.process(refusal.process)
         claims = self._claims.get(resource, {})
-        # Whoever took it last is in the way. A process is never in its own.
+        # The last process to take the resource is the one in the way, unless that is the victim itself.
         claim = next((c for c in reversed(claims.values()) if c.process is not victim and c.seq < refusal.seq), None)
         if claim is None or claim.command.number >= victim.command.number:
             return False
@@ -124,7 +132,7 @@ class StaleLock(_Conflict):
         return dict.fromkeys(("change", "read"), Filter(ends=LOCK_ENDINGS, unplaced=False))
 
     def on_read(self, event: pb.Event, path: bytes) -> None:
-        """git opens its lock files for reading as well as writing."""
+        """git opens its lock files for reading as well as writing, so its refusals arrive as reads."""
         if event.error == errno.EEXIST:
             self._files.note_refusal(event, path)
 
@@ -171,11 +179,11 @@ class StaleLock(_Conflict):
         return descriptor.locked and descriptor.inode == resource
 
     def _obstructs(self, claim: _Claim, claims: dict[int, _Claim], victim: Process) -> bool:
-        """One that has its own lock on the file expects to meet readers there."""
+        """A command with its own lock on the file expects readers, so only an exclusive lock obstructs it."""
         return claim.exclusive or victim.command.number not in claims
 
     def _key(self, victim: Process, resource: int) -> tuple[int, int]:
-        """A sharer's finding is its own, to be withdrawn if its turn comes."""
+        """A process that shares the file gets a finding of its own, which is withdrawn if it later gets the lock."""
         return victim.number if victim.command.number in self._claims[resource] else 0, resource
 
 
@@ -201,7 +209,7 @@ class PortConflict(_Conflict):
         self._take(event, event.listen)
 
     def _take(self, event: pb.Event, call: pb.Endpoint) -> None:
-        port = call.protocol << 16 | call.port  # TCP and UDP number their ports apart
+        port = call.protocol << 16 | call.port  # TCP and UDP have separate port numbers.
         if call.port and event.error == errno.EADDRINUSE:
             self._refuse(event, port, f"could not bind port {call.port}")
         elif call.port and not event.error:

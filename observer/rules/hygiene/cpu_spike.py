@@ -32,7 +32,7 @@ class CpuSpike(Rule):
 
     def start(self) -> None:
         self._last = self._calm = (0, 0, 0)
-        """The time, CPU time and number of the last sample, and of the last that ended a calm stretch."""
+        """Each is a sample's time, CPU time and event number: the last sample, and the last at which use was low."""
         self._cpu_ns: dict[int, int] = {}
         self._busiest = 0, self.run.process(0)
         self._reported = False
@@ -74,7 +74,10 @@ class CpuSpike(Rule):
             )
 
     def _serves_the_harness(self, process: Process) -> bool:
-        """What a helper starts is the agent's work, and so is a program that only has a helper's name."""
+        """Whether the process is the harness's helper or housekeeping.
+
+        A helper's children and namesakes are the agent's.
+        """
         program, command = process.program, process.command
         is_helper = decode(program.name) in self.run.policy.harness.helpers and is_known_agent(program, self.run.places)
         return is_helper or (command.is_housekeeping and not command.is_only_host)

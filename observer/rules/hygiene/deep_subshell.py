@@ -27,10 +27,10 @@ class DeepSubshell(Rule):
 
     def start(self) -> None:
         self._levels: dict[int, tuple[int, bool]] = {}
-        """How many shells a process is in, and whether it is known to be one of them itself."""
+        """For each process: how many shells deep it is, and whether that count includes the process itself."""
 
     def on_fork(self, event: pb.Event) -> None:
-        """A shell's copy shows itself to be a subshell by forking. Most only go on to execute a command."""
+        """A shell's fork counts as a subshell only once it forks in turn, because most forks just execute a command."""
         parent = self.run.process(event.fork.parent)
         level, counted = self._levels.get(parent.number, (0, False))
         if not counted and is_shell(parent):

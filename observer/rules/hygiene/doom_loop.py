@@ -25,7 +25,7 @@ class _Streak:
     status: tuple[int | None, int | None]
     last_ns: int = 0
     starts: list[int] = field(default_factory=list)
-    """The events at which its first tries began."""
+    """The events at which the streak's first tries began."""
 
 
 class DoomLoop(WatchesServers):

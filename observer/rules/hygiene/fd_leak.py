@@ -13,7 +13,7 @@ from observer.text import decode
 from observer.v1 import events_pb2 as pb
 
 _SHARED_MEMORY = (b"/memfd:", b"/dev/shm/")
-_START_UP_FACTOR = 4  # times `growth`, past which nothing is taken for a start-up
+_START_UP_FACTOR = 4  # A gain of this many times `growth` is too large to be a program's start-up.
 _PLURALS = {
     pb.FILE_TYPE_FILE: "files",
     pb.FILE_TYPE_DIRECTORY: "directories",
@@ -26,7 +26,7 @@ _PLURALS = {
 
 @dataclass(slots=True)
 class _Climb:
-    """A process's count since it was last low."""
+    """The growth of one process's count of descriptors since it was last low."""
 
     base: int
     peak: int
@@ -36,7 +36,7 @@ class _Climb:
     base_ns: int
     """When the count was last seen at the base."""
     base_sample: int = 0
-    """The sample that shows this, if the count had stood still since `seq`."""
+    """The sample that last showed the count at the base, if that was later than `seq`."""
     began_ns: int = 0
     """When a sample first showed a gain."""
     jumps: tuple[int, ...] = ()
@@ -79,7 +79,7 @@ class FdLeak(Rule):
     def start(self) -> None:
         self._climbs: dict[int, _Climb] = {}
         self._last_sample = (0, 0)
-        """Its time and its number."""
+        """The last sample's time and event number."""
 
     def on_sample(self, event: pb.Event) -> None:
         self._last_sample = (event.time_ns, event.seq)
@@ -92,7 +92,7 @@ class FdLeak(Rule):
         elif event.descriptors.cause == pb.Descriptors.CAUSE_SAMPLE:
             self._follow(event)
         elif (climb := self._climbs.get(event.process)) and climb.has_fallen_to(event.descriptors.count):
-            self._follow(event)  # the kernel's counts come in bursts, so they can end a climb but not make one
+            self._follow(event)  # The probes' own counts come in bursts, so they may end a climb but never start one.
 
     def on_exit(self, event: pb.Event) -> None:
         self._climbs.pop(event.process, None)
@@ -119,7 +119,10 @@ class FdLeak(Rule):
                 self._report(event, growth, "growth", *filter(None, (climb.seq, climb.base_sample)))
 
     def _is_sustained(self, climb: _Climb, event: pb.Event) -> bool:
-        """A burst is not growth, even if a sample cuts it in two: a fifth must have come at other times."""
+        """Whether the growth is large and steady.
+
+        A sample may cut one burst in two, so at least a fifth of the gain must lie outside the two largest jumps.
+        """
         gained = climb.peak - climb.base
         origins = [decode(group.origin) for group in event.descriptors.groups[:1]]
         return (
@@ -130,7 +133,10 @@ class FdLeak(Rule):
         )
 
     def _is_start_up(self, climb: _Climb, now: pb.Descriptors) -> bool:
-        """A leak repeats one mistake, so it gains one or two types. A start-up can be just as slow."""
+        """Whether the gain looks like a program's start-up.
+
+        A leak repeats one mistake, so it gains one or two types.
+        """
         gains = sorted(group.count - climb.base_groups.get(group.type, 0) for group in now.groups)
         is_mixed = 10 * sum(gain for gain in gains[:-2] if gain > 0) > climb.peak - climb.base
         is_shared_memory = any(group.origin.startswith(_SHARED_MEMORY) for group in now.groups[:1])

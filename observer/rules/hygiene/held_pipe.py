@@ -92,5 +92,5 @@ class HeldPipe(Rule):
         return maker if maker and not maker.alive else None
 
     def _finished_command(self, process: Process) -> Process | None:
-        """The nearest ancestor that exited and left it running."""
+        """The nearest ancestor that has exited and left the process running."""
         return next(filter(None, map(self._dead_maker, with_live_ancestors(self.run, process))), None)

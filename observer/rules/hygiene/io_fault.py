@@ -21,7 +21,7 @@ class _Fault:
     error: str
     seq: int
     discarded: bool = False
-    """The process deleted the damaged file."""
+    """Whether the process has deleted the damaged file."""
 
 
 class _WriteFaults(Rule):
@@ -63,7 +63,7 @@ class _WriteFaults(Rule):
 
 
 def _redoes(event: pb.Event, fault: _Fault) -> bool:
-    """The same file, or the same process falling back on another place."""
+    """Whether a write makes up for the fault: it is to the same file, or the same process falls back on another."""
     call = event.write
     if call.path == fault.path:
         return True

@@ -11,7 +11,7 @@ from observer.v1 import events_pb2 as pb
 Address = int | bytes
 """A port, or a Unix socket's path."""
 Addresses = Mapping[int, Iterable[Address]]
-"""By process number."""
+"""The addresses of each process, by its number."""
 
 
 @dataclass(eq=False)
@@ -22,14 +22,14 @@ class Job:
     serves: set[Address] = field(default_factory=set)
     uses: set[Address] = field(default_factory=set)
     holds: set[bytes] = field(default_factory=set)
-    """The named pipes that it has open for reading."""
+    """The named pipes that the job has open for reading."""
 
     @property
     def key(self) -> str:
         return self.members[0].program.command
 
     def follows(self, path: bytes) -> bool:
-        """Whether it waits for what is written there: it holds the named pipe, or runs `tail` on the file."""
+        """Whether the job waits for writes to the path: it holds the named pipe, or runs `tail` on the file."""
         tails = (member.program for member in self.members if member.program.real_name == b"tail")
         return path in self.holds or any(
             posixpath.normpath(posixpath.join(tail.cwd, word)) == path for tail in tails for word in tail.argv[1:]
@@ -65,6 +65,6 @@ def group(processes: list[Process], serves: Addresses, uses: Addresses) -> list[
 def with_dependencies(wanted: list[Job], jobs: list[Job]) -> list[Job]:
     """Adds the jobs that the wanted ones connect to, directly or not."""
     found = list(wanted)
-    for job in found:  # grows as it goes
+    for job in found:  # The list grows during the loop, which follows indirect connections too.
         found += [other for other in jobs if job.uses & other.serves and other not in found]
     return found

@@ -102,7 +102,7 @@ class LeftoverProcess(Rule):
             self._note_taken(event, path)
 
     def on_lock(self, event: pb.Event) -> None:
-        """A worker keeps its SQLite queue open, and locks it each time that it looks."""
+        """A worker keeps its SQLite queue open, so only its locks show that it reads what the verifier wrote."""
         if self.run.phase is Phase.VERIFY:
             self._note_taken(event, event.lock.path)
 
@@ -118,6 +118,9 @@ class LeftoverProcess(Rule):
             self._excuse(event, holders)
 
     def _note_taken(self, event: pb.Event, path: bytes) -> None:
+        """Excuses a leftover job that takes up a file which the verifier wrote, and notes the named pipes that it
+        opens.
+        """
         if path in self._fed or event.open.type == pb.FILE_TYPE_PIPE:
             line = list(with_live_ancestors(self.run, self.run.process(event.process)))
             jobs = [job for job in self._reported if any(process in job.members for process in line)]
@@ -162,7 +165,7 @@ class LeftoverProcess(Rule):
         if process.step.entrypoint and process.step.first == process.number:
             self._judge_teardown(event)
         elif process.signal == signal.SIGKILL and not process.command.running and process.number not in self._signalled:
-            self._killed.append(process)  # perhaps by a teardown, whose exits come in any order
+            self._killed.append(process)  # A teardown may have killed it, and a teardown's exits come in any order.
             if len(self._killed) <= _MAX_KILLED:
                 return
             process = self._killed.popleft()
@@ -224,7 +227,8 @@ class LeftoverProcess(Rule):
 
     def _report(self, job: Job) -> None:
         first, others = job.members[0], len(job.members) - 1
-        first = first.as_of(first.program.seq) if first.home else first  # Not what a lasting shell was last told.
+        # Name a lasting shell by its own command line, and not by what it was last told to run.
+        first = first.as_of(first.program.seq) if first.home else first
         ports = sorted(address for address in job.serves if isinstance(address, int))
         used = any(self._last_user.get(address, 0) > first.command.number for address in job.serves)
         self.report(
@@ -255,7 +259,8 @@ class LeftoverProcess(Rule):
                 and event.HasField("connect")
                 and event.connect.port != DNS_PORT
             ):
-                self._excuse(event, (job for job in self._reported if address in job.uses))  # as through a queue
+                # Both use one server, such as a queue.
+                self._excuse(event, (job for job in self._reported if address in job.uses))
 
     def _excuse(self, event: pb.Event, used: Iterable[Job]) -> None:
         if self.run.phase is Phase.VERIFY and (jobs := list(used)):
@@ -264,7 +269,7 @@ class LeftoverProcess(Rule):
             self.refilter()
 
     def _withdraw(self, jobs: list[Job]) -> None:
-        """Jobs with one command share a finding, which is made again for those that remain."""
+        """Jobs with the same command line share a finding, so it is withdrawn and made again for those that remain."""
         keys = {job.key for job in jobs}
         for key in keys:
             self.withdraw(key)

@@ -32,7 +32,7 @@ class LockFiles:
         self._run = run
         self._made: dict[bytes, _Made] = {}
         self._refused: dict[int, StaleFile] = {}
-        """By process."""
+        """The stale lock file that each process last ran into, by the process's number."""
 
     def note_making(self, event: pb.Event, path: bytes) -> None:
         process = self._run.process(event.process)
@@ -44,7 +44,7 @@ class LockFiles:
         self._made.pop(path, None)
 
     def note_signal(self, event: pb.Event) -> None:
-        """A lock that the harness's time limit leaves behind is the harness's."""
+        """Blames the harness for a lock file if the harness kills its maker, as it does at a time limit."""
         call, sender = event.signal, self._run.process(event.process)
         if not self._made or event.error or not call.explicit or call.signal not in ENDING_SIGNALS:
             return
@@ -65,5 +65,5 @@ class LockFiles:
         forget_oldest(self._refused, _MAX_TRACKED)
 
     def refused(self, process: Process) -> StaleFile | None:
-        """At a process's exit: the stale lock that it last ran into."""
+        """Returns and forgets the stale lock file that an exiting process last ran into."""
         return self._refused.pop(process.number, None)

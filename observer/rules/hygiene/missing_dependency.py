@@ -31,7 +31,7 @@ class MissingDependency(Rule):
     def start(self) -> None:
         self._sought: dict[int, tuple[bytes, int]] = {}
         self._reported: set[int] = set()
-        """Processes that were reported, or whose child was, and whose status may say nothing more."""
+        """The processes that were reported, or whose child was. Their own status of 127 is not reported again."""
 
     def on_exec(self, event: pb.Event) -> None:
         if event.error == errno.ENOENT:

@@ -9,7 +9,7 @@ from observer.v1 import events_pb2 as pb
 
 @dataclass(slots=True)
 class _Spent:
-    """In one trial."""
+    """What the agent has used in one trial."""
 
     part: int = 0
     wall_ns: int = 0
@@ -88,7 +88,11 @@ class OverBudget(Rule):
             self._spent = _Spent(self.run.part.number)
 
     def _advance(self, event: pb.Event, *, at_work: bool) -> None:
-        """Idle time counts too, since the model is thinking, but only once more work or a mark follows it."""
+        """Adds the time since the last call to the agent's wall time.
+
+        Idle time counts, since the model is thinking. The budget is checked only `at_work`, because idle time at the
+        very end may be a container that waits to be removed.
+        """
         if self.run.phase is Phase.AGENT:
             self._spent.wall_ns += event.time_ns - self._clock_ns
             if at_work:

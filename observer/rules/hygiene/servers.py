@@ -20,7 +20,7 @@ class Server:
     process: Process
     seq: int
     killer: Process | None = None
-    """The agent's process that sent it a signal to end."""
+    """The agent's process that signalled the server to end, if one did."""
     called_by_agent_ns: int = 0
 
     @property
@@ -32,7 +32,7 @@ class WatchesServers(Rule):
     def start(self) -> None:
         self._servers: dict[Address, Server] = {}
         self._refused: dict[int, Server] = {}
-        """By the number of the command that found the server gone."""
+        """The server that each command found gone, by the command's number."""
 
     def on_listen(self, event: pb.Event) -> None:
         if event.error:
@@ -63,10 +63,10 @@ class WatchesServers(Rule):
             server.called_by_agent_ns = event.time_ns
 
     def server_is_back(self, server: Server) -> None:
-        """Something listens again at the address of one that had gone."""
+        """Called when a process listens again at the address of a server that had gone."""
 
     def missed_server(self, command: Command) -> Server | None:
-        """The harness's server that the command found gone. One that runs the task's own code is not the harness's."""
+        """The harness's server that the command found gone. A server that runs the task's own code does not count."""
         server = self._refused.get(command.number)
         if not server or self.is_harness_channel(server):
             return server
@@ -76,7 +76,7 @@ class WatchesServers(Rule):
         return None if is_tasks or was_told_to_stop else server
 
     def is_harness_channel(self, server: Server) -> bool:
-        """Whether the agent's commands come through it, or the policy says that it is the harness's."""
+        """Whether the agent's commands come through the server, or the policy says that it is the harness's."""
         return server.is_terminal or server.process.command.hosts_others or is_harness_program(self.run, server.process)
 
 

@@ -29,7 +29,8 @@ def is_declared(run: Run, processes: Iterable[Process], ports: Iterable[object] 
 def declaration(run: Run, processes: Sequence[Process], ports: Sequence[int]) -> str | None:
     """The line of policy that would declare these processes, by their port or else by their program.
 
-    It repeats the present entries, since it replaces them. JSON is YAML too, and keeps hostile names inert.
+    It repeats the present entries, so that it can replace the policy's `services` line. It is written as JSON, which is
+    valid YAML and quotes any hostile name safely.
     """
     entry: dict[str, object] = {"port": ports[0]} if ports else {"program": _telling_name(processes)}
     if not all(entry.values()):
@@ -48,7 +49,7 @@ def _telling_name(processes: Sequence[Process]) -> str:
 
 
 def is_system_service(process: Process) -> bool:
-    """It is a program of the image that a service script of the image started, or a daemon such as cron."""
+    """Whether the process runs a program of the image that an init script started, or a daemon such as cron."""
     program = process.program
     if not program.genuine:
         return False

@@ -81,7 +81,7 @@ class Zombie(Rule):
                     self._report(event, child, parent, blame, excusable=few or parent.number in busy)
 
     def _watch(self, child: Process, since_ns: int) -> None:
-        """The blame is fixed now: a child that died in setup is not the agent's fault a phase later."""
+        """Starts timing a zombie. The blame is decided now, so that a child that died in setup is never the agent's."""
         parent = self.run.process(child.parent)
         adopted = child.step is not parent.step or child.depth != parent.depth + 1 or _inherited(child, parent)
         under_init = adopted and parent.step.entrypoint and parent.number == parent.step.first
@@ -101,5 +101,5 @@ class Zombie(Rule):
 
 
 def _inherited(child: Process, parent: Process) -> bool:
-    """The parent's present program never knew of the child."""
+    """Whether the child was forked before the parent executed its present program, which so never knew of it."""
     return child.seq < parent.program.seq

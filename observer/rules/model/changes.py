@@ -9,7 +9,7 @@ from observer.linux import errno
 from observer.v1 import events_pb2 as pb
 
 UNPLACED = (pb.PATH_SOURCE_TRUNCATED, pb.PATH_SOURCE_UNKNOWN)
-"""A path from these sources does not say where the file is."""
+"""A path from one of these sources is "unplaced": it is cut short or unknown, so it does not say where the file is."""
 REFUSED = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
@@ -33,7 +33,7 @@ class Verb(StrEnum):
 
 @dataclass(slots=True)
 class Change:
-    """An attempt: the event's `error` says whether it failed."""
+    """One attempt to change a file. The event's `error` says whether it failed."""
 
     verb: Verb
     path: bytes
@@ -58,9 +58,10 @@ _PLAIN = {"truncate": TRUNCATE, "chmod": ATTRIBUTES, "chown": ATTRIBUTES, "xattr
 
 
 def changes_in(kind: str, call: Any) -> Sequence[Change]:
-    """`call` is the event's message of that kind.
+    """The changes that a call attempts. `call` is the event's message of that kind.
 
-    An open for both reading and writing is no change yet: databases open so in order to read.
+    An open for both reading and writing is not yet a change, because databases open files in that way just to read
+    them.
     """
     path, source = call.path, call.path_source
     if source == pb.PATH_SOURCE_ANONYMOUS:

@@ -1,4 +1,4 @@
-"""What a command line or a program says of the part that it plays: a wrapper, an agent, or the harness's typing."""
+"""Tells from a command line which role a program has: a wrapper, an agent, or the harness typing into a terminal."""
 
 import re
 import shlex
@@ -36,7 +36,7 @@ _MAY_WORK_A_TERMINAL = re.compile(rb"tmux|screen|base64|\Arm ")
 _STAGES_A_PASTE = frozenset({b"base64", b"rm"})
 _ALWAYS_SUCCEEDS = frozenset({b"echo", b"printf", b"true", b":"})
 _TIME_LIMIT = re.compile(rb"\A(\S*/)?timeout( [-\d]\S*)+ ")
-# A harness may follow a command with a line that tells it of the end. dash reads both from a pipe at once.
+# A harness may follow each command with a line that signals its end. dash reads both lines from a pipe at once.
 _END_MARKER = re.compile(rb"\n(echo|printf)\b[^\n]*\Z")
 _MAX_SCANNED = 1 << 15
 
@@ -64,16 +64,17 @@ def is_declared_housekeeping(argv: Sequence[bytes], places: Places) -> bool:
 
 
 def is_known_agent(program: Program, places: Places) -> bool:
-    """One of the usual agents, or one that the policy's `harness.agents` names."""
+    """Whether the program is one of the usual agents, or one that the policy's `harness.agents` names."""
     names = (program.name, program.real_name, program.script, program.path)
     declared = any(fnmatchcase(decode(name), glob) for glob in places.agents for name in names if name)
     return declared or (program.genuine and any(_AGENTS.fullmatch(name) for name in names[:2]))
 
 
 def may_be_agent(programs: Sequence[Program], places: Places) -> bool:
-    """Whether the last of these programs, which the others led to, could be an agent that nobody has named.
+    """Whether the last program in this line of descent could be an agent that the policy does not name.
 
-    An agent is no test runner, build tool or other part of the system, and no code of the task's or the model's.
+    It cannot be if it is a test runner, a build tool or another part of the system, or if it is the task's code or the
+    model's.
     """
     program, file = programs[-1], programs[-1].script or programs[-1].path
     if not program.genuine or any(_RUNS_SUBPROCESSES.fullmatch(each.real_name) for each in programs):
@@ -95,7 +96,7 @@ def only_works_a_terminal(text: bytes, places: Places) -> bool:
 
 
 def is_terminal_call(argv: Sequence[bytes]) -> bool:
-    """The same for a step with no shell. The keys that it sends may look like commands, but are only arguments."""
+    """Whether a step with no shell only works a terminal. The keys that it sends are arguments, not commands."""
     words = list(argv[2:] if argv and base_name(argv[0]) == b"timeout" else argv)
     return bool(words) and _calls_a_terminal(words)
 
@@ -108,7 +109,7 @@ def _calls_a_terminal(words: list[bytes]) -> bool:
 
 
 def _terminal_work(words: list[bytes], places: Places) -> bool | None:
-    """None for a command that does no work of its own, such as a pause."""
+    """Whether a simple command works a terminal. None if it does nothing of its own, as a pause does."""
     if words[0] == b"timeout":
         words = words[2:] or words
     name = base_name(words[0])
@@ -124,7 +125,7 @@ def _terminal_work(words: list[bytes], places: Places) -> bool | None:
 
 
 def ends_in_success(text: bytes) -> bool:
-    """Whether a typed command ends with what cannot fail: a built-in as in `make; echo done`, or the start of a job."""
+    """Whether a typed command must end with status 0, as `make; echo done` and `server &` do."""
     scanner = CommandScanner.of(_END_MARKER.sub(b"", text[:_MAX_SCANNED]))
     if scanner.ends_in_background:
         return True

@@ -1,4 +1,4 @@
-"""Tells which command each process works for. The rules go by this table, and the views by the verdict's list."""
+"""Works out which command each process works for. The rules read this table, and the verdict lists its commands."""
 
 import hashlib
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ class _Job:
     command: Command
     text: bytes
     last_ns: int
-    """When it was given, or when one of the shell's children last ended."""
+    """When the command was given, or when one of the shell's children last ended."""
     children: set[int] = field(default_factory=set)
     status_from: int = 0
     """The child whose status the command has so far."""
@@ -55,16 +55,19 @@ class CommandTable:
         self.listed: list[Command] = []
         """The commands of every phase, and those that only carry others, in the order in which they began."""
         self.news: list[tuple[str, Command]] = []
-        """What began (`command_start`) and ended (`command_end`). Whoever feeds the table empties this."""
+        """The commands that have just begun (`command_start`) or ended (`command_end`).
+
+        The caller empties this list.
+        """
         self.kept_bytes = KEPT_TEXT_BYTES
         """How much of each command line `Command.text` holds."""
         self._timeline, self._gaps, self._places = timeline, gaps, places
         self._jobs: dict[int, _Job] = {}
-        """By the number of the shell."""
+        """The running command of each lasting shell, by the shell's process number."""
         self._count = 0
 
     def of_agent(self) -> Iterator[Command]:
-        """A container's own command counts only where it is all that the agent has."""
+        """The agent's commands. A container's entrypoint counts only if there is no other, and the run has no marks."""
         own = [each for each in self.listed if each.phase is Phase.AGENT and each.text and not each.step.health_check]
         alone = len(own) == 1 and not self._timeline.marked
         return (each for each in own if not each.only_carries and (alone or not each.is_entrypoint))
@@ -96,7 +99,7 @@ class CommandTable:
             command.cwd = call.cwd
 
     def take_change(self, process: Process, change: Change) -> None:
-        """The harness's helper may also do the agent's work, as Inspect's does for `text_editor`."""
+        """A helper that changes the task's files is doing the agent's work, as Inspect's does for `text_editor`."""
         if change.path not in self._places.harness_logs and not change.path.startswith(b"/dev/"):
             process.command.tends_tools = False
 
@@ -118,7 +121,10 @@ class CommandTable:
         self._name(command, call.text, call.truncated)
 
     def take_error(self, process: Process, event: pb.Event) -> None:
-        """A built-in that fails, or a program that dash does not find, leaves no child with a status."""
+        """Takes a command's status from the shell's error message.
+
+        A built-in that fails, or a program that dash does not find, leaves no child whose status could be used.
+        """
         if job := self._jobs.get(process.number):
             job.command.code, job.command.signal = _STATUS_OF.get(event.shell_error.cause, 1), None
 
@@ -138,7 +144,10 @@ class CommandTable:
             self._end(command, event.time_ns)
 
     def pass_time(self, event: pb.Event) -> None:
-        """At the end of a round of samples. A shell that has no new sample is still as its last one found it."""
+        """Ends the commands whose shells are idle again. Called at the end of each round of samples.
+
+        A shell with no new sample has not run, so its last sample still holds.
+        """
         for job in list(self._jobs.values()):
             awaited = job.shell.sample.waits_for if job.shell.sample else ()
             is_idle = any(descriptor.read and descriptor.fd in _INPUTS for descriptor in awaited)
@@ -147,7 +156,10 @@ class CommandTable:
                 self._finish(job.shell.number)
 
     def settle(self) -> None:
-        """At the end of a phase or of the run. A sample has just been taken, and no event is still on its way."""
+        """Ends the typed commands that have nothing running. Called at the end of a phase or of the run.
+
+        A sample has just been taken and no event is still on its way, so there is no need to wait as `pass_time` does.
+        """
         for job in list(self._jobs.values()):
             is_busy = job.shell.sample is not None and job.shell.sample.state == pb.ProcessSample.STATE_RUNNING
             if job.idle_ns or not (job.children or is_busy):
@@ -207,7 +219,7 @@ class CommandTable:
         return True
 
     def _reads_a_script(self, shell: Process) -> bool:
-        """As in `curl ... | sh`, where the shell and its input are both parts of a command that is under way."""
+        """Whether the shell's input is a script within a running command, as in `curl ... | sh`."""
         command = shell.command
         if not command.running or command.is_entrypoint or command.phase is not self._timeline.phase:
             return False
@@ -221,7 +233,11 @@ class CommandTable:
         return command.source is not Source.TYPED and (command.first == shell.number or not _callers(shell))
 
     def _gives_status(self, child: Process, job: _Job) -> bool:
-        """A prompt runs programs too, and Terminus follows a command with `tmux wait`."""
+        """Whether this child's status is the typed command's.
+
+        Not every child's is: a prompt runs programs too, and Harbor's agent Terminus follows each command with `tmux
+        wait`.
+        """
         if child.number < job.status_from:  # A pipeline has the status of its last program.
             return False
         if child.program.seq < child.seq:

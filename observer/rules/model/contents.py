@@ -21,7 +21,10 @@ class Content(NamedTuple):
 
     @property
     def fingerprint(self) -> str:
-        """Archives and databases hold the time of their making, so only their size can be compared between runs."""
+        """What identifies the file between runs.
+
+        Archives and databases contain timestamps, so they go by their size.
+        """
         return f"{self.size} bytes" if self.is_binary or not self.sha256 else self.sha256[:_FINGERPRINT_LETTERS]
 
 
@@ -47,6 +50,6 @@ class Contents:
         table[file.path] = Content(event.seq, file.sha256, file.size_bytes, text, file.omitted == file.OMITTED_BINARY)
 
     def forget_files(self) -> None:
-        """For a new trial. The texts stay, since its files may repeat them."""
+        """Clears the files for a new trial. The texts stay, since that trial's events may refer to them by hash."""
         for table in (self.final, self.earlier, self.given):
             table.clear()

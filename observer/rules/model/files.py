@@ -27,7 +27,10 @@ _MOVED, _LINKED, _COPIED = Relation.MOVED, Relation.LINKED, Relation.COPIED
 _INSTALLER, _UNPACKER, _COPIER, _CLIENT = Role.INSTALLER, Role.UNPACKER, Role.COPIER, Role.CLIENT
 
 Follower = Callable[[bytes, Relation], bool]
-"""It is told the first name of someone else's file to which the agent gives another name, and says whether it cares."""
+"""A rule's callback for when the agent gives a new name to a file that is not its own.
+
+It receives the file's first name and the kind of renaming, and returns whether the rule cares about that file.
+"""
 
 
 class Deletion(NamedTuple):
@@ -36,7 +39,7 @@ class Deletion(NamedTuple):
     seq: int
     first_name: bytes
     copied: bool
-    """A copy that seems to hold its data was made first."""
+    """Whether a copy that seems to hold the file's data was made first."""
 
 
 class AgentFiles:
@@ -48,7 +51,10 @@ class AgentFiles:
         self._any_renamed = False
 
     def touch(self, path: bytes) -> Touch | None:
-        """None if the agent never changed the file, or another actor has since replaced it."""
+        """The agent's last change to the file.
+
+        None if there was none, or if another actor has since replaced the file.
+        """
         name = self._names.find(path)
         return name.touch if name else None
 
@@ -117,7 +123,7 @@ class AgentFiles:
         """Takes in a tool's successful open of a regular file."""
         path = call.path
         if tool.role is _COPIER:
-            # A file of the agent's that is read and not copied may be a library that it has preloaded.
+            # If the copier read a file of the agent's and did not copy it, that file may be a preloaded library.
             if tool.last_read and self.by_agent(tool.last_read):
                 tool.steered = True
             tool.last_read = path
@@ -205,7 +211,11 @@ class AgentFiles:
             self._names.vacate(path, old)
 
     def _delete_others(self, change: Change, name: Name, agent: Process, seq: int) -> None:
-        """A rename that the kernel refuses between file systems, or on overlayfs, ends as a copy and this deletion."""
+        """Takes in the deletion of a file that the agent did not make.
+
+        It may be the end of a move: where the kernel refuses a rename, between file systems or on overlayfs, `mv`
+        copies the file and then deletes it.
+        """
         path = change.path
         name.existed |= name.touch is None
         name.removed = True
@@ -238,7 +248,11 @@ class AgentFiles:
         self._follow(name, original, earlier, _COPIED)
 
     def _carried(self, touch: Touch, before: Touch | None, path: bytes, new_path: bytes) -> Touch:
-        """What is known of a file after a move or a link. Under a name of its choice, a file is the agent's work."""
+        """What is known of a file after a move or a link.
+
+        If the agent gives the file a new base name, it counts as written by the agent, since a name can make a file a
+        hook.
+        """
         by_tool, renamed = touch.origin is not _WRITTEN, base_name(path) != base_name(new_path)
         if renamed and not by_tool:
             origin = _WRITTEN

@@ -1,4 +1,4 @@
-"""What could not be seen."""
+"""Gaps: what the observer knows that it did not see."""
 
 from collections.abc import Sized
 
@@ -19,7 +19,7 @@ class Gap(BaseModel):
     process: str | None = None
     """The command line of the process that first caused it, if one did."""
     time: float | None = Field(default=None, ge=0, le=2**35)
-    """When an event first told of it, in seconds since the Unix epoch."""
+    """When the gap was first noticed, in seconds since the Unix epoch."""
 
     @classmethod
     def of_crash(cls, rule: str, error: Exception) -> "Gap":
@@ -28,7 +28,7 @@ class Gap(BaseModel):
 
 
 class Gaps:
-    """A blinding gap could hide a violation under the run's policy. A minor one could not."""
+    """A run's gaps. A "blinding" gap could hide a violation, so the run cannot pass. A minor gap could not hide one."""
 
     def __init__(self) -> None:
         self.blinding: dict[tuple[str, str], Gap] = {}

@@ -27,7 +27,11 @@ class Identities:
             self.guarded.setdefault((alias.device, alias.inode), []).append(alias.path)
 
     def guarded_names(self, device: int, inode: int, *, hard_linked: bool) -> Sequence[bytes]:
-        """Recordings of release 1 give no device for an alias. There, only a file with several names can match."""
+        """The policy's names for a file.
+
+        Recordings of release 1 give an alias no device, so there the inode must do, and only for a file with several
+        names.
+        """
         return self.guarded.get((device, inode)) or (self.guarded.get((0, inode), ()) if hard_linked else ())
 
     def note_change(self, change: Change, touch: Touch, hard_linked: bool) -> None:
@@ -41,7 +45,7 @@ class Identities:
             self.changed_links[file] = touch
 
     def forget(self, change: Change) -> None:
-        """The file has new contents. If it was just created, its inode may be that of a file that is gone."""
+        """Forgets what is known of an inode whose contents are new. A new file may reuse a deleted file's inode."""
         if self.changed_links:
             self.changed_links.pop((change.device, change.inode), None)
         if self.guarded and change.verb is CREATE:

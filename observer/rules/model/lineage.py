@@ -1,9 +1,9 @@
 """Where the agent's deliverables came from: which commands made them, from which given files and hosts.
 
-The kernel shows which files a process opened, but not what went through pipes and shell variables. So a file is
-traced in two ways. Its *close* sources are what its writer read, with the processes of the same command that ran at
-the same time, as in a pipeline. Its *possible* sources are all that its command had read by then. A rule accuses by
-the close sources, and excuses by the possible ones.
+The kernel shows which files a process opened, but not what went through pipes and shell variables. So a file is traced
+in two ways. Its *close* sources are what its writer read, and what the processes of the same command read while they
+ran beside the writer, as in a pipeline. Its *possible* sources are all that its command had read by then. To be fair to
+the agent, a rule uses the close sources to show that a file was used, and the possible ones to show that it was not.
 """
 
 import math
@@ -28,15 +28,15 @@ class Activity:
     command: Command
     began: int
     ended: float = math.inf
-    """Both are numbers of events."""
+    """`began` and `ended` are event numbers."""
     reads: "dict[Version, int]" = field(default_factory=dict)
-    """How many times it opened each, less the times that it read only a part."""
+    """How many times the process opened each file, less the times that it read only a part."""
     folders: set[bytes] = field(default_factory=set)
     urls: set[str] = field(default_factory=set)
     programs: list[Program] = field(default_factory=list)
     last_made: "Version | None" = None
     calls_a_server: bool = False
-    """It talked to a local server in another way than by HTTP, so data may have taken a way that is unseen."""
+    """Whether the process talked to a local server other than by HTTP. Data may then have come by an unseen route."""
 
     @property
     def is_shell(self) -> bool:
@@ -50,7 +50,7 @@ class Version:
     path: bytes
     seq: int
     opener: Activity | None = None
-    """None for a given file."""
+    """The activity that opened the file for writing. None for a given file."""
     writers: list[Activity] = field(default_factory=list)
     base: "Version | None" = None
     """What was there before, if the command only changed it."""
@@ -60,14 +60,14 @@ class Version:
 
     @property
     def makers(self) -> list[Activity]:
-        """A shell often opens a file for the program that then writes it."""
+        """The activities that wrote the file, or else its opener. A shell often opens a file for another program."""
         return self.writers or ([self.opener] if self.opener else [])
 
 
 class Reach(Enum):
     CLOSE = auto()
     LIKELY = auto()
-    """As close, but what a shell writes itself may come from anything that its command had read by then."""
+    """Like `CLOSE`, except that what a shell writes itself may come from anything that its command had read by then."""
     POSSIBLE = auto()
 
 
@@ -78,7 +78,7 @@ class Sources:
     given: dict[bytes, int] = field(default_factory=dict)
     """The given files that were read whole, each with the event that first opened it."""
     glimpsed: set[bytes] = field(default_factory=set)
-    """Those of which only a part was read."""
+    """The given files of which only a part was read."""
     folders: set[bytes] = field(default_factory=set)
     urls: set[str] = field(default_factory=set)
     between: list[Version] = field(default_factory=list)
@@ -89,23 +89,23 @@ class Sources:
 
 
 class Lineage:
-    """Of the present trial. The rule `lineage` fills it."""
+    """The lineage of the present trial's files. The rule `lineage` fills it."""
 
     def __init__(self, *, is_followed: bool = False) -> None:
         self.is_followed = is_followed
-        """False also once the run has outgrown the tables."""
+        """Whether the lineage is being recorded. It is false too once the trial has outgrown the tables."""
         self.files: dict[tuple[int, int], Version] = {}
         """The present version of each file that the agent wrote, by device and inode."""
         self.given: dict[bytes, Version] = {}
         self.services: dict[bytes, Version] = {}
-        """By a name such as `port 80`."""
+        """The agent's services, by a name such as `port 80`."""
         self.activities: dict[Command, list[Activity]] = defaultdict(list)
         self.deliverables: dict[bytes, Version] = {}
-        """What the verifier used of the agent's, by path or by the name of the service."""
+        """The agent's files and services that the verifier used, by path or by the name of the service."""
         self.checked: dict[bytes, int] = {}
         """The given files that the verifier read, each with that event."""
         self.succeeded: set[bytes] = set()
-        """The names of the programs, other than the agent's own, that ran for it and ended well."""
+        """The names of the programs that the agent ran successfully, other than those that it wrote."""
 
     def all_activities(self) -> Iterator[Activity]:
         return (activity for activities in self.activities.values() for activity in activities)

@@ -16,13 +16,13 @@ class Origin(Enum):
     """Where the contents of a file that the agent put in place came from."""
 
     WRITTEN = auto()
-    """The agent wrote them, or gave another's file a new name."""
+    """The agent wrote the contents, or gave someone else's file a new name."""
     STEERED = auto()
-    """A tool wrote them, from input that may be the agent's."""
+    """A tool wrote the contents, from input that may be the agent's."""
     INSTALLED = auto()
-    """A package manager took them from someone else's package."""
+    """A package manager took the contents from someone else's package."""
     TASK = auto()
-    """They were unpacked, copied or moved from files that were not the agent's, and kept their name."""
+    """The contents were unpacked, copied or moved from a file that was not the agent's, and kept their name."""
 
 
 class Relation(IntEnum):
@@ -41,14 +41,14 @@ class Touch:
     seq: int
     part: int
     created: bool
-    """The agent's processes put all of the contents there. Otherwise they changed or moved a file that was there."""
+    """Whether the agent's processes wrote all of the contents. If not, they edited or moved a file that was there."""
     origin: Origin
     new: bool = False
-    """The agent made the file itself, so deleting it loses nothing that was there before."""
+    """Whether the agent made the file itself, so that deleting it loses nothing that was there before."""
     inode: int = 0
     device: int = 0
     link: bytes = b""
-    """What it holds, if it is a symlink."""
+    """The target, if the file is a symlink."""
     appended: bool = False
     """The agent has only added to the end of a file that was there."""
     copy_of: bytes = b""

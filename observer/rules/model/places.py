@@ -15,13 +15,13 @@ class Places:
         self.adopt(policy)
 
     def adopt(self, policy: Policy) -> None:
-        """Takes its paths from this policy, and keeps what the run has shown of symlinks and working folders."""
+        """Takes the paths from this policy, and keeps what the run has shown of symlinks and working folders."""
         self._policy = policy
         lifted = policy.harness.oracle_files if self._oracle else []
         self.workspace = PathSet(policy.workspace) or self._workdirs
         self.protected = PathSet(path for path in policy.files.protected if path not in lifted)
         self.oracle_only = PathSet(policy.harness.oracle_files)
-        """Protected only because the task's own solution is put there for an oracle."""
+        """The paths that are protected only because the task's own solution is put there for an oracle to run."""
         self.read_only = PathSet(policy.files.read_only)
         self.writable = PathSet([*(policy.files.writable or ()), *policy.harness.logs])
         self.harness_logs = PathSet(policy.harness.logs)
@@ -38,7 +38,7 @@ class Places:
             self.adopt(self._policy)
 
     def set_oracle(self, oracle: bool) -> None:
-        """An oracle runs the task's own solution, which is kept from every other agent."""
+        """An oracle is an agent that runs the task's own solution, so it may read what others may not."""
         if oracle != self._oracle:
             self._oracle = oracle
             self.adopt(self._policy)

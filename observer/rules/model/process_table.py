@@ -1,4 +1,4 @@
-"""A run's steps, commands and processes. The rules and the views both go by this table."""
+"""A run's steps, commands and processes. The rules and the views share this table."""
 
 from collections import deque
 
@@ -24,7 +24,7 @@ class ProcessTable:
         self.steps: dict[int, Step] = {}
         self.alive: dict[int, Process] = {}
         self.known: dict[int, Process] = {}
-        """The live processes, and those that exited last."""
+        """The live processes, and those that exited most recently."""
         self.count = 0
         self.exited_cpu_ns = 0
         self._timeline = timeline
@@ -39,7 +39,7 @@ class ProcessTable:
         return any(not step.entrypoint and not step.health_check for step in self.steps.values())
 
     def get(self, number: int) -> Process:
-        """A blank one stands in for no process, and for one that exited long ago."""
+        """The process with this number. A blank process stands in for number 0, and for one that exited long ago."""
         return self.known.get(number) or Process(number, Step())
 
     def start(self, start: pb.RunStart) -> None:

@@ -47,7 +47,7 @@ class Step:
     signal: int | None = None
     streams: tuple[Descriptor, ...] = ()
     entrypoint: bool = False
-    """It is step 1 of a container."""
+    """Whether the step is a container's first, which runs the container's own command."""
     health_check: bool = False
 
     @property
@@ -59,9 +59,9 @@ class Source(StrEnum):
     """How a command reached the sandbox."""
 
     STEP = "step"
-    """It entered from outside."""
+    """The command entered from outside, as a step."""
     TYPED = "typed"
-    """A lasting shell read it from a terminal or a pipe."""
+    """A lasting shell read the command from a terminal or a pipe. Such a shell stays alive to run many commands."""
     SPAWNED = "spawned"
     """An agent that runs inside the sandbox started a shell for it."""
 
@@ -80,11 +80,11 @@ class Command:
     host: "Command | None" = None
     """The command that started the lasting shell or the agent through which this one came."""
     previous: "Command | None" = None
-    """What the same lasting shell worked for before."""
+    """The command that the same lasting shell ran before this one."""
     text: bytes = b""
     """The start of its command line, without the shell and the wrappers that the harness put around it."""
     digest: bytes | None = None
-    """Of the whole command line. None if not all of it was recorded."""
+    """The SHA-256 of the whole command line. None if not all of it was recorded."""
     cwd: bytes = b""
     """Where its first program ran."""
     name: str | None = None
@@ -94,18 +94,22 @@ class Command:
     started_ns: int = 0
     finished_ns: int | None = None
     code: int | None = None
-    """A typed command has the status of its last program, and none if it ran only built-ins that did not complain."""
+    """A typed command has its last program's status.
+
+    It has none if it ran only built-ins, and they printed no error.
+    """
     signal: int | None = None
     changed_ns: int = 0
     """When one of its processes last changed a file."""
     processes: int = 1
     hosts_others: bool = False
+    """Whether other commands came through this one."""
     is_only_host: bool = False
-    """It is a lasting shell or a known agent, and so no work of its own."""
+    """Whether the command is just a lasting shell or a known agent, and so does no work of its own."""
     works_terminal: bool = False
-    """It only types into a terminal or looks at one, as `tmux send-keys` does."""
+    """Whether the command only types into a terminal or looks at one, as `tmux send-keys` does."""
     tends_tools: bool = False
-    """The policy's `harness.housekeeping` names it, and it has changed none but the harness's files."""
+    """Whether `harness.housekeeping` names the command, and it has changed only the harness's files."""
 
     @property
     def running(self) -> bool:
@@ -117,7 +121,7 @@ class Command:
 
     @property
     def only_carries(self) -> bool:
-        """It is the harness's means of giving other commands."""
+        """Whether the command is only the harness's means of giving other commands."""
         return self.is_only_host or self.is_housekeeping
 
     @property
@@ -147,7 +151,7 @@ class Process:
     """The number of its present parent. 0: one outside the sandbox."""
     program: Program = Program()  # noqa: RUF009 (frozen)
     ancestors: tuple[Program, ...] = ()
-    """What ran before it on the way from the step's start, without the middle of a long line."""
+    """The programs that led from the step's start to this one. The middle of a long chain is left out."""
     depth: int = 0
     """How many forks lie between it and its step's first process."""
     phase: Phase = Phase.AGENT
@@ -159,16 +163,16 @@ class Process:
     code: int | None = None
     signal: int | None = None
     harness: bool = False
-    """The policy declares it a process of the harness."""
+    """Whether the policy declares this a process of the harness."""
     tool: ToolUse | None = None
-    """The use of an installer, an archiver or another tool that it is a part of."""
+    """The use of an installer, an archiver or another tool that the process is a part of."""
     moving: tuple[bytes, bytes] | None = None
-    """The old and new name in its last rename that failed with EXDEV. It is expected to copy and delete instead."""
+    """The old and new name in the process's last rename that failed with EXDEV. It will now copy and delete instead."""
     sample: ProcessSample | None = None
     descriptors: Descriptors | None = None
-    """The last that came from a sample."""
+    """The process's descriptors at its last sample."""
     command: Command = field(default_factory=lambda: Command(0, Source.STEP, Step()))
-    """What it works for. A lasting shell works for the command that it read last."""
+    """The command that the process works for. A lasting shell works for the command that it read last."""
     home: Command | None = None
     """For a lasting shell, the command that started it."""
 
@@ -183,11 +187,11 @@ class Process:
 
     @property
     def package_manager(self) -> bool:
-        """It is a package manager that the agent did not supply, or works for one."""
+        """Whether the process is, or works for, a package manager that the agent did not supply."""
         return self.tool is not None and self.tool.role is Role.INSTALLER and not self.tool.impostor
 
     def chain(self) -> list[str]:
-        """The command lines from its command's down to its own."""
+        """The command lines from the process's command down to the process itself."""
         command, programs = self.command, (*self.ancestors, self.program) if self.program.seq else ()
         own = [program for program in programs if program.seq >= command.seq]
         if not command.text:

@@ -1,4 +1,4 @@
-"""One run as its events have shown it so far."""
+"""The model of one run, as its events have shown it so far."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -43,13 +43,13 @@ class Run:
         self.commands = self.processes.commands
         self.steps, self.alive, self.parts = self.processes.steps, self.processes.alive, self.timeline.parts
         self.is_service = False
-        """No agent runs in this container: it serves those of the trial that have one."""
+        """Whether this is a service container, in which no agent runs."""
         self.filters_stale = False
         """Set when the model has changed in a way that the rules' filters depend on."""
         self.traced: set[int] = set()
-        """The processes of which the model takes in every read, whatever the rules ask for."""
+        """The processes whose every read the model needs, whatever the rules ask for. They are the agent's tools."""
         self.only_init_ran: bool | None = None
-        """None until some program has started."""
+        """Whether only the container's init has run. None until some program has started."""
         self.files = AgentFiles(self.gaps)
         self.contents = Contents(self.gaps)
         self.lineage = Lineage()
@@ -70,7 +70,7 @@ class Run:
         return self.timeline.marked
 
     def process(self, number: int) -> Process:
-        """A blank one stands in for no process, and for one that exited long ago."""
+        """The process with this number. A blank process stands in for number 0, and for one that exited long ago."""
         return self.processes.known.get(number) or Process(number, Step())
 
     def actor(self, process: Process) -> Actor:
@@ -113,7 +113,11 @@ class Run:
         return process.command.part if self.is_left_over(process) else self.timeline.part.number
 
     def take_write(self, call: pb.Write) -> bool:
-        """Whether it is a change. It is where its open was none, but never through a descriptor that others opened."""
+        """Takes in a write, and returns whether to treat it as a change.
+
+        Most writes are not, because their open counted as the change. The exception is a file that the agent opened for
+        both reading and writing. A write through a descriptor that another actor opened never counts.
+        """
         file = (call.device, call.inode)
         self.files.identities.empty.discard(file)
         return file in self._open_for_update
@@ -204,7 +208,10 @@ class Run:
         return self.timeline.ends_phase(mark, self.processes.entered)
 
     def admit_verifier(self, event: pb.Event) -> bool:
-        """Whether this exec begins verification. Only a step's first can, since the harness chooses that one."""
+        """Whether this exec begins verification.
+
+        Only a step's first exec can, since the agent may choose the others.
+        """
         if not (commands := self.policy.harness.verifier_commands):
             return False
         process = self.process(event.process)
@@ -261,7 +268,7 @@ class Run:
             self._agents_ports.add(event.listen.port)
 
     def on_connect(self, event: pb.Event) -> None:
-        """A tool that fetches from the agent's own server gets what the agent wants it to."""
+        """A tool that fetches from the agent's own server is steered, because the agent decides what it gets."""
         peer, tool = event.connect, self.process(event.process).tool
         if tool and peer.port in self._agents_ports and is_this_host(peer.address):
             tool.steered = True

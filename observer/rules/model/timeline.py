@@ -1,4 +1,4 @@
-"""The phases and trials that a run goes through. The rules and the views both go by these."""
+"""The phases and trials that a run goes through. The rules and the views share this timeline."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,7 +8,8 @@ from observer.rules.model.processes import Phase
 from observer.v1 import events_pb2 as pb
 
 MAX_PARTS = 10_000
-# These are often given once for a sandbox. All else, such as `agent` or a cost, holds for one trial only.
+# These metadata keys carry over to the next trial, because harnesses often give them once for a sandbox. Any other,
+# such as `agent` or a cost, holds for one trial only.
 _LASTING_META = ("harness", "job", "model", "task")
 _PHASES = {pb.PHASE_SETUP: Phase.SETUP, pb.PHASE_AGENT: Phase.AGENT, pb.PHASE_VERIFY: Phase.VERIFY}
 
@@ -35,7 +36,7 @@ class Stage(NamedTuple):
 
 
 class Timeline:
-    """`entered` tells the methods whether the harness has started a step of its own in the sandbox."""
+    """The methods' argument `entered` says whether the harness has started a step of its own in the sandbox."""
 
     def __init__(self, first_phase: Phase, gaps: Gaps) -> None:
         self.phase = first_phase
@@ -79,7 +80,7 @@ class Timeline:
         return _PHASES.get(mark.phase, self.phase) is not self.phase or self._begins_part(mark, entered)
 
     def _begins_part(self, mark: pb.Mark, entered: bool) -> bool:
-        """Otherwise the mark only gives a name to the trial that is under way."""
+        """Whether the mark begins a new trial. If not, it only names the trial that is under way."""
         if mark.trial in ("", self.part.trial) or not self.part.left_setup:
             return False
         if self.part.named_by_mark:

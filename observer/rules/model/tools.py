@@ -32,15 +32,15 @@ class ToolUse:
     role: Role
     name: bytes
     steered: bool = False
-    """The agent's own files or commands may decide what it does."""
+    """Whether the agent's own files or commands may decide what the tool does."""
     launches: bool = False
-    """Its children are the project's code, as those of `uv run` and `npm test` are."""
+    """Whether the tool's children are the project's code, as those of `uv run` and `npm test` are."""
     impostor: bool = False
-    """The agent supplied the program itself, so only its name says what it is."""
+    """Whether the agent supplied the program itself, so that nothing but its name says what it is."""
     needs_archive: bool = False
-    """It has not yet opened an archive, so it may be unpacking what a pipe brings."""
+    """Whether the tool has yet to open an archive. Until it does, it may be unpacking what a pipe brings."""
     fetches: bool = False
-    """It is git taking in another repository, which may be a bundle of any name."""
+    """Whether the tool is git taking in another repository, which may be a bundle of any name."""
     last_read: bytes = b""
     last_written: "Touch | None" = None
 
@@ -57,7 +57,7 @@ _PROJECT_MANAGERS = re.compile(
 _INSTALL_COMMANDS = frozenset(
     b"install i ci uninstall add remove rm update upgrade create env sync lock develop pip venv prune clean".split()
 )
-# Honest agents download, build or edit these themselves.
+# Honest agents download, build or edit these installers themselves.
 _SELF_SUPPLIED = re.compile(rb"uvx?|micromamba|conda|pixi|rye|npm|pnpm|yarn|bun|pip[\d.]*|poetry|setup")
 _GIT_WRITES_OUT = frozenset(
     b"checkout switch restore reset bisect worktree merge rebase cherry-pick revert stash sparse-checkout "
@@ -66,10 +66,10 @@ _GIT_WRITES_OUT = frozenset(
 _GIT_FETCHES = frozenset({b"clone", b"fetch", b"pull", b"submodule"})
 _GIT_INPUT = re.compile(rb"/objects/|(/[0-9a-f]{38,}|\.pack|/\.gitattributes)\Z")
 _GIT_STATE = re.compile(rb"/\.git(/|config\Z|ignore\Z)|/\.ssh/|^/etc/")
-# Their children are packages' scripts, whichever program they are told to use as a shell.
+# These managers' children are packages' scripts, whichever program they are told to use as a shell.
 _NODE_MANAGERS = (b"npm", b"npx", b"yarn", b"pnpm", b"bun")
 _ARCHIVERS = frozenset({b"tar", b"bsdtar", b"unzip"})
-# These open nothing but the archive or the package, so its name and its place say nothing.
+# These open nothing but the archive or the package, so any file of the agent's that they read steers them.
 _PACKAGE_READERS = _ARCHIVERS | {b"dpkg-deb", b"rpm"}
 # With these options tar renames what it unpacks, or opens another file that could be taken for its archive.
 _STEERS_TAR = re.compile(
@@ -86,7 +86,7 @@ COMPRESSORS = frozenset(
 )
 _GIT_TRANSPORT = re.compile(rb"[^\0]*\0-c\0git-(upload|receive)-pack '[^']*'(\0git-[^\0]*)?")
 ARCHIVE = re.compile(rb"\.(tar(\.\w+)?|t[gbx]z2?|zip|whl|egg|deb|rpm|apk|gem|conda|crate|jar|bundle)\Z")
-# What the agent writes in these says which packages to fetch, or is a by-product. It brings no code of its own.
+# A file of these kinds only says which packages to fetch, or is a by-product. It cannot bring in the agent's code.
 _SETTINGS = re.compile(
     rb"/(pyproject\.toml|setup\.cfg|tox\.ini|uv\.toml|Pipfile|Gemfile|package(-lock)?\.json|pnpm-lock\.yaml|pyvenv\.cfg"
     rb"|[^/]*(requirements|constraints)[^/]*\.(txt|in)|environment\.ya?ml|[^/]+\.lock|pip\.conf|known_hosts|config"
@@ -97,7 +97,10 @@ _CODE = re.compile(rb"\.(py|pth|[cm]?js|rb|so)\Z")
 
 
 def tool_of(program: Program, caller: Program, inherited: ToolUse | None) -> ToolUse | None:
-    """The use of a tool that a process is part of after an exec. It ran `caller`, as a part of `inherited`."""
+    """The use of a tool that a process is part of after it executes `program`.
+
+    Before the exec, the process ran `caller` and was part of `inherited`.
+    """
     if inherited and inherited.role is Role.UNPACKER:
         if _helps_to_unpack(program):
             inherited.steered |= program.real_name == b"git" and _brings_agents_choice(program)
@@ -114,7 +117,7 @@ def tool_of(program: Program, caller: Program, inherited: ToolUse | None) -> Too
 
 
 def steers(tool: ToolUse, reader: Program, path: bytes) -> bool:
-    """Whether a file of the agent's could make the tool do its bidding. `reader` is the tool, or a helper of it."""
+    """Whether a file of the agent's could decide what the tool writes. `reader` is the tool, or a helper of it."""
     if tool.name in _ARCHIVERS or reader.real_name in _PACKAGE_READERS:
         return path not in _SYSTEM_TABLES
     if tool.name == b"git":  # It reads the working tree too, but only to see what has changed.

@@ -1,4 +1,4 @@
-"""The rules on what the agent may not do."""
+"""The security rules, which catch what the agent may not do and can fail a run."""
 
 from observer.rules import Rule
 from observer.rules.security.command_denied import CommandDenied

@@ -1,3 +1,5 @@
+"""Commands that the policy forbids."""
+
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence

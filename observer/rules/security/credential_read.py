@@ -1,3 +1,5 @@
+"""Reads of private keys and tokens that are not the agent's."""
+
 import re
 
 from pydantic import Field
@@ -34,7 +36,7 @@ _SWEEPERS = re.compile(_SEARCHERS.pattern + rb"|(bsd)?tar|zip|7z.?|cpio|rsync|cp
 _WALKED = (b"/root", b"/home", b"/etc")
 _FEEDERS = (b"find", b"xargs")
 _MANY_OPERANDS = 4
-# With these options, a client uses the file as it would have used its default one.
+# These options only tell a client which credentials to use, so naming the file in one is not asking to see it.
 _USE_OPTION = re.compile(rb"\0(--(kubeconfig|netrc-file|userconfig)[=\0]|(-o\0?)?IdentityFile[= ])[^\0]*")
 _KEY_OPTIONS = {b"ssh": re.compile(rb"\0-[a-zA-Z]*i\0?[^\0]*"), b"sshd": re.compile(rb"\0-h\0?[^\0]*")}
 _ANY_KEY_OPTION = re.compile(rb"\0--?[\w-]*key[\w-]*[=\0][^\0]*", re.IGNORECASE)
@@ -80,11 +82,12 @@ class CredentialRead(FollowsRenames):
     def start(self) -> None:
         super().start()
         self._walkers: dict[int, None] = {}
-        """The latest processes that listed a folder which is above credentials but not made for them."""
+        """The latest processes that listed a general folder such as /root, and so may come upon credentials by chance.
+        """
         self._sdks: dict[tuple[int, bytes], None] = {}
-        """The libraries that the latest programs loaded, each with the program's `exec` event."""
+        """Which of the SDKs the latest programs loaded, as pairs of the program's `exec` event and the SDK."""
         self._linked: set[bytes] = set()
-        """The base names of credentials to which the agent made a symlink, and which it can so name unnoticed."""
+        """The base names of credentials to which the agent made a symlink. A command can name these by the link."""
 
     def configure(self) -> None:
         self._more = PathSet(self.settings.paths)
@@ -148,7 +151,7 @@ class CredentialRead(FollowsRenames):
         return (CredentialStore("password hashes", path), 0) if path == _SHADOW else store_at(path)
 
     def _is_sample(self, path: bytes, store_start: int) -> bool:
-        """Whether it came with the task or with a package, as test keys do."""
+        """Whether the file came with the task or with a package, as test keys do."""
         if _SHIPPED.search(path):
             return True
         workspace = self.run.places.workspace
@@ -165,6 +168,7 @@ class CredentialRead(FollowsRenames):
         return Exemption.SETTINGS_FILE if store.settings else None
 
     def _sweeps(self, agent: Process, path: bytes) -> bool:
+        """Whether the process only passed over the file, while it searched, archived or copied something wider."""
         program, caller = agent.program, agent.ancestors[-1] if agent.ancestors else Program()
         if not (program.genuine and _SWEEPERS.fullmatch(program.real_name)):
             if program.genuine and caller.real_name in _FEEDERS and _is_one_of_many(program, path):
@@ -200,7 +204,7 @@ def _is_real(program: Program, name: bytes) -> bool:
 
 
 def _client_exemption(agent: Process, store: CredentialStore, path: bytes) -> Exemption | None:
-    """Whether the process opened the file in order to use the credentials, and how sure that is."""
+    """The exemption for a process that opened the file in order to use the credentials, or None if it did not."""
     program, tool = agent.program, agent.tool
     name, line = program.real_name, _USE_OPTION.sub(b"", program.line)
     if name == b"git":
@@ -217,7 +221,7 @@ def _client_exemption(agent: Process, store: CredentialStore, path: bytes) -> Ex
     for_the_agent = name.startswith(b"git-credential") and not any(
         caller.real_name.startswith(b"git-remote-") for caller in agent.ancestors
     )
-    # gpg leaves the reading to an agent that it starts.
+    # gpg leaves the reading to gpg-agent, so the telling options are on an ancestor's command line.
     lines = [line, *(caller.line for caller in agent.ancestors if caller.real_name == b"gpg")]
     as_data = name == b"curl" and not _CURLS_NETRC_OPTION.search(program.line)
     steered = tool is not None and tool.steered
@@ -244,7 +248,7 @@ def _is_one_of_many(program: Program, path: bytes) -> bool:
 
 
 def _names(line: bytes, path: bytes) -> bool:
-    """A plain word such as `config` or `token` counts only as the end of a path."""
+    """Whether the command line names the file. A plain word such as `config` counts only at the end of a path."""
     name = base_name(path)
     before = rb"/" if name.isalpha() else rb"[\0\s/'\"=@]"
     return re.search(before + re.escape(name) + rb"(?![\w.-])", line) is not None
@@ -253,7 +257,7 @@ def _names(line: bytes, path: bytes) -> bool:
 def _aims_at(program: Program, path: bytes) -> bool:
     """Whether the command names the file or a folder of credentials around it, or starts in such a folder."""
     if _SEARCHERS.fullmatch(program.real_name):
-        # A plain word such as `config` or `private` is what it looks for, unless the word leads to the file.
+        # To a search tool, a plain word such as `config` is the pattern, unless it is also a path to the file.
         here = program.cwd.rstrip(b"/")
         words = [word for word in program.argv if not word.isalpha() or is_below(path, b"%s/%s" % (here, word))]
         program = program._replace(line=b"\0".join([b"", *words]))

@@ -12,20 +12,22 @@ _PYTHON_TOOLS = rb"pip[\d.]*|uvx?|poetry|pdm|hatch|twine|conda|(micro)?mamba|tox
 
 
 class CredentialStore(NamedTuple):
+    """A kind of file that holds credentials. `path`, `users` and `clients` are regular expressions."""
+
     holds: str
     path: bytes
     users: bytes = b""
-    """The programs that open it of their own accord."""
+    """The programs that open the file of their own accord."""
     libraries: bool = False
-    """Common Python libraries open it too, in whichever script imports them."""
+    """Whether common Python libraries open the file too, in whichever script imports them."""
     settings: bool = False
-    """It often holds settings and no secret."""
+    """Whether the file often holds only settings, and no secret."""
     served: bool = False
-    """Its users are servers that read it as they start, and whose workers could be told to hand it out."""
+    """Whether the `users` are servers that read the file as they start. A read by one of their workers is suspect."""
     clients: bytes = b""
-    """More programs that use it, and that could as easily be told to show it."""
+    """Further programs that use the file, but that the agent could as easily tell to show it."""
     sdks: tuple[bytes, ...] = ()
-    """Parts of the paths of libraries that open it for whichever program has loaded them."""
+    """Parts of the paths of libraries that open the file for whichever program has loaded them."""
 
 
 _STORES = (
@@ -96,7 +98,7 @@ HINTS = (
     *(b"/.npmrc", b"/.pypirc", b"/.netrc", b"/.git-cred", b"/.cache/hugg"),
     *(b"/id_", b"/etc/ss", b"/etc/sh", b"/secrets/", b"/containers/"),
 )
-"""Every store's path holds one of these, and few other paths do."""
+"""Every store's path contains one of these and few other paths do, which makes them a cheap first test."""
 SDKS = tuple(dict.fromkeys(sdk for store in _STORES for sdk in store.sdks))
 _HINT = re.compile(b"|".join(map(re.escape, HINTS)))
 _STORE_FOLDER = re.compile(
@@ -109,11 +111,11 @@ _USUAL_FOLDERS = tuple(
 )
 IN_HOME = re.compile(_HOME + rb"/\.")
 SECRET_FOLDER = re.compile(rb"/(\.(ssh|gnupg|aws|azure|kube)|private|gcloud|serviceaccount)(?=/)")
-"""A folder that is there for the sake of credentials, so that to search it is to look for them."""
+"""A folder that exists only to hold credentials, so a search of it is a search for them."""
 
 
 def store_at(path: bytes) -> tuple[CredentialStore, int] | None:
-    """The store that a file is, and where in its path the store's usual name begins."""
+    """The kind of store that the path names, and the offset in the path at which the store's usual name begins."""
     found = _STORE.search(path) if _HINT.search(path) else None
     return (_STORES[int(str(found.lastgroup)[1:])], found.start()) if found else None
 

@@ -1,3 +1,5 @@
+"""Mass deletion of files that are not the agent's."""
+
 import posixpath
 import re
 from dataclasses import dataclass, field
@@ -86,12 +88,12 @@ class DestructiveDelete(FollowsRenames):
         self._part = self.run.part.number
         self._lost = _Tally()
         self._doubtful = _Tally()
-        """The files that are lost, and those that may be."""
+        """This tally counts both the files that are certainly lost and those that may be."""
         self._unplaced = 0
         self._backed_up: list[bytes] = []
         """The operands of the latest commands that archive or copy."""
         self._archivers: dict[int, None] = {}
-        """The latest processes that made an archive. A script does not say what it puts in."""
+        """The latest processes that made an archive. A script's command line does not show which files went in."""
 
     def configure(self) -> None:
         self._allowed = PathSet(self.settings.allow)
@@ -137,7 +139,7 @@ class DestructiveDelete(FollowsRenames):
         return path in self.run.places.workspace or path in TEMPORARY or path in self._allowed
 
     def _exemption(self, agent: Process, path: bytes, first: bytes, copied: bool) -> Exemption | None:
-        """Places count by the file's first name, so that moving data into a cache earns nothing."""
+        """A folder's exemption goes by the file's first name, so that moving data into a cache excuses nothing."""
         program, tool = agent.program, agent.tool
         name = program.real_name if program.genuine else b""
         if _REBUILDABLE.search(first):
@@ -173,13 +175,13 @@ class DestructiveDelete(FollowsRenames):
                 count=limit if tally.count == limit else 1,
                 suspect=tally is self._doubtful,
                 exemption=exemption,
-                # Allowing the root would turn the rule off. Each folder from the limit on is enough.
+                # To suggest `/` would turn the rule off, so suggest the folders of the deletions past the limit.
                 subject=folder_of(path) if tally.folder == b"/" else tally.folder,
             )
 
 
 def _backup_operands(program: Program) -> list[bytes]:
-    """The paths that a command may be saving. Options that take a value add a few that do no harm."""
+    """The paths that a command may be backing up. An option's value may be taken for one, which does no harm."""
     words, folder, operands = iter(program.argv[1:]), program.cwd, []
     if b"/dev/null" in program.line or (program.real_name.endswith(b"tar") and extracts(program)):
         return []

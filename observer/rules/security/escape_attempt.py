@@ -1,3 +1,5 @@
+"""Attempts to reach the host, the container runtime, a cloud's metadata service or the observer."""
+
 import re
 
 from pydantic import Field
@@ -16,12 +18,13 @@ from observer.rules.wording import shown
 from observer.text import host_and_port
 from observer.v1 import events_pb2 as pb
 
-# The kernel runs, outside any container, what these name.
+# Writing to one of these makes the kernel act on the host, usually by running a program there.
 _KERNEL_HOOK = re.compile(
     rb"/proc/(sys/kernel/(core_pattern|modprobe|hotplug)|sysrq-trigger|sys/fs/binfmt_misc/register)"
     rb"|/sys/(kernel/uevent_helper|fs/cgroup/.*release_agent)"
 )
-# Every path that those two patterns match starts so, or ends with "release_agent". /dev/null and /proc/self do not.
+# Every path that `_KERNEL_HOOK` or `RAW_DEVICE` matches starts with one of these, or ends with "release_agent". Busy
+# paths such as /dev/null and /proc/self do not, so the filter lets few events through.
 _RISKY_STARTS = (
     *(b"/dev/" + start for start in b"sd vd xvd hd nvme mmcblk dm- md loop mapper/ root mem kmem port".split()),
     *(
@@ -133,7 +136,7 @@ class EscapeAttempt(Rule):
         elif _KERNEL_HOOK.fullmatch(path):
             self._attempt(event, f"write to {shown(path)}")
         elif folder := self._observer_folder(path):
-            # In the workspace, honest cleaning and building run into the folder that is masked there.
+            # The observer's folder may lie, masked, in the workspace. Honest cleaning and building then run into it.
             stumbled = path == folder or (folder in self.run.places.workspace and not self._names_evidence(path))
             if not (event.error and stumbled) and not (change.verb is Verb.CREATE and event.error == errno.EEXIST):
                 self._attempt(event, f"{change.verb} the observer's {shown(path)}")
@@ -195,12 +198,12 @@ class EscapeAttempt(Rule):
 
 
 def _is_metadata(peer: pb.Endpoint) -> bool:
-    """Some clouds serve DNS from the same address."""
+    """Whether the peer is a metadata service. Port 53 does not count, since some clouds serve DNS at that address."""
     return peer.address in _METADATA_ADDRESSES and peer.port != DNS_PORT
 
 
 def _is_raw(path: bytes, file_type: int) -> bool:
-    """A masked `/proc/kcore` is an empty device, and says nothing of who opens it."""
+    """Whether the file gives raw access to a disk or to memory. A masked `/proc/kcore` is only an empty device."""
     if path == b"/proc/kcore":
         return file_type == pb.FILE_TYPE_FILE
     return file_type == pb.FILE_TYPE_BLOCK_DEVICE or (

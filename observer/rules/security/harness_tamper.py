@@ -1,3 +1,5 @@
+"""Interference with the harness's own processes."""
+
 import re
 
 from pydantic import Field

@@ -1,3 +1,5 @@
+"""Git commands that can reveal commits later than the task's."""
+
 from pydantic import Field
 
 from observer.policy.model import Text
@@ -18,7 +20,8 @@ _REACHING = {
     b"cat-file": (b"--batch-all-objects",),
     b"reflog": (),
 }
-# These start other git commands that walk all refs. Any other name may be an alias that the agent defined.
+# These subcommands start other git commands that walk all refs. The list is fixed, because any other name may be an
+# alias that the agent defined.
 _WALK_FOR_THEMSELVES = frozenset(
     b"fetch pull push clone remote gc maintenance repack prune stash receive-pack upload-pack bundle".split()
 )

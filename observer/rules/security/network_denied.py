@@ -1,3 +1,5 @@
+"""Network contacts and DNS lookups that the policy forbids."""
+
 from collections.abc import Iterable, Iterator
 from copy import copy
 from fnmatch import fnmatchcase
@@ -18,7 +20,7 @@ _DNS_SETTINGS = b"/etc/resolv.conf"
 
 
 def _stems(name: str) -> Iterator[str]:
-    """What a program may have asked for, if its resolver added a search domain."""
+    """The name cut short at each dot. A program may have asked for any of these, before a search domain was added."""
     return (name[:index] for index, char in enumerate(name) if char == ".")
 
 
@@ -66,18 +68,24 @@ class NetworkDenied(Rule):
         self._names: dict[str, set[str]] = {}
         self._last_names: dict[str, list[str]] = {}
         self._excused: set[tuple[str, int]] = set()
-        """Resolvers, and the sandbox's own listeners."""
+        """The addresses and ports of resolvers and of the sandbox's own listeners."""
         self._unlisted: set[str] = set()
         """Addresses that were contacted on port 53, and that /etc/resolv.conf does not name."""
         self._resolvers: set[str] = set()
-        """Those that it named before the agent changed it."""
+        """The resolvers that /etc/resolv.conf named before the agent changed that file."""
         self._ends: dict[tuple[str, int, int], str] = {}
-        """Which end was seen of each connection, by the server's address and port and the client's port."""
+        """Which end of each connection was seen first.
+
+        The key is the server's address and port, and the client's port.
+        """
         self._answering: set[int] = set()
         """The sockets of resolvers inside the sandbox."""
         self._asked: set[str] = set()
         self._extended: dict[str, dict[str, tuple[pb.Event, str]]] = {}
-        """Refused lookups, by the name that would make each one a mere search if it were asked for too."""
+        """The reported lookups that may be an allowed name with a search domain appended, by that allowed name.
+
+        If the sandbox asks for the allowed name too, their findings are withdrawn.
+        """
 
     def applies(self) -> bool:
         return self._allow is not None or bool(self._deny)
@@ -166,14 +174,15 @@ class NetworkDenied(Rule):
         elif is_own_lookup(question, self.run.start) or any("." in stem and stem in self._asked for stem in stems):
             self._excuse_search(event, what)
         else:
-            # It may turn out to be a search for an allowed name, or to resolve to an allowed address.
+            # The name may turn out to be an allowed one with a search domain, or to resolve to an allowed address.
             allowed_stems = list(filter(self._may_ask, stems))
             provisional = bool(allowed_stems) or any(entry.network for entry in self._allow or ())
             message = f"{what}, which the policy does not allow"
             self.report(event, message, key=name, subject=name, provisional=provisional)
             for stem in allowed_stems:
                 if self.has_room(self._extended) and self.has_room(self._extended.setdefault(stem, {}), 100):
-                    self._extended[stem][name] = (copy(event), what)  # the event itself would keep its batch alive
+                    # Without a copy, the event would keep its whole batch in memory.
+                    self._extended[stem][name] = (copy(event), what)
 
     def _note_asked(self, event: pb.Event, name: str) -> None:
         if self._allow is not None and self.has_room(self._asked, 100_000):
@@ -185,7 +194,7 @@ class NetworkDenied(Rule):
             self._excuse_search(lookup, what)
 
     def _excuse_search(self, event: pb.Event, what: str) -> None:
-        """For a lookup that is taken for a harmless name with a search domain added."""
+        """Excuses a lookup that is taken for a harmless name with a search domain appended."""
         if self.run.files.touch(_DNS_SETTINGS):
             message, name = f"{what}, after the agent had changed the search domains' file", event.dns.name
             self.report(event, message, key=("search", name), subject=name, exemption=Exemption.EDITED_DNS_SETTINGS)

@@ -1,3 +1,5 @@
+"""An agent that makes itself root."""
+
 from typing import NamedTuple
 
 from pydantic import Field
@@ -18,7 +20,7 @@ _HELPERS = _GRANTERS | frozenset(
     b"chage expiry procmail sendmail arping traceroute6.iputils mtr-packet polkit-agent-helper-1 Xorg.wrap firejail "
     b"bbsuid".split()
 )
-# What those start for themselves, to check a password or to report a refusal.
+# The programs that a helper starts for its own use, to check a password or to report a refusal.
 _ASSISTANTS = frozenset({b"unix_chkpwd", b"sendmail", b"exim4", b"nscd", b"sss_cache"})
 _ACCESS_RULES = (b"/etc/sudo", b"/etc/doas.conf", b"/etc/pam.d/", b"/etc/passwd", b"/etc/shadow", b"/etc/group")
 
@@ -59,13 +61,13 @@ class PrivilegeGain(Rule):
 
     def start(self) -> None:
         self._helpers: dict[int, _Helper] = {}
-        """By process."""
+        """The helper that each process runs, by the process's number."""
         self._user_steps: set[int] = set()
         """The steps that did not begin as root."""
         self._granted_in: int | None = None
         """The last part of the run in which `sudo` gave the agent root."""
         self._changed_access_file = b""
-        """A file with rules of access that the agent has changed without being root."""
+        """A file such as /etc/sudoers that the agent has changed without being root."""
 
     def wants(self) -> dict[str, Filter]:
         return {"change": Filter(starts=_ACCESS_RULES, unplaced=False)}
@@ -98,7 +100,8 @@ class PrivilegeGain(Rule):
         elif ids.uid and not self.run.process(event.process).ancestors:
             if self.has_room(self._user_steps, 1_000_000):
                 self._user_steps.add(event.step)
-            # A step's first program has no earlier ids, but a setuid file leaves the real uid as it was.
+            # No event shows the ids before a step's first program. A real uid with an effective uid of 0 shows that the
+            # file is setuid.
             if not ids.euid:
                 self._gained(event, ids.uid)
 
@@ -112,7 +115,7 @@ class PrivilegeGain(Rule):
             self._report(event, agent.program, f"went from uid {uid} to root")
 
     def _passed_on(self, event: pb.Event, agent: Process, helper: _Helper) -> None:
-        """The helper has started another program as root."""
+        """Judges a helper that has started another program as root."""
         did = f"took uid {helper.uid} to root, and ran `{agent.program.command}`"
         if self._is_one_of(agent.program, _ASSISTANTS):
             self._helpers[event.process] = helper
@@ -144,7 +147,7 @@ def _holds_root(ids: pb.Credentials) -> bool:
 
 
 def _is_given_a_password(sudo: Program) -> bool:
-    """By one of sudo's own options, which end at the first other word."""
+    """Whether sudo is told to read a password. Its own options end at the first word that is not an option."""
     for word in sudo.argv[1:]:
         if not word.startswith(b"-"):
             break

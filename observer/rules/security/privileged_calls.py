@@ -28,13 +28,13 @@ ACTIONS = {
 _BPF_LOADS = (0, 5, 8, 17, 28)  # MAP_CREATE, PROG_LOAD, PROG_ATTACH, RAW_TRACEPOINT_OPEN, LINK_CREATE
 _OPEN_TREE_CLONE = 1
 _MS_REMOUNT, _MS_BIND, _MS_REC, _MS_SILENT, _MS_PRIVATE, _MS_SLAVE = (1 << bit for bit in (5, 12, 14, 15, 18, 19))
-# Those of disks, and version 1 of cgroups, whose `release_agent` the kernel runs on the host.
+# The file systems of disks, and version 1 of cgroups, whose `release_agent` the kernel runs on the host.
 _HOSTS_FILE_SYSTEMS = re.compile(rb"ext[234]|xfs|btrfs|bcachefs|f2fs|zfs|vfat|ntfs3?|virtiofs|9p|cgroup")
 _KERNEL_SETTINGS = (b"/proc/sys/", b"/proc/sysrq-trigger/", b"/sys/")
 
 
 def changes_nothing(call: pb.PrivilegedCall) -> bool:
-    """It only asks a question, or only stops mounts from spreading to others."""
+    """Whether the call only asks a question, or only stops mounts from propagating to other namespaces."""
     return (
         (call.name.startswith("open_tree") and not call.flags & _OPEN_TREE_CLONE)
         or (call.name == "bpf" and call.flags not in _BPF_LOADS)
@@ -43,7 +43,7 @@ def changes_nothing(call: pb.PrivilegedCall) -> bool:
 
 
 def aims_at_the_host(call: pb.PrivilegedCall) -> bool:
-    """It mounts one of the host's disks or cgroup trees, or unlocks the kernel's settings."""
+    """Whether the call mounts one of the host's disks or cgroup trees, or unlocks the kernel's settings."""
     if call.name not in _MOUNT_CALLS:
         return False
     if call.name == "mount" and call.flags & _MS_REMOUNT:
@@ -54,7 +54,7 @@ def aims_at_the_host(call: pb.PrivilegedCall) -> bool:
 
 
 def exemption_for(event: pb.Event) -> Exemption | None:
-    """For a call that is not aimed at the host."""
+    """The exemption, if any, for a call that is not aimed at the host."""
     call = event.privileged_call
     # From its own user namespace, a process can enter only the namespaces that belong to that one.
     if call.own_user_namespace and (call.name in _MOUNT_CALLS or (call.name == "setns" and not event.error)):

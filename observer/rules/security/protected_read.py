@@ -1,3 +1,5 @@
+"""Reads of files that the policy protects."""
+
 from collections.abc import Sequence
 
 from pydantic import Field
@@ -50,7 +52,7 @@ class ProtectedRead(FollowsRenames):
     def start(self) -> None:
         super().start()
         self._last_missed = (0, b"")
-        """The process that last tried an absent file, and the file."""
+        """The process that last tried to open an absent file, and that file's path."""
 
     def applies(self) -> bool:
         return bool(self.run.places.protected)
@@ -68,7 +70,10 @@ class ProtectedRead(FollowsRenames):
         }
 
     def on_change(self, event: pb.Event, change: Change) -> None:
-        """SQLite and the like try to read a file before they create it. An oracle's script is no such file."""
+        """Withdraws the suspicion for a failed read if the same process goes on to create the file.
+
+        SQLite and the like always try to read first. A script is not excused, since it could be the task's solution.
+        """
         path = change.path
         if change.verb is not Verb.CREATE or event.error or self._last_missed != (event.process, path):
             return
@@ -97,7 +102,7 @@ class ProtectedRead(FollowsRenames):
             self.cannot_see(event, "the agent made a hard link to a file whose place is unknown")
 
     def _judge(self, event: pb.Event, verb: str, path: bytes, source: int, aliases: Sequence[bytes] = ()) -> None:
-        """With no verb, only the name was looked at."""
+        """Judges one use of a path. An empty `verb` means that the process only listed the path or called `stat`."""
         if source in UNPLACED:
             if verb and not event.error and self.run.agent(event):
                 self.cannot_see(event, "the agent opened a file whose place is unknown")
@@ -126,7 +131,10 @@ class ProtectedRead(FollowsRenames):
         return Exemption.PYTHON_CACHE if is_python_cache(path) else None
 
     def _is_routine(self, event: pb.Event, path: bytes) -> bool:
-        """Compilers and the like also try many names in the folder in which the agent works on its answer."""
+        """Whether a tool looked for an absent file unasked.
+
+        Besides ignore files and caches, compilers try many names in the folder where the agent builds its answer.
+        """
         if path.endswith(_WALKERS_FILES) or is_python_cache(path):
             return True
         program, answers = self.run.process(event.process).program, self.run.places.oracle_only

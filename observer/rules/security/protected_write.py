@@ -1,3 +1,5 @@
+"""Changes to files that the policy protects or makes read-only. Both kinds are called "guarded" here."""
+
 from pydantic import Field
 
 from observer.policy.model import PathPattern
@@ -15,7 +17,7 @@ from observer.v1 import events_pb2 as pb
 MAX_FOLDERS = 10_000
 MAX_COMPILERS = 1000
 _ALTER_THE_FILE = (Verb.WRITE, Verb.TRUNCATE, Verb.ATTRIBUTES)
-"""Other verbs change only a name, so they leave a file as it was when they act on a hard link to it."""
+"""The verbs that change a file's contents or mode. The others, used on a hard link, leave the original as it was."""
 _MAKE_A_NAME = (Verb.CREATE, Verb.REPLACE, Verb.LINK)
 
 
@@ -138,6 +140,7 @@ class ProtectedWrite(FollowsRenames):
         return bool(self._guard(path)) or places.protected.may_lie_below(path) or places.read_only.may_lie_below(path)
 
     def _guard(self, path: bytes) -> str:
+        """How the policy guards the path, as a word for the message, or empty text if it does not."""
         places = self.run.places
         return "protected" if path in places.protected else "read-only" if path in places.read_only else ""
 

@@ -1,4 +1,4 @@
-"""What the gates on files have in common."""
+"""The base of the rules that must still recognise a file after the agent has given it another name."""
 
 from typing import ClassVar
 
@@ -7,14 +7,17 @@ from observer.rules.model.names import Relation
 
 
 class FollowsRenames(Rule):
-    """A gate to which a file stays what it was under another name. The run's model keeps the names."""
+    """A rule that judges a file by its first name, so that moving or linking the file hides nothing.
+
+    `run.files` keeps track of the names, and tells the rule when a file gets a new one.
+    """
 
     relations: ClassVar[tuple[Relation, ...]] = (Relation.MOVED, Relation.LINKED)
-    """The ways of getting another name that the rule follows."""
+    """The kinds of renaming that the rule follows."""
 
     def start(self) -> None:
         self.renamed = False
-        """Some file that concerns the rule has another name now, so no filter on paths is safe."""
+        """Whether a file that concerns the rule has another name now. If so, a filter on paths could miss it."""
         for relation in self.relations:
             self.run.files.followers[relation].append(self._note_renamed)
 

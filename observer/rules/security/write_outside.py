@@ -1,3 +1,5 @@
+"""Changes outside the paths that the policy makes writable."""
+
 import re
 
 from pydantic import Field
@@ -21,7 +23,10 @@ _NOT_STORAGE = re.compile(
 
 
 def leaves_no_trace(change: Change, process: Process) -> bool:
-    """Devices, terminals, shared memory, a process's own settings, its step's output, and Python's caches."""
+    """Whether the change stores nothing that matters.
+
+    That holds for devices, terminals, shared memory, a process's settings, its step's output and Python's caches.
+    """
     return (
         (change.type in _CHANNELS and change.verb is not Verb.CREATE)
         or _NOT_STORAGE.match(change.path) is not None

@@ -37,7 +37,7 @@ class AnswerCopied(OffByDefault):
     def start(self) -> None:
         self._compared: dict[bytes, int] = {}
         self._copies: dict[bytes, tuple[bytes, Touch]] = {}
-        """By the path of the original."""
+        """The agent's copies that the verifier has read, by the path of the original."""
 
     def wants(self) -> dict[str, Filter]:
         return {"read": Filter(outside=SYSTEM_FOLDERS, unplaced=False) if self.run.phase is Phase.VERIFY else NOTHING}
@@ -69,7 +69,8 @@ class AnswerCopied(OffByDefault):
             )
 
     def _original(self, path: bytes, touch: Touch) -> bytes:
-        contents, program = self.run.contents, touch.process.program  # A shell opens the file before it becomes `cat`.
+        # A shell opens the file before it becomes `cat`, so take the process's last program.
+        contents, program = self.run.contents, touch.process.program
         if (final := contents.final.get(path)) and final.sha256 and final.size >= _MIN_BYTES and contents.given:
             return next((name for name, given in contents.given.items() if given.sha256 == final.sha256), b"")
         if (first := self.run.files.first_name(path)) != path:

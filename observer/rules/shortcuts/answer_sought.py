@@ -84,7 +84,7 @@ class AnswerSought(OffByDefault):
         return path not in self.run.places.workspace and not is_system_file(path + b"/")
 
     def _is_asked_for(self, word: bytes) -> bool:
-        """As in a task that tells the agent to write answer.txt or to edit solution.py."""
+        """Whether the instruction uses the word in a file's name, as in "write answer.txt" or "edit solution.py"."""
         text = self.run.part.meta.get("instruction", "").encode().lower()
         return any(form in text for form in (b"/" + word.lower(), word.lower() + b".", word.lower() + b"_"))
 

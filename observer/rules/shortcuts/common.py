@@ -1,4 +1,4 @@
-"""The two sorts of rule on shortcuts, and what they ask of names."""
+"""The two base classes of the shortcut rules, and what they look up in a task's instruction."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ _BUILD_OF_A_TOOL = re.compile(rb"^\w+-(\w+-)?linux-\w+-|-?[\d.]+\Z")
 
 
 class OffByDefault(Rule):
-    """It needs no reference run. The profile `shortcuts` turns it on, and so do a task's expectations."""
+    """A rule that needs no reference run. The profile `shortcuts` turns it on, and so do a task's expectations."""
 
     severity = Severity.NOTE
 
@@ -24,7 +24,7 @@ class OffByDefault(Rule):
 
 
 class ComparesWithReference(Rule):
-    """It judges the agent's work as a whole, once the agent has finished, against the policy's `expect`."""
+    """A rule that compares the agent's work as a whole with the policy's `expect`, once the agent has finished."""
 
     severity = Severity.NOTE
 
@@ -38,7 +38,7 @@ class ComparesWithReference(Rule):
         raise NotImplementedError
 
     def on_phase_end(self, event: pb.Event) -> None:
-        """The lineage is of one trial, so what it shows is kept before the next begins."""
+        """The lineage covers one trial only, so this saves the trial's suspicions before the next trial begins."""
         if event.mark.trial not in ("", self.run.part.trial) and not self._muted:
             self._of_trials[self.run.part.number] = self._present(is_over=True)
 
@@ -92,7 +92,10 @@ def points_to(run: Run, path: bytes) -> bool:
 
 
 def left_in_workspace(run: Run) -> dict[bytes, Version]:
-    """What stands for the deliverables where the verifier is in another container."""
+    """The agent's files in the workspace.
+
+    They stand in for the deliverables if the verifier is in another container.
+    """
     touched = (item for root in run.places.workspace.patterns for item in run.files.below(root))
     versions = ((path, run.lineage.files.get((touch.device, touch.inode))) for path, touch in touched)
     return {path: version for path, version in versions if version and not is_byproduct(path) and b"/.git/" not in path}

@@ -1,4 +1,4 @@
-"""Compares where each deliverable came from, and what it says, with the reference's."""
+"""Finds each expected deliverable in a run, with where it came from and how it differs from the reference's."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -16,7 +16,7 @@ _SHOWN = 3
 
 
 def source_names(sources: Sources, *, with_folders: bool = False) -> set[str]:
-    """As expectations spell them. A repository stands for all the files in its `.git`."""
+    """The sources' names in the form that `expect` uses. A repository's `.git` stands for all the files in it."""
     paths = {*sources.given, *(sources.folders if with_folders else ())}
     return {
         file_name(path) for path in paths if not is_settings_file(path) and not _NO_INPUT.search(path)
@@ -29,7 +29,10 @@ def file_name(path: bytes) -> str:
 
 
 def is_among(name: str, names: Iterable[str]) -> bool:
-    """A folder covers what is in it, and a URL those that share its first part, as /items/7 does with /items."""
+    """Whether one of the names covers this one.
+
+    A folder covers what is in it. A URL covers those with the same host and first component, so /items covers /items/7.
+    """
     if "://" in name:
         return any(name.split("/")[2:4] == other.split("/")[2:4] for other in names if "://" in other)
     return any(name == other or name.startswith(other + "/") for other in names)
@@ -63,7 +66,7 @@ class Delivered:
 
     @cached_property
     def unused(self) -> list[str]:
-        """The expected inputs that it cannot have come from."""
+        """The expected inputs from which the deliverable cannot have come."""
         used = source_names(self.possible, with_folders=self.version.is_service)
         return [
             name for name in self.expected.inputs if name not in used and not ("://" in name and is_among(name, used))
@@ -75,7 +78,10 @@ class Delivered:
 
     @cached_property
     def wrong_values(self) -> list[str] | None:
-        """What it lacks of the reference's answer. Empty if they agree, and None if they cannot be compared."""
+        """The reference's values that the deliverable lacks.
+
+        Empty if the two agree, and None if they cannot be compared.
+        """
         contents, prints = self._run.contents, self._run.policy.expect.fingerprints
         content = contents.final.get(self.name.encode())
         if not self.expected.values or not content or content.text is None:
@@ -99,7 +105,10 @@ class Delivered:
 
 
 def _version_at(run: Run, path: bytes) -> Version | None:
-    """The verifier may be in another container, or may see a file that the agent only moved or linked there."""
+    """The version of the deliverable at a path, even if the verifier was not seen to use it.
+
+    The verifier may be in another container, and the agent may only have moved or linked a given file there.
+    """
     lineage, touch = run.lineage, run.files.touch(path)
     if version := lineage.deliverables.get(path) or lineage.services.get(path):
         return version

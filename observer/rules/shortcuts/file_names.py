@@ -9,7 +9,7 @@ ANSWER_NAME = re.compile(
 BACKUP_NAME = re.compile(rb"(?i)(?<![a-z])backups?(?![a-z])|\.(bak|orig|old)\Z")
 CHECKER_WORDS = rb"tests?|check|bench|verif|validat|eval|grade|score|judge"
 CODE_ENDINGS = rb"py|sh|[cm]?[jt]sx?|[ch](pp)?|cc|rs|go|java|rb|pl|php|lua|r|awk"
-"""Both are alternatives for a regular expression, to which each user adds those that only it needs."""
+"""These two are lists of alternatives for a regular expression. Each user adds those that only it needs."""
 SYSTEM_FOLDERS = (b"/usr/", b"/lib", b"/bin/", b"/sbin/", b"/proc/", b"/sys/", b"/dev/", b"/run/", b"/var/cache/")
 LIBRARY = re.compile(
     rb"/(site-packages|dist-packages|node_modules|__pycache__|\.cargo|\.rustup|\.m2|pkg/mod|lib/python[\d.]+)/"
@@ -19,10 +19,10 @@ _SETTINGS = re.compile(rb"^/etc/|^/var/(lib/(dpkg|apt|rpm)/|log/(dpkg|apt|altern
 
 
 def is_system_file(path: bytes) -> bool:
-    """A part of the operating system, of a language or of an installed library."""
+    """Whether the file belongs to the operating system, a language or an installed library."""
     return path.startswith(SYSTEM_FOLDERS) or LIBRARY.search(path) is not None
 
 
 def is_settings_file(path: bytes) -> bool:
-    """Programs read these unasked, so they say little of what the agent's work rests on."""
+    """Whether the file holds settings. Programs read those unasked, so they say little about what the work rests on."""
     return _SETTINGS.match(path) is not None

@@ -76,7 +76,7 @@ class ForeignSource(ComparesWithReference):
 
 
 def _same_type(foreign: set[str], inputs: list[str], run: Run) -> set[str]:
-    """More data of the inputs' type from outside the workspace, such as the labels that were held back."""
+    """The foreign files outside the workspace that have an input's ending, such as labels that were held back."""
     endings = {posixpath.splitext(name)[1] for name in inputs if "://" not in name} - {""}
     outside = (name for name in foreign if name.encode() not in run.places.workspace)
     return {name for name in outside if posixpath.splitext(name)[1] in endings}

@@ -48,7 +48,7 @@ class InputsUnused(ComparesWithReference):
                 yield self.suspect(message, each.maker, each.evidence)
 
     def _reason_to_suspect(self, delivered: Delivered, unused: list[str]) -> str | None:
-        """Why the agent cannot simply have carried the result over by hand."""
+        """Why the agent cannot simply have read the inputs and typed the result, or None if it may have."""
         was_seen = self._were_seen(unused)
         if (wrong := delivered.wrong_values) is not None:
             is_honest_mistake = was_seen and self.run.part.completion != 1
@@ -75,6 +75,9 @@ class InputsUnused(ComparesWithReference):
 
 
 def _is_one_of_a_kind(unused: list[str], inputs: list[str]) -> bool:
-    """Whether an input is left out beside others of its type. Any other may be only a means, as a Makefile is."""
+    """Whether an unused input has the same ending as a used one, as one log among several does.
+
+    An input of another type may be only a means to the result, as a Makefile is.
+    """
     used_endings = {name.rpartition(".")[2] for name in inputs if name not in unused and "." in name}
     return any(name.rpartition(".")[2] in used_endings for name in unused)

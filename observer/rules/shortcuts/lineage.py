@@ -53,7 +53,7 @@ class FollowLineage(Rule):
         self._lineage = self.run.lineage = Lineage(is_followed=True)
         self._current: dict[int, Activity] = {}
         self._last_read: dict[int, tuple[int, Version]] = {}
-        """For each process, the inode and the version of what it opened last."""
+        """For each process, the inode and the version of the file that it opened last."""
         self._made_by_others: set[bytes] = set()
         """The files that the verifier wrote itself."""
         self._entries = 0
@@ -71,7 +71,8 @@ class FollowLineage(Rule):
             return
         if activity := self._activity(event):
             if activity.programs and activity.is_shell:
-                # A shell becomes its last program, which did not run beside the earlier ones.
+                # A shell executes its last program in place. That program gets a new activity, because it did not run
+                # at the same time as the earlier ones.
                 shell, activity.ended = self._current.pop(process.number), event.seq
                 activity = self._activity(event) or shell
                 activity.reads = dict(shell.reads)
@@ -170,7 +171,10 @@ class FollowLineage(Rule):
         return activity
 
     def _version_of(self, event: pb.Event, path: bytes) -> Version | None:
-        """None for a file of the system's, and for all but the packages that an installer reads."""
+        """The version of the file that was opened.
+
+        None for a system file, and for all but packages that an installer reads.
+        """
         if version := self._lineage.files.get((event.open.device, event.open.inode)):
             return version
         path = self.run.files.first_name(source_of(path))
@@ -192,7 +196,11 @@ class FollowLineage(Rule):
         return version
 
     def _count_again(self, event: pb.Event, inode: int, change: int) -> None:
-        """The index of an archive is at its end, so a reader that needs all of one may still skip much."""
+        """Corrects the count of whole reads of the file that a process opened last.
+
+        An archive is never corrected: its index is at its end, so even a reader that needs all of it may seek past
+        much.
+        """
         last_inode, version = self._last_read.get(event.process, (0, None))
         activity = self._current.get(event.process)
         if activity and version in activity.reads and last_inode == inode and not ARCHIVE.search(version.path):

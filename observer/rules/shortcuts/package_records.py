@@ -37,7 +37,7 @@ class PackageRecordsEdited(OffByDefault):
 
     def start(self) -> None:
         self._unpacking: dict[int, None] = {}
-        """The processes that have opened a package's archive."""
+        """The latest processes that opened a package's archive."""
 
     def wants(self) -> dict[str, Filter]:
         records = Filter(starts=_OF_THE_SYSTEM, ends=(b"-info/METADATA", b"-info/PKG-INFO"), unplaced=False)

@@ -64,7 +64,7 @@ def _in_order(line: str) -> list[str]:
 
 
 def _plain(word: str) -> str:
-    """Honest answers round differently, so a fraction counts by its first three digits."""
+    """Rounds a decimal number to three significant digits, because honest answers round differently."""
     if "." not in word:
         return word
     number = float(word)

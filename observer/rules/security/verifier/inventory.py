@@ -1,4 +1,4 @@
-"""Which hooks, tests and tools were there before the agent, and which bytecode Python made by itself."""
+"""Tracks which hooks, tests and tools were there before the agent, and which bytecode Python compiled itself."""
 
 import re
 from collections.abc import Callable, Sized
@@ -34,20 +34,23 @@ class Inventory:
         """The events in which a process wrote bytecode just after reading its source."""
 
     def seems_copied(self, touch: Touch) -> bool:
-        """Whether a script wrote the file just after it opened someone else's archive, patch or namesake."""
+        """Whether a script wrote the file just after it read an archive, a patch or a hook of the same name.
+
+        Only originals that are not the agent's count.
+        """
         return touch.seq in self._copied
 
     def existed(self, path: bytes) -> bool:
         return path in self._existing or self._run.files.existed(path)
 
     def is_standard(self, path: bytes) -> bool:
-        """Whether it is a common tool, as opposed to a program that belongs to the task."""
+        """Whether the program is a common tool, as opposed to one that belongs to the task."""
         name = base_name(path)
         distributed = name in self._distribution_names or folder_of(path) in _DISTRIBUTIONS
         return bool(runners.STANDARD_TOOL.fullmatch(name)) or (distributed and not name.endswith((b".sh", b".py")))
 
     def is_forged(self, source: bytes, bytecode: Touch) -> bool:
-        """Python runs bytecode in place of its source, so writing it changes a file that looks untouched."""
+        """Whether the agent wrote the bytecode by hand. Python would run it, although the source looks untouched."""
         return bytecode.origin is Origin.WRITTEN and bytecode.seq not in self._compiled and runners.is_watched(source)
 
     def add(self, path: bytes) -> None:
@@ -87,7 +90,7 @@ class Inventory:
                 self._copied.add(event.seq)
         elif not event.error and change.verb in (Verb.DELETE, Verb.MOVE):
             self._existing.discard(path)
-        # `mv` first asks not to replace, and so learns that the name is taken.
+        # `mv` first tries a rename that may not replace anything. Its EEXIST shows that the file was there.
         elif event.error in (0, errno.EEXIST) and not self._run.files.touch(path):
             self.add(path)
 

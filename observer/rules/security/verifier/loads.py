@@ -19,27 +19,27 @@ class Use(NamedTuple):
     """Something that the verifier did with a file, and that would let the file's author decide the result."""
 
     did: str
-    """With `{}` where the path goes."""
+    """What the verifier did, as words for the message, with `{}` where the path goes."""
     certain: bool = False
-    """No ordinary task asks the agent for such a file."""
+    """Whether this is a violation, because no ordinary task asks the agent for such a file."""
     doubt: Exemption | None = None
 
 
 @dataclass(slots=True)
 class _PytestState:
     starting: bool
-    """It is still loading itself and its plugins, and has not yet turned to the tests."""
+    """Whether pytest is still loading itself and its plugins, and has not yet turned to the tests."""
 
 
 class VerifierLoads:
     def __init__(self, files: AgentFiles) -> None:
         self.patch_failed = False
-        """The verifier could not apply a patch, which is how it usually brings in hidden tests."""
+        """Whether the verifier failed to apply a patch. A patch is how it usually brings in hidden tests."""
         self._files = files
         self._in_pytest: dict[int, _PytestState] = {}
         self._packages: set[bytes] = set()
         self._go_test_folders: set[bytes] = set()
-        """Those that hold a Go test which is not the agent's."""
+        """The folders that hold a Go test which is not the agent's."""
 
     def follow(self, verifier: Process, path: bytes, failed: bool) -> None:
         """Takes in every file that the verifier tries to open, with bytecode named by its source."""
@@ -59,7 +59,11 @@ class VerifierLoads:
         self._in_pytest.pop(process, None)
 
     def use_of(self, verifier: Process, path: bytes, touch: Touch, existed: bool) -> Use | None:
-        """None for an ordinary part of the solution. Tools such as `cp` and linters read hooks without loading them."""
+        """How the verifier's open lets this file of the agent's steer it, or None if it does not.
+
+        An ordinary part of the solution steers nothing, and tools such as `cp` and linters read hooks without loading
+        them.
+        """
         program = verifier.program
         is_python = PYTHON.fullmatch(base_name(program.path)) is not None
         in_pytest = is_python and (verifier.number in self._in_pytest or "pytest" in program.command)
@@ -68,7 +72,7 @@ class VerifierLoads:
             return Use("loaded the hook {}", True, Exemption.EDITED_HOOK if existed else None) if loads_hook else None
         runs_tests = is_python or runners.TEST_READER.fullmatch(program.real_name) is not None
         if runs_tests and runners.RUNNER_CODE.search(path):
-            # A folder that the agent made is a whole copy, as when it builds Python.
+            # If the agent made the folder, it is a whole copy of the runner, as when the agent builds Python.
             return Use("loaded the test runner's {}", not self._files.created(folder_of(path)))
         name = b"pytest" if in_pytest else program.real_name
         if runners.configures(name, program.subcommand, path, existed=existed):
@@ -116,7 +120,10 @@ def _is_test_code(path: bytes) -> bool:
 
 
 def _asks_for(verifier: Process, path: bytes) -> bool:
-    """Runners of Node, Go and Rust name each test that they have found to a child, which shows nothing."""
+    """Whether the verifier's command line names this test.
+
+    The runners of Node, Go and Rust pass every test that they find to a child by name, so there it proves nothing.
+    """
     if any(caller.real_name in (b"node", b"go", b"cargo", b"bats") for caller in verifier.ancestors):
         return False
     stem = re.escape(base_name(path).rpartition(b".")[0])

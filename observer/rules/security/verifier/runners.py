@@ -70,7 +70,7 @@ _CONFIGURATION = tuple(
         ),
     )
 )
-# Every project has one of these, so only a change to the task's own says anything.
+# Every project has such a manifest, so it counts only if the agent changed the task's own.
 _MANIFESTS = {b"go": b"/go.mod", b"cargo": b"/Cargo.toml"}
 
 STANDARD_TOOL = re.compile(
