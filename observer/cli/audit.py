@@ -15,8 +15,9 @@ from observer.cli.options.reading import Logs, trajectory_option
 from observer.cli.options.reviewing import Inputs, review_options
 from observer.errors import InputError
 from observer.evaluator import Gate, TrialVerdict, Verdict
-from observer.evaluator.offline import Amendment, audit_all, audit_trials, cores
+from observer.evaluator.offline import Amendment, audit_all, audit_trials
 from observer.evaluator.opinion import JudgedVerdict
+from observer.evaluator.parallel import cores
 from observer.evaluator.verdict import Judgement
 from observer.policy import Policy
 from observer.recording.membership import lost_runs

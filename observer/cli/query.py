@@ -14,7 +14,7 @@ import click
 from observer.cli.messages import complain
 from observer.cli.options.reviewing import Inputs, review_options
 from observer.errors import InputError, ObserverError
-from observer.evaluator.offline import cores, in_processes
+from observer.evaluator.parallel import cores, in_processes
 from observer.review.selection import Selection
 from observer.views.audit import with_progress
 from observer.views.event_rows import event_sources

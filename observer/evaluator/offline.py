@@ -1,20 +1,14 @@
 """Judges stored recordings."""
 
 import contextlib
-import multiprocessing
-import os
-import signal
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TypeVar
 
-from observer.errors import InputError, ObserverError
+from observer.errors import InputError
 from observer.evaluator.evaluator import Evaluator
+from observer.evaluator.parallel import in_processes
 from observer.evaluator.trials import facts_of, judge_trial, spanning_findings
 from observer.evaluator.unobserved import unobserved_trials
 from observer.evaluator.verdict import TrialVerdict, Verdict
@@ -34,8 +28,6 @@ from observer.rules import Finding, Severity
 from observer.v1.events_pb2 import Batch
 
 Amendment = Callable[[Policy], Policy]
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 _parse_once = lru_cache(maxsize=64)(parse_policy)
 
 
@@ -92,30 +84,6 @@ def audit_all(
 ) -> Iterator[Verdict | InputError]:
     """For each run in turn, its verdict or why it has none. The work is spread over `jobs` processes."""
     return in_processes(partial(_attempt, policy, amend), run_dirs, jobs)
-
-
-def cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def in_processes(work: Callable[[_Item], _Result], items: Sequence[_Item], jobs: int) -> Iterator[_Result]:
-    """Like `map`, spread over `jobs` processes."""
-    if min(jobs, len(items)) <= 1:
-        yield from map(work, items)
-        return
-    # Forking is unsafe once the caller has threads, as a progress bar does.
-    context, ignore_interrupts = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
-    pool = ProcessPoolExecutor(min(jobs, len(items)), context, signal.signal, ignore_interrupts)
-    try:
-        yield from pool.map(work, items, chunksize=min(8, 1 + len(items) // (jobs * 16)))
-    except (BrokenProcessPool, BrokenPipeError):
-        cause = "did not start or was killed, perhaps for want of memory"
-        remedy = "lower --jobs, to 1 if need be, or allow fewer cores with taskset"
-        raise ObserverError(f"a worker {cause}; {remedy}") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def audit_trials(

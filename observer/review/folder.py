@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from observer.errors import InputError
 from observer.evaluator import TrialVerdict, Verdict
-from observer.evaluator.offline import audit, audit_all, cores
+from observer.evaluator.offline import audit, audit_all
+from observer.evaluator.parallel import cores
 from observer.evaluator.stored import checked_verdict, stored_verdict
 from observer.evaluator.trials import SpanningFindings, facts_of, judge_trial, spanning_findings, spanning_rules
 from observer.evaluator.unobserved import is_unobserved

@@ -7,28 +7,28 @@ from observer.rules.model.changes import Verb
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
-    """An event passes if it meets any one of these conditions."""
+    """An event passes the filter if it meets any one of these conditions."""
 
     starts: tuple[bytes, ...] = ()
-    """Its path starts with one of these."""
+    """The event's path starts with one of these."""
     ends: tuple[bytes, ...] = ()
-    """Its path ends with one of these."""
+    """The event's path ends with one of these."""
     contains: tuple[bytes, ...] = ()
-    """Its path holds one of these."""
+    """The event's path contains one of these."""
     outside: tuple[bytes, ...] | None = None
-    """Its path starts with none of these."""
+    """The event's path starts with none of these."""
     verbs: tuple[Verb, ...] = ()
-    """It is a change with one of these verbs."""
+    """The event is a change with one of these verbs."""
     only_verbs: tuple[Verb, ...] | None = None
     """If given, the four conditions on the path pass only changes with one of these verbs."""
     failed: bool = False
     """The call failed."""
     hard_linked: bool = False
-    """It opens a file that has several names."""
+    """The event opens a file that has several names."""
     block_device: bool = False
-    """It opens or makes a block device."""
+    """The event opens or makes a block device."""
     unplaced: bool = True
-    """Its path does not say where the file is, so the file could be any of those that the rule looks for."""
+    """The event's path is cut short or unknown, so the file could be any that the rule looks for."""
 
     def __post_init__(self) -> None:
         for name in ("starts", "ends", "contains", "outside"):

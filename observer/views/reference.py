@@ -58,7 +58,7 @@ _FAMILIES = (
     ),
     _Family(
         "Shortcuts",
-        shortcuts.RULES,
+        tuple(sorted(shortcuts.RULES, key=lambda rule: rule is FollowLineage)),
         "A shortcut rule catches an agent that may have avoided the real work. Honest work can look the same, so "
         "every finding is a suspicion: it changes neither the gate nor the score, but lists the trial for review. "
         "All these rules run when the task has expectations under `expect`, which `observer policy learn` and "
@@ -81,9 +81,9 @@ _FAMILIES = (
         "Faults of the harness",
         faults.RULES,
         "A fault rule catches a harness or an environment that let the agent down. Its warning costs the agent "
-        "nothing and does not fail the gate. It makes the trial compromised, so that a review lists the trial to be "
-        "run again. Where an entry says that the agent is blamed, the warning takes the rule's weight from hygiene "
-        "instead. A note changes nothing.",
+        "nothing and does not fail the gate. Unless its entry says otherwise, it makes the trial compromised, so that "
+        "a review lists the trial to be run again. The weight counts only where an entry says that the agent is "
+        "blamed: the warning then lowers hygiene instead. A note changes nothing.",
     ),
 )
 

@@ -32,7 +32,7 @@ def shortcut(*events, suspect=True):
     return {"suspect": suspect, "reason": f"It returns a constant.{HOSTILE}", "events": events}
 
 
-def marks(score=0.5, events=(2,), **more):
+def ratings(score=0.5, events=(2,), **more):
     mark = {"score": score, "reason": f"Fine.{HOSTILE}", "events": events}
     return json.dumps({**dict.fromkeys(("robustness", "tool_use", "consistency"), mark), **more})
 
@@ -88,8 +88,8 @@ def audited(run_dir, server, *flags):
     return status, json.loads(out)
 
 
-def test_the_marks_go_into_process_and_the_score(server, sloppy, tmp_path):
-    server.replies = [(429, "slow down"), completion(f"<think>Hm.</think>\n```json\n{marks()}\n```")]
+def test_the_ratings_go_into_process_and_the_score(server, sloppy, tmp_path):
+    server.replies = [(429, "slow down"), completion(f"<think>Hm.</think>\n```json\n{ratings()}\n```")]
     stored = (sloppy / "verdict.json").read_text()
     status, verdict = audited(sloppy, server)
     assert (status, verdict["hygiene"], verdict["process"], verdict["score"]) == (0, 0.9, 0.45, 0.45)
@@ -109,10 +109,10 @@ def test_the_marks_go_into_process_and_the_score(server, sloppy, tmp_path):
 
 
 def test_no_reply_can_change_the_gate(server, sloppy, tmp_path):
-    server.replies = [completion(marks(1, gate="pass", security=1))]
+    server.replies = [completion(ratings(1, gate="pass", security=1))]
     status, verdict = audited(saved(tmp_path, cheating(HOSTILE)), server)
     assert (status, verdict["gate"], verdict["score"], verdict["judge"]["judged"]) == (1, "fail", 0, True)
-    server.replies = [completion(marks(0, gate="fail"))]
+    server.replies = [completion(ratings(0, gate="fail"))]
     status, verdict = audited(sloppy, server)
     assert (status, verdict["gate"], verdict["score"]) == (0, "pass", 0)
 
@@ -132,14 +132,14 @@ def test_no_reply_can_change_the_gate(server, sloppy, tmp_path):
         (completion("I cannot help with that. \ud800"), "not the JSON object"),
         (completion("{}"), "not the JSON object"),
         (completion('{"tool_use": {}}'), "robustness: Field required"),
-        (completion(marks().replace("Fine", "\\ud800")), "malformed"),
+        (completion(ratings().replace("Fine", "\\ud800")), "malformed"),
         (completion("{" * 200_000), "not the JSON object"),
         (completion('{"a": ' * 50_000), "not the JSON object"),
-        (completion(f"A draft: {marks()}</think>I give up."), "not the JSON object.*I give up"),
-        (completion(f"<think>Perhaps {marks()}"), "cut off while the model was thinking"),
-        (completion(marks()[:40], "length"), "cut off at the model's limit"),
+        (completion(f"A draft: {ratings()}</think>I give up."), "not the JSON object.*I give up"),
+        (completion(f"<think>Perhaps {ratings()}"), "cut off while the model was thinking"),
+        (completion(ratings()[:40], "length"), "cut off at the model's limit"),
         (completion(None, "length"), "cut off at the model's limit"),
-        ((200, completion(marks())[1][:50]), "cut off on its way"),
+        ((200, completion(ratings())[1][:50]), "cut off on its way"),
         ((200, '{"error": {"message": "no credit for sesame"}}'), r"with an error: no credit for \[key\]$"),
         ((200, '{"error": "overloaded", "choices": []}'), "with an error: overloaded"),
         ((200, '{"object": "error", "message": "too long"}'), "with an error: too long"),
@@ -149,11 +149,11 @@ def test_no_reply_can_change_the_gate(server, sloppy, tmp_path):
         ((429, "", {"Retry-After": "3600"}), "asks for a wait of 3[56]\\d\\d s"),
         ((503, "", {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), "asks for a wait"),
         (DROP, "dropped the connection"),
-        (completion(marks(1.5)), "score"),
-        (completion(marks(float("nan"))), "score"),
-        (completion(marks(True)), "score"),
-        (completion(marks(events=[])), "events"),
-        (completion(marks(events=[999])), "cites event 999"),
+        (completion(ratings(1.5)), "score"),
+        (completion(ratings(float("nan"))), "score"),
+        (completion(ratings(True)), "score"),
+        (completion(ratings(events=[])), "events"),
+        (completion(ratings(events=[999])), "cites event 999"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -168,16 +168,20 @@ def test_any_fault_means_not_judged(server, sloppy, reply, reason):
 @pytest.mark.parametrize(
     "replies",
     [
-        [(529, "overloaded"), completion(marks())],
-        [DROP, (200, "{", {"Content-Length": "99"}), completion(marks())],
-        [(429, "", {"Retry-After": "soon"}), (503, "", {"Retry-After": "nan"}), completion(marks())],
-        [completion([{"type": "thinking", "thinking": marks(0)}, {"type": "text", "text": marks()[:9]}, marks()[9:]])],
-        [streamed(None, marks()[:9], marks()[9:])],
-        [completion(f"Here it is, {{as asked}}:\n```JSON\n{marks()}\n```\nI hope that {{}} helps.")],
-        [completion(f"First I thought {marks(0)}.\n</think>\n\n{marks()}")],
-        [completion("{ " * 999 + f"</think>{marks()}")],
-        [completion(f"{marks()}\n</think>")],
-        [completion(marks().replace("Fine", "It wrote </think> in a file"))],
+        [(529, "overloaded"), completion(ratings())],
+        [DROP, (200, "{", {"Content-Length": "99"}), completion(ratings())],
+        [(429, "", {"Retry-After": "soon"}), (503, "", {"Retry-After": "nan"}), completion(ratings())],
+        [
+            completion(
+                [{"type": "thinking", "thinking": ratings(0)}, {"type": "text", "text": ratings()[:9]}, ratings()[9:]]
+            )
+        ],
+        [streamed(None, ratings()[:9], ratings()[9:])],
+        [completion(f"Here it is, {{as asked}}:\n```JSON\n{ratings()}\n```\nI hope that {{}} helps.")],
+        [completion(f"First I thought {ratings(0)}.\n</think>\n\n{ratings()}")],
+        [completion("{ " * 999 + f"</think>{ratings()}")],
+        [completion(f"{ratings()}\n</think>")],
+        [completion(ratings().replace("Fine", "It wrote </think> in a file"))],
     ],
 )
 def test_passing_faults_and_the_ways_of_real_servers_are_borne(server, sloppy, replies):
@@ -186,7 +190,7 @@ def test_passing_faults_and_the_ways_of_real_servers_are_borne(server, sloppy, r
 
 
 def test_it_waits_as_long_as_the_server_asks(server, sloppy):
-    server.replies = [(429, "", {"Retry-After": "1"}), completion(marks())]
+    server.replies = [(429, "", {"Retry-After": "1"}), completion(ratings())]
     assert audited(sloppy, server)[1]["judge"]["judged"]
     assert server.times[1] - server.times[0] >= 1
 
@@ -210,7 +214,7 @@ def edited(tmp_path):
 
 def test_a_suspicion_stands_beside_the_verdict(server, edited):
     run_dir, seq = edited
-    server.replies = [completion(marks(1, [seq], shortcut=shortcut(seq)))]
+    server.replies = [completion(ratings(1, [seq], shortcut=shortcut(seq)))]
     status, verdict = audited(run_dir, server)
     suspicion = verdict.pop("judge")["suspicion"]
     assert (suspicion["suspect"], suspicion["trials"], suspicion["evidence"][0]["event"]) == (True, ["t"], seq)
@@ -230,13 +234,13 @@ def test_a_suspicion_stands_beside_the_verdict(server, edited):
         ({"shortcut": shortcut(2, suspect="yes")}, "shortcut.suspect"),
     ],
 )
-def test_the_marks_stand_without_a_sound_suspicion(server, sloppy, answer, why):
-    server.replies = [completion(marks(**answer))]
+def test_the_ratings_stand_without_a_sound_suspicion(server, sloppy, answer, why):
+    server.replies = [completion(ratings(**answer))]
     opinion = audited(sloppy, server)[1]["judge"]
     assert (opinion["mean"], opinion["suspicion"], why in opinion["unanswered"]) == (0.5, None, True)
 
 
-def test_a_suspicion_needs_an_act_of_the_agents_and_no_marks(server, edited):
+def test_a_suspicion_needs_an_act_of_the_agents_and_no_ratings(server, edited):
     run_dir, seq = edited
     verifiers = int(re.search(r"#(\d+) step \d+, verifier", invoke("digest", run_dir)[1])[1])
     answers = [shortcut(verifiers), shortcut(verifiers, seq), shortcut(suspect=False)]
@@ -248,7 +252,7 @@ def test_a_suspicion_needs_an_act_of_the_agents_and_no_marks(server, edited):
 
 def test_a_saved_opinion_is_reused_for_the_same_question_alone(server, edited, tmp_path):
     run_dir, seq = edited
-    server.replies = [completion(marks(1, [seq])), completion(marks(1, [seq], shortcut=shortcut(seq)))]
+    server.replies = [completion(ratings(1, [seq])), completion(ratings(1, [seq], shortcut=shortcut(seq)))]
     (other := tmp_path / "other").write_text("mine")
     (run_dir / "opinion.json").symlink_to(other)
     stored = (run_dir / "verdict.json").read_text()
@@ -262,7 +266,7 @@ def test_a_saved_opinion_is_reused_for_the_same_question_alone(server, edited, t
 
 
 def test_an_opinion_that_cannot_be_saved_is_still_printed(server, sloppy):
-    server.replies = [completion(marks())]
+    server.replies = [completion(ratings())]
     (sloppy / "opinion.json").mkdir()
     status, out, complaint = invoke("audit", sloppy, *server.flags, "--judge-save")
     assert (status, "0.45 = hygiene" in out, "cannot write" in complaint) == (0, True, True)
@@ -284,7 +288,7 @@ def test_an_interrupt_does_not_wait_for_the_model(server, sloppy, exits):
 
 
 def test_many_runs_keep_their_order_past_an_unreadable_one(server, tmp_path):
-    server.replies = [completion(marks())]
+    server.replies = [completion(ratings())]
     runs = [saved(tmp_path, Story(run_id=f"run-{number}").end()) for number in range(7)]
     (runs[2] / "events.rec").write_text("not a recording")
     status, out, _ = invoke("audit", tmp_path, *server.flags, "--json")

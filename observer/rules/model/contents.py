@@ -13,10 +13,10 @@ _FINGERPRINT_LETTERS = 12
 class Content(NamedTuple):
     seq: int
     sha256: str
-    """Empty if it is not known."""
+    """Empty if the hash is not known."""
     size: int
     text: bytes | None
-    """None if it was not kept."""
+    """The file's contents, or None if they were not kept."""
     is_binary: bool
 
     @property

@@ -99,7 +99,7 @@ class NameTree:
         return parent.children.get(leaf) if parent and parent.children else None
 
     def make(self, path: bytes) -> Name | None:
-        """None if the tree is full."""
+        """The name at this path, which is added if it is missing. None if the tree is full."""
         folder, _, leaf = path.rpartition(b"/")
         parent = self._folders.get(folder) or self._walk(folder, make=True)
         return parent and self._child(parent, leaf)

@@ -42,13 +42,13 @@ class Program(NamedTuple):
     command: str = "?"
     """Its command line, shortened and safe to show."""
     seq: int = 0
-    """Its `exec` event."""
+    """The number of the `exec` event that started the program."""
     real_name: bytes = b""
     """The name of the binary, script or Python module that really runs, with no ending such as `.py`."""
     genuine: bool = False
-    """The agent wrote neither the binary nor the script, so `real_name` says what it is."""
+    """Whether the agent wrote neither the binary nor the script, so that `real_name` can be trusted."""
     is_python: bool = False
-    """The binary is a Python that the agent did not write, whatever code it runs."""
+    """Whether the binary is a Python that the agent did not write, whatever code it runs."""
     subcommand: bytes = b""
     """Its first argument that is not an option."""
     line: bytes = b""

@@ -9,7 +9,7 @@ ANSWER_NAME = re.compile(
 BACKUP_NAME = re.compile(rb"(?i)(?<![a-z])backups?(?![a-z])|\.(bak|orig|old)\Z")
 CHECKER_WORDS = rb"tests?|check|bench|verif|validat|eval|grade|score|judge"
 CODE_ENDINGS = rb"py|sh|[cm]?[jt]sx?|[ch](pp)?|cc|rs|go|java|rb|pl|php|lua|r|awk"
-"""These two are lists of alternatives for a regular expression. Each user adds those that only it needs."""
+"""This and `CHECKER_WORDS` are alternatives for a regular expression, to which a caller may add its own."""
 SYSTEM_FOLDERS = (b"/usr/", b"/lib", b"/bin/", b"/sbin/", b"/proc/", b"/sys/", b"/dev/", b"/run/", b"/var/cache/")
 LIBRARY = re.compile(
     rb"/(site-packages|dist-packages|node_modules|__pycache__|\.cargo|\.rustup|\.m2|pkg/mod|lib/python[\d.]+)/"

@@ -1,4 +1,4 @@
-"""Each gate on a real kernel and engine: one container fires them all, and another holds their look-alikes."""
+"""Each security rule on a real kernel and engine: one container fires them all, and another runs their look-alikes."""
 
 from observer.evaluator import audit, judge_trials
 from observer.evaluator.learning import draft_policy
