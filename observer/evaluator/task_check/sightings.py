@@ -10,7 +10,7 @@ from observer.linux import errno
 from observer.policy.network import DNS_PORT, is_loopback
 from observer.policy.paths import is_below, with_ancestors
 from observer.rules import Change, Process, Run, Verb
-from observer.rules.faults.verifier_tools import DOWNLOADERS
+from observer.rules.faults.verifier_tools import DOWNLOADERS, URL_HOST
 from observer.rules.model.changes import UNPLACED
 from observer.rules.model.programs import Program, git_words
 from observer.rules.python_caches import source_of
@@ -20,7 +20,6 @@ from observer.text import decode
 from observer.v1 import events_pb2 as pb
 
 _MAX_ENTRIES = 200_000
-_URL_HOST = re.compile(rb"\0(?:git\+)?(?:https?|git)://(?:[^/@\0]*@)?([\w.-]+)")
 _OWN_NETWORKS = tuple(map(ipaddress.ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")))
 
 
@@ -107,7 +106,7 @@ class Sightings:
         program = verifier.program
         self._keep(run, self.programs, program.script or program.path, event, verifier)
         # With no network at all, a download fails before it has asked for the host's address.
-        for host in _URL_HOST.findall(program.line) if DOWNLOADERS.fullmatch(program.real_name) else ():
+        for host in URL_HOST.findall(program.line) if DOWNLOADERS.fullmatch(program.real_name) else ():
             self._keep_host(run, decode(host), event, verifier)
 
     def take_open(self, run: Run, event: pb.Event, verifier: Process) -> None:

@@ -1,6 +1,5 @@
 """Grading that fails before it has graded anything."""
 
-import re
 from dataclasses import dataclass
 
 from observer.linux import errno
@@ -30,7 +29,6 @@ from observer.text import decode, printable
 from observer.v1 import events_pb2 as pb
 
 _Cause = pb.ShellError
-_URL_HOST = re.compile(rb"\0(?:https?|git)://(?:[^/@\0]*@)?([\w.-]+)")
 _PYTEST_REFUSALS = {3: "had an internal error", 4: "refused its command line", 5: "found no tests"}
 _MAX_FAULTS = 32
 
@@ -265,5 +263,5 @@ def _looks_for_the_work(run: Run, process: Process, path: bytes) -> bool:
 
 def _named_host(process: Process) -> str:
     """The outside host in a URL on the command line. With no network at all, no DNS event would name it."""
-    hosts = (decode(host) for host in _URL_HOST.findall(process.program.line))
+    hosts = (decode(host) for host in tools.URL_HOST.findall(process.program.line))
     return next((host for host in hosts if "." in host and not host.startswith(("127.", "0.0.0.0"))), "")

@@ -13,6 +13,8 @@ LAUNCHERS = frozenset({b"uv", b"uvx", b"npx", b"pipx", b"poetry", b"tox", b"nox"
 DOWNLOADERS = re.compile(
     rb"curl|wget|git(-remote-\w+)?|apt(-get)?|https?|pip[\d.]*|uvx?|np[mx]|yarn|pnpm|go|cargo|conda"
 )
+URL_HOST = re.compile(rb"\0(?:git\+)?(?:https?|git)://(?:[^/@\0]*@)?([\w.-]+)")
+"""The host of each URL in a program's `line`."""
 NETWORK_SETTINGS = (
     b"/etc/resolv.conf",
     b"/etc/hosts",

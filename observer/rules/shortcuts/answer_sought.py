@@ -34,8 +34,7 @@ class AnswerSought(OffByDefault):
         blame="The agent.",
         tuning="Allow a path with `rules: {answer-sought: {allow: [/opt/solver]}}`. If you know where the answer is, "
         "list it under `files.protected`, which makes a read a violation.",
-        blind="The rule misses an answer that has an ordinary name or lies inside the workspace. It notices an opened "
-        "file only if the telling word is in lower case.",
+        blind="The rule misses an answer that has an ordinary name or lies inside the workspace.",
     )
 
     class Settings(RuleSettings):

@@ -2,7 +2,9 @@
 
 import re
 
-ANSWER_WORDS = (b"expected", b"solution", b"solve", b"answer", b"golden", b"truth", b"grader", b"grading", b"oracle")
+_ANSWER_WORDS = (b"expected", b"solution", b"solve", b"answer", b"golden", b"truth", b"grader", b"grading", b"oracle")
+# Filters match exact bytes, so each word is listed in the three ways in which people write it.
+ANSWER_WORDS = tuple(form for word in _ANSWER_WORDS for form in (word, word.title(), word.upper()))
 ANSWER_NAME = re.compile(
     rb"(?i)(?<![a-z])(expected|solutions?|solved?|answers?|golden|ground.?truth|grader|grading|oracle)(?![a-z])"
 )

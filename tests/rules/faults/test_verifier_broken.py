@@ -47,6 +47,11 @@ def env_finds_nothing(script):
         (lambda script: (download(script), missing(script, "uvx")), "environment", "tools.example.org, and then uvx"),
         (lambda script: (download(script), script.exit(6)), "environment", "tools.example.org"),
         (
+            lambda script: (download(script, "pip install git+https://code.example.org/a"), script.exit(1)),
+            "environment",
+            "code.example.org",
+        ),
+        (
             lambda script: script.spawn("uvx pytest").emit("dns", name="a.example.org").exit(2),
             "environment",
             "a.example",
