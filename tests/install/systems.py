@@ -15,7 +15,7 @@ for folder in /dev /sys; do mount --rbind $folder "$root$folder"; done
 mount -t proc proc "$root/proc"
 mount -t tmpfs tmpfs "$root/tmp"
 for folder in $shared; do mkdir -p "$root$folder"; mount --bind "$folder" "$root$folder"; done
-cd "$root"; pivot_root . mnt; cd "$OLDPWD"
+cd "$root"; pivot_root . mnt; /mnt/bin/busybox umount -l /mnt; cd "$OLDPWD"
 exec env -i HOME=/root LANG=C.UTF-8 PATH=/usr/sbin:/usr/bin:/sbin:/bin DOCKER_HOST=unix:///no-engine "$@"
 """
 
