@@ -11,8 +11,12 @@ ALL_C := $(C_SOURCES) $(wildcard bench/*.c tests/capture/*.c observer/capture/us
 PROBES := observer/capture/observer.bpf.o
 HARNESSES := $(patsubst %,.harnesses/%/.installed,harbor inspect mini-swe-agent swe-bench tools)
 KERNELS ?= 6.1 6.12
-KERNEL_TESTS := $(patsubst %,tests/capture/test_%.py,processes files namespaces io_uring network streams against_strace) tests/runtimes
-KERNEL_TESTS += tests/capture/user_probes/test_example.py
+PROBE_TESTS := $(patsubst %,tests/capture/test_%.py,processes files namespaces io_uring network streams 32_bit_programs)
+KERNEL_TESTS := tests/runtimes/test_runtimes.py tests/capture/user_probes/test_example.py
+KERNEL_TESTS += $(PROBE_TESTS) tests/capture/test_against_strace.py
+ARM64_TESTS := tests/cli/test_demo.py tests/runtimes/test_runtimes.py::test_docker_with_runc $(PROBE_TESTS)
+GUEST := $(BIN)/python -m tests.support.guest
+GUEST_PYTEST := pytest --no-skips --verbose --timeout 1800
 # Most tests wait on a sandbox, so more workers than cores are worth having.
 WORKERS ?= $(shell echo $$(( $$(nproc) < 6 ? $$(nproc) + 2 : 8 )))
 MYPY_IN = $(AS_OWNER) $(BIN)/mypy --python-executable .harnesses/$1/bin/python --cache-dir .harnesses/$1/mypy \
@@ -26,7 +30,7 @@ AS_ROOT := @trap 'find . -xdev -name .git -prune -o -uid 0 -exec chown -h $(SUDO
   trap 'exit 130' INT TERM;
 endif
 
-.PHONY: help demo test setup setup-tests probes proto docs pictures lint format test-harnesses test-deploy test-installs test-kernels bench engine engine-stop wheel clean root packages bytecode
+.PHONY: help demo test setup setup-tests probes proto docs pictures lint format test-harnesses test-deploy test-installs test-kernels test-engines test-arm64 test-vm bench engine engine-stop wheel clean root packages bytecode
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' Makefile
@@ -46,11 +50,19 @@ test-deploy: root setup-tests ## Try deploy/ under systemd, Compose, containerd 
 	$(PYTEST) --timeout 1800 -m deploy $(or $(TESTS),tests/deploy)
 
 test-kernels: root setup-tests ## Run the probe and runtime tests under Debian's kernels in QEMU (root, slow)
-	$(AS_ROOT) for kernel in $(KERNELS); do \
-	  $(BIN)/python -m tests.support.headers $$kernel && \
-	  $(BIN)/python -m tests.support.guest $$kernel pytest --no-skips --quiet --timeout 1800 \
-	    -m portable $(or $(TESTS),$(KERNEL_TESTS)) || exit; \
-	done
+	$(AS_ROOT) printf '%s\n' $(KERNELS) | xargs --max-procs=0 -I{} bash -o pipefail -c \
+	  '$(BIN)/python -m tests.support.headers {} && \
+	  $(GUEST) {} $(GUEST_PYTEST) -m portable $(or $(TESTS),$(KERNEL_TESTS)) | sed --unbuffered "s/^/{}: /"'
+
+test-engines: root setup-tests ## Try Docker, rootless Docker and Podman under systemd, in QEMU (root, slow)
+	$(AS_ROOT) $(GUEST) --systemd debian-13 $(GUEST_PYTEST) -m systemd $(or $(TESTS),tests/guests/test_system_engines.py)
+
+test-arm64: root setup-tests ## Run the demo and the probe tests on arm64, in QEMU (root, slow)
+	@tools/install_packages.sh arm64
+	$(AS_ROOT) $(GUEST) arm64 $(GUEST_PYTEST) -m portable $(or $(TESTS),$(ARM64_TESTS))
+
+test-vm: root setup-tests ## Forward trials from VMs to an evaluator service, and kill some of the VMs (root, slow)
+	$(PYTEST) --timeout 1800 -m vm $(or $(TESTS),tests/guests/test_vm_per_trial.py)
 
 test-installs: root setup-tests ## Try the wheels on Ubuntu 22.04, conda's Python and Wine, and check the workflow (root, slow)
 	@tools/install_packages.sh installs

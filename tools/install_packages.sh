@@ -60,9 +60,15 @@ bench)
 installs)
   need debootstrap debootstrap
   ;;
+arm64)
+  need gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
+  need libc6-dev-arm64-cross /usr/aarch64-linux-gnu/include/stdio.h
+  need qemu-system-arm qemu-system-aarch64
+  ;;
 tests)
   need busybox-static /usr/share/doc/busybox-static
   need debian-archive-keyring '/usr/share/keyrings/debian-archive-keyring.*'
+  need e2fsprogs mke2fs
   need fonts-dejavu-core /usr/share/fonts/truetype/dejavu
   need iproute2 ip
   need procps ps

@@ -128,7 +128,8 @@ SYSTEMS = {
             make_disk=_install_disk,
             packages="""
                 linux-image-amd64 tiny-initramfs systemd dbus dbus-user-session libpam-systemd sudo procps iproute2
-                python3 libbpf1 busybox-static docker.io docker-cli rootlesskit slirp4netns uidmap podman crun catatonit
+                python3 libbpf1 busybox-static docker.io docker-cli rootlesskit slirp4netns uidmap
+                podman crun catatonit nftables passt
             """,
         ),
         System(
