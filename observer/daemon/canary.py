@@ -41,7 +41,7 @@ def prove(probes: Probes, parent: Path | None) -> list[tuple[int, bytes]]:
     if silent := sorted(set(_PROOFS.values()) - proved - set(done.stdout.decode().split())):
         raise ObserverError(
             f"cannot trust the probes: those for {', '.join(silent)} did not fire; "
-            "use a kernel that docs/kernels.md lists, and report this one"
+            "use a kernel that docs/supported.md lists, and report this one"
         )
     return [(sandbox, records) for sandbox, records in drained if sandbox != key]
 
