@@ -15,6 +15,7 @@ PROBE_TESTS := $(patsubst %,tests/capture/test_%.py,processes files namespaces i
 KERNEL_TESTS := tests/runtimes/test_runtimes.py tests/capture/user_probes/test_example.py
 KERNEL_TESTS += $(PROBE_TESTS) tests/capture/test_against_strace.py
 ARM64_TESTS := tests/cli/test_demo.py tests/runtimes/test_runtimes.py::test_docker_with_runc $(PROBE_TESTS)
+ARM64_TESTS += --deselect tests/capture/test_files.py::test_32_bit_calls_are_translated # written in x86 assembly
 GUEST := $(BIN)/python -m tests.support.guest
 GUEST_PYTEST := pytest --no-skips --verbose --timeout 1800
 # Most tests wait on a sandbox, so more workers than cores are worth having.
@@ -54,7 +55,7 @@ test-kernels: root setup-tests ## Run the probe and runtime tests under Debian's
 	  '$(BIN)/python -m tests.support.headers {} && \
 	  $(GUEST) {} $(GUEST_PYTEST) -m portable $(or $(TESTS),$(KERNEL_TESTS)) | sed --unbuffered "s/^/{}: /"'
 
-test-engines: root setup-tests ## Try Docker, rootless Docker and Podman under systemd, in QEMU (root, slow)
+test-engines: root setup-tests ## Try Docker and Podman under systemd, as root and rootless, in QEMU (root, slow)
 	$(AS_ROOT) $(GUEST) --systemd debian-13 $(GUEST_PYTEST) -m systemd $(or $(TESTS),tests/guests/test_system_engines.py)
 
 test-arm64: root setup-tests ## Run the demo and the probe tests on arm64, in QEMU (root, slow)

@@ -50,6 +50,18 @@ SET_UPS = {
         socket="/run/podman/podman.sock",
         cgroup="/machine.slice/libpod-*.scope/container",
     ),
+    "rootless-podman": SetUp(
+        # pasta, the usual network, needs a route to the outside.
+        start="""
+            mkdir -p ~/.config/containers
+            printf '[network]\\ndefault_rootless_network_cmd = "slirp4netns"\\n' >~/.config/containers/containers.conf
+            systemctl --user start podman.socket
+        """,
+        stop="systemctl --user stop podman.socket podman",
+        socket=f"{USER_RUNTIME}/podman/podman.sock",
+        cgroup="/user.slice/*/user@1000.service/user.slice/libpod-*.scope/container",
+        rootless=True,
+    ),
 }
 
 
