@@ -3,17 +3,15 @@
 import os
 import socket
 import stat
-import struct
 from collections.abc import Collection
 from pathlib import Path
 
 from observer.client.transport import DEFAULT_SOCKET
+from observer.linux.peers import peer_of
 
 RUNTIME_VARIABLE = "OBSERVER_RUNTIME_DIR"
 TEMPORARY_PREFIX = f"{DEFAULT_SOCKET.parent.name}-"
 """`run` and `watch` keep their socket in a folder whose name begins with this."""
-
-_CREDENTIALS = struct.Struct("iII")  # struct ucred: pid, uid, gid
 
 
 def runtime_folders() -> list[Path]:
@@ -64,7 +62,6 @@ def _listener(path: Path) -> int:
         with socket.socket(socket.AF_UNIX) as probe:
             probe.settimeout(1)
             probe.connect(f"/proc/self/fd/{handle}")
-            _, user, _ = _CREDENTIALS.unpack(probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
-            return int(user)
+            return peer_of(probe).uid
     finally:
         os.close(handle)

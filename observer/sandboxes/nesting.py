@@ -2,13 +2,12 @@
 
 import re
 import socket
-import struct
 from pathlib import Path
 
+from observer.linux.peers import peer_of
 from observer.sandboxes import cgroups
 
 _CONTAINER_ID = re.compile(r"([0-9a-f]{64})(\.scope)?\Z")
-_CREDENTIALS = struct.Struct("iII")
 
 
 def cgroup_of_server(path: Path) -> Path | None:
@@ -17,9 +16,7 @@ def cgroup_of_server(path: Path) -> Path | None:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(1)
             connection.connect(str(path))
-            pid, _, _ = _CREDENTIALS.unpack(
-                connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-            )
+            pid = peer_of(connection).pid
         return cgroups.of_process(pid) if pid else None
     except OSError:
         return None

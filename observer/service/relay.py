@@ -8,12 +8,12 @@ import asyncio
 import contextlib
 import select
 import socket
-import struct
 from collections.abc import AsyncIterator, Callable
 
 import structlog
 
 from observer.linux.calls import pidfd_open
+from observer.linux.peers import peer_of
 from observer.store.folder import Descriptor
 
 log = structlog.get_logger()
@@ -21,7 +21,6 @@ log = structlog.get_logger()
 Confined = Callable[[int], bool]
 
 _SO_PEERPIDFD = 77
-_CREDENTIALS = struct.Struct("iII")
 _RETRY_SECONDS = 0.1
 _LINGER_SECONDS = 0.5
 
@@ -78,7 +77,7 @@ async def relaying(listener: socket.socket, target: Descriptor, confined: Confin
 
 
 def _admits(connection: socket.socket, confined: Confined) -> bool:
-    pid, _, _ = _CREDENTIALS.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
+    pid = peer_of(connection).pid
     if pid == 0:  # The peer is outside this PID namespace.
         return not confined(pid)
     # A sandboxed process could connect, pass the connection on and exit, so a peer that has exited is refused.
