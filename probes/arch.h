@@ -7,7 +7,7 @@
 #define TS_COMPAT 2
 
 /* Also true for `int $0x80` in a 64-bit program. */
-static __always_inline bool is_32_bit_call(struct task_struct *task)
+static __always_inline bool is_32_bit_call(struct task_struct *task, struct pt_regs *regs)
 {
 	return task->thread_info.status & TS_COMPAT;
 }
@@ -40,8 +40,20 @@ static __always_inline void read_arguments(__u64 *args, struct pt_regs *regs, bo
 
 #define TIF_32BIT 22
 
-static __always_inline bool is_32_bit_call(struct task_struct *task)
+enum { EXECVE_64 = 221, EXECVEAT_64 = 281, EXECVE_32 = 11, EXECVEAT_32 = 387 };
+
+/*
+ * An exec returns with the number that the old program used, but the flag already describes the new program. It is the
+ * only call that clears the first argument and both registers in which a program can pass the number.
+ */
+static __always_inline bool is_32_bit_call(struct task_struct *task, struct pt_regs *regs)
 {
+	if (!(regs->orig_x0 | regs->regs[7] | regs->regs[8])) {
+		if (regs->syscallno == EXECVE_64 || regs->syscallno == EXECVEAT_64)
+			return false;
+		if (regs->syscallno == EXECVE_32 || regs->syscallno == EXECVEAT_32)
+			return true;
+	}
 	return task->thread_info.flags >> TIF_32BIT & 1;
 }
 
@@ -52,7 +64,7 @@ static __always_inline int call_number(struct pt_regs *regs)
 {
 	int number = regs->syscallno;
 
-	if (number >= ARM_NR_BASE && is_32_bit_call(bpf_get_current_task_btf()))
+	if (number >= ARM_NR_BASE && is_32_bit_call(bpf_get_current_task_btf(), regs))
 		number = number <= ARM_NR_LAST ? number - ARM_NR_BASE + EXTRA_CALLS_BASE : -1;
 	/* Otherwise clang drops the caller's check of the range, which the verifier cannot work out for itself. */
 	barrier_var(number);

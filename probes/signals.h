@@ -19,8 +19,10 @@ enum { SIGURG = 23, SIGXCPU, SIGXFSZ, SIGRTMIN = 32 };
  */
 static __always_inline bool is_in_kill_call(void)
 {
-	__u32 number = call_number((void *)bpf_task_pt_regs(bpf_get_current_task_btf()));
-	__u64 id = number + (is_32_bit_call(bpf_get_current_task_btf()) ? MAX_SYSCALLS : 0);
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct pt_regs *regs = (void *)bpf_task_pt_regs(task);
+	__u32 number = call_number(regs);
+	__u64 id = number + (is_32_bit_call(task, regs) ? MAX_SYSCALLS : 0);
 
 	barrier_var(id);
 	return number < MAX_SYSCALLS && settings.calls[id & (2 * MAX_SYSCALLS - 1)].op == OP_KILL;

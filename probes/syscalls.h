@@ -191,7 +191,7 @@ int on_syscall(__u64 *ctx)
 		return 0;
 	struct pt_regs *regs = (void *)ctx[0];
 	struct call *call = &thread->call;
-	bool is_32_bit = is_32_bit_call(task);
+	bool is_32_bit = is_32_bit_call(task, regs);
 	__s64 result = is_32_bit ? (__s32)ctx[1] : (__s64)ctx[1];
 	__u32 first_call = is_32_bit ? MAX_SYSCALLS : 0;
 	__u64 number = (__u32)call_number(regs);

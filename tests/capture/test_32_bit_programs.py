@@ -28,10 +28,12 @@ def elf(machine, flags, code):
     return header + struct.pack("<8I", 1, 0, address, address, size, size, 5, 0x10000) + code
 
 
-def test_setting_up_thread_local_storage_is_counted_and_no_gap(observe, workspace):
+def test_each_call_is_counted_under_its_name_and_none_is_a_gap(observe, workspace):
     *program, calls = PROGRAMS[platform.machine()]
     (workspace / "program").write_bytes(elf(*program))
     (workspace / "program").chmod(0o755)
     run = observe(argv=["./program"])
     assert (run.gate, run.gaps) == ("pass", [])
-    assert run.events("syscall_counts")[-1]["calls"].items() >= calls.items()
+    # The exec was the call of a 64-bit program, and it returned into a 32-bit one.
+    counted = [count for event in run.events("syscall_counts") for count in event["calls"].items()]
+    assert sorted(counted) == sorted([("execve", 1), *calls.items()])
