@@ -67,10 +67,7 @@ class Selection:
         owners: dict[tuple[str, str], dict[int, Trial]] = defaultdict(dict)
         for trial in self.review.trials:
             for run in trial.runs:
-                names = [part.trial for part in run.verdict.parts]
-                # Where no mark named the trial, it has the whole run.
-                own = [number for number, name in enumerate(names) if name == trial.name or trial.name not in names]
-                owners[_identity(run)].update(dict.fromkeys(own, trial))
+                owners[_identity(run)].update(dict.fromkeys(trial.parts_of(run), trial))
         return {key: dict(sorted(parts.items())) for key, parts in owners.items()}
 
 

@@ -100,6 +100,11 @@ class Trial:
         """What the trial counts as in the corrected score. None if it is left out."""
         return {Standing.CHEATED: 0.0, Standing.RERUN: None}.get(self.standing, self.reward)
 
+    def parts_of(self, run: Run) -> list[int]:
+        """The trial's parts of one of its runs. Where no mark named the trial, it has the whole run."""
+        names = [part.trial for part in run.verdict.parts]
+        return [number for number, name in enumerate(names) if name == self.name or self.name not in names]
+
     def to_json(self) -> dict[str, Any]:
         keys = ("id", "job", "task", "model", "reward", "corrected", "gate", "standing", "cause", "reason")
         return {key: getattr(self, key) for key in keys} | {

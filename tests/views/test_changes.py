@@ -11,6 +11,7 @@ from observer.v1.events_pb2 import FileContent as File
 from observer.views.changes import changes_in, read_changes
 from observer.views.unified_diff import hunks
 from tests.support.builders import Story
+from tests.support.jobs import Job, usual_job
 from tests.support.views import HOSTILE, captured, editing, invoke, saved
 
 
@@ -54,6 +55,43 @@ def test_a_path_chooses_files(tmp_path, path):
     assert change["final"]["sha256"] == hashlib.sha256(b"def total():\n\treturn 3\n").hexdigest()
     assert change["diff"].endswith("-\treturn 0\n+\treturn 3\n")
     assert "no changed file matches um.py" in err
+
+
+def test_a_path_that_matches_nothing_does_not_hide_that_files_changed(tmp_path):
+    assert invoke("diff", saved(tmp_path, editing()), "nowhere")[1].splitlines() == [
+        "# In all: 2 created, 2 modified, 1 deleted",
+        "# Not shown: 5 changed files outside the paths that you gave",
+    ]
+
+
+def test_a_second_run_is_not_taken_for_a_path(tmp_path):
+    runs = [saved(tmp_path, editing(run_id=name)) for name in "ab"]
+    for arguments in (runs, [tmp_path]):
+        status, out, err = invoke("diff", *arguments)
+        assert (status, out) == (2, "") and "--trial ID" in err
+
+
+def test_a_trial_is_shown_with_all_its_runs_and_without_its_neighbours(tmp_path):
+    job = Job(tmp_path)
+    shared = captured(job.story().mark("agent", trial="first"), "/a", b"1\n")
+    job.save(captured(shared.mark("agent", trial="second"), "/b", b"2\n"))
+    job.save(captured(job.story().mark("agent", trial="second"), "/c", b"3\n"))
+
+    def changed(*arguments):
+        return [json.loads(line)["path"] for line in invoke("diff", job.runs, "--json", *arguments)[1].splitlines()]
+
+    assert changed("--trial", "first") == ["/a"]
+    assert changed("--trial", "second") == ["/b", "/c"]
+    assert changed("--trial", "*", "c") == ["/c"]
+    assert invoke("diff", job.runs, "--trial", "second")[1].count("# Run ") == 2
+    status, _, err = invoke("diff", job.runs, "--trial", "frist")
+    assert status == 2 and "did you mean first?" in err
+
+
+@pytest.mark.parametrize(("trial", "cause"), [("sort__c", "--capture-files"), ("tar__b", "recording of tar__b")])
+def test_a_trial_of_a_harness_that_has_no_diff_says_why(tmp_path, trial, cause):
+    status, out, err = invoke("diff", usual_job(tmp_path).results, "--trial", trial)
+    assert (status, out) == (2, "") and cause in err
 
 
 def test_hostile_text_stays_text(tmp_path):
