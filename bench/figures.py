@@ -48,4 +48,4 @@ def row(measure: str, found: Estimate, form: str, *, most: float | None = None, 
 
 
 def _outcome(by_median: bool, at_best: bool) -> str:
-    return "met" if by_median else "not shown" if at_best else "**missed**"
+    return "met" if by_median else "undecided" if at_best else "**missed**"

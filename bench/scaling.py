@@ -63,6 +63,6 @@ def measure(folder: Path, rounds: int) -> Iterator[str]:
     batches = _record(folder)
     pairs = [[_events_a_second(folder, batches, workers) for workers in (1, 2)] for _ in range(min(rounds, 10))]
     one, two = zip(*pairs, strict=True)
-    title = f"Recorded records of {_SANDBOXES} sandboxes"
+    title = f"Replay of {_SANDBOXES} sandboxes"
     yield row(f"{title}: events a second with 1 worker", estimate(one), "{:,.0f}")
     yield row(f"{title}: 2 workers against 1", ratios(two, one), "{:.2f}x", least=1.7)

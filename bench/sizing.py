@@ -25,4 +25,4 @@ def measure(folder: Path, rounds: int) -> Iterator[str]:
             evaluator.terminate()
     yield row("One run of agent-like work: events", estimate(counts), "{:,.0f}")
     yield row("One run of agent-like work: its whole folder on disk", estimate(sizes), "{:.0f} KiB")
-    yield row("The evaluator, fed such runs: events for each second of CPU", estimate(rates), "{:,.0f}")
+    yield row("The evaluator service, fed such runs: events for each second of CPU", estimate(rates), "{:,.0f}")

@@ -19,4 +19,4 @@ def test_a_miss_is_an_interval_wholly_past_its_target():
     found = Estimate(1.05, 1.02, 1.08, 30)
     targets = ({"most": 1.05}, {"most": 1.03}, {"most": 1.01}, {"least": 1.05}, {"least": 1.06}, {"least": 1.1})
     outcomes = [row("", found, "{}", **target).split("|")[-2].strip() for target in targets]
-    assert outcomes == ["met", "not shown", "**missed**"] * 2
+    assert outcomes == ["met", "undecided", "**missed**"] * 2
