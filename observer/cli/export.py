@@ -9,6 +9,7 @@ import click
 from observer.cli.options.reading import PATH
 from observer.cli.options.reviewing import Inputs, review_options
 from observer.errors import InputError, ObserverError
+from observer.extras import install_command
 from observer.views.output import STDOUT, writing
 
 _SUFFIXES = {
@@ -40,7 +41,7 @@ def command(inputs: Inputs, form: str | None, out: Path) -> int:
     try:
         exporter = importlib.import_module(f"observer.views.export.{form}")
     except ImportError as error:
-        remedy = f"run `pip install 'sandbox-observer[{form}]'`"
+        remedy = f"run `{install_command(form)}`"
         raise ObserverError(f"cannot write {form}: {error.name} cannot be imported; {remedy}") from None
     selection = inputs.select()
     with writing(out) as file:

@@ -155,7 +155,10 @@ class Address:
         except PermissionError:
             return "permission denied; use sudo, or start it with a --group that you belong to"
         except OSError:
-            return "nothing listens there; start `observer daemon`, or name its socket in --socket or OBSERVER_SOCKET"
+            return (
+                "nothing listens there; run your harness under `observer watch -- COMMAND`, start `observer daemon`, "
+                "or name a running observer's socket in --socket or OBSERVER_SOCKET"
+            )
         return "it closed the connection; it is starting or stopping, or this process is in a sandbox and may not call"
 
     def _shorten(self) -> Path:

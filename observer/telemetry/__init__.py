@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from observer.client.transport import tcp_host
 from observer.errors import InputError, ObserverError
+from observer.extras import install_command
 from observer.store import RunStore
 
 
@@ -35,7 +36,7 @@ class Telemetry:
                     from observer.telemetry.traces import exporting_traces
                 except ModuleNotFoundError:
                     raise ObserverError(
-                        "--otlp needs OpenTelemetry, which is not installed; install the extra `sandbox-observer[otlp]`"
+                        f"--otlp needs OpenTelemetry, which is not installed; run `{install_command('otlp')}`"
                     ) from None
                 stack.enter_context(exporting_traces(store, self.otlp))
             yield

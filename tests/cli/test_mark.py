@@ -21,7 +21,11 @@ def test_every_option_reaches_the_recording(exits, tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "status", "cause"),
-    [([], 125, "nothing listens"), (["--meta", "model"], 2, "KEY=VALUE"), (["--tls-ca", "ca"], 2, "--tls-cert is")],
+    [
+        ([], 125, "`observer watch -- COMMAND`"),
+        (["--meta", "model"], 2, "KEY=VALUE"),
+        (["--tls-ca", "ca"], 2, "--tls-cert is"),
+    ],
 )
 def test_a_fault_is_one_line(tmp_path, flags, status, cause):
     done = command("mark", "box", "--socket", tmp_path / "absent", *flags)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import sys
 from collections import Counter
 
@@ -90,7 +91,7 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     monkeypatch.delitem(sys.modules, "observer.views.export.parquet", raising=False)
     status, _, complaint = invoke("export", saved(tmp_path, cheating()), "-o", tmp_path / "a.parquet")
-    assert (status, "sandbox-observer[parquet]" in complaint) == (125, True)
+    assert status == 125 and sys.executable in complaint and re.search(r" 'pyarrow>=\d+'`$", complaint)
 
 
 def test_a_damaged_recording_leaves_no_half_of_a_file(tmp_path):
