@@ -81,3 +81,9 @@ def test_a_rule_is_lowered_only_where_no_line_allows_the_act(tmp_path):
     draft = learn(tmp_path, run)
     assert policy_of(draft.text).rules["process-storm"] == {"severity": "warning", "processes": 2}
     assert "lowered process-storm" in draft.doubts[0]
+
+
+def test_the_header_says_how_many_runs_were_references(tmp_path):
+    draft = learn(tmp_path, honest("a").mark(completion=1), honest("b").mark(completion=0))
+    assert "is not used as a reference" in draft.doubts[0]
+    assert "# Only 1 of the 2 served as references" in draft.text

@@ -11,7 +11,7 @@ from typing import Any
 
 from observer.evaluator.evaluator import Evaluator
 from observer.evaluator.learning.footprint import Footprint, Needs
-from observer.evaluator.learning.references import learn_references
+from observer.evaluator.learning.references import Learned, learn_references
 from observer.evaluator.learning.tuning import Tuning
 from observer.evaluator.offline import audit, replay, stored_policy
 from observer.evaluator.verdict import Verdict
@@ -51,7 +51,7 @@ def draft_policy(run_dirs: Sequence[Path]) -> Draft:
         # Without a task's name, nothing says that the runs are of one task.
         if task != "*" and keys["expect"]:
             tuning.tasks[task] = merge(without(tuning.tasks.get(task, {}), "expect"), keys)
-    text = "\n".join(_lines(verdicts, Policy.model_validate(shared))) + "\n"
+    text = "\n".join([*_header(len(verdicts), learned), *_lines(verdicts, Policy.model_validate(shared))]) + "\n"
     by_task = bool(tuning.tasks) or len({part.meta.get("task") for run in verdicts for part in run.parts}) > 1
     # A finding can stand for more acts than its `allow` line covers, so judge again until no violation is left.
     for rounds_left in reversed(range(MAX_ROUNDS)):
@@ -77,10 +77,15 @@ def _common(values: list[Any]) -> Any:
     return first if all(value == first for value in values) else None
 
 
+def _header(runs: int, learned: Learned) -> Iterator[str]:
+    yield f"# Drafted by `observer policy learn` to allow what {runs} run{'s' * (runs > 1)} did. Check it."
+    if learned.doubts:
+        yield f"# Only {len(learned.run_dirs)} of the {runs} served as references for what each task expects."
+
+
 def _lines(verdicts: list[Verdict], kept: Policy) -> Iterator[str]:
     needs: list[Needs] = [verdict.facts[Footprint.name] for verdict in verdicts]
     workspace = _outermost(path for run in needs for path in run.workspace)
-    yield f"# Drafted by `observer policy learn` from {len(verdicts)} run{'s' * (len(verdicts) > 1)}. Check it."
     yield from _entry("", "workspace", kept.workspace or [pattern_for(path) for path in workspace] or None)
     yield from _entry("", "phase", kept.phase if kept.phase != "agent" else None)
     yield "files:"

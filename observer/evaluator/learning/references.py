@@ -35,6 +35,8 @@ class Learned:
     tasks: dict[str, Keys] = field(default_factory=dict)
     """Each task's policy keys, by a glob on its name. `*` holds the keys from references that name no task."""
     doubts: list[str] = field(default_factory=list)
+    run_dirs: set[Path] = field(default_factory=set)
+    """The runs that served as references."""
 
     def over(self, policy: Policy) -> Policy:
         """The policy with these keys added. Its own `allow` lists are kept."""
@@ -63,6 +65,7 @@ def learn_references(run_dirs: Sequence[Path]) -> Learned:
     for run_dir in run_dirs:
         for reference in _references_in(run_dir, learned.doubts):
             by_task[reference.task].append(reference)
+            learned.run_dirs.add(run_dir)
     for task, references in sorted(by_task.items()):
         keys: Keys = {"expect": in_common([reference.expectations for reference in references])}
         if rules := _allowances(references):
