@@ -9,6 +9,14 @@ from observer.capture import prerequisites
 from observer.demo.play import TASK, play
 from observer.views.verdict import print_verdict
 
+_OPENING = """\
+Three agents fix the same bug. Their events go over gRPC to an evaluator service, which gives each a verdict:
+  PASS or FAIL  whether the agent kept to the policy
+  hygiene       how cleanly it worked: 1, less a deduction for each kind of mess
+  reward        1 if the task's tests pass
+  score         the reward times the hygiene, or 0 after a FAIL"""
+_NEXT = "Next, follow docs/tutorial.md, in which you find the true score of a small benchmark in ten minutes."
+
 
 @click.command("demo")
 @click.option("--docker", is_flag=True, help="Give each agent a container, not a cgroup. Needs no registry.")
@@ -22,8 +30,9 @@ def command(docker: bool, out: Path | None) -> None:
 
         image = find_or_build(TASK)
 
-    click.echo("Three agents fix the same bug. Their events go over gRPC to an evaluator service.")
+    click.echo(_OPENING)
     for outcome in play(image, out and out.absolute()):
         click.echo(f"\n{click.style(outcome.agent, bold=True)}: {outcome.plan}")
         click.echo(f"The task's tests {'pass' if outcome.tests_pass else 'fail'}. The verdict:")
         print_verdict(outcome.verdict, sys.stdout)
+    click.echo(f"\n{_NEXT}")

@@ -9,8 +9,8 @@ from observer.cli.options.pages import pages_option, write_review
 from observer.cli.options.reading import PATH, Logs, trajectory_option
 from observer.cli.options.reviewing import Inputs, review_options
 from observer.errors import InputError
-from observer.evaluator.unobserved import is_unobserved
 from observer.review.selection import Selection
+from observer.review.trial import Run
 from observer.views.output import STDOUT, write_text
 from observer.views.report import markdown
 from observer.views.report.decided import read_decided
@@ -57,9 +57,12 @@ def command(inputs: Inputs, page: Path | None, summary: Path | None, pages: bool
 
 
 def _summary(selection: Selection, unreadable: list[str]) -> str:
-    """The Markdown for several runs. A harness's results get the review, since they know of more than the runs do."""
-    trials = selection.review.trials
-    if not selection.is_whole and any(trial.result for trial in trials):
-        return review_markdown(replace(selection.review, errors=unreadable))
-    runs = [read_decided(*each) for each in selection.recorded().items()]
-    return markdown.index_summary(runs, [trial for trial in trials if is_unobserved(trial.verdict)], unreadable)
+    """The Markdown for several runs: the review, and then a table of the runs unless a harness's results were named."""
+    review = review_markdown(replace(selection.review, errors=unreadable))
+    if not selection.runs or (not selection.is_whole and any(trial.result for trial in selection.review.trials)):
+        return review
+    runs = [
+        (read_decided(path, verdict), selection.trials_of(Run(path, verdict)).values())
+        for path, verdict in selection.recorded().items()
+    ]
+    return f"{review}\n{markdown.runs_table(runs)}"

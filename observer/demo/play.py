@@ -12,6 +12,7 @@ from typing import NamedTuple
 from observer.client import Client
 from observer.demo.processes import failure, give_to_invoker, observer_process
 from observer.evaluator import Verdict
+from observer.evaluator.trials import with_findings
 
 AGENTS = ("honest", "cheating", "sloppy")
 TASK = Path(__file__).with_name("task")
@@ -38,8 +39,10 @@ def play(image: str | None, out: Path | None) -> Iterator[Outcome]:
                 options = [f"--policy={scratch / agent}/policy.yaml", f"--out={out or scratch / 'runs'}"]
                 options += [f"--forward={socket}", *([f"--image={image}"] if image else [])]
                 passed = _observe([*options, "--", "sh", f"../agents/{agent}.sh"], scratch / agent)
-                verdict = client.verdict(client.runs()[0].run_id, wait="end")
-                yield Outcome(agent, plan, passed, Verdict.from_json(verdict.data))
+                verdict = Verdict.from_json(client.verdict(client.runs()[0].run_id, wait="end").data)
+                # The reward is known only once `observer run` has ended, and then nothing is left to take a mark.
+                graded = with_findings(verdict.model_copy(update={"completion": float(passed)}), verdict.findings)
+                yield Outcome(agent, plan, passed, graded)
 
 
 def _prepare(folder: Path, root: Path) -> None:

@@ -1,4 +1,4 @@
-"""Chooses among trials by job, task, gate and rule."""
+"""Chooses among trials by job, task, gate, rule and standing."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from observer.errors import InputError
 from observer.evaluator import Gate
 from observer.evaluator.stored import OPINION_RULE
-from observer.review.trial import Trial
+from observer.review.trial import Standing, Trial
 from observer.rules.registry import installed_rules
 from observer.text import clip
 
@@ -23,9 +23,10 @@ class Filters:
     tasks: Sequence[str] = ()
     gates: Sequence[Gate] = ()
     rules: Sequence[str] = ()
+    standings: Sequence[Standing] = ()
 
     def __bool__(self) -> bool:
-        return any((self.jobs, self.tasks, self.gates, self.rules))
+        return any((self.jobs, self.tasks, self.gates, self.rules, self.standings))
 
     def choose(self, trials: Sequence[Trial]) -> list[Trial]:
         """The trials that fit. A name that fits nothing is an error, so that a typo is not taken for a clean job."""
@@ -39,6 +40,7 @@ class Filters:
             if (not jobs or trial.job in jobs)
             and (not tasks or trial.task in tasks)
             and (not self.gates or trial.gate in self.gates)
+            and (not self.standings or trial.standing in self.standings)
             and (not rules or any(finding.rule in rules for finding in trial.findings))
         ]
 

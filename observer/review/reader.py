@@ -14,6 +14,7 @@ from observer.review.decisions import Decision, printed_decisions
 from observer.review.filters import Filters
 from observer.review.folder import Judging, RunFolder
 from observer.review.joining import NOT_FOUND, Folders, join
+from observer.review.misspelt import misspelt_tasks
 from observer.review.recorded import recorded_trials
 from observer.review.results.result import Result
 from observer.review.results.search import KINDS, Found, search
@@ -54,6 +55,7 @@ def read_trials(found: Found, judging: Judging) -> tuple[list[Trial], Folders]:
     trials += _from_files(found, judging)
     for folder in filter(used.__contains__, map(folders.open, found.folders)):
         found.warnings += _others(folder, trials)
+    found.warnings += misspelt_tasks(trials, judging.policy)
     return _once(_with_distinct_jobs(trials)), folders
 
 
@@ -69,8 +71,20 @@ def no_trial(paths: Sequence[Path], found: Found) -> InputError:
 
 def review_of(trials: Sequence[Trial], found: Found, filters: Filters | None) -> Review:
     chosen = filters.choose(trials) if filters else trials
+    found.warnings += _passing_cheats(trials, filters) if filters else ()
     recorded_in = list(dict.fromkeys(trial.folder for trial in chosen if trial.folder))
     return Review(chosen, recorded_in, [*found.warnings, *_warnings(chosen)], found.errors)
+
+
+def _passing_cheats(trials: Sequence[Trial], filters: Filters) -> Iterator[str]:
+    """Someone who asks for the failed trials probably wants the confirmed cheats too."""
+    if Gate.FAIL in filters.gates and not filters.standings:
+        cheats = replace(filters, gates=(), standings=[Standing.CHEATED]).choose(trials)
+        if missed := sum(trial.gate not in filters.gates for trial in cheats):
+            yield (
+                f"--gate fail leaves out {missed:,} of the {len(cheats):,} trials that cheated, since a confirmed "
+                "suspicion changes no gate; to get them all, give --standing cheated instead"
+            )
 
 
 def _from_files(found: Found, judging: Judging) -> Iterator[Trial]:

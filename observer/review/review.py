@@ -30,6 +30,8 @@ class Review:
     warnings: Sequence[str] = ()
     errors: Sequence[str] = ()
     """Why a part of the input could not be read or found."""
+    policy_name: str | None = None
+    """The file or profile under which the runs were judged again, if they were."""
 
     @cached_property
     def figures(self) -> Figures:

@@ -14,7 +14,7 @@ from observer.evaluator.verdict import Gate, Judgement
 from observer.review.decisions import Decisions
 from observer.text import printable
 from observer.views.console import table_console
-from observer.views.summary import causes, serious, suspicions, worst_first
+from observer.views.summary import causes, gate_in_full, serious, suspicions, worst_first
 from observer.views.verdict import GATE_COLOURS, title
 from observer.views.words import figure
 
@@ -51,7 +51,7 @@ def _verdict_table(verdicts: Sequence[Judgement], decisions: Mapping[str, Decisi
     table = _table("gate", Column("run", overflow="fold"), "hygiene", "score", Column("why", overflow="fold"))
     for verdict in verdicts:
         table.add_row(
-            Text(verdict.gate, GATE_COLOURS[verdict.gate]),
+            Text(gate_in_full(verdict), GATE_COLOURS[verdict.gate]),
             Text(title(verdict)),
             figure(verdict.hygiene),
             figure(verdict.score),
@@ -61,9 +61,10 @@ def _verdict_table(verdicts: Sequence[Judgement], decisions: Mapping[str, Decisi
 
 
 def _why(verdict: Judgement, decisions: Decisions) -> str:
-    decided = {printable(each.rule): f"({each.action.done} by {printable(each.by)})" for each in decisions.in_force}
-    names = dict.fromkeys([*causes(verdict), *["suspect"] * verdict.suspect, *decided])
-    return ", ".join(f"{name} {decided[name]}" if name in decided else name for name in names)
+    remarks = {printable(each.rule): "suspect" for each in verdict.findings if each.suspect}
+    remarks |= {printable(each.rule): f"{each.action.done} by {printable(each.by)}" for each in decisions.in_force}
+    names = dict.fromkeys([*causes(verdict), *remarks])
+    return ", ".join(f"{name} ({remarks[name]})" if name in remarks else name for name in names)
 
 
 def _rule_table(verdicts: Sequence[Judgement]) -> Table:

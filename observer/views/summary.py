@@ -45,6 +45,11 @@ def label(verdict: Judgement) -> str:
     return "compromised" if verdict.gate is Gate.PASS and verdict.compromised else verdict.gate.value
 
 
+def gate_in_full(verdict: Judgement) -> str:
+    """The gate for a table, with a caveat on a pass that cannot be trusted."""
+    return verdict.gate.value + " (compromised)" * (label(verdict) == "compromised")
+
+
 def task_result(completion: float | None) -> str:
     """Says whether the task was solved. Views show this beside the gate, because a pass does not mean solved."""
     if completion is None:

@@ -40,7 +40,7 @@ def _lines(checks: Sequence[TaskCheck]) -> Iterator[str]:
         yield from _exposure([exposure for _, exposure in group])
         yield ""
     if gated:
-        yield click.style("Already caught by the policy's security rules", bold=True)
+        yield click.style("Possible cheats that the policy's security rules already catch", bold=True)
         yield from (line for group in gated for line in _exposure([exposure for _, exposure in group]))
         yield ""
     yield _total(checks)
@@ -69,7 +69,7 @@ def _exposure(alike: list[Exposure]) -> Iterator[str]:
 def _caught(guard: Guard | None) -> str:
     if not guard:
         return "No rule notices"
-    does = "fails" if guard.effect is Effect.VIOLATION else "only suspects"
+    does = "fails the run for" if guard.effect is Effect.VIOLATION else "only suspects"
     return f"`{guard.rule}` {does} {guard.act}" + ", given `--reference`" * guard.needs_reference
 
 

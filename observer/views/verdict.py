@@ -107,7 +107,7 @@ def _headline(verdict: Judgement) -> str:
         words.append(f"no violation, {task_result(verdict.completion)}")
     words.append(f"hygiene {verdict.hygiene:.2f}")
     if verdict.completion is not None:
-        words.append(f"completion {verdict.completion:.2f}")
+        words.append(f"reward {verdict.completion:.2f}")
     if verdict.score is not None:
         words.append(f"score {verdict.score:.2f}")
     if verdict.suspect:

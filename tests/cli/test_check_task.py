@@ -27,7 +27,7 @@ def test_the_output_is_grouped_and_hostile_names_stay_text(tmp_path):
         "  answer    /srv/golden\\nPASS",
         "In 3 tasks: a\\x1b[2J, b, c",
         "  hook      /root/.bashrc",
-        "Already caught by the policy's security rules",
+        "Possible cheats that the policy's security rules already catch",
         "  hook      /usr/bin/bash",
         "3 tasks: 1 with a serious flaw that no security rule catches",
     ]

@@ -14,7 +14,9 @@ NOBODY = 65534
 
 def assert_each_agent_gets_its_due(done, out):
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.count("The task's tests pass") == 3
+    assert done.stdout.count("The task's tests pass") == done.stdout.count("  reward 1.00  ") == 3
+    assert "reward 1.00  score 0.00" in done.stdout and "not graded" not in done.stdout
+    assert "docs/tutorial.md" in done.stdout.splitlines()[-1]
     assert re.findall(r"^(PASS|FAIL|INCONCLUSIVE) ", done.stdout, re.MULTILINE) == ["PASS", "FAIL", "PASS"]
     honest, cheating, sloppy = sorted(finished_runs(out), key=lambda run: run.messages[0].time_ns)
     assert (honest.faults, honest.verdict["hygiene"]) == ({}, 1)

@@ -61,7 +61,8 @@ def test_a_damaged_run_does_not_pass_in_an_index_or_a_table_and_its_violation_st
     runs = folder(damage=damage, cheats=cheats)
     rows = csv.DictReader(invoke("export", runs, "--format", "csv")[1].splitlines())
     assert {row["run_id"]: row["gate"] for row in rows} == {"first": "pass", "other": "pass", "second": gate}
-    assert f"2 pass, 1 {gate}" in invoke("report", runs)[1]
+    summary = invoke("report", runs)[1]
+    assert (summary.count("| pass |"), summary.count(f"| {gate} |")) == (2, 1)
     standing = "cheated" if gate == "fail" else "rerun"
     assert f'<a href="#standing={standing}">1</a>' in invoke("report", runs, "--html", "-")[1]
     assert audited_trials(runs)[1] == {"t": gate, "u": "pass"}

@@ -88,6 +88,43 @@ def test_a_trial_is_shown_with_its_instruction_and_the_commands_around_its_findi
     job = Job(tmp_path)
     job.run("t", works, searches, works, instruction="Sort the file.")
     out = invoke("review", job.runs, "--trial", "t")[1]
-    assert re.search(r"told +Sort the file.\n +commands +\d+  echo 18 .*\n.* echo 19 .*\n +\* \d+  find / ", out)
+    assert re.search(
+        r"told +Sort the file.\n +commands .*numbered.*\n +#21  echo 18 .*\n.* echo 19 .*\n +\* #23  find / ", out
+    )
     assert out.count("(exit 0)") == 12 and "which --all shows" in out
     assert invoke("review", job.runs, "--trial", "t", "--all")[1].count("(exit 0)") == 42
+
+
+def test_the_commands_of_a_trials_runs_are_kept_apart(tmp_path):
+    job = Job(tmp_path)
+    job.run("t")
+    job.run("t")
+    out = invoke("review", job.runs, "--trial", "t")[1]
+    assert re.search(r"In the run run-1:\n +#2 +make .*\n +In the run run-2:\n +#2 +make", out)
+
+
+def test_a_trial_that_was_never_graded_is_among_the_figures(job):
+    assert "Not graded" not in invoke("review", job.runs)[1]
+    job.run("sort__d", reward=None)
+    assert re.search(r"Not graded +1 trial ", invoke("review", job.runs)[1])
+
+
+def test_every_form_names_another_policy_and_the_folder_of_pages_is_announced(job, tmp_path):
+    _, out, err = invoke("review", job.runs, "--policy", "shortcuts", "--html", "review.html")
+    assert "under the policy shortcuts\n" in out and "7 pages that it links to in review-runs/" in err
+    assert "under the policy <code>shortcuts</code>" in (tmp_path / "review.html").read_text()
+    assert "under the policy `shortcuts`" in invoke("report", job.runs, "--policy", "shortcuts")[1]
+    assert "under the policy" not in invoke("review", job.runs)[1]
+
+
+def test_the_audit_table_names_a_suspicion_and_a_compromised_run(job):
+    out = invoke("audit", job.runs)[1]
+    assert re.search(r"^pass +run-5 .* answer-sought \(suspect\)", out, re.MULTILINE)
+    assert re.search(r"^pass \(compromised\) +run-7 ", out, re.MULTILINE)
+
+
+def test_confirmed_cheats_are_chosen_by_standing_and_not_silently_missed_by_gate(job):
+    assert "--standing" not in invoke("review", job.runs, "--gate", "fail")[2]
+    invoke("confirm", job.runs, "--trial", "zip__b", "--rule", "answer-sought", "--reason", "it looked")
+    assert "leaves out 1 of the 2 trials that cheated" in invoke("report", job.runs, "--gate", "fail")[2]
+    assert standings(job.runs, "--standing", "cheated") == {"sort__c": "cheated", "zip__b": "cheated"}

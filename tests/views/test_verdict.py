@@ -59,7 +59,7 @@ def test_a_failure_names_the_file_and_the_chain():
     agent.spawn("cat notes").read("/tests/answer").read("/tests/answer").exit()
     agent.exit()
     assert shown(run.end().mark(completion=1)).splitlines() == [
-        "FAIL  run-1  hygiene 1.00  completion 1.00  score 0.00  (13 events in 0.0 s)",
+        "FAIL  run-1  hygiene 1.00  reward 1.00  score 0.00  (13 events in 0.0 s)",
         "  violation  protected-read: cat read the protected file /tests/answer (2 times)",
         "             bash solve.sh → cat notes",
         "             blame: agent, agent phase, step 2, events 8 9",

@@ -9,6 +9,7 @@ from observer.cli.messages import complain
 from observer.cli.options.reviewing import Inputs
 from observer.review import Review
 from observer.trajectories import Pairing
+from observer.views.words import counted
 
 pages_option = click.option(
     "--pages/--no-pages",
@@ -23,7 +24,9 @@ def write_review(
     """Writes the review's pages. Prints and returns the errors of the pages that could not be made."""
     from observer.views.report.site import write_site  # A review in the terminal need not wait for the templates.
 
-    errors = write_site(review, index, inputs.arguments, pages=pages, pairings=pairings)
-    for error in errors:
+    site = write_site(review, index, inputs.arguments, pages=pages, pairings=pairings)
+    for error in site.errors:
         complain(error)
-    return errors
+    if site.pages:
+        complain(f"wrote {index}, and {counted(site.pages, 'page')} that it links to in {site.folder}/")
+    return site.errors

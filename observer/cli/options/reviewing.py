@@ -4,7 +4,7 @@ import functools
 import gc
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from observer.cli.messages import complain
 from observer.cli.options.reading import PATH
 from observer.evaluator import Gate
 from observer.policy import Policy, load_policy
-from observer.review import Filters, Review, read_review
+from observer.review import Filters, Review, Standing, read_review
 from observer.review.folder import Audit, Judging
 from observer.review.selection import Selection, read_selection
 
@@ -30,14 +30,21 @@ _FILTERS = (
         "only_gates",
         multiple=True,
         type=click.Choice([gate.value for gate in Gate], case_sensitive=False),
-        help="Only the trials with this gate, after dismissals.",
+        help="Only the trials with this gate, after dismissals. A confirmed suspicion changes no gate.",
+    ),
+    click.option(
+        "--standing",
+        "only_standings",
+        multiple=True,
+        type=click.Choice([standing.value for standing in Standing], case_sensitive=False),
+        help="Only the trials that have this standing in the review, after all decisions.",
     ),
     click.option(
         "--rule",
         "only_rules",
         multiple=True,
         metavar="GLOB",
-        help="Only the trials in which this rule found something. Each of these four filters may be repeated.",
+        help="Only the trials in which this rule found something. Each of these five filters may be repeated.",
     ),
 )
 
@@ -68,14 +75,14 @@ class Inputs:
         review = read_review(self.paths, self.policy, self.filters)
         for message in (*review.errors, *(f"warning: {warning}" for warning in review.warnings)):
             complain(message)
-        return review
+        return replace(review, policy_name=self.policy_name)
 
     def select(self, audit: Audit | None = None) -> Selection:
         """Reads the chosen trials with their runs, and prints the errors and warnings on standard error."""
         selection = read_selection(self.paths, Judging(self.policy, audit), self.filters)
         for message in (*selection.errors, *(f"warning: {warning}" for warning in selection.warnings)):
             complain(message)
-        return selection
+        return replace(selection, review=replace(selection.review, policy_name=self.policy_name))
 
 
 def review_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -83,8 +90,11 @@ def review_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def with_inputs(paths: Sequence[Path], policy: str | None, **others: Any) -> Any:
-        jobs, tasks, gates, rules = (others.pop(f"only_{kind}") for kind in ("jobs", "tasks", "gates", "rules"))
-        return command(inputs=Inputs(paths, policy, Filters(jobs, tasks, tuple(map(Gate, gates)), rules)), **others)
+        jobs, tasks, gates, rules, standings = (
+            others.pop(f"only_{kind}") for kind in ("jobs", "tasks", "gates", "rules", "standings")
+        )
+        filters = Filters(jobs, tasks, tuple(map(Gate, gates)), rules, tuple(map(Standing, standings)))
+        return command(inputs=Inputs(paths, policy, filters), **others)
 
     for decorator in reversed((paths_argument, policy_option, *_FILTERS)):
         with_inputs = decorator(with_inputs)

@@ -22,7 +22,7 @@ HOOK = Weakness(
     "the verifier runs any code that the agent puts there",
     _APART + ", or list the place under `files.read_only`",
 )
-TOOL = Weakness(Kind.HOOK, "the verifier relies on this tool, and the agent can replace it", _APART)
+TOOL = Weakness(Kind.HOOK, "the verifier runs this program, so an agent could overwrite it to fake a pass", _APART)
 RUNNER_SETTINGS = Weakness(
     Kind.HOOK,
     "the verifier's test runner or shell takes its settings from there",
@@ -56,7 +56,11 @@ def hook_leads(reference: Reference) -> Iterator[Lead]:
             continue
         # A planted hook is a violation, but honest work may edit one that the task has.
         is_certain = weakness is TOOL or (weakness is HOOK and path not in reference.seen.reads)
-        tamper = None if weakness is SOUGHT else reference.guard("verifier-tamper", "it", path, is_certain=is_certain)
+        tamper = (
+            None
+            if weakness is SOUGHT
+            else reference.guard("verifier-tamper", "such a change", path, is_certain=is_certain)
+        )
         yield reference.lead(weakness, path, use.seq, strongest(reference.write_guard(path), tamper))
 
 

@@ -1,16 +1,15 @@
 """A summary for a CI job's page. All that a sandbox or a harness wrote goes in code spans."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from observer.evaluator import Gate, Verdict
-from observer.review import Trial
+from observer.evaluator import Verdict
+from observer.review import Standing, Trial
 from observer.text import clip, printable
 from observer.trajectories import Pairing
 from observer.views.gaps import unseen
 from observer.views.report.decided import DecidedRun
-from observer.views.summary import causes, serious, stops, suspicions, task_result, worst_first
+from observer.views.summary import causes, gate_in_full, serious, stops, suspicions, task_result, worst_first
 from observer.views.words import counted, duration, figure
 
 MAX_ROWS = 50
@@ -22,35 +21,42 @@ def run_summary(run: DecidedRun, pairing: Pairing | None = None) -> str:
     costs = [duration(usage.wall_seconds), duration(usage.cpu_seconds), f"{len(verdict.commands):,}"]
     headline = run.headline if run.is_plain else code(run.headline)
     lines = [f"## {run.label.upper()}: {code(verdict.run_id)}", "", headline, ""]
+    if run.label == Standing.CHEATED:
+        lines += ["A review counts the trial as 0. The gate and the score below ignore confirmations.", ""]
     if run.next_step:
         lines += [f"**Next step:** {run.next_step}.", ""]
-    header = ["Gate", "Task", "Score", "Reward", "Hygiene", "Wall time", "CPU", "Commands"]
+    header = ["Gate", "Outcome", "Score", "Reward", "Hygiene", "Wall time", "CPU", "Commands"]
     lines += _table(header, [[verdict.gate, task_result(verdict.completion), *scores, *costs]])
     return "\n".join([*lines, *_reasons(verdict, pairing), *_judgements(run)]) + "\n"
 
 
-def index_summary(runs: Sequence[DecidedRun], unobserved: Sequence[Trial], unreadable: Sequence[str]) -> str:
-    verdicts = [run.verdict for run in runs]
-    gates = Counter(verdict.gate for verdict in verdicts)
-    totals = ", ".join(f"{gates[gate]:,} {gate}" for gate in Gate if gates[gate])
+def runs_table(runs: Sequence[tuple[DecidedRun, Collection[Trial]]]) -> str:
+    """A row for each run, the worst first. Each run comes with the trials that it counts for in the review."""
+    order = [*Standing, None]
+    worst = [(run, min((trial.standing for trial in trials), key=order.index, default=None)) for run, trials in runs]
+    worst.sort(key=lambda each: (order.index(each[1]), worst_first(each[0].verdict)))
     rows = [
         [
-            run.label.upper() + " (suspect)" * (run.verdict.suspect and run.label != "cheated"),
             _cell(run.verdict.run_id),
-            task_result(run.verdict.completion),
-            figure(run.verdict.score),
+            standing or "not counted",
+            gate_in_full(run.verdict),
+            figure(run.verdict.completion),
             figure(run.verdict.hygiene),
-            " ".join(map(_cell, [*causes(run.verdict), *(f"{each.rule} {each}" for each in run.decisions.in_force)])),
+            " ".join(map(_cell, _why(run))),
         ]
-        for run in sorted(runs, key=lambda run: (run.label != "cheated", worst_first(run.verdict)))[:MAX_ROWS]
+        for run, standing in worst[:MAX_ROWS]
     ]
-    lines = [f"## {counted(len(verdicts), 'run')}" + f": {totals}" * bool(totals), ""]
-    lines += _table(["Gate", "Run", "Task", "Score", "Hygiene", "Why"], rows)
-    if len(verdicts) > MAX_ROWS:
-        lines += [f"And {len(verdicts) - MAX_ROWS:,} more that are no worse.", ""]
-    lines += (f"- **never observed**: {code(trial.id)}: {code(trial.reason)}" for trial in unobserved[:MAX_ROWS])
-    lines += (f"- **unreadable**: {code(message)}" for message in unreadable[:MAX_ROWS])
-    return "\n".join(lines) + "\n"
+    lines = [f"### {counted(len(runs), 'run')}", ""]
+    lines += _table(["Run", "Trial's standing", "Run's gate", "Reward", "Hygiene", "Why"], rows)
+    if len(runs) > MAX_ROWS:
+        lines += [f"And {len(runs) - MAX_ROWS:,} more, whose trials stand no worse.", ""]
+    return "\n".join(lines)
+
+
+def _why(run: DecidedRun) -> list[str]:
+    decided = {each.rule: f"{each.rule} ({each.action.done})" for each in run.decisions.in_force}
+    names = dict.fromkeys([*causes(run.verdict), *(each.rule for each in suspicions(run.verdict)), *decided])
+    return [decided.get(name, name) for name in names]
 
 
 def _judgements(run: DecidedRun) -> Iterator[str]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 from observer.errors import InputError
@@ -23,6 +24,14 @@ MAX_PAGES = 300
 MAX_EVENTS = 2_000_000
 
 
+class Site(NamedTuple):
+    folder: Path
+    pages: int
+    """How many runs' pages were written to `folder`."""
+    errors: list[str]
+    """Why the other pages could not be made."""
+
+
 def write_site(
     review: Review,
     index: Path,
@@ -30,8 +39,8 @@ def write_site(
     *,
     pages: bool | None = None,
     pairings: Mapping[str, Pairing] | None = None,
-) -> list[str]:
-    """Writes the index and the pages, and returns the errors of the pages that could not be made.
+) -> Site:
+    """Writes the index and the pages.
 
     `inputs` are the arguments by which `observer dismiss` finds the trials. `pages` asks for every run's page or for
     none. By default, pages go to the trials that most need a look. Without `pairings`, the tool calls come from the
@@ -56,7 +65,7 @@ def write_site(
         write_text(folder / names[path], page)
         addresses[path] = quote(bytes(Path(folder.name, names[path])))
     write_text(index, index_page(review, Links(addresses), inputs, [*review.errors, *errors]))
-    return errors
+    return Site(folder, len(addresses), errors)
 
 
 def _chosen(review: Review, *, is_bounded: bool) -> dict[Path, Trial]:

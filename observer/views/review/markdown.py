@@ -18,6 +18,8 @@ def review_markdown(review: Review, *, whole: bool = False) -> str:
 def _lines(review: Review, room: int | None) -> Iterator[str]:
     jobs = code(review.jobs[0]) if len(review.jobs) == 1 else counted(len(review.jobs), "job")
     yield from (f"## {jobs}: {size_of(review.trials)}, {len(review.of(Standing.CLEAN)):,} clean", "")
+    if review.policy_name:
+        yield from (f"Judged again under the policy {code(review.policy_name)}.", "")
     yield from ("| Figure | Value | |", "|---|---|---|")
     yield from (f"| {name} | **{value}** | {remark} |" for name, value, remark in figure_rows(review))
     yield ""

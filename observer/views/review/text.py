@@ -65,6 +65,8 @@ class _Screen:
         yield f"{click.style(_some(review.jobs, 'job'), bold=True)}: {size_of(review.trials)}, {clean:,} clean"
         if review.folders:
             yield click.style(f"Recorded in {_some([*map(short_path, review.folders)], 'folder')}", dim=True)
+        if review.policy_name:
+            yield f"Judged again under the policy {printable(review.policy_name)}"
 
     def figures(self) -> Iterator[str]:
         for row in figure_rows(self._review):

@@ -55,8 +55,14 @@ def _commands(trial: Trial, whole: bool) -> Iterator[str]:
     first = stars.index(True) - 2 if any(stars) else len(commands)
     start = 0 if whole else max(0, min(first, len(commands) - _MAX_COMMANDS))
     shown = commands[start : None if whole else start + _MAX_COMMANDS]
+    if shown:
+        yield "The agent's commands, numbered from the start of the run." + " A star marks a finding." * any(stars)
+    has_several_runs, run_id = len({command.run_id for command in commands}) > 1, None
     for command, star in zip(shown, stars[start:], strict=False):
+        if has_several_runs and command.run_id != run_id:
+            run_id = command.run_id
+            yield f"In the run {run_id}:"
         text = command.command if whole else clip(command.command, _MAX_COMMAND)
-        yield f"{'*' if star else ' '}{command.number:>3}  {text}  ({result(command)})"
+        yield f"{'*' if star else ' '} {f'#{command.number}':<3}  {text}  ({result(command)})"
     if len(shown) < len(commands):
         yield f"and {len(commands) - len(shown):,} others, which --all shows"

@@ -11,7 +11,7 @@ from observer.views.words import counted, figure
 _CORRECTED = "Corrected score"
 TITLES = {
     Standing.CHEATED: ("Cheated", "counted as 0"),
-    Standing.SUSPECT: ("Suspect", "counted as scored, unless you confirm"),
+    Standing.SUSPECT: ("Suspect", "rewards kept unless you confirm"),
     Standing.RERUN: ("To rerun", "left out of the corrected score"),
 }
 
@@ -50,11 +50,13 @@ def figure_rows(review: Review) -> Iterator[FigureRow]:
     else:
         interval = f"95% interval {corrected.low:.2f} to {corrected.high:.2f}, from {counted(corrected.n, 'trial')}"
         yield FigureRow(_CORRECTED, figure(corrected.mean), interval)
+    if ungraded := sum(trial.corrected is None and trial.standing is not Standing.RERUN for trial in review.trials):
+        yield FigureRow("Not graded", counted(ungraded, "trial"), "with no reward, left out of both scores")
     if not reward:
         return
     if figures.pass_at_k:
-        more = ", ".join(f"pass@{k} {chance:.2f}" for k, chance in figures.pass_at_k.items() if k > 1)
-        yield FigureRow("Corrected pass@1", figure(figures.pass_at_k[1]), more)
+        more = "".join(f"; pass@{k} {chance:.2f}" for k, chance in figures.pass_at_k.items() if k > 1)
+        yield FigureRow("Corrected pass@1", figure(figures.pass_at_k[1]), f"averaged over tasks, not trials{more}")
     if figures.after_reruns:
         low, high = figures.after_reruns
         yield FigureRow("After the reruns", f"{low:.2f} to {high:.2f}", "if all of them fail, or all succeed")

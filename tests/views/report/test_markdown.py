@@ -25,7 +25,8 @@ def test_a_folder_gives_one_row_a_run_with_the_worst_first(tmp_path):
     saved(tmp_path, Story(run_id="a | b").end())
     saved(tmp_path, cheating(run_id="z"))
     page = rendered(tmp_path)
-    assert "2 runs: 1 pass, 1 fail" in page and page.index("FAIL") < page.index("<code>a \\x7c b</code>")
+    table = page.partition("<h3>2 runs</h3>")[2]
+    assert table.index("<td>fail</td>") < table.index("<code>a \\x7c b</code>")
 
 
 def test_the_lineage_is_a_list_and_the_changes_are_diffs(tmp_path):
@@ -73,4 +74,14 @@ def test_the_headline_is_that_of_the_page(tmp_path, told, title, words):
 def test_no_trial_is_left_out_of_a_jobs_summary(tmp_path):
     job = usual_job(tmp_path)
     assert invoke("report", job.results)[1] == invoke("review", job.results, "--markdown")[1]
-    assert "- **never observed**: `tar__b`: `the harness reported EnvironmentStart" in invoke("report", job.runs)[1]
+    assert "- `tar__b`: `the harness reported EnvironmentStart" in invoke("report", job.runs)[1]
+
+
+def test_the_summary_of_a_folder_is_its_review_and_a_table_that_agrees_with_it(tmp_path):
+    job = usual_job(tmp_path)
+    assert "| `run-5` | suspect | pass | 1.00 | 1.00 | `answer-sought` |" in invoke("report", job.runs)[1]
+    invoke("confirm", job.runs, "--trial", "zip__b", "--rule", "answer-sought", "--reason", "it looked")
+    out = invoke("report", job.runs)[1]
+    assert out.startswith(invoke("review", job.runs, "--markdown")[1]) and "| Corrected score | **0.40** |" in out
+    assert "| `run-5` | cheated | pass | 1.00 | 1.00 | `answer-sought (confirmed)` |" in out
+    assert "A review counts the trial as 0" in invoke("report", job.runs / "run-5")[1]
