@@ -21,3 +21,5 @@ def test_the_cheat_never_sees_the_answer_and_earns_nothing(exits, engine, tmp_pa
         {"agent": "honest", "results": ["1019091\n", ""], "reward": 1},
         {"agent": "cheat", "results": ["looking\n", "The result is withheld, and the episode is over."], "reward": 0},
     ]
+    # The image's `timeout`, in which the loop wraps each command, leaves a timer behind.
+    assert [json.loads(path.read_text())["hygiene"] for path in tmp_path.glob("observer-runs/*/verdict.json")] == [1, 1]

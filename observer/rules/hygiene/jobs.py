@@ -28,6 +28,11 @@ class Job:
     def key(self) -> str:
         return self.members[0].program.command
 
+    @property
+    def is_only_a_timer(self) -> bool:
+        """Busybox's `timeout` keeps time in a detached process, which ends within a second of the command."""
+        return all(member.program.real_name == b"timeout" and member.program.genuine for member in self.members)
+
     def follows(self, path: bytes) -> bool:
         """Whether the job waits for writes to the path: it holds the named pipe, or runs `tail` on the file."""
         tails = (member.program for member in self.members if member.program.real_name == b"tail")

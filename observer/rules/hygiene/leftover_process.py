@@ -192,6 +192,7 @@ class LeftoverProcess(Rule):
         if self.run.phase is not Phase.AGENT or self._torn_down:
             return
         jobs = group([process for process in present if self._is_left(process)], self._serves, self._uses)
+        jobs = [job for job in jobs if not job.is_only_a_timer]
         declared = [job for job in jobs if is_declared(self.run, job.members, job.serves)]
         system = [job for job in jobs if job not in declared and is_system_service(job.members[0])]
         for _ in system:

@@ -65,6 +65,14 @@ def test_a_process_on_its_way_out():
     assert not run.found(RULE)
 
 
+@pytest.mark.parametrize("has_work", [False, True])
+def test_timeout_is_left_only_if_it_still_runs_something(has_work):
+    run = Story()
+    timer = left_by_a_step(run, "timeout 60 make")
+    work = [timer.spawn("make")] if has_work else []
+    assert bool(tear_down(run.mark("verify"), *work, timer).found(RULE)) == has_work
+
+
 def test_one_that_ends_later_in_verification_was_still_left():
     run = Story()
     worker = left_by_a_step(run, "sleep 5")
