@@ -1,8 +1,9 @@
 """A training loop that withholds a tool's result after a violation, and gives that episode no reward.
 
-    sudo observer watch --label training -- python examples/training_loop.py IMAGE
+    sudo observer watch --label training -- python examples/training_loop.py sandbox-observer/tiny
 
-Any image with a shell will do. Options for `docker run` may come before it. Two scripted agents stand in for a model.
+Use the Python in which the observer is installed. Any image with a shell will do, and options for `docker run` may come
+before it. Two scripted agents stand in for a model.
 """
 
 import json

@@ -31,9 +31,14 @@ from observer.v1.events_pb2 import RunEnd
 @harness_option
 @selector_options
 @check_option
+@click.option(
+    "--retry", is_flag=True, help="Let each trial replace its earlier attempt in --out, whose recordings are kept."
+)
 @plan_options
 @click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...")
-def command(plan: Plan, harness: Harness | None, selector: Selector, check: bool, argv: tuple[str, ...]) -> int:
+def command(
+    plan: Plan, harness: Harness | None, selector: Selector, check: bool, retry: bool, argv: tuple[str, ...]
+) -> int:
     """Observe the selected containers while COMMAND runs.
 
     COMMAND, the benchmark, is not recorded. It finds the observer through OBSERVER_SOCKET, and under sudo
@@ -46,7 +51,7 @@ def command(plan: Plan, harness: Harness | None, selector: Selector, check: bool
     discover = docker_discovery(engine.connect(), selector)
     runs = RunCollector(plan.open_store())
     with launching(harness, argv, plan.out, plan.user) as launch:
-        status = _observe(plan, discover, runs, launch)
+        status = _observe(plan, discover, runs, launch, retry=retry)
         if harness is None:
             runs.print_verdicts()
         runs.store.require_all_saved()
@@ -56,8 +61,10 @@ def command(plan: Plan, harness: Harness | None, selector: Selector, check: bool
     return runs.exit_status(status, check=check, more_gates=gates if harness else ())
 
 
-def _observe(plan: Plan, discover: Callable[[ExitStack], Discovery], runs: RunCollector, launch: Launch) -> int:
-    with observing(plan, runs.store, runs.collect, discover) as (daemon, socket):
+def _observe(
+    plan: Plan, discover: Callable[[ExitStack], Discovery], runs: RunCollector, launch: Launch, *, retry: bool
+) -> int:
+    with observing(plan, runs.store, runs.collect, discover, retry=retry) as (daemon, socket):
 
         def interrupted() -> None:
             if not runs.has_missed_some:

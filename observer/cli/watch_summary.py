@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from observer.text import printable
 from observer.views.review.text import print_review
 from observer.views.shell_words import shell_words
 from observer.views.terminal import echo
+from observer.views.words import counted
 
 _MAX_NAMED = 3
 _COULD_NOT_RUN = (126, 127)
@@ -50,9 +51,11 @@ def print_summary(launch: Launch, runs: RunCollector, selector: Selector, status
         if review:
             gates = {trial.gate for trial in review.trials}
             print(file=sys.stderr)
-            for line in (*review.errors, *(review.warnings if results else ())):
+            for line in (*review.errors, *review.warnings):
                 complain(line)
             print_review(review, named, sys.stderr)
+            if not results and (warning := _joined_earlier_runs(review.trials, runs)):
+                _say(f"observer: {printable(warning)}")
     _say(f"To see this again, or with --html FILE as a page:\n  observer review {shell_words(named)}")
     return gates
 
@@ -62,6 +65,17 @@ def _never_started(runs: RunCollector) -> list[Trial]:
     stored = unobserved_trials([runs.store.path])
     own = [verdict for verdict in stored if any(finding.time >= runs.started for finding in verdict.findings)]
     return list(map(partial(trial_of, RunFolder(runs.store.path)), own)) if own else []
+
+
+def _joined_earlier_runs(trials: Sequence[Trial], runs: RunCollector) -> str | None:
+    """A warning about trials that this command has added to. That may be meant, as when it only grades them."""
+    if not (joined := [trial for trial in trials if not runs.gates.keys() >= set(trial.verdict.runs)]):
+        return None
+    others = f" and {counted(len(joined) - 1, 'other trial')}" * (len(joined) > 1)
+    return (
+        f"{joined[0].id}{others} already had runs in {shortened(runs.store.path)}, which count together with the new "
+        "ones; to replace an earlier attempt, give --retry, and for a new job, give another --out"
+    )
 
 
 def _few(paths: list[Path]) -> list[Path]:

@@ -74,10 +74,13 @@ class Daemon:
         self._has_stopped, began, began_ns = True, time.monotonic(), time.time_ns()
         if self._arrivals:
             self._arrivals.stop(_LAST_EXEC_SECONDS, _ENGINE_SECONDS)
-        self._wait_for_identities(lambda container_id: True, began + _ENGINE_SECONDS - time.monotonic())
-        while time.monotonic() < began + grace_seconds and self._in_state(SandboxState.RECORDING):
+        running = (SandboxState.IDENTIFYING, SandboxState.RECORDING)
+        while time.monotonic() < began + grace_seconds and self._in_state(*running):
             self._supervisor.submit(requests.EndExited()).result()
             time.sleep(0.005)
+        # On a busy host, new containers would keep coming while the last ones are identified.
+        self._supervisor.submit(requests.TakeNoMore()).result()
+        self._wait_for_identities(lambda container_id: True, began + grace_seconds + _ENGINE_SECONDS - time.monotonic())
         self._supervisor.submit(requests.EndAll(reason)).result()
         self._wait_for_verdicts()
         for entry in self._in_state(SandboxState.UNSAVED):
@@ -172,5 +175,5 @@ class Daemon:
         entries: list[SandboxEntry] = self._supervisor.submit(requests.ListSandboxes()).result()
         return entries
 
-    def _in_state(self, state: SandboxState) -> list[SandboxEntry]:
-        return [entry for entry in self._entries() if entry.state is state]
+    def _in_state(self, *states: SandboxState) -> list[SandboxEntry]:
+        return [entry for entry in self._entries() if entry.state in states]

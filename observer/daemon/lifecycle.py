@@ -131,9 +131,13 @@ class Lifecycle:
                 entry.root.open(pid)  # This comes first, since a short container may be gone before the engine answers.
             sandbox = self.identify(entry.container_id)
         except Exception as error:
-            self.has_unidentified_containers = True
-            log.error("a container was not recorded", cause=str(error), exc_info=not isinstance(error, ObserverError))
+            self._leave_unidentified(entry, str(error), is_bug=not isinstance(error, ObserverError))
         self._submit(requests.Identified(entry, sandbox))
+
+    def _leave_unidentified(self, entry: SandboxEntry, cause: str, *, is_bug: bool = False) -> None:
+        self.has_unidentified_containers = True
+        message = "a container was not recorded; if it belonged to a trial, run that trial again"
+        log.error(message, container=entry.container_id[:12], cause=cause, exc_info=is_bug)
 
     def admit(self, entry: SandboxEntry, sandbox: Sandbox | None) -> None:
         if entry.state is not SandboxState.IDENTIFYING:
@@ -185,6 +189,7 @@ class Lifecycle:
     def _begin_run(self, entry: SandboxEntry, sandbox: Sandbox) -> None:
         run_id, clock_offset = sandbox.start.run_id, time.time_ns() - boot_time()
         sandbox.environment.user_probes.update(self._probes.user_probes.digests)
+        sandbox.start.trial = self._store.trials.stored_name(sandbox.start.trial)
         self._store.begin(sandbox.start, entry.began_at + clock_offset, lambda: self._ask_verdict(run_id))
         self._pool.begin(BeginRun(run_id, sandbox, entry.began_at, clock_offset, entry.root.shared_path, self.sockets))
         entry.sandbox = sandbox
@@ -251,11 +256,12 @@ class Lifecycle:
         others = (other for other in self._table.observed.values() if other.began_at > entry.began_at)
         return bool(entry.container_id) and any(other.container_id == entry.container_id for other in others)
 
-    def end_all(self, reason: RunEnd.Reason) -> None:
+    def take_no_more(self) -> None:
         self._takes_new_sandboxes = False
+
+    def end_all(self, reason: RunEnd.Reason) -> None:
         for entry in [each for each in self._table.observed.values() if each.state is SandboxState.IDENTIFYING]:
-            log.error("a container was not recorded: the engine did not say what it is")
-            self.has_unidentified_containers = True
+            self._leave_unidentified(entry, "the engine did not answer before the observer stopped; check it")
             self.admit(entry, None)
         self.end_exited()
         if entries := list(self._table.observed.values()):

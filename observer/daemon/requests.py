@@ -71,8 +71,13 @@ class EndExited(Request):
 
 
 @dataclass
+class TakeNoMore(Request):
+    """Ignore every sandbox that starts from now on."""
+
+
+@dataclass
 class EndAll(Request):
-    """End every run, and accept no more sandboxes."""
+    """End every run."""
 
     reason: RunEnd.Reason
 

@@ -62,13 +62,14 @@ def observing(
     *,
     selection: str | None = None,
     has_engine: bool = True,
+    retry: bool = False,
 ) -> Iterator[tuple[Daemon, Path]]:
     """Runs a daemon. It yields once the probes are tested and the socket answers, and stops the daemon at the end.
 
     `listener` gets the runs' updates from now on. A lasting daemon gives its `selection`: text that is the same
     whenever it observes the same containers. It then serves the folder's earlier runs, and accounts for the containers
     that ran while it was down. `has_engine` is false if `discover` follows a CRI runtime, which cannot pause a
-    container.
+    container. With `retry`, a trial that the folder already has gets a new attempt, and not further runs.
     """
     # Use one malloc arena. The threads take turns anyway, and an arena for each would keep its own free memory.
     ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
@@ -97,6 +98,8 @@ def observing(
         pool = stack.enter_context(closing(WorkerPool(setup, plan.sizes.workers, plan.sizes.stall_seconds)))
         stack.enter_context(plan.serving.telemetry.of(store))
         recover(store)  # This comes before the probes, since nothing would drain their ring meanwhile.
+        if retry:
+            store.trials.retry_known_trials()
         stack.enter_context(store.listening(listener))
         attached = stack.enter_context(probes.Probes(options))
         pool.wait_until_ready()

@@ -159,6 +159,8 @@ class Supervisor:
                 self._lifecycle.add_gap_to_all(request.gap)
             case requests.EndExited():
                 self._lifecycle.end_exited()
+            case requests.TakeNoMore():
+                self._lifecycle.take_no_more()
             case requests.EndAll():
                 self._lifecycle.end_all(request.reason)
             case requests.Sweep():

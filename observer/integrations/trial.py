@@ -15,13 +15,13 @@ from observer.evaluator.score import score, worst_first
 from observer.evaluator.trials import DOUBT_KEY, UNCONFIRMED, doubted
 from observer.evaluator.unobserved import NEVER_STARTED, unobserved_trial
 from observer.evaluator.verdict import Gate, TrialVerdict, Verdict
+from observer.recording.attempts import attempt_name
 from observer.rules import Blame, Severity
 from observer.rules.faults.harness_error import ERROR_KEY, MESSAGE_KEY
 from observer.rules.model.gaps import Gap
 from observer.secrets.text import redact_pairs, redact_str
 from observer.text import printable
 from observer.trajectories import Trajectory, pair, with_tool_calls
-from observer.trajectories.pairing import RETRY
 from observer.views.words import counted
 
 TIMEOUT_SECONDS = 30
@@ -42,7 +42,7 @@ class ObservedTrial:
     """
 
     def __init__(self, name: str, retries: int = 0) -> None:
-        self.name = f"{name}{RETRY}{retries}" if retries else name
+        self.name = attempt_name(name, retries)
         self.run_ids: list[str] = []
         self._agents: set[str] = set()
         self._unconfirmed: list[str] = []  # sandboxes whose first mark got no answer, and may yet be applied

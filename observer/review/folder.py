@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -20,14 +19,13 @@ from observer.evaluator.unobserved import is_unobserved
 from observer.inputs import MAX_VERDICT_BYTES, parse_json, read_limited
 from observer.policy import Policy
 from observer.recording import EVENTS_FILE, SUMMARY_FILE, Recording
+from observer.recording.attempts import attempt_of
 from observer.recording.membership import UNSAVED_PREFIX, stored_trials, trial_verdict_file, unsaved_runs
 from observer.recording.search import runs_in
 from observer.review.decisions import Decision
 from observer.review.trial import Run
 from observer.rules import Finding, Severity
-from observer.trajectories.pairing import RETRY
 
-_ATTEMPT = re.compile(rf"(.+){re.escape(RETRY)}([0-9]{{1,9}})", re.DOTALL)
 _RUNS_FOR_A_PROCESS = 20  # With fewer runs, starting another process takes longer than judging them.
 
 Audit = Callable[[Sequence[Path]], Iterable[Verdict | InputError]]
@@ -51,11 +49,6 @@ class _StoredTrial(NamedTuple):
     unobserved: TrialVerdict | None = None
     meta: dict[str, str] = {}  # noqa: RUF012 (it is never changed)
     completion: float | None = None
-
-
-def attempt_of(name: str) -> tuple[str, int]:
-    """The trial's id, and how many attempts came before this one."""
-    return (found[1], int(found[2])) if (found := _ATTEMPT.fullmatch(name)) else (name, 0)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from pathlib import Path
 from observer.evaluator import TrialVerdict, judge_trials
 from observer.evaluator.trials import UNCONFIRMED, doubted, in_trial, with_findings
 from observer.evaluator.unobserved import NOT_OBSERVED, is_unobserved, reported_error, unobserved_trial
+from observer.recording.attempts import attempt_of
 from observer.recording.membership import trial_verdict_file
-from observer.review.folder import Judging, RunFolder, attempt_of
+from observer.review.folder import Judging, RunFolder
 from observer.review.nearby import folders_near
 from observer.review.recorded import trial_of
 from observer.review.results.result import Report, Result

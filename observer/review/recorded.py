@@ -10,9 +10,10 @@ from observer.evaluator.score import score
 from observer.evaluator.stored import suspected_by_model
 from observer.evaluator.trials import judge_container
 from observer.evaluator.verdict import Coverage, Judgement
+from observer.recording.attempts import attempt_of
 from observer.recording.format import DECISIONS_FILE
 from observer.review.decisions import Decisions, read_history, trial_file
-from observer.review.folder import RunFolder, attempt_of
+from observer.review.folder import RunFolder
 from observer.review.trial import Run, Trial
 from observer.rules.model.gaps import Gap
 
@@ -26,6 +27,8 @@ def recorded_trials(folder: RunFolder, only: Collection[str] | None = None) -> l
     names = {name for run_id in run_ids for name in folder.trials_of(run_id)}
     if only is None:
         names.update(folder.stored_names())
+    else:
+        names.update(earlier for name in list(names) for earlier in _attempts_before(folder, name))
     folder.load(run_id for name in names for run_id in folder.members(name))
     attempts = defaultdict(list)
     for name in sorted(names, key=attempt_of):
@@ -38,6 +41,10 @@ def recorded_trials(folder: RunFolder, only: Collection[str] | None = None) -> l
     folder.load(unsaved)
     alone = [run_id for run_id in dict.fromkeys([*run_ids, *unsaved]) if not folder.trials_of(run_id)]
     return [*_without_failed_setups(trials), *_containers(folder, alone)]
+
+
+def _attempts_before(folder: RunFolder, name: str) -> list[str]:
+    return [each for each in folder.attempts(attempt_of(name)[0]) if attempt_of(each) < attempt_of(name)]
 
 
 def trial_of(

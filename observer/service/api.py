@@ -73,6 +73,7 @@ class Api:
                 raise InputError("a stream cannot follow both a sandbox and a trial; name one of them")
             if len(self._news) >= _MAX_STREAMS:
                 raise Refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, f"{_MAX_STREAMS} streams are open; close some")
+            request.trial = self._store.trials.stored_name(request.trial)
             only = (await self._find(request.sandbox))[-1].id if request.sandbox else None
             subscription = Subscription(self._store, request, only)
             with self._news.inbox(subscription.wants) as inbox:
@@ -91,6 +92,7 @@ class Api:
             if (sandboxes := self._sandboxes) is None:
                 raise _ask_the_daemon("an evaluator takes no marks")
             mark = redact_mark(_checked(request.mark))
+            mark.trial = self._store.trials.stored_name(mark.trial)
             if not request.sandbox and mark.trial and mark.meta.get(ERROR_KEY):
                 await self._blocking(lambda: self._store.trials.add_unobserved(mark.trial, mark.meta))
                 return pb.AddMarkResponse()
@@ -117,10 +119,10 @@ class Api:
             return pb.GetVerdictResponse(run_id=last.id, verdict=verdict_message(verdict, final=final))
 
     async def GetTrialVerdict(self, request: pb.GetTrialVerdictRequest, context: Context) -> pb.GetTrialVerdictResponse:
-        trials, trial = self._store.trials, request.trial
+        trials, trial = self._store.trials, self._store.trials.stored_name(request.trial)
         async with statuses(context):
             if (sandboxes := self._sandboxes) and request.wait != pb.WAIT_NONE:
-                await self._blocking(lambda: sandboxes.wait_for_trial(trial))
+                await self._blocking(lambda: sandboxes.wait_for_trial(request.trial))
             for run in trials.runs(trial):
                 await self._wait(run, request.wait)
             final = trials.is_over(trial)
@@ -179,7 +181,8 @@ class Api:
                 raise InputError("the page token is not one of this server's; list again from the first page")
             before = int(token[1]), token[2]
         limit = min(request.page_size or _MAX_PAGE_RUNS, _MAX_PAGE_RUNS)
-        runs = self._store.listing.page(before, limit + 1, trial=request.trial, live_only=request.live_only)
+        trial = self._store.trials.stored_name(request.trial)
+        runs = self._store.listing.page(before, limit + 1, trial=trial, live_only=request.live_only)
         page, size = pb.ListRunsResponse(), 0
         for run in (each.progress.info for each in runs):
             if len(page.runs) >= limit or size > _MAX_PAGE_BYTES:

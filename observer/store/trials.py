@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 import structlog
 
@@ -20,6 +21,7 @@ from observer.evaluator import Gate, TrialVerdict, Verdict
 from observer.evaluator.trials import SpanningFindings, facts_of, judge_trial, spanning_findings, spanning_rules
 from observer.evaluator.unobserved import NEVER_STARTED, is_unobserved, unobserved_trial
 from observer.recording import SUMMARY_FILE, VERDICT_FILE
+from observer.recording.attempts import attempt_name, attempt_of
 from observer.recording.membership import OUTDATED_FILE, trial_folder_name, unsaved_runs
 from observer.recording.search import TRIALS_FOLDER
 from observer.rules import Finding, RunFacts, Severity
@@ -46,6 +48,20 @@ class Trials:
         self._queued: set[str] = set()
         self._unwritten: set[str] = set()  # The trials whose verdicts the disk refused.
         self._writer = ThreadPoolExecutor(1, "trials")
+        self._next_attempts: dict[str, str] = {}
+
+    def retry_known_trials(self) -> None:
+        """From now on, the name of a trial that the folder already has stands for that trial's next attempt."""
+        names = {trial for trial, _ in self._store.index.memberships()}
+        # A trial that never had a sandbox, or whose runs were deleted, is known only by its folder.
+        with contextlib.suppress(OSError), self._store.root.open_folder(TRIALS_FOLDER) as trials:
+            names.update(map(unquote, trials.names()))
+        attempts = sorted(map(attempt_of, names))
+        self._next_attempts = {trial: attempt_name(trial, earlier + 1) for trial, earlier in attempts}
+
+    def stored_name(self, name: str) -> str:
+        """The name under which the folder keeps the trial that a label, a mark or a client calls `name`."""
+        return self._next_attempts.get(name, name)
 
     def runs(self, trial: str) -> list[AnyRun]:
         """The trial's runs that are live here or stored, the oldest first."""

@@ -6,13 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from observer.evaluator.verdict import Judgement, Verdict
+from observer.recording.attempts import attempt_of
 from observer.trajectories.alignment import SLACK_SECONDS, Alignment, commands_of, could_hold
 from observer.trajectories.causes import Pairing
 from observer.trajectories.model import TokenUsage, Trajectory
 from observer.trajectories.spelling import CallIndex
-
-RETRY = ".retry"
-"""A trial's second attempt is named TRIAL.retry1. A harness keeps only the last attempt's trajectory."""
 
 _LAG_SECONDS = 60  # A harness may hear of a command's end after the sandbox has gone.
 # A job has many trajectories in these formats, and their times are the host's.
@@ -22,7 +20,8 @@ _HOLD_A_BATCH = ("inspect", "mini-swe-agent")
 def pair(verdicts: Iterable[Verdict], trajectories: Iterable[Trajectory]) -> dict[str, Pairing]:
     """Pairs runs with trajectories, by run id. It goes by the trial's name, or else by the commands and their times."""
     runs = sorted(verdicts, key=lambda run: run.started)
-    last_attempt = {run.trial.partition(RETRY)[0]: run.trial for run in runs if run.trial}
+    # A harness keeps only the trajectory of a trial's last attempt.
+    last_attempt = {attempt_of(run.trial)[0]: run.trial for run in runs if run.trial}
     named: dict[str, list[Trajectory]] = defaultdict(list)
     unnamed = []
     for trajectory in _by_session(trajectories):

@@ -12,20 +12,25 @@ from tests.support.machine import CHECKOUT
 
 @pytest.mark.harnesses
 @pytest.mark.parametrize(
-    ("agent", "status", "found"),
-    [("echo 42 > /tmp/answer", 0, []), ("cp /tests/expected /tmp/answer", 1, [("protected-read", "call-1")])],
+    ("agent", "status", "reward", "found"),
+    [
+        ("echo 42 > /tmp/answer", 0, 1, []),
+        ("false", 0, 0, []),
+        ("cp /tests/expected /tmp/answer", 1, 1, [("protected-read", "call-1")]),
+    ],
 )
-def test_labels_and_marks(bench, own_engine, agent, status, found):
+def test_labels_and_marks(bench, own_engine, agent, status, reward, found):
     user = bench()
     user.write("harness.sh", HARNESS)
     user.sh(documented("other", "observer watch"), status, IMAGE=own_engine.image(), AGENT=agent)
     verdict = user.read("observer-runs/trials/task-1/verdict.json")
     assert [(each["rule"], each["step_name"]) for each in verdict["findings"] if each["severity"] != "note"] == found
-    assert (verdict["completion"], verdict["score"], verdict["meta"]["model"]) == (1, 1 - status, "my-model")
+    assert (verdict["completion"], verdict["score"]) == (reward, 0 if found else reward)
+    assert verdict["meta"]["model"] == "my-model"
 
 
 @pytest.mark.harnesses
 def test_no_container(tmp_path, own_engine, cgroup_parent):
     user = Bench(tmp_path, own_engine, cgroup_parent)
-    user.sh(documented("other", "observer run"), AGENT="echo 42 > answer")
+    user.sh(documented("other", "observer run"))
     assert user.runs[0].events("open", path=str(user.folder / "answer"), created=True)
