@@ -20,6 +20,9 @@ _SIGNATURES: dict[str, list[Any]] = {  # the result, then the arguments
     "bpf_object__close": [None, c_void_p],
     "bpf_object__find_map_by_name": [c_void_p, c_void_p, c_char_p],
     "bpf_object__find_program_by_name": [c_void_p, c_void_p, c_char_p],
+    "bpf_object__next_program": [c_void_p, c_void_p, c_void_p],
+    "bpf_btf_get_next_id": [c_int, c_uint32, c_void_p],
+    "bpf_program__set_attach_target": [c_int, c_void_p, c_int, c_char_p],
     "bpf_program__set_autoload": [c_int, c_void_p, c_bool],
     "bpf_program__attach": [c_void_p, c_void_p],
     "bpf_program__fd": [c_int, c_void_p],
@@ -159,7 +162,18 @@ class Object:
         return BpfProgram(_checked(library().bpf_object__find_program_by_name(self._handle, name.encode())))
 
     def load(self) -> None:
+        if library().bpf_btf_get_next_id(0, byref(c_uint32())) < 0:
+            self._do_without_modules()
         _checked(library(slow=True).bpf_object__load(self._handle))
+
+    def _do_without_modules(self) -> None:
+        """Keeps libbpf from searching the kernel's modules during the load, which needs CAP_SYS_ADMIN.
+
+        It searches them for any optional name that the kernel lacks, and before 1.3 a refusal fails the whole load.
+        It tries only once, though, so let it try now, in a lookup whose failure changes nothing.
+        """
+        program = library().bpf_object__next_program(self._handle, None)
+        library(slow=True).bpf_program__set_attach_target(program, 0, b"a name that no kernel has")
 
     def attach(self, program: BpfProgram) -> None:
         self._links.append(_checked(library(slow=True).bpf_program__attach(program.handle)))
