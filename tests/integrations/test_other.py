@@ -34,3 +34,12 @@ def test_no_container(tmp_path, own_engine, cgroup_parent):
     user = Bench(tmp_path, own_engine, cgroup_parent)
     user.sh(documented("other", "observer run"))
     assert user.runs[0].events("open", path=str(user.folder / "answer"), created=True)
+
+
+@pytest.mark.harnesses
+def test_a_verifier_whose_program_is_missing_compromises_the_trial(bench, own_engine):
+    user = bench()
+    user.write("harness.sh", HARNESS.replace("cmp", "jq"))
+    user.sh(documented("other", "observer watch"), 0, IMAGE=own_engine.image(), AGENT="echo 42 > /tmp/answer")
+    verdict = user.read("observer-runs/trials/task-1/verdict.json")
+    assert verdict["compromised"] and "verifier-broken" in {each["rule"] for each in verdict["findings"]}

@@ -58,8 +58,9 @@ class VerifierBroken(Rule):
         blame="The harness. The environment is blamed if a download failed first.",
         tuning="Mend the task, for example by putting the verifier's tools in the image, and run the trial again.",
         blind="The rule misses a runner other than pytest that refuses to start, and a shell whose messages are not in "
-        "English. If a task asks the agent to install a standard tool and gives no `instruction`, an agent's failure "
-        "looks like a broken verifier.",
+        "English. It also misses a program that the harness gives straight to `docker exec`, since nothing starts in "
+        "the sandbox if that is absent. So start the verifier through a shell, as Harbor does. If a task asks the "
+        "agent to install a standard tool and gives no `instruction`, an agent's failure looks like a broken verifier.",
     )
 
     def start(self) -> None:
