@@ -12,7 +12,7 @@ import click
 from observer.cli.messages import complain
 from observer.cli.options.judging import judge_options
 from observer.cli.options.reading import Logs, trajectory_option
-from observer.cli.options.reviewing import Inputs, review_options
+from observer.cli.options.reviewing import Inputs, selection_options
 from observer.errors import InputError
 from observer.evaluator import Gate, TrialVerdict, Verdict
 from observer.evaluator.offline import Amendment, audit_all, audit_trials
@@ -20,6 +20,7 @@ from observer.evaluator.opinion import JudgedVerdict
 from observer.evaluator.parallel import cores
 from observer.evaluator.verdict import Judgement
 from observer.policy import Policy
+from observer.recording.attempts import replaced
 from observer.recording.membership import lost_runs
 from observer.recording.search import find_runs
 from observer.review.decisions import Decisions, read_decisions, read_trial_decisions
@@ -36,7 +37,7 @@ MAX_IN_FULL = 3
 
 
 @click.command("audit")
-@review_options
+@selection_options
 @click.option(
     "--reference",
     "references",
@@ -97,6 +98,8 @@ def command(
         verdicts.append(_without_steps(verdict))
     if not json_lines:
         _show(verdicts, len(errors), pairings, decided)
+    if chosen is None:
+        _warn_of_replaced_attempts(verdicts)
     # A harness's results may show that a trial lacks evidence, though each of its runs passes.
     of_harness = [trial for trial in chosen or () if trial.result]
     if not trials and (unseen := sum(not trial.runs for trial in of_harness)):
@@ -182,6 +185,16 @@ def _by_trial(
     verdicts = list(runs)
     trials = audit_trials(verdicts, paths, whole=named, same_policy=same_policy)
     return [*trials, *(run for run in verdicts if not any(part.trial for part in run.parts))]
+
+
+def _warn_of_replaced_attempts(verdicts: Sequence[Judgement]) -> None:
+    names = {each.trial for each in verdicts if isinstance(each, TrialVerdict)}
+    names |= {part.trial for each in verdicts if isinstance(each, Verdict) for part in each.parts if part.trial}
+    if earlier := replaced(names):
+        complain(
+            f"warning: this audit and its exit status include {counted(len(earlier), 'attempt')} that a retry "
+            f"replaced, such as {earlier[0]}; to judge only what a review counts, give --trial '*'"
+        )
 
 
 def _without_steps(verdict: Judgement) -> Judgement:

@@ -42,7 +42,9 @@ class RunCollector:
         for run_id in sorted(self.gates):
             path = self.store.path / run_id
             try:
-                print_verdict(self.store.verdict(run_id), sys.stderr)
+                print_verdict(verdict := self.store.verdict(run_id), sys.stderr)
+                if trials := [part.trial for part in verdict.parts if part.trial and part.trial not in run_id]:
+                    print(f"  trial      {printable(', '.join(dict.fromkeys(trials)))}", file=sys.stderr)
                 print(f"  recording  {printable(shortened(path))}", file=sys.stderr)
             except ObserverError:
                 if path.exists():

@@ -8,7 +8,7 @@ import click
 
 from observer.cli.messages import complain
 from observer.cli.options.reading import Logs, trajectory_option
-from observer.cli.options.reviewing import Inputs, review_options
+from observer.cli.options.reviewing import Inputs, selection_options
 from observer.errors import InputError
 from observer.review.selection import Selection
 from observer.views.compare.changes import changes
@@ -19,7 +19,7 @@ from observer.views.stored import read_model
 
 
 @click.command("compare")
-@review_options
+@selection_options
 @click.option("--by", metavar="KEY,...", help="Keys of the metadata, or job, image or name. Default: model,harness.")
 @trajectory_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

@@ -18,7 +18,7 @@ from observer.evaluator import Verdict
 from observer.recording import EVENTS_FILE, Recording
 from observer.recording.search import find_runs
 from observer.review import read_review
-from observer.review.deciding import trials_named
+from observer.review.deciding import all_named
 from observer.text import decode, printable
 from observer.views.changes import FileChange, read_changes, totals
 from observer.views.stored import read_verdict
@@ -92,9 +92,8 @@ def _only_run(path: Path) -> _Source:
 def _of_trials(path: Path, named: Sequence[str]) -> tuple[list[_Source], list[str]]:
     """The runs of the named trials, and why any of their recordings cannot be read."""
     review = read_review([path])
-    trials = {id(trial): trial for typed in named for trial in trials_named(review, typed)}
     parts, errors = defaultdict[Path, set[int]](set), []
-    for trial in trials.values():
+    for trial in all_named(review, named):
         recorded = [(run.path, run) for run in trial.runs if run.path]
         if not recorded or len(recorded) < len(trial.verdict.runs):
             errors.append(

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from observer.cli.options.reading import PATH
-from observer.cli.options.reviewing import Inputs, review_options
+from observer.cli.options.reviewing import Inputs, selection_options
 from observer.errors import InputError, ObserverError
 from observer.extras import install_command
 from observer.views.output import STDOUT, writing
@@ -22,7 +22,7 @@ _EXTRAS = ("perfetto", "parquet")
 
 
 @click.command("export")
-@review_options
+@selection_options
 @click.option(
     "--format", "form", type=click.Choice(list(_SUFFIXES), case_sensitive=False), help="Default: by FILE's suffix."
 )

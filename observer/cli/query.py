@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from observer.cli.messages import complain
-from observer.cli.options.reviewing import Inputs, review_options
+from observer.cli.options.reviewing import Inputs, selection_options
 from observer.errors import InputError, ObserverError
 from observer.evaluator.parallel import cores, in_processes
 from observer.review.selection import Selection
@@ -37,7 +37,7 @@ class _Command(click.Command):
 
 
 @click.command("query", cls=_Command, epilog=f"\b\nThe tables:\n{listing(SCHEMA, 76)}")
-@review_options
+@selection_options
 @click.argument("sql")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, one row per line.")
 @click.option(

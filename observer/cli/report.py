@@ -7,7 +7,7 @@ import click
 
 from observer.cli.options.pages import pages_option, write_review
 from observer.cli.options.reading import PATH, Logs, trajectory_option
-from observer.cli.options.reviewing import Inputs, review_options
+from observer.cli.options.reviewing import Inputs, selection_options
 from observer.errors import InputError
 from observer.review.selection import Selection
 from observer.review.trial import Run
@@ -22,7 +22,7 @@ from observer.views.stored import read_model
 
 
 @click.command("report")
-@review_options
+@selection_options
 @click.option("--html", "page", type=PATH, metavar="FILE", help="Write a page that needs no network.")
 @click.option("--markdown", "summary", type=PATH, metavar="FILE", help="Write a summary for CI. Default: print it.")
 @pages_option

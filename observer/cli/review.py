@@ -11,7 +11,7 @@ from observer.cli.options.pages import pages_option, write_review
 from observer.cli.options.reading import PATH
 from observer.cli.options.reviewing import Inputs, review_options
 from observer.errors import InputError
-from observer.review.deciding import trials_named
+from observer.review.deciding import all_named
 from observer.views.output import STDOUT
 from observer.views.review.markdown import review_markdown
 from observer.views.review.text import print_review
@@ -52,8 +52,7 @@ def command(
         raise click.UsageError("only one of --html, --json and --markdown can go to standard output")
     review = everything = inputs.read()
     if named:
-        chosen = {id(trial): trial for typed in named for trial in trials_named(review, typed)}
-        review = replace(review, trials=list(chosen.values()))
+        review = replace(review, trials=all_named(review, named))
     unwritten = write_review(review, page, inputs, pages) if page else []
     if page == STDOUT:
         pass

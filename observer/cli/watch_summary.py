@@ -16,6 +16,7 @@ from observer.errors import ObserverError
 from observer.evaluator import Gate
 from observer.evaluator.unobserved import unobserved_trials
 from observer.integrations.launch import Launch
+from observer.recording.search import runs_in
 from observer.review import Trial, read_review
 from observer.review.folder import RunFolder
 from observer.review.recorded import trial_of
@@ -39,11 +40,13 @@ def print_summary(launch: Launch, runs: RunCollector, selector: Selector, status
     # The folder of runs may hold earlier jobs too.
     own = results or [path for run_id in sorted(runs.gates) if (path := runs.store.path / run_id).exists()]
     named = [Path(shortened(path)) for path in _few(results) or [runs.store.path]]
-    gates = set()
+    gates, again = set(), "To see this again, or with --html FILE as a page"
     try:
         review = read_review(own) if own else None
+        has_others = False
         if review and not results:
             review = replace(review, trials=[*review.trials, *_never_started(runs)])
+            has_others = _has_other_runs(review.trials, runs)
     except (ObserverError, OSError) as error:  # The command's status must not be lost for a summary.
         complain(f"cannot sum up the job: {error}")
         gates = {Gate.INCONCLUSIVE}
@@ -53,10 +56,13 @@ def print_summary(launch: Launch, runs: RunCollector, selector: Selector, status
             print(file=sys.stderr)
             for line in (*review.errors, *review.warnings):
                 complain(line)
+            if has_others:
+                echo(["This review covers only this command's trials. The folder holds others too.", ""], sys.stderr)
+                again = "To review the whole folder, or with --html FILE to get a page"
             print_review(review, named, sys.stderr)
             if not results and (warning := _joined_earlier_runs(review.trials, runs)):
                 _say(f"observer: {printable(warning)}")
-    _say(f"To see this again, or with --html FILE as a page:\n  observer review {shell_words(named)}")
+    _say(f"{again}:\n  observer review {shell_words(named)}")
     return gates
 
 
@@ -65,6 +71,12 @@ def _never_started(runs: RunCollector) -> list[Trial]:
     stored = unobserved_trials([runs.store.path])
     own = [verdict for verdict in stored if any(finding.time >= runs.started for finding in verdict.findings)]
     return list(map(partial(trial_of, RunFolder(runs.store.path)), own)) if own else []
+
+
+def _has_other_runs(trials: Sequence[Trial], runs: RunCollector) -> bool:
+    """Whether the folder has runs that are neither this command's nor part of any attempt at its trials."""
+    known = {run_id for trial in trials for attempt in (trial.verdict, *trial.earlier) for run_id in attempt.runs}
+    return any(path.name not in known and path.name not in runs.gates for path in runs_in(runs.store.path))
 
 
 def _joined_earlier_runs(trials: Sequence[Trial], runs: RunCollector) -> str | None:

@@ -41,6 +41,11 @@ def trials_named(review: Review, typed: str) -> list[Trial]:
     raise InputError(f"--trial: no trial is named {clip(typed, 100)!r}; {advice}")
 
 
+def all_named(review: Review, names: Sequence[str]) -> list[Trial]:
+    """The trials that any of the names stands for, each once."""
+    return list({id(trial): trial for typed in names for trial in trials_named(review, typed)}.values())
+
+
 def concerned(trials: Sequence[Trial], rule: str, action: Action, *, undo: bool) -> list[Trial]:
     """Those of the trials in which there is something of this rule to decide, or to undo."""
     named = trials[0].id if len(trials) == 1 else f"any of those {len(trials):,} trials"

@@ -24,9 +24,11 @@ class Filters:
     gates: Sequence[Gate] = ()
     rules: Sequence[str] = ()
     standings: Sequence[Standing] = ()
+    trials: Sequence[str] = ()
+    """Names of trials as a review shows them. `choose` ignores these, since only a review knows its labels."""
 
     def __bool__(self) -> bool:
-        return any((self.jobs, self.tasks, self.gates, self.rules, self.standings))
+        return any((self.jobs, self.tasks, self.gates, self.rules, self.standings, self.trials))
 
     def choose(self, trials: Sequence[Trial]) -> list[Trial]:
         """The trials that fit. A name that fits nothing is an error, so that a typo is not taken for a clean job."""

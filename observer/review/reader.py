@@ -10,6 +10,7 @@ from observer.errors import InputError
 from observer.evaluator import Gate
 from observer.evaluator.stored import read_verdict_lines
 from observer.policy import Policy
+from observer.review.deciding import all_named
 from observer.review.decisions import Decision, printed_decisions
 from observer.review.filters import Filters
 from observer.review.folder import Judging, RunFolder
@@ -71,6 +72,9 @@ def no_trial(paths: Sequence[Path], found: Found) -> InputError:
 
 def review_of(trials: Sequence[Trial], found: Found, filters: Filters | None) -> Review:
     chosen = filters.choose(trials) if filters else trials
+    if filters and filters.trials:
+        named = {id(trial) for trial in all_named(Review(trials), filters.trials)}
+        chosen = [trial for trial in chosen if id(trial) in named]
     found.warnings += _passing_cheats(trials, filters) if filters else ()
     recorded_in = list(dict.fromkeys(trial.folder for trial in chosen if trial.folder))
     return Review(chosen, recorded_in, [*found.warnings, *_warnings(chosen)], found.errors)
@@ -179,9 +183,10 @@ def _cleared(trials: Sequence[Trial], folders: Folders) -> Iterator[str]:
     passing = (trial for trial in trials if trial.verdict.gate is not Gate.FAIL)
     if cleared := [each for each in passing if each.folder and folders.open(each.folder).had_failed(each.name)]:
         others = f" and {len(cleared) - 1:,} more" * (len(cleared) > 1)
+        has_harness = any(each.result or "harness" in each.meta for each in cleared)
         yield (
-            f"{cleared[0].id}{others} failed under the stored policy, and not under this one, which replaces it; "
-            "to keep a harness's profile, name it in `extends`"
+            f"{cleared[0].id}{others} failed under the stored policy, and not under this one, which replaces it"
+            + "; to keep a harness's profile, name it in `extends`" * has_harness
         )
 
 

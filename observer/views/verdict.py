@@ -90,7 +90,8 @@ def _lines(verdict: Judgement, pairings: "Mapping[str, Pairing]", decisions: "De
     if verdict.deductions:
         amounts = "".join(f" - {item.amount:g} ({printable(item.rule)})" for item in verdict.deductions)
         yield _labelled("hygiene", None, f"1{amounts}")
-    if notes := sorted({finding.rule for finding in verdict.findings if finding.label == Severity.NOTE}):
+    noted = {finding.rule for finding in verdict.findings if finding.label == Severity.NOTE}
+    if notes := sorted(noted - {finding.rule for finding in findings[:MAX_SHOWN]}):
         yield _labelled("notes", SEVERITY_COLOURS[Severity.NOTE], printable(", ".join(notes)))
     if exemptions := sorted({exemption.name for exemption in verdict.exemptions}):
         yield _labelled("exemptions", None, printable(", ".join(exemptions)))

@@ -79,6 +79,8 @@ def test_every_command_takes_a_job_a_policy_and_the_filters(jobs, runs, shown):
     assert shown(jobs / "monday") - {"unseen"} == {"honest", "cheat"}
     assert shown(jobs, "--job", "tues*") == {"later"}
     assert shown(runs, "--task", "sort") == {"honest", "later"}
+    assert shown(runs, "--trial", "cheat", "--trial", "l*") == {"cheat", "later"}
+    assert shown(jobs, "--trial", "*e*", "--job", "tuesday") == {"later"}
     assert shown(runs, "--gate", "fail") == shown(jobs, "--rule", "protected-read") == {"cheat"}
     assert shown(runs, "--gate", "fail", "--policy", policy) == {"later"}
     assert shown(runs, "--gate", "inconclusive") == set()
@@ -88,6 +90,8 @@ def test_every_command_takes_a_job_a_policy_and_the_filters(jobs, runs, shown):
 def test_a_slip_in_a_filter_or_a_path_is_no_clean_job(runs, command):
     status, out, complaint = invoke(*command, runs, "--task", "srot")
     assert (status, out) == (2, "") and "did you mean sort?" in complaint
+    status, out, complaint = invoke(*command, runs, "--trial", "chaet")
+    assert (status, out) == (2, "") and "did you mean cheat?" in complaint
     status, out, complaint = invoke(*command, runs / "run-honest", runs / "absent")
     assert status == 2 and out and "does not exist" in complaint
     assert invoke(*command, runs, "--gate", "inconclusive")[::2] == (
@@ -115,6 +119,16 @@ def test_named_runs_are_shown_whether_or_not_they_count_for_a_trial(runs):
         (None, "sort"),
         ("honest", "sort"),
     ]
+
+
+@pytest.mark.parametrize("flags", [[], ["--trials"]])
+def test_an_audit_says_that_it_counts_a_replaced_attempt_and_how_not_to(runs, flags):
+    assert invoke("audit", runs, "-j1", *flags)[::2] == (1, "")
+    record(runs, "cheat.retry1", "primes")
+    status, _, complaint = invoke("audit", runs, "-j1", *flags)
+    assert status == 1 and "1 attempt that a retry replaced, such as cheat;" in complaint and "--trial '*'" in complaint
+    assert invoke("audit", runs, "-j1", "--trial", "*", *flags)[0] == 0
+    assert "attempt 1 was replaced by a retry; its gate was fail" in invoke("review", runs, "--trial", "cheat")[1]
 
 
 def test_two_jobs_of_one_model_are_compared_side_by_side(jobs):

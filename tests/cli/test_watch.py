@@ -78,11 +78,19 @@ def test_a_retry_replaces_the_earlier_attempt_and_a_plain_repeat_warns(watch, tm
     for attempt, reward in (("t.retry1", 1), ("t.retry2", 0.5)):
         retry = watch(f"{options} --retry", *graded("true", reward))
         assert retry.stdout == "pass 1\n" and "already had runs" not in retry.stderr, retry.stderr
+        assert "holds others" not in retry.stderr
         assert "an earlier attempt of t failed the gate" in retry.stderr
         assert json.loads((tmp_path / "observer-runs/trials" / attempt / "verdict.json").read_text())["gate"] == "pass"
     review = read_review([tmp_path / "observer-runs"])
     assert [(trial.id, trial.corrected) for trial in review.trials] == [("t", 0.5)]
     assert [attempt.gate for attempt in review.trials[0].earlier] == ["fail", "pass"]
+
+
+def test_the_summary_says_when_the_folder_holds_other_trials(watch):
+    first, second = (watch("--all", "sh", "-c", f"$DOCKER_RUN --label=observer.trial={n} $IMAGE true") for n in "XY")
+    assert "  trial      X\n" in first.stderr
+    assert "holds others" not in first.stderr and "To see this again" in first.stderr
+    assert "holds others" in second.stderr and "To review the whole folder" in second.stderr
 
 
 def test_a_retry_replaces_a_trial_that_never_had_a_sandbox(watch, tmp_path):

@@ -300,7 +300,9 @@ def test_trials_of_the_same_name_in_two_folders_are_told_apart(tmp_path):
 def test_another_policy_judges_again(usual, tmp_path):
     (policy := tmp_path / "policy.yaml").write_text("commands: {deny: [find *]}\n")
     assert outcome(usual.results, "--policy", policy) == USUAL | {"cheated": ["zip__b"], "suspect": []}
-    assert "sort__c failed under the stored policy" in reviewed(usual.results, "--policy", policy)["warnings"][0]
+    of_harness, of_runs = (reviewed(path, "--policy", policy)["warnings"][0] for path in (usual.results, usual.runs))
+    assert "sort__c failed under the stored policy" in of_harness and "name it in `extends`" in of_harness
+    assert "sort__c failed under the stored policy" in of_runs and "extends" not in of_runs
 
 
 def test_what_audit_printed_can_be_reviewed(usual, tmp_path):

@@ -44,7 +44,7 @@ _FILTERS = (
         "only_rules",
         multiple=True,
         metavar="GLOB",
-        help="Only the trials in which this rule found something. Each of these five filters may be repeated.",
+        help="Only the trials in which this rule found something. Each of these filters may be repeated.",
     ),
 )
 
@@ -93,12 +93,25 @@ def review_options(command: Callable[..., Any]) -> Callable[..., Any]:
         jobs, tasks, gates, rules, standings = (
             others.pop(f"only_{kind}") for kind in ("jobs", "tasks", "gates", "rules", "standings")
         )
-        filters = Filters(jobs, tasks, tuple(map(Gate, gates)), rules, tuple(map(Standing, standings)))
+        trials = others.pop("only_trials", ())
+        filters = Filters(jobs, tasks, tuple(map(Gate, gates)), rules, tuple(map(Standing, standings)), trials)
         return command(inputs=Inputs(paths, policy, filters), **others)
 
     for decorator in reversed((paths_argument, policy_option, *_FILTERS)):
         with_inputs = decorator(with_inputs)
     return with_inputs
+
+
+def selection_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds `review_options`, and --trial as one more filter. In `review` itself, that flag also changes the view."""
+    trial_option = click.option(
+        "--trial",
+        "only_trials",
+        multiple=True,
+        metavar="ID",
+        help="Only this trial, as `observer review` lists it. May be a glob, or repeated.",
+    )
+    return review_options(trial_option(command))
 
 
 def _absolute(path: str | Path) -> str:

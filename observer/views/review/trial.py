@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 import click
 
-from observer.review import Review, Trial
+from observer.evaluator import Gate
+from observer.review import Review, Standing, Trial
 from observer.text import clip, printable
 from observer.views.review.text import COLOURS, short_path
+from observer.views.summary import gate_in_full
 from observer.views.terminal import echo
 from observer.views.verdict import print_verdict
 from observer.views.words import figure, result
@@ -28,7 +30,9 @@ def print_trial(review: Review, trial: Trial, *, whole: bool = False) -> None:
 def _counts_as(trial: Trial) -> str:
     reward = "It has no reward" if trial.reward is None else f"Its reward is {figure(trial.reward)}"
     counts = "leaves it out" if trial.corrected is None else f"counts it as {figure(trial.corrected)}"
-    return f"{reward}, and the corrected score {counts}."
+    is_confirmed = trial.standing is Standing.CHEATED and trial.gate is not Gate.FAIL
+    why = " A person confirmed a suspicion, which changes no gate." * is_confirmed
+    return f"{reward}, and the corrected score {counts}.{why}"
 
 
 def _rows(trial: Trial, whole: bool) -> Iterator[tuple[str, str]]:
@@ -37,9 +41,8 @@ def _rows(trial: Trial, whole: bool) -> Iterator[tuple[str, str]]:
     for index, line in enumerate(_commands(trial, whole)):
         yield "" if index else "commands", line
     yield from (("history", f"{each.rule} {each.told_in_full()}") for each in trial.decisions.history)
-    yield from (
-        ("earlier", f"the attempt {each.trial} does not count; its gate: {each.gate}") for each in trial.earlier
-    )
+    for number, attempt in enumerate(trial.earlier, 1):
+        yield "earlier", f"attempt {number} was replaced by a retry; its gate was {gate_in_full(attempt)}"
     yield from (("run", str(short_path(run.path))) for run in trial.runs if run.path)
     yield from (("trajectory", str(path)) for path in trial.trajectories)
 
