@@ -211,5 +211,5 @@ def test_an_address_that_is_not_http_is_refused(url):
 def test_the_missing_extra_is_named(exits, tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, traces.__name__)
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
-    with pytest.raises(ObserverError, match=r"sandbox-observer\[otlp\]"):
+    with pytest.raises(ObserverError, match=r"-m pip install .*'opentelemetry-sdk>="):
         Served(exits, tmp_path / "runs", telemetry=Telemetry(otlp="http://127.0.0.1:1"))
